@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Without bytecode, every start of Snakemake and of a rank compiles its modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup run test lint format bench
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# make run CAMPAIGN=site.yaml
+run: setup
+	$(BIN)/snakemake --profile local all $(if $(CAMPAIGN),--configfile "$$CAMPAIGN")
+
+test: lint
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/snakefmt Snakefile workflow
+
+# make bench DIR=/folder/on/the/disk
+bench: setup
+	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")

@@ -1,0 +1,3 @@
+from seatrial.cli.main import main
+
+raise SystemExit(main())
