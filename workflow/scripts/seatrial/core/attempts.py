@@ -1,0 +1,40 @@
+"""The record of every try at a case. Lines are only ever appended."""
+
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from seatrial.core.document import Record
+from seatrial.core.files import naming
+
+ATTEMPTS = "attempts.jsonl"
+RUNNING = ".running"  # the scratch folder of a try that has not ended
+
+
+class Attempt(Record):
+    started: datetime
+    finished: datetime | None = None  # unknown when the job was killed outright
+    hosts: tuple[str, ...]
+    spec: str  # a digest, which tells tries at today's spec from tries at an earlier one
+    status: Literal["measured", "not run", "failed"]
+    cause: str = ""
+
+
+def append_attempt(folder: Path, attempt: Attempt) -> None:
+    path = folder / ATTEMPTS
+    # A full disk can leave half a line, which must not swallow this one.
+    torn = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+    with naming(path), path.open("a", encoding="utf-8") as file:
+        file.write("\n" * torn + attempt.model_dump_json() + "\n")
+
+
+def read_attempts(folder: Path) -> list[Attempt]:
+    attempts = []
+    path = folder / ATTEMPTS
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValidationError):  # half a line
+            attempts.append(Attempt.model_validate_json(line))
+    return attempts

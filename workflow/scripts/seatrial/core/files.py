@@ -1,0 +1,36 @@
+"""Files that are written whole or not at all, and errors that name their file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """Add the path to errors from calls that only know a file descriptor."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+def write_whole(path: Path, text: str, *, durable: bool = True) -> None:
+    """Replace a file in one step. `durable` is for content that cannot be made again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with naming(path), partial.open("wb") as file:
+            file.write(text.encode())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def holds(path: Path, text: str) -> bool:
+    """Whether the file exists with exactly this content."""
+    return path.is_file() and path.read_bytes() == text.encode()

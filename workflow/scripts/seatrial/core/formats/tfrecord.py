@@ -1,0 +1,91 @@
+"""TFRecord files of equal `tf.train.Example` records, each an `image` and its `size`.
+
+A record is: u64 length | u32 masked CRC of that | payload | u32 masked CRC of the payload.
+"""
+
+import struct
+from typing import BinaryIO
+
+from fastcrc import crc32
+
+from seatrial.core.keystream import Source
+from seatrial.core.units import MIB
+
+HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+
+
+def masked(crc: int) -> int:
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*encoded, value])
+
+
+def _field(tag: int, start: bytes, more_bytes: int = 0) -> bytes:
+    """The start of a length-delimited protobuf field whose last `more_bytes` come later."""
+    return bytes([tag]) + _varint(len(start) + more_bytes) + start
+
+
+def _around_image(image_bytes: int, side: int) -> tuple[bytes, bytes]:
+    """The payload before and after the pixels."""
+    size = _field(0x12, _field(0x1A, _field(0x0A, _varint(side))))
+    after = _field(0x0A, _field(0x0A, b"size") + size)
+    image = b""
+    for tag in (0x0A, 0x0A, 0x12):
+        image = _field(tag, image, image_bytes)
+    entry = _field(0x0A, _field(0x0A, b"image") + image, image_bytes)
+    return _field(0x0A, entry, image_bytes + len(after)), after
+
+
+def file_bytes(image_bytes: int, side: int, records: int) -> int:
+    before, after = _around_image(image_bytes, side)
+    return records * (HEADER.size + len(before) + image_bytes + len(after) + _FOOTER.size)
+
+
+def write(file: BinaryIO, image_bytes: int, side: int, records: int, pixels: Source) -> None:
+    before, after = _around_image(image_bytes, side)
+    length = len(before) + image_bytes + len(after)
+    start = HEADER.pack(length, masked(crc32.iscsi(length.to_bytes(8, "little")))) + before
+    for _ in range(records):
+        file.write(start)
+        crc = crc32.iscsi(before)
+        for chunk in pixels(image_bytes):
+            crc = crc32.iscsi(chunk, crc)
+            file.write(chunk)
+        file.write(after + _FOOTER.pack(masked(crc32.iscsi(after, crc))))
+
+
+def record_bytes(start: bytes | memoryview) -> int:
+    """The size, with its framing, of the record that begins with these bytes."""
+    if len(start) < HEADER.size:
+        raise ValueError("it ends inside a record's header")
+    length, crc = HEADER.unpack_from(start)
+    if crc != masked(crc32.iscsi(start[:8])):
+        raise ValueError("a record's header has a wrong checksum")
+    return int(HEADER.size + length + _FOOTER.size)
+
+
+def check_size(start: bytes | memoryview, size_bytes: int, records: int) -> None:
+    """Raise unless the file is as long as `records` records like its first."""
+    expected = records * record_bytes(start)
+    if size_bytes != expected:
+        raise ValueError(
+            f"it has {size_bytes:,} bytes where {records:,} × its first record make {expected:,}"
+        )
+
+
+def verify(file: BinaryIO) -> None:
+    """Raise unless every record's checksums hold."""
+    while header := file.read(HEADER.size):
+        length = record_bytes(header) - HEADER.size - _FOOTER.size
+        crc = 0
+        for offset in range(0, length, MIB):
+            crc = crc32.iscsi(file.read(min(MIB, length - offset)), crc)
+        if file.read(_FOOTER.size) != _FOOTER.pack(masked(crc)):
+            raise ValueError("a record has a wrong checksum")

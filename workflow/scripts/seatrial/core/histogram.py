@@ -1,0 +1,44 @@
+"""Latency percentiles in constant memory, over any number of operations."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+_BUCKETS_PER_OCTAVE = 32  # A percentile is at most 2.2% too high.
+_OCTAVES = 48  # 2^48 ns is three days.
+
+
+@dataclass
+class Histogram:
+    counts: list[int] = field(default_factory=lambda: [0] * (_BUCKETS_PER_OCTAVE * _OCTAVES))
+    longest_ns: int = 0
+
+    def add(self, duration_ns: int) -> None:
+        self.counts[int(math.log2(duration_ns or 1) * _BUCKETS_PER_OCTAVE)] += 1
+        if duration_ns > self.longest_ns:
+            self.longest_ns = duration_ns
+
+    def percentile_ns(self, percent: float) -> float:
+        """The upper edge of the bucket that holds the nearest-rank percentile."""
+        remaining = max(1, math.ceil(round(sum(self.counts) * percent / 100, 6)))
+        for upper_ns, count in self.buckets():
+            remaining -= count
+            if remaining <= 0:
+                return min(upper_ns, self.longest_ns)
+        raise ValueError("an empty histogram has no percentiles")
+
+    def buckets(self) -> list[tuple[float, int]]:
+        """The upper edge and the count of each bucket that is not empty."""
+        return [
+            (2 ** ((index + 1) / _BUCKETS_PER_OCTAVE), count)
+            for index, count in enumerate(self.counts)
+            if count
+        ]
+
+
+def merged(histograms: Iterable[Histogram]) -> Histogram:
+    total = Histogram()
+    for histogram in histograms:
+        total.counts = [a + b for a, b in zip(total.counts, histogram.counts, strict=True)]
+        total.longest_ns = max(total.longest_ns, histogram.longest_ns)
+    return total

@@ -1,0 +1,84 @@
+"""The list of planned cases, and how far each has come."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from seatrial.core.attempts import Attempt, read_attempts
+from seatrial.core.document import DamagedFileError, Document, Record, digest
+from seatrial.core.result import Result
+from seatrial.core.spec import Scale, Spec
+
+PLAN = "plan.json"
+SPEC = "spec.json"
+RESULT = "result.json"
+LOG = "log.txt"
+REPORT = "report.html"
+MEASUREMENTS = "measurements.csv"
+
+Status = Literal["measured", "not run", "failed", "waiting"]
+
+
+def inventory_folder(node: str) -> str:
+    return f"inventory/{node}"
+
+
+def fingerprint_path(campaign_dir: Path, node: str) -> Path:
+    return campaign_dir / inventory_folder(node) / "fingerprint.json"
+
+
+def spec_digest(spec: Spec) -> str:
+    return digest(spec.model_dump(mode="json"))
+
+
+class Case(Record):
+    spec: Spec
+    output: str = RESULT
+    needs: tuple[str, ...] = ()  # the folders of cases that come earlier in the plan
+
+    @property
+    def prepares(self) -> bool:
+        """Whether it only prepares for other cases, as generating a dataset does."""
+        return self.output != RESULT
+
+
+class Plan(Document):
+    campaign: str
+    scale: Scale
+    seatrial: str
+    fingerprints: dict[str, str]  # a digest for each node
+    cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class Standing:
+    case: Case
+    result: Result | None  # only one that answers the planned spec on today's nodes
+    outdated: str  # why the stored output, if there is one, does not count
+    attempts: list[Attempt]
+
+    @property
+    def status(self) -> Status:
+        if self.result:
+            return self.result.status
+        last = self.attempts[-1] if self.attempts else None
+        failed = last and last.status == "failed" and last.spec == spec_digest(self.case.spec)
+        return "failed" if failed else "waiting"
+
+
+def standing(campaign_dir: Path, plan: Plan, case: Case) -> Standing:
+    """Content decides whether a result counts. File times do not survive a copy."""
+    folder = campaign_dir / case.spec.folder
+    attempts = read_attempts(folder)
+    try:
+        result = Result.load(folder / case.output)
+    except FileNotFoundError:
+        return Standing(case, None, "", attempts)
+    except DamagedFileError as error:
+        return Standing(case, None, str(error), attempts)
+    if result.spec != case.spec:
+        return Standing(case, None, "its spec has changed", attempts)
+    for node in case.spec.nodes:
+        if result.provenance.fingerprints.get(node) != plan.fingerprints[node]:
+            return Standing(case, None, f"the fingerprint of {node} has changed", attempts)
+    return Standing(case, result, "", attempts)

@@ -1,0 +1,72 @@
+"""What was measured, in one format for every suite."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from seatrial.core.document import Document, Record
+from seatrial.core.errors import SeatrialError
+from seatrial.core.spec import Spec
+
+Conditions = dict[str, str | int | float]
+
+
+class Measurement(Record):
+    """One number that describes itself, so that analysis needs no suite's code."""
+
+    metric: str
+    value: float
+    unit: str
+    better: Literal["higher", "lower"]
+    node: str = ""  # empty when the number belongs to all of the case's nodes
+    part: str = ""  # a GPU, a rank, an adapter
+    conditions: Conditions = Field(default_factory=dict)  # only equal conditions compare
+    floor: float | None = None  # the least that the method itself accepts
+    samples: tuple[float, ...] = ()
+
+
+class Check(Record):
+    """A check that held. One that does not hold fails the case, which then has no result."""
+
+    name: str
+    evidence: str
+
+
+def require(held: bool, name: str, evidence: str) -> Check:
+    if not held:
+        raise SeatrialError(f"The check '{name}' failed: {evidence}")
+    return Check(name=name, evidence=evidence)
+
+
+class Outcome(Record):
+    """What a benchmark returns."""
+
+    status: Literal["measured", "not run"] = "measured"
+    reason: str = ""
+    checks: tuple[Check, ...] = ()
+    warnings: tuple[str, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
+    details: dict[str, Any] = Field(default_factory=dict)
+
+    @classmethod
+    def not_run(cls, reason: str) -> Self:
+        return cls(status="not run", reason=reason)
+
+
+class Provenance(Record):
+    hosts: tuple[str, ...]
+    started: datetime
+    finished: datetime
+    command: tuple[str, ...]
+    versions: dict[str, str]
+    fingerprints: dict[str, str]  # a digest for each node
+
+
+class Result(Outcome, Document):
+    spec: Spec
+    provenance: Provenance
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,131 @@
+"""The base of every settings model: forgiving about spelling style, strict about meaning."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from seatrial.core.units import parse_bytes
+
+T = TypeVar("T")
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    return difflib.get_close_matches(word[:100], list(valid), n=1, cutoff=0)[0]
+
+
+def with_valid_keys(given: Iterable[tuple[Any, Any]], valid: Iterable[str]) -> dict[str, Any]:
+    """The pairs that have a value, keyed in lower case. An unknown or repeated key is an error."""
+    valid = list(valid)
+    cleaned: dict[str, Any] = {}
+    for key, value in given:
+        name = str(key).strip().lower()
+        if name not in valid:
+            raise ValueError(
+                f"unknown key '{key}'; the nearest valid one is '{nearest(name, valid)}'"
+            )
+        if name in cleaned:
+            raise ValueError(f"the key '{name}' is given twice")
+        cleaned[name] = value
+    return {key: value for key, value in cleaned.items() if value is not None}
+
+
+class Settings(BaseModel):
+    """A section of the campaign file. A key with no value takes its default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if isinstance(given, cls):
+            return given
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        if not isinstance(given, Mapping):
+            raise ValueError(f"expected keys with values, such as '{keys[0]}: ...'")
+        return with_valid_keys(given.items(), keys)
+
+
+def one_of(kind: str, valid: Iterable[str]) -> Callable[[Any], str]:
+    """A validator for a name from a table, in any letter case."""
+    names = list(valid)
+
+    def choose(value: Any) -> str:
+        if not isinstance(value, str):
+            raise ValueError(f"expected one {kind} of: {', '.join(names)}")
+        name = value.strip().lower()
+        if name not in names:
+            raise ValueError(
+                f"unknown {kind} '{value}'; the nearest is '{nearest(name, names)}' "
+                f"(valid: {', '.join(names)})"
+            )
+        return name
+
+    return choose
+
+
+def choice(kind: str, valid: Iterable[str]) -> BeforeValidator:
+    names = list(valid)
+    listed = Annotated[str, Field(json_schema_extra={"enum": [*names]})]
+    return BeforeValidator(one_of(kind, names), json_schema_input_type=listed)
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part for part in re.split(r"[,;\s]+", value) if part]
+    return [item for item in value if item is not None] if isinstance(value, list) else [value]
+
+
+def _as_count(value: Any) -> Any:
+    # In a list, 1,024 would otherwise read as the two counts 1 and 24.
+    if isinstance(value, str) and re.match(r"0\d", value):
+        raise ValueError(f"'{value}' starts with 0; write numbers without thousands separators")
+    return value
+
+
+def _as_bytes(value: Any) -> Any:
+    return parse_bytes(value) if isinstance(value, str) else value
+
+
+def _as_folder(value: str) -> str:
+    if "\0" in value:
+        raise ValueError("a path cannot hold a NUL character")
+    try:
+        return str(Path(value).expanduser().absolute())
+    except RuntimeError:
+        raise ValueError(f"cannot find the home folder in '{value}'") from None
+
+
+Count = Annotated[int, Field(ge=1), BeforeValidator(_as_count)]
+Bytes = Annotated[int, Field(ge=1), BeforeValidator(_as_bytes, json_schema_input_type=int | str)]
+Folder = Annotated[str, Field(min_length=1), AfterValidator(_as_folder)]
+# One value, a list, or values separated by commas or spaces.
+Several = Annotated[list[T], Field(min_length=1), BeforeValidator(_as_list)]
+
+
+def problems(error: ValidationError) -> list[str]:
+    """One line for each problem, starting with the key that it is under."""
+    lines = []
+    for problem in error.errors(include_url=False):
+        parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+        where = "".join(parts).lstrip(".")
+        what = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            what = "this key is required"
+        elif problem["type"] == "too_short":
+            what = "the list is empty"
+        elif problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
+            what = f"{what[0].lower()}{what[1:]}, not '{str(problem['input'])[:60]}'"
+        lines.append(f"{where}: {what}" if where else what)
+    return lines

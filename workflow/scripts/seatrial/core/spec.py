@@ -1,0 +1,37 @@
+"""What to measure. A spec holds all that decides a result, and nothing that does not."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from seatrial.core.document import Document
+from seatrial.core.errors import SeatrialError
+from seatrial.core.settings import problems
+
+Scale = Literal["smoke", "full"]
+# Names become folders and command arguments.
+NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
+Name = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Spec(Document):
+    suite: Name
+    benchmark: Name
+    case: Name
+    method: int
+    scale: Scale | None
+    nodes: tuple[Name, ...] = Field(min_length=1)
+    ranks: int = Field(ge=1)
+    settings: dict[str, Any]
+
+    @property
+    def folder(self) -> str:
+        """Where the case lives, relative to the campaign's folder."""
+        return f"{self.suite}/{self.case}"
+
+    def settings_as(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self.settings)
+        except ValidationError as error:
+            raise SeatrialError(f"The spec's settings are wrong: {problems(error)[0]}") from None

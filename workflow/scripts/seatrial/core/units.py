@@ -1,0 +1,47 @@
+"""Quantities as users type them and as they read them. GB is 10^9 and GiB is 2^30."""
+
+import math
+import re
+from fractions import Fraction
+
+KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+_BYTE_UNITS = {"": 1, "b": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgtp", start=1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+
+
+def parse_bytes(text: str) -> int:
+    """`4 MiB`, `1.5TB` or a plain count. `4M` could be either base, so it is refused."""
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?)\s*([a-z]*)", text.strip().lower())
+    if not match or match[2] not in _BYTE_UNITS:
+        raise ValueError(f"'{text}' is not a size; write it like 262144, 4 MiB or 1.5 TB")
+    return round(Fraction(match[1]) * _BYTE_UNITS[match[2]])
+
+
+def format_number(value: float) -> str:
+    """At least three significant digits, and never an exponent for everyday magnitudes."""
+    if value == int(value):
+        return f"{int(value):,}"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value))))
+    return f"{value:,.{decimals}f}" if decimals < 7 else f"{value:.2e}"
+
+
+def format_bytes(size_bytes: float, *, binary: bool = False) -> str:
+    base, suffix = (1024, "iB") if binary else (1000, "B")
+    power = sum(size_bytes >= base**p for p in range(1, 6))
+    prefix = " KMGTP"[power] if binary else " kMGTP"[power]
+    return f"{format_number(size_bytes / base**power)} {prefix + suffix if power else 'B'}"
+
+
+def format_quantity(value: float, unit: str) -> str:
+    """A measurement in the multiple of its unit that reads best."""
+    if unit in ("B", "B/s"):
+        return format_bytes(value) + unit[1:]
+    if unit == "GFLOP/s" and value >= 1000:
+        return f"{format_number(value / 1000)} TFLOP/s"
+    if unit == "%":
+        return f"{value:.1f}%"
+    return f"{format_number(value)} {'µs' if unit == 'us' else unit}".strip()
