@@ -1,0 +1,1 @@
+"""Each suite owns its settings, its expansion into cases and its measurements."""

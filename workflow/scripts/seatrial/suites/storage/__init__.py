@@ -1,0 +1,1 @@
+"""MLPerf Storage training: size a dataset, generate it, feed emulated accelerators."""

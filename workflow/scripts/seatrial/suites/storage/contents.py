@@ -1,0 +1,95 @@
+"""What a dataset's files hold: the sizes that DLIO would give them, and bytes of their own."""
+
+import math
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.files import naming
+from seatrial.core.formats import npz, tfrecord, zipstream
+from seatrial.core.keystream import Source
+from seatrial.suites.storage.dataset import Shape
+
+Sides = tuple[int, int]
+_DLIO_SEED = 10
+_FILES_PER_DRAW = 65_536
+
+
+class DataFileError(SeatrialError):
+    def __init__(self, path: str, fault: str) -> None:
+        super().__init__(
+            f"The data file {path} is {fault}. In a dataset that Seatrial generated, the next run "
+            "writes a missing or truncated file again; delete a corrupt one first."
+        )
+
+
+def _side(shape: Shape) -> int:
+    return int(math.sqrt(shape.sample_bytes))
+
+
+def sides(shape: Shape, files: int, first: int = 0, stride: int = 1) -> Iterator[tuple[int, Sides]]:
+    """The number and the two sides of every `stride`th file, from DLIO's own random stream."""
+    stream = np.random.RandomState(_DLIO_SEED)
+    stdev = shape.sample_stdev_bytes / 2 / math.sqrt(shape.sample_bytes)
+    for start in range(0, files, _FILES_PER_DRAW):
+        count = min(_FILES_PER_DRAW, files - start)
+        drawn = np.maximum(stream.normal(_side(shape), stdev, (count, 2)).astype(np.int64), 1)
+        offset = (first - start) % stride
+        for position, (a, b) in enumerate(drawn[offset::stride].tolist()):
+            yield start + offset + position * stride, (a, b)
+
+
+def file_bytes(shape: Shape, sides: Sides) -> int:
+    if shape.format == "npz":
+        return npz.file_bytes((*sides, shape.samples_per_file))
+    return tfrecord.file_bytes(math.prod(sides), _side(shape), shape.samples_per_file)
+
+
+def write(file: BinaryIO, shape: Shape, sides: Sides, pixels: Source) -> None:
+    if shape.format == "npz":
+        npz.write(file, (*sides, shape.samples_per_file), pixels)
+    else:
+        tfrecord.write(file, math.prod(sides), _side(shape), shape.samples_per_file, pixels)
+
+
+def mean_file_bytes_range(shape: Shape, files: int) -> tuple[float, float]:
+    """Where the mean size of so many files lies, if they were generated for this shape."""
+    side = _side(shape)
+    # Sides are rounded down, and raised to 1 where a wide spread would make them negative.
+    low, high = (file_bytes(shape, (max(s, 1), max(s, 1))) for s in (side - 1, side + 1))
+    spread = shape.samples_per_file * shape.sample_stdev_bytes * (0.02 + 5 / math.sqrt(files))
+    return max(low - spread, low / 10), high + spread
+
+
+def open_data_file(path: str, flags: int = 0) -> int:
+    try:
+        return os.open(path, os.O_RDONLY | flags)
+    except FileNotFoundError:
+        raise DataFileError(path, "missing") from None
+
+
+def check_whole(shape: Shape, path: str, descriptor: int) -> None:
+    """Raise unless the file's size agrees with its own framing. Costs one small read."""
+    size_bytes = os.fstat(descriptor).st_size
+    try:
+        if shape.format == "npz":
+            end = zipstream.END.size
+            zipstream.check_end(os.pread(descriptor, end, max(size_bytes - end, 0)))
+        else:
+            start = os.pread(descriptor, tfrecord.HEADER.size, 0)
+            tfrecord.check_size(start, size_bytes, shape.samples_per_file)
+    except ValueError as error:
+        raise DataFileError(path, f"truncated or damaged: {error}") from None
+
+
+def verify(shape: Shape, path: str) -> int:
+    """Raise unless the file's checksums hold. Gives its size."""
+    with naming(path), open(open_data_file(path), "rb") as file:
+        try:
+            (zipstream.verify if shape.format == "npz" else tfrecord.verify)(file)
+        except ValueError as error:
+            raise DataFileError(path, f"corrupt: {error}") from None
+        return os.fstat(file.fileno()).st_size

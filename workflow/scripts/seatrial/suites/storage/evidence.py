@@ -1,0 +1,102 @@
+"""What makes a training run's figures believable, and what should make a reader wary."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from seatrial.core.result import Check, require
+from seatrial.core.units import format_bytes
+from seatrial.suites.storage import contents, metrics
+from seatrial.suites.storage.cache import Policy
+from seatrial.suites.storage.dataset import Shape
+from seatrial.suites.storage.metrics import RankRecord
+from seatrial.suites.storage.schedule import Schedule
+
+# Five times the memory leaves at most 20% cached; the rest allows for the luck of the sample.
+_MOST_RESIDENT_PERCENT = {"evict": 1.0, "outgrow": 30.0}
+_LEAST_WARM_PERCENT = 99.0
+_BUSY_CPU_PERCENT = 80.0
+_MOST_OVERSLEEP = 0.02
+_UNSEEN = "This cannot see a cache in a server, a controller, a hypervisor or GPFS's own client."
+
+
+@dataclass(frozen=True)
+class CacheFinding:
+    label: str
+    checks: tuple[Check, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def judge_cache(policy: Policy, direct: bool, records: Sequence[RankRecord]) -> CacheFinding:
+    """The label says what the probe saw, not what was asked for."""
+    hosts = metrics.by_host(records).values()
+    probes = [probe for local in hosts for probe in metrics.residency_by_epoch(local)]
+    percents = [probe.percent for probe in probes if probe.percent is not None]
+    if policy == "warm":
+        warning = "The cache was kept warm on purpose: this measures the client, not storage."
+        if percents and min(percents) < _LEAST_WARM_PERCENT:
+            warning += f" Only {min(percents):.1f}% of the dataset stayed in it."
+        return CacheFinding("warm", warnings=(warning,))
+    if len(percents) < len(probes):
+        warning = (
+            "The page cache could not be probed, so nothing shows that the reads missed it. Linux "
+            "tells that only of files that the user owns or may write, and that can be mapped."
+        )
+        return CacheFinding("bypassed" if direct else "unverified", warnings=(warning,))
+    seen = (
+        f"{max(percents):.2f}% of {probes[0].files:,} probed files was resident before an epoch, "
+        "at the most."
+    )
+    if max(percents) > _MOST_RESIDENT_PERCENT[policy]:
+        warning = f"The dataset stayed in the page cache, so this may be memory's speed: {seen}"
+        return CacheFinding("resident", warnings=(warning,))
+    name = "evicted from the page cache" if policy == "evict" else "five times the hosts' memory"
+    label = "evicted" if policy == "evict" else "5x memory"
+    return CacheFinding(label, checks=(Check(name=name, evidence=f"{seen} {_UNSEEN}"),))
+
+
+def check_work(
+    schedule: Schedule, shape: Shape, records: Sequence[RankRecord], verified_files: int
+) -> Iterator[Check]:
+    epochs = [epoch for record in records for epoch in record.epochs]
+    samples = sum(epoch.samples for epoch in epochs)
+    yield require(
+        all(epoch.samples == schedule.samples for epoch in epochs),
+        "every rank read every sample of its steps",
+        f"{samples:,} samples, of {schedule.samples * len(epochs):,} planned",
+    )
+    # An npz file is read whole for each of its samples.
+    files_read = samples / (1 if shape.format == "npz" else shape.samples_per_file)
+    size_bytes = sum(epoch.size_bytes for epoch in epochs)
+    distinct = max(schedule.samples * len(records) // shape.samples_per_file, 1)
+    low, high = contents.mean_file_bytes_range(shape, distinct)
+    yield require(
+        low <= size_bytes / files_read <= high,
+        "the bytes read fit the workload",
+        f"{size_bytes:,} bytes, or {format_bytes(size_bytes / files_read)} a file, where the "
+        f"workload's mean is {format_bytes(shape.nominal_file_bytes)}",
+    )
+    yield Check(
+        name="checksums hold",
+        evidence=f"{verified_files:,} of {schedule.files:,} files, picked at random, after the run",
+    )
+
+
+def client_warnings(records: Sequence[RankRecord]) -> Iterator[str]:
+    for host, local in metrics.by_host(records).items():
+        timings = [epoch.timing for record in local for epoch in record.epochs]
+        oversleep = sum(t.oversleep_s for t in timings) / sum(t.counted_s for t in timings)
+        if (busy := metrics.cpu_percent(local)) > _BUSY_CPU_PERCENT:
+            yield f"The ranks used {busy:.0f}% of the CPUs of {host}: the client may be the limit."
+        elif oversleep > _MOST_OVERSLEEP:
+            yield (
+                f"The ranks on {host} woke late for {100 * oversleep:.1f}% of the time, which "
+                "lowers AU through no fault of the storage."
+            )
+
+
+def size_warnings(files: int, files_by_rules: int) -> Iterator[str]:
+    if files < files_by_rules:
+        yield (
+            f"The run read {files:,} files. For these hosts and accelerators, MLPerf's rules ask "
+            f"for {files_by_rules:,}."
+        )

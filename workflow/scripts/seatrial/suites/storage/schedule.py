@@ -1,0 +1,103 @@
+"""Which reader reads which samples, and how far ahead of the accelerator. Pure arithmetic.
+
+A rank's samples are dealt to its readers in turn, `grain` at a time, and consumed in that order.
+So one slow reader holds up a step even while the others are ahead, as in the real loaders.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seatrial.core.units import KIB, MIB
+from seatrial.suites.storage.shuffle import Shuffle
+from seatrial.suites.storage.workloads import ALIGNMENT_BYTES, Workload
+
+# Below this, what is read ahead during the uncounted first step is a large part of the epoch.
+SHORT_EPOCH_STEPS = 400
+_RECORDS_BUFFERED_BY_STREAM = 2  # in tf.data's parallel interleave
+
+
+class Extent(NamedTuple):
+    file: int
+    first_sample: int
+    samples: int
+
+
+@dataclass(frozen=True)
+class Schedule:
+    workload: Workload
+    files: int
+    steps: int
+
+    @property
+    def readers(self) -> int:
+        return max(self.workload.read_threads, 1)
+
+    @property
+    def samples(self) -> int:
+        """For one rank in one epoch."""
+        return self.steps * self.workload.batch_size
+
+    @property
+    def is_short(self) -> bool:
+        """A short epoch reads nothing ahead until its first batch is in.
+
+        Otherwise four workers would load all of a four-step epoch during the first step,
+        and any storage would score 100%.
+        """
+        return self.steps < SHORT_EPOCH_STEPS
+
+    @property
+    def grain(self) -> int:
+        """A PyTorch worker loads whole batches. tf.data takes a record from each file in turn."""
+        whole_batches = self.workload.format == "npz" and not self.is_short
+        return self.workload.batch_size if whole_batches else 1
+
+    @property
+    def samples_ahead(self) -> int:
+        workload = self.workload
+        if workload.read_threads == 0:
+            return 0
+        if workload.format == "npz":
+            # DLIO gives a prefetch size of 0 PyTorch's default of two batches a worker.
+            batches_each = -(-workload.prefetch_batches // self.readers) or 2
+            return batches_each * self.readers * workload.batch_size
+        buffered = _RECORDS_BUFFERED_BY_STREAM * self.readers
+        return workload.prefetch_batches * workload.batch_size + buffered
+
+    @property
+    def transfer_bytes(self) -> int:
+        """numpy and tf.data both read 256 KiB at a time.
+
+        DLIO's direct reader asks for a whole file at once, which takes over a gigabyte a rank.
+        Reads of 16 MiB keep a device's queue about as full.
+        """
+        if self.workload.transfer_bytes:
+            return self.workload.transfer_bytes
+        if self.workload.direct and self.workload.format == "npz":
+            return min(16 * MIB, 64 * MIB // self.readers // ALIGNMENT_BYTES * ALIGNMENT_BYTES)
+        return 256 * KIB
+
+    def extents(self, rank: int, reader: int, seed: str) -> Iterator[Extent]:
+        """What one reader reads in one epoch. No sample is read twice, by anyone."""
+        shares = [share(self.samples, r, self.readers, self.grain) for r in range(reader + 1)]
+        start = rank * self.samples + sum(shares[:-1])
+        stop = start + shares[-1]
+        per_file = self.workload.samples_per_file
+        if self.workload.format == "npz":
+            samples = Shuffle(self.files * per_file, seed)
+            for position in range(start, stop):
+                yield Extent(*divmod(samples[position], per_file), 1)
+            return
+        files = Shuffle(self.files, seed)
+        while start < stop:
+            position, first = divmod(start, per_file)
+            count = min(per_file - first, stop - start)
+            yield Extent(files[position], first, count)
+            start += count
+
+
+def share(samples: int, reader: int, readers: int, grain: int) -> int:
+    """How many of a rank's first `samples` fall to this reader."""
+    rounds, rest = divmod(samples, readers * grain)
+    return rounds * grain + min(max(rest - reader * grain, 0), grain)
