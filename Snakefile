@@ -1,0 +1,5 @@
+include: "workflow/Snakefile"
+
+
+# `include` drops the default target of the file that it includes.
+workflow.default_target = "all"

@@ -1,0 +1,15 @@
+# The default campaign: a smoke test of this machine. Every key is in docs/campaign.md.
+campaign: default
+scale: smoke
+
+storage:
+  training:
+    - {model: unet3d, accelerator: h100}
+    - {model: resnet50, accelerator: h100}
+    - {model: cosmoflow, accelerator: h100}
+
+mpi:
+  benchmarks: [imb-allreduce]
+
+node:
+  benchmarks: [gemm-flops]

@@ -1,0 +1,32 @@
+rule datasize:
+    input:
+        needs("storage"),
+    output:
+        f"{RESULTS}/storage/{{case}}/datasize.json",
+    resources:
+        machine=1,
+    shell:
+        MEASURE
+
+
+# The output is a manifest, never the dataset: Snakemake deletes outputs before a rerun.
+rule datagen:
+    input:
+        needs("storage"),
+    output:
+        f"{RESULTS}/storage/{{case}}/manifest.json",
+    resources:
+        machine=1,
+    shell:
+        MEASURE
+
+
+rule training:
+    input:
+        needs("storage"),
+    output:
+        f"{RESULTS}/storage/{{case}}/result.json",
+    resources:
+        machine=1,
+    shell:
+        MEASURE

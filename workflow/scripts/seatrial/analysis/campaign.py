@@ -1,0 +1,75 @@
+"""A campaign's results, read from the list of planned cases and never from a glob."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.core.attempts import RUNNING, Attempt
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import PLAN, Plan, Standing, Status, standing
+from seatrial.core.result import Measurement, Result
+from seatrial.core.spec import Spec
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    spec: Spec
+    prepares: bool
+    needs: tuple[str, ...]
+    status: Status
+    cause: str  # of any status but "measured"
+    result: Result | None
+    earlier_failures: list[Attempt]
+
+    def all(self, metric: str) -> list[Measurement]:
+        return [m for m in (self.result.measurements if self.result else ()) if m.metric == metric]
+
+    def one(self, metric: str) -> Measurement:
+        (measurement,) = self.all(metric)
+        return measurement
+
+
+@dataclass(frozen=True)
+class CampaignResults:
+    folder: Path
+    plan: Plan
+    cases: list[CaseRecord]
+
+    def measured(self, suite: str, benchmark: str | None = None) -> list[CaseRecord]:
+        return [
+            case
+            for case in self.cases
+            if case.status == "measured"
+            and case.spec.suite == suite
+            and benchmark in (None, case.spec.benchmark)
+        ]
+
+
+def load_results(folder: Path) -> CampaignResults:
+    if not (folder / PLAN).is_file():
+        raise SeatrialError(f"{folder} holds no {PLAN}. Name a folder such as results/default.")
+    plan = Plan.load(folder / PLAN)
+    records: dict[str, CaseRecord] = {}
+    blockers: dict[str, str] = {}  # for each case, the failure that it stands or waits behind
+    for case in plan.cases:
+        name, state = case.spec.folder, standing(folder, plan, case)
+        failures = [attempt for attempt in state.attempts if attempt.status == "failed"]
+        if state.result:
+            cause = state.result.reason
+        elif state.status == "failed":
+            cause, blockers[name] = failures.pop().cause, name
+        elif blocker := next((blockers[need] for need in case.needs if need in blockers), None):
+            cause, blockers[name] = f"It needs {blocker}, which failed.", blocker
+        else:
+            cause = _why_waiting(folder / name, state)
+        records[name] = CaseRecord(
+            case.spec, case.prepares, case.needs, state.status, cause, state.result, failures
+        )
+    return CampaignResults(folder, plan, list(records.values()))
+
+
+def _why_waiting(folder: Path, state: Standing) -> str:
+    if (folder / RUNNING).exists():
+        return "It started and has not ended: it is running now, or it was killed."
+    if state.outdated:
+        return f"Its stored result does not count: {state.outdated}."
+    return "It has not run yet."

@@ -1,0 +1,1 @@
+"""From a campaign file to planned cases, and which of them have to run."""

@@ -1,0 +1,41 @@
+"""The campaign file's JSON Schema and reference tables, both made from the models."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from seatrial.campaign.settings import Campaign
+
+
+def json_schema() -> str:
+    return json.dumps(Campaign.model_json_schema(), indent=1) + "\n"
+
+
+def markdown() -> str:
+    schema = Campaign.model_json_schema()
+    return "\n".join(_tables("", schema, schema["$defs"]))
+
+
+def _tables(path: str, section: dict[str, Any], definitions: dict[str, Any]) -> Iterator[str]:
+    lines = [f"### {f'`{path}`' if path else 'Top level'}", ""]
+    lines += ["| Key | Default | Meaning |", "|---|---|---|"]
+    inner = []
+    for key, field in section["properties"].items():
+        forms = list(_forms(field, definitions))
+        default = "" if field.get("default") in (None, {}) else f"`{json.dumps(field['default'])}`"
+        if key in section.get("required", ()):
+            default = "required"
+        names = dict.fromkeys(f"`{name}`" for form in forms for name in form.get("enum", ()))
+        meaning = field["description"] + f" Values: {', '.join(names)}." * bool(names)
+        lines.append(f"| `{key}` | {default} | {meaning} |")
+        inner += [(f"{path}.{key}".lstrip("."), form) for form in forms if "properties" in form]
+    yield "\n".join(lines) + "\n"
+    for name, form in inner:
+        yield from _tables(name, form, definitions)
+
+
+def _forms(field: dict[str, Any], definitions: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each shape that a value, or an item of it, may have."""
+    yield definitions[field["$ref"].rpartition("/")[2]] if "$ref" in field else field
+    for form in field.get("anyOf", []) + ([field["items"]] if "items" in field else []):
+        yield from _forms(form, definitions)

@@ -1,0 +1,68 @@
+"""The top level of the campaign file, and its expansion into cases."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from seatrial.core.benchmark import Scope
+from seatrial.core.plan import Case
+from seatrial.core.settings import Settings, choice
+from seatrial.core.spec import NAME_PATTERN, Scale
+from seatrial.suites.inventory import cases as inventory
+from seatrial.suites.mpi import cases as mpi
+from seatrial.suites.mpi.cases import MpiSettings
+from seatrial.suites.node import cases as node
+from seatrial.suites.node.cases import NodeSettings
+from seatrial.suites.storage import cases as storage
+from seatrial.suites.storage.settings import StorageSettings
+
+_SUITES = ("storage", "mpi", "node")
+
+
+class Campaign(Settings):
+    campaign: str = Field("default", description="Its name. Results go to `results/<campaign>/`.")
+    scale: Annotated[Scale, choice("scale", ["smoke", "full"])] = Field(
+        "smoke",
+        description="`full` follows each method's rules. `smoke` takes minutes, and says so.",
+    )
+    storage: StorageSettings | None = Field(None, description="MLPerf Storage training.")
+    mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
+    node: NodeSettings | None = Field(None, description="Benchmarks of each node's parts.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_empty_suites(cls, given: Any) -> Any:
+        """A heading with nothing under it is a mistake to report, not a suite to leave out."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            key: {} if value is None and str(key).lower() in _SUITES else value
+            for key, value in given.items()
+        }
+
+    @field_validator("campaign", mode="before")
+    @classmethod
+    def _plain_name(cls, name: Any) -> str:
+        if not isinstance(name, str | int) or not re.fullmatch(NAME_PATTERN, str(name)):
+            raise ValueError(
+                "a name has up to 100 letters, digits, '_', '.' and '-', and starts with none "
+                "of the last two"
+            )
+        return str(name)
+
+    @model_validator(mode="after")
+    def _measures_something(self) -> Self:
+        if not any(getattr(self, suite) for suite in _SUITES):
+            raise ValueError(f"it measures nothing; add one of: {', '.join(_SUITES)}")
+        return self
+
+    def cases(self, nodes: tuple[str, ...]) -> list[Case]:
+        """In an order in which each comes after those that it needs."""
+        scope = Scope(self.scale, nodes)
+        return [
+            *inventory.plan(storage.data_dir(self.storage) if self.storage else None, scope),
+            *(storage.plan(self.storage, scope) if self.storage else ()),
+            *(mpi.plan(self.mpi, scope) if self.mpi else ()),
+            *(node.plan(self.node, scope) if self.node else ()),
+        ]

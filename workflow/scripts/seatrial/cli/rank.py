@@ -1,0 +1,70 @@
+"""The program that each process of a job runs: `python -m seatrial.cli.rank SCRATCH CAMPAIGN`."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.campaign.suites import benchmark_of
+from seatrial.core.benchmark import Job
+from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.handover import Delivery, Handover
+from seatrial.core.machine import node_name
+from seatrial.core.plan import SPEC
+from seatrial.core.result import Outcome
+from seatrial.core.spec import Spec
+
+
+def _run(job: Job) -> Delivery | None:
+    benchmark = benchmark_of(job.spec)
+    if absent := [name for name in benchmark.requires if not importlib.util.find_spec(name)]:
+        outcome = Outcome.not_run(f"{' and '.join(absent)} is not installed on {node_name()}.")
+        return Delivery(outcome=outcome, hosts=(node_name(),), versions={})
+    if not benchmark.mpi:
+        outcome = importlib.import_module(benchmark.module).measure(job)
+        return Delivery(outcome=outcome, hosts=(node_name(),), versions={})
+
+    from seatrial.core.world import join, library  # Importing it starts MPI.
+
+    world, joined = join(job.spec)
+    outcome = importlib.import_module(benchmark.module).measure(job, world)
+    world.barrier()
+    if world.rank:
+        return None
+    return Delivery(
+        outcome=outcome.model_copy(update={"checks": (joined, *outcome.checks)}),
+        hosts=tuple(dict.fromkeys(world.hosts)),
+        versions={"mpi": library()},
+    )
+
+
+def main(scratch: str, campaign_dir: str) -> None:
+    handover = Handover(Path(scratch))
+    try:
+        if delivery := _run(Job(Spec.load(handover.folder / SPEC), Path(campaign_dir))):
+            handover.deliver(delivery)
+        return
+    except (SeatrialError, OSError) as error:
+        cause = explain(error)
+    except KeyboardInterrupt:
+        cause = "It was interrupted."
+    except Exception as error:
+        traceback.print_exc()
+        cause = f"{type(error).__name__} on {node_name()}: {error}"
+    try:
+        handover.fail(cause)
+    except OSError:  # The results disk is what failed.
+        print(cause, file=sys.stderr)
+    with suppress(OSError):
+        sys.stdout.flush()
+    # An orderly exit would wait in MPI_Finalize for ranks that are waiting for this one.
+    if world := sys.modules.get("seatrial.core.world"):
+        world.MPI.COMM_WORLD.Abort(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

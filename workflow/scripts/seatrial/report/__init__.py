@@ -1,0 +1,1 @@
+"""From results to the HTML report and the CSV file."""
