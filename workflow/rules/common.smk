@@ -35,10 +35,6 @@ MEASURE = "{SEATRIAL} measure $(dirname {output})/spec.json --out $(dirname {out
 # Every job claims the machine: even generating data would disturb a timed one.
 workflow.register_resource("machine", 1)
 
-# The driver alone decides what reruns, from content. An edited rule must not repeat days of work.
-if workflow.dag_settings:
-    workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
-
 
 wildcard_constraints:
     case="[^/]+",
@@ -48,6 +44,9 @@ def needs(suite):
     """The input function of a suite's rules. It also forces a case whose output is out of date."""
 
     def inputs(wildcards):
+        # The driver alone decides what reruns: an edited rule must not repeat days of work.
+        # These settings do not exist yet while the rules are being read.
+        workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
         case = f"{suite}/{wildcards.case}"
         with without_traceback():
             if not driver.is_pending(case):

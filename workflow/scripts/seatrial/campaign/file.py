@@ -57,6 +57,8 @@ def _read(path: Path) -> dict[Any, Any]:
             content = yaml.load(file, _Loader)
     except yaml.YAMLError as error:
         raise SeatrialError(f"{path} is not valid YAML: {error}") from None
+    except RecursionError:
+        raise SeatrialError(f"{path} is nested too deeply to be a campaign file.") from None
     if not isinstance(content, dict):
         raise SeatrialError(f"{path} must hold keys with values, such as 'scale: smoke'.")
     return content

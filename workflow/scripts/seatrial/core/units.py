@@ -43,5 +43,6 @@ def format_quantity(value: float, unit: str) -> str:
     if unit == "GFLOP/s" and value >= 1000:
         return f"{format_number(value / 1000)} TFLOP/s"
     if unit == "%":
-        return f"{value:.1f}%"
+        # Rounded down: 89.96 must not read as meeting a floor of 90.
+        return f"{math.floor(round(value * 10, 6)) / 10:.1f}%"
     return f"{format_number(value)} {'µs' if unit == 'us' else unit}".strip()

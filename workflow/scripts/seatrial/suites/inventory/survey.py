@@ -32,8 +32,7 @@ def measure(job: Job) -> Outcome:
 def _mpi_library() -> str | None:
     mpi4py.rc.initialize = False  # Asking for the version needs no launcher.
     try:
-        from mpi4py import MPI
+        from seatrial.core.world import library
     except (ImportError, RuntimeError):
         return None
-    vendor, version = MPI.get_vendor()
-    return f"{vendor} {'.'.join(map(str, version))}"
+    return library()

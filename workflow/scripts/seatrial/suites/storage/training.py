@@ -62,7 +62,8 @@ def measure(job: Job, world: World) -> Outcome | None:
     floor = round(100 * chosen.au_floor, 9)
     measurements = metrics.measurements(records, compute_s, floor, conditions)
     au, _, rate = measurements[:3]
-    print(f"AU {au.value:.1f}% (floor {floor:g}%), {format_quantity(rate.value, rate.unit)}")
+    shown_au, shown_rate = (format_quantity(m.value, m.unit) for m in (au, rate))
+    print(f"AU {shown_au} (floor {floor:g}%), {shown_rate}")
     by_rules = sizing.files_by_rules(shape, world.size, chosen.batch_size, memory_bytes)
     return Outcome(
         checks=(*evidence.check_work(schedule, shape, records, verified), *cache.checks),
