@@ -1,0 +1,118 @@
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seatrial.campaign.file import load_campaign
+from seatrial.core.errors import SeatrialError
+
+CLEAN = """\
+campaign: site
+scale: full
+storage:
+  training:
+    - {model: unet3d, accelerator: h100, accelerators: [2, 4], params: {reader.read_threads: 8}}
+mpi:
+  benchmarks: [imb-allreduce]
+  max_size: 1 MiB
+"""
+
+
+@pytest.fixture(scope="module")
+def cases_of(tmp_path_factory):
+    path = tmp_path_factory.mktemp("campaign") / "site.yaml"
+
+    def load(content, **overrides):
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_campaign([path], overrides).cases(("node1",))
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf" + CLEAN.encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "  \n\n"),
+        "# Our site\n---\n" + CLEAN,
+        CLEAN.upper().replace("SITE", "site"),
+        CLEAN.replace("[2, 4]", "'2; 4'"),
+        CLEAN.replace("[imb-allreduce]", "imb-allreduce"),
+        CLEAN.replace("1 MiB", "1048576"),
+        CLEAN.replace("reader.read_threads: 8", "reader: {read_threads: '8'}"),
+        CLEAN.replace("threads: 8", "threads: 8, reader.batch_size: 7"),
+        CLEAN + "  ranks_per_node:\n",
+    ],
+)
+def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
+    assert cases_of(content) == cases_of(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("storage:", "stroage:", "unknown key 'stroage'; the nearest valid one is 'storage'"),
+        ("read_threads", "threads", "'reader.threads'; the nearest valid one is 'reader.read_thr"),
+        ("unet3d", "unet", "storage.training[0].model: unknown model 'unet'; the nearest is 'un"),
+        ("h100", "v100", "valid: a100, h100"),
+        (" accelerator: h100,", "", "accelerator: this key is required"),
+        ("[2, 4]", "0", "accelerators[0]: input should be greater than or equal to 1"),
+        ("[2, 4]", "[1,024]", "thousands separators"),
+        ("[2, 4]", "[]", "the list is empty"),
+        ("[2, 4]", "2.5", "valid integer"),
+        ("threads: 8", "threads: many", "not 'many'"),
+        ("reader.read_threads: 8", "train.computation_time: .nan", "computation_time"),
+        ("reader.read_threads: 8", "dataset.num_files_train: 20", "Too few files: 20"),
+        ("reader.read_threads: 8", "dataset.record_length_bytes: 99", "lower it too"),
+        ("1 MiB", "1M", "'1M' is not a size"),
+        ("1 MiB", "1 MB", "not a power of two"),
+        ("storage:", "storage:\n  host_memory: 512", "give a unit"),
+        ("scale: full", "scale: full\nscale: smoke", "'scale' is given twice"),
+        ("scale: full", "scale: full\nScale: smoke", "'scale' is given twice"),
+        ("scale: full", "node:", "node.benchmarks: this key is required"),
+        ("campaign: site", "campaign: ../up", "a name has up to 100 letters"),
+        ("campaign: site", "campaign: $(id)", "a name has up to 100 letters"),
+        ("  training:", "\ttraining:", "line 4"),
+        (CLEAN, "", "must hold keys with values"),
+        (CLEAN, "scale: full", "it measures nothing"),
+        (CLEAN, CLEAN + "#" * 2**20, "larger than 1 MiB"),
+        (CLEAN, "a: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+        (CLEAN, "mpi: &a {benchmarks: *a}", "benchmarks"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_mistake_is_named(cases_of, old, new, message):
+    with pytest.raises(SeatrialError) as caught:
+        cases_of(CLEAN.replace(old, new))
+    assert message in str(caught.value)
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)
+values = st.recursive(
+    scalars, lambda x: st.lists(x) | st.dictionaries(st.text(max_size=3), x), max_leaves=4
+)
+
+
+@given(
+    st.sampled_from(["site", "full", "unet3d", "[2, 4]", "8", "1 MiB", "[imb-allreduce]"]), values
+)
+def test_any_value_gives_cases_or_a_message(cases_of, old, new):
+    text = yaml.safe_dump([new], default_flow_style=True, width=10**6).strip()[1:-1]
+    try:
+        said = cases_of(CLEAN.replace(old, text))[-1].spec.benchmark
+    except SeatrialError as error:
+        said = str(error)
+    assert said == "imb-allreduce" or "site.yaml" in said or "storage.training[0]" in said
+
+
+def test_the_command_line_is_laid_over_the_file(cases_of):
+    cases = cases_of(CLEAN, mpi={"max_size": "8"})
+    assert cases[-1].spec.settings["max_size_bytes"] == 8
+
+
+def test_runs_of_one_shape_share_one_dataset(cases_of):
+    more = "    - {model: unet3d, accelerator: a100}\nmpi:"
+    benchmarks = [case.spec.benchmark for case in cases_of(CLEAN.replace("mpi:", more))]
+    assert benchmarks[1:-1] == ["datasize", "datagen", "training", "training", "training"]

@@ -1,0 +1,63 @@
+import signal
+
+import pytest
+
+from seatrial.core.attempts import read_attempts
+from seatrial.core.result import Result
+from tests.rigs.site import SEATRIAL, training
+from tests.rigs.waiting import have_ended, ranks_of, until
+
+
+def start_training(site, epochs):
+    params = {"train.computation_time": 0.05, "train.epochs": epochs}
+    case = site.generate(training(params=params, accelerators=2))["training"]
+    job = site.start(*SEATRIAL, "measure", case, "--out", case)
+    until(lambda: (case / "log.txt").exists() and "epoch 1 of" in (case / "log.txt").read_text())
+    return case, job
+
+
+def test_a_lost_rank_fails_the_case(site):
+    case, job = start_training(site, epochs=500)
+    ranks = ranks_of(job)
+    ranks[1].kill()
+    site.finish(job, fails=True)
+    until(lambda: have_ended(ranks))
+    assert not (case / "result.json").exists()
+    assert [attempt.status for attempt in read_attempts(case)] == ["failed"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_ends_the_ranks_and_is_recorded(site, number):
+    case, job = start_training(site, epochs=500)
+    ranks = ranks_of(job)
+    job.send_signal(number)
+    site.finish(job, fails=True)
+    until(lambda: have_ended(ranks))
+    assert not (case / "result.json").exists()
+    assert [attempt.cause for attempt in read_attempts(case)] == ["It was interrupted."]
+
+
+def test_a_try_that_was_killed_outright_reaches_the_record(site):
+    case, job = start_training(site, epochs=5)
+    ranks = ranks_of(job)
+    job.kill()
+    job.communicate()
+    site.measure(case)
+    assert have_ended(ranks)
+    assert [attempt.status for attempt in read_attempts(case)] == ["failed", "measured"]
+
+
+def test_jobs_of_separate_commands_take_turns(site):
+    case, first = start_training(site, epochs=8)
+    second = site.run(*SEATRIAL, "measure", case, "--out", "other")
+    site.finish(first)
+    earlier, later = (Result.load(x / "result.json") for x in (case, site.folder / "other"))
+    assert "waiting for another Seatrial job" in second
+    assert earlier.provenance.finished <= later.provenance.started
+
+
+def test_measuring_again_keeps_the_earlier_result(site):
+    case = site.generate(training())["training"]
+    first = site.measure(case)
+    assert site.measure(case) != first
+    assert [Result.load(path) for path in (case / "superseded").iterdir()] == [first]

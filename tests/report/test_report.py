@@ -1,0 +1,129 @@
+import csv
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from seatrial.core.result import Result
+from tests.rigs import needs
+from tests.rigs.site import SEATRIAL, Site, storage, training, value
+
+AWKWARD = "=<img src=x onerror=alert(1)> 'a b' $(touch made) {c}"
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("site"))
+    (site.folder / AWKWARD).mkdir()
+    entries = [
+        training("unet3d", {"metric.au": 0}, cache="warm"),
+        training(params={"metric.au": 1}, accelerators=2),
+        training("resnet50", {"dataset.data_folder": "<b>absent</b>"}),
+    ]
+    others = {
+        "mpi": {"benchmarks": "imb-allreduce", "max_size": 64},
+        "node": {"benchmarks": "gemm-flops"},
+    }
+    site.snakemake(storage(*entries, data_dir=AWKWARD) | others, fails=True)
+    return site
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = needs.program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(campaign, browser, tmp_path):
+    """The report, away from its folder. It may load nothing else, and run nothing."""
+    address = shutil.copy(campaign.results / "report.html", tmp_path / "alone.html").as_uri()
+    page, events = browser.new_page(offline=True), []
+    page.on("request", lambda request: events.append(request.url))
+    page.on("console", lambda message: events.append(message.text))
+    page.goto(address)
+    yield page
+    assert events == [address]
+    page.close()
+
+
+def result_of(site, model):
+    return Result.load(*site.results.glob(f"storage/{model}-*/result.json"))
+
+
+def test_every_figure_is_drawn(page):
+    widths = page.eval_on_selector_all("img", "images => images.map(x => x.naturalWidth)")
+    assert len(widths) == 3
+    assert min(widths) > 500
+
+
+def test_the_first_screen_shows_the_failure_and_its_cause(page):
+    assert "5 of 6 cases were measured" in page.inner_text("#state")
+    gaps = page.locator("#gaps")
+    assert "<b>absent</b> does not exist" in gaps.inner_text()
+    assert gaps.bounding_box()["y"] < page.viewport_size["height"] / 2
+
+
+def test_a_row_shows_the_stored_figure_its_floor_and_its_cache(campaign, page):
+    rows = page.locator("#storage ~ .scroll").first.locator("tr")
+    for model, words in (("unet3d", ["meets 0%", "cache warm"]), ("cosmoflow", ["below 100%"])):
+        row = rows.filter(has_text=model)
+        shown = float(row.locator("b").inner_text().rstrip("%"))
+        assert shown == pytest.approx(value(result_of(campaign, model), "au"), abs=0.1)
+        assert all(word in row.inner_text() for word in [*words, "emulated h100"])
+
+
+def test_smoke_is_said_over_every_section_of_figures(page):
+    for heading in ("h1", "#storage", "#mpi", "#node"):
+        assert "smoke" in page.inner_text(heading)
+
+
+def test_a_users_text_stays_text(campaign, page):
+    assert AWKWARD in page.inner_text("#inventory + .scroll")
+    assert not list(campaign.folder.rglob("made"))
+
+
+def test_every_link_leads_somewhere(page):
+    targets = page.eval_on_selector_all("a", "links => links.map(x => x.hash.slice(1))")
+    names = page.eval_on_selector_all("[id]", "found => found.map(x => x.id)")
+    assert targets
+    assert set(targets) <= set(names)
+
+
+def test_it_fits_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def table_of(folder):
+    with (folder / "measurements.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_table_has_every_number_exactly(campaign):
+    paths = [*campaign.results.rglob("result.json"), *campaign.results.rglob("manifest.json")]
+    stored = [
+        (result.spec.case, m.node, m.part, m.metric, m.value, m.unit, m.better)
+        for result in map(Result.load, paths)
+        for m in result.measurements
+    ]
+    rows = table_of(campaign.results)
+    listed = [
+        (r["case"], r["node"], r["part"], r["metric"], float(r["value"]), r["unit"], r["better"])
+        for r in rows
+    ]
+    assert sorted(listed) == sorted(stored)
+    assert {row["suite"] for row in rows} == {"storage", "mpi", "node"}
+    assert {row["scale"] for row in rows} == {"smoke"}
+
+
+def test_a_copied_folder_gives_a_report_and_no_cell_is_a_formula(campaign, site):
+    shutil.copytree(campaign.results, site.results)
+    (path,) = site.results.glob("node/*/result.json")
+    stored = json.loads(path.read_text())
+    stored["measurements"][0]["part"] = "=1+1"
+    path.write_text(json.dumps(stored))
+    site.run(*SEATRIAL, "report", site.results)
+    assert "'=1+1" in {row["part"] for row in table_of(site.results)}

@@ -1,0 +1,35 @@
+"""Command prefixes that change what a command sees of the machine, and nothing for others."""
+
+import os
+import sys
+from pathlib import Path
+
+from tests.rigs import needs
+
+
+def mounted(*arguments):
+    script = 'mount "$1" "$2" "$3" "$4" && shift 4 && exec "$@"'
+    return [*needs.unshare("--mount"), "sh", "-c", script, "sh", *map(str, arguments)]
+
+
+def small_disk(folder, options):
+    return mounted("-ttmpfs", f"-o{options}", "tmpfs", folder)
+
+
+def bound(source, target, options="rw"):
+    return mounted("--bind", f"-o{options}", source, target)
+
+
+def through_fuse(source, target, *options):
+    needs.fuse()
+    target.mkdir(exist_ok=True)
+    script = Path(__file__).with_name("passthrough.py")
+    command = [sys.executable, "-P", script, *options, source, target, "--"]
+    return [*needs.unshare("--mount"), *map(str, command)]
+
+
+def without_privilege():
+    """Root too has to obey a file's mode."""
+    if os.geteuid():
+        return []
+    return [needs.program("setpriv"), "--bounding-set=-dac_override,-dac_read_search,-fowner"]

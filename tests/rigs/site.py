@@ -1,0 +1,136 @@
+"""A user's working folder, in which Seatrial runs as it would from a shell."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from seatrial.campaign.settings import Campaign
+from seatrial.core.attempts import read_attempts
+from seatrial.core.files import write_whole
+from seatrial.core.machine import node_name
+from seatrial.core.result import Result
+
+CHECKOUT = Path(__file__).parents[2]
+NODE = node_name()
+SEATRIAL = [sys.executable, "-m", "seatrial"]
+SNAKEMAKE = [
+    *(sys.executable, "-m", "snakemake"),
+    *("--snakefile", str(CHECKOUT / "Snakefile")),
+    *("--profile", str(CHECKOUT / "local")),
+]
+_TINY = {
+    "dataset.num_files_train": 16,
+    "dataset.record_length_bytes": 10_000,
+    "dataset.record_length_bytes_stdev": 0,
+    "train.computation_time": 0.001,
+}
+
+
+def training(model="cosmoflow", params=None, **entry):
+    """An entry of `storage.training` that takes milliseconds."""
+    return {"model": model, "accelerator": "h100", "params": _TINY | (params or {}), **entry}
+
+
+def storage(*entries, **settings):
+    return {"storage": {"training": list(entries), "datagen_ranks_per_node": 2, **settings}}
+
+
+def value(result, metric):
+    (measurement,) = (m for m in result.measurements if m.metric == metric)
+    return measurement.value
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder = folder
+        self.data = folder / "data"
+        self.results = folder / "results" / "default"
+        self.environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+        self.prefix = []  # of every command
+
+    def start(self, *command):
+        return subprocess.Popen(
+            [*self.prefix, *map(str, command)],
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def run(self, *command, fails=False):
+        """Its output, once it has ended as expected."""
+        return self.finish(self.start(*command), fails=fails)
+
+    def finish(self, process, *, fails=False):
+        try:
+            output, _ = process.communicate(timeout=300)
+        finally:
+            process.terminate()
+        assert bool(process.returncode) == fails, output[-3000:]
+        assert "Traceback" not in output, output[-3000:]
+        return output
+
+    def snakemake(self, campaign, *arguments, fails=False):
+        (self.folder / "site.yaml").write_text(yaml.safe_dump(campaign))
+        command = [*SNAKEMAKE, *(arguments or ["all"]), "--configfile", "site.yaml"]
+        return self.run(*command, fails=fails)
+
+    def plan(self, campaign):
+        """Write a campaign's specs without Snakemake. Gives each benchmark's last case's folder."""
+        if "storage" in campaign and "data_dir" not in campaign["storage"]:
+            self.data.mkdir(exist_ok=True)
+            campaign = campaign | {"storage": campaign["storage"] | {"data_dir": str(self.data)}}
+        folders = {}
+        for case in Campaign.model_validate(campaign).cases((NODE,)):
+            folders[case.spec.benchmark] = self.results / case.spec.folder
+            write_whole(self.results / case.spec.folder / "spec.json", case.spec.text())
+        return folders
+
+    def measure(self, folder):
+        self.run(*SEATRIAL, "measure", folder, "--out", folder)
+        names = ("result.json", "manifest.json", "datasize.json")
+        return Result.load(next(folder / name for name in names if (folder / name).exists()))
+
+    def refusal(self, folder):
+        """The cause of a case's failure, which must be both shown and kept."""
+        output = self.run(*SEATRIAL, "measure", folder, "--out", folder, fails=True)
+        attempt = read_attempts(folder)[-1]
+        assert attempt.status == "failed"
+        assert attempt.cause in output
+        assert not (folder / "result.json").exists()
+        return attempt.cause
+
+    def size(self, *entries, **settings):
+        """Plan storage cases, and run the steps before datagen."""
+        cases = self.plan(storage(*entries, **{"host_memory": "1 GiB"} | settings))
+        self.measure(cases["datasize"])
+        return cases
+
+    def generate(self, *entries, **settings):
+        cases = self.size(*entries, **settings)
+        self.measure(cases["datagen"])
+        return cases
+
+    def train(self, entry, **settings):
+        return self.measure(self.generate(entry, **settings)["training"])
+
+    def files(self, model="cosmoflow"):
+        return sorted(path for path in (self.data / model / "train").rglob("*") if path.is_file())
+
+    def attempts(self):
+        """The attempts at each case, by its folder."""
+        folders = self.results.glob("*/*")
+        return {str(x.relative_to(self.results)): read_attempts(x) for x in folders}
+
+    def plant(self, code):
+        """Run this code at the start of every rank, to break a library under it."""
+        (self.folder / "planted").mkdir(exist_ok=True)
+        body = "".join(f"    {line}\n" for line in code.splitlines())
+        guard = "import os, sys\nif 'seatrial.cli.rank' in sys.orig_argv:\n"
+        (self.folder / "planted" / "sitecustomize.py").write_text(guard + body)
+        self.environment["PYTHONPATH"] = str(self.folder / "planted")

@@ -1,0 +1,62 @@
+import time
+
+import pytest
+
+from seatrial.core.errors import SeatrialError
+from seatrial.suites.storage.dataset import Dataset, Layout
+from seatrial.suites.storage.loader import Loader
+from seatrial.suites.storage.schedule import Schedule
+from seatrial.suites.storage.workloads import workload
+from tests.rigs.waiting import until
+
+
+class Counting:
+    """A reader whose storage takes no time, so that only the loader holds it back."""
+
+    def __init__(self, log, limit=None):
+        self.log, self.limit = log, limit
+
+    def read(self, path, extent):
+        for _ in range(extent.samples):
+            if len(self.log) == self.limit:
+                raise SeatrialError("planted")
+            self.log.append(path)
+            yield 1
+
+
+def loader_of(tmp_path, model, steps, threads, log, limit=None):
+    chosen = workload(model, "h100", "full", {"reader.read_threads": threads})
+    schedule = Schedule(chosen, 5000, steps)
+    dataset = Dataset(tmp_path, Layout(total=5000, subfolders=0, format=chosen.format))
+    readers = [Counting(log, limit) for _ in range(schedule.readers)]
+    return Loader(schedule, dataset, readers, 0, "seed")
+
+
+@pytest.mark.parametrize(
+    ("model", "threads", "batch", "ahead"),
+    [
+        ("unet3d", 4, 7, 4 * 7),  # a batch in each worker
+        ("unet3d", 0, 7, 0),
+        ("resnet50", 8, 400, 2 * 400 + 2 * 8),  # two batches, and two records a stream
+        ("cosmoflow", 4, 1, 2 + 2 * 4),
+    ],
+)
+def test_readers_run_ahead_by_the_prefetch_and_no_further(tmp_path, model, threads, batch, ahead):
+    log = []
+    loader = loader_of(tmp_path, model, 500, threads, log)
+    time.sleep(0.05)
+    assert log == []
+    for step in range(500):
+        loader.take(step)
+        if step in (0, 1, 100):
+            expected = (step + 1) * batch + ahead
+            until(lambda expected=expected: len(log) >= expected)
+            time.sleep(0.05)
+            assert len(log) == expected
+    assert loader.finish() == len(log) == 500 * batch
+
+
+def test_a_readers_error_reaches_the_accelerator(tmp_path):
+    loader = loader_of(tmp_path, "cosmoflow", 50, 4, [], limit=20)
+    with pytest.raises(SeatrialError, match="planted"):
+        list(map(loader.take, range(50)))

@@ -1,0 +1,64 @@
+import pytest
+
+from tests.rigs import mounts
+from tests.rigs.site import NODE, SNAKEMAKE, storage, training
+
+SWEEP = {"mpi": {"benchmarks": "imb-allreduce", "max_size": 4}}
+
+
+def test_a_wrong_key_stops_the_run_before_anything_is_written(site):
+    output = site.snakemake({"mpi": {"benchmark": "imb-allreduce"}}, fails=True)
+    assert "unknown key 'benchmark'; the nearest valid one is 'benchmarks'" in output
+    assert not (site.folder / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("mpi: [", "YAML"), ("Site plan\nscale: full", "YAML"), ("", "keys at top level")],
+)
+def test_an_unreadable_campaign_file_is_named(site, content, cause):
+    (site.folder / "site.yaml").write_text(content)
+    assert cause in site.run(*SNAKEMAKE, "all", "--configfile", "site.yaml", fails=True)
+
+
+def test_a_failure_stops_no_other_case_and_is_in_the_report(site):
+    campaign = storage(training(), data_dir="unmounted") | SWEEP
+    output = site.snakemake(campaign, fails=True)
+    page = (site.results / "report.html").read_text()
+    assert f"Failed: inventory/{NODE}: The data folder" in output
+    assert "unmounted does not exist" in page
+    assert "1 of 3 cases were measured" in page
+    assert [x.parent.name for x in site.results.rglob("result.json")] == ["imb-allreduce-1x2"]
+
+
+def test_a_truncated_file_fails_once_and_the_failure_stays_on_the_record(site):
+    campaign = storage(training())
+    site.snakemake(campaign)
+    (result,) = site.results.glob("storage/*/result.json")
+    result.unlink()
+    (path := site.files()[3]).write_bytes(b"cut")
+    assert f"{path} is truncated" in site.snakemake(campaign, fails=True)
+    assert not result.exists()
+    assert "au" not in (site.results / "measurements.csv").read_text().split(",")
+    site.snakemake(campaign)
+    page = (site.results / "report.html").read_text()
+    assert "Measured after earlier failed attempts" in page
+    assert f"{path} is truncated" in page
+
+
+def test_an_unwritable_results_folder_is_named(site):
+    (site.folder / "results").mkdir(mode=0o555)
+    site.prefix = mounts.without_privilege()
+    assert "results/default: Permission denied" in site.snakemake(SWEEP, fails=True)
+
+
+def test_a_full_results_disk_is_named(site):
+    (site.folder / "results").mkdir()
+    site.prefix = mounts.small_disk(site.folder / "results", "size=24k")
+    assert "The disk is full" in site.snakemake(SWEEP, fails=True)
+
+
+def test_the_entry_point_has_a_default_target(site):
+    output = site.run(*SNAKEMAKE, "--dry-run")
+    assert all(f"rule {name}:" in output for name in ("datagen", "mpi_sweep", "report", "all"))
+    assert list(site.folder.iterdir()) in ([], [site.folder / ".snakemake"])
