@@ -10,8 +10,8 @@ durations = st.lists(st.integers(1, 10**13), min_size=1, max_size=300)
 
 def filled(durations_ns):
     histogram = Histogram()
-    for duration_ns in durations_ns:
-        histogram.add(duration_ns)
+    histogram.add(durations_ns)
+    histogram.add([])
     return histogram
 
 

@@ -1,8 +1,10 @@
 """Latency percentiles in constant memory, over any number of operations."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 _BUCKETS_PER_OCTAVE = 32  # A percentile is at most 2.2% too high.
 _OCTAVES = 48  # 2^48 ns is three days.
@@ -13,10 +15,10 @@ class Histogram:
     counts: list[int] = field(default_factory=lambda: [0] * (_BUCKETS_PER_OCTAVE * _OCTAVES))
     longest_ns: int = 0
 
-    def add(self, duration_ns: int) -> None:
-        self.counts[int(math.log2(duration_ns or 1) * _BUCKETS_PER_OCTAVE)] += 1
-        if duration_ns > self.longest_ns:
-            self.longest_ns = duration_ns
+    def add(self, durations_ns: Sequence[int]) -> None:
+        indices = (np.log2(np.maximum(durations_ns, 1)) * _BUCKETS_PER_OCTAVE).astype(int)
+        self.counts = (np.bincount(indices, minlength=len(self.counts)) + self.counts).tolist()
+        self.longest_ns = max(self.longest_ns, max(durations_ns, default=0))
 
     def percentile_ns(self, percent: float) -> float:
         """The upper edge of the bucket that holds the nearest-rank percentile."""

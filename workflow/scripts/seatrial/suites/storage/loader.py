@@ -1,16 +1,24 @@
-"""Reader threads that stay a bounded number of samples ahead of one accelerator."""
+"""Reader threads that stay a bounded number of samples ahead of one accelerator.
 
+Every read flushes the processor's caches, so Python costs several times its usual here. Threads
+signal through queues written in C, and a step touches only the readers that it concerns.
+"""
+
+import itertools
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from queue import SimpleQueue
 
 from seatrial.suites.storage.dataset import Dataset
 from seatrial.suites.storage.reader import Reader
 from seatrial.suites.storage.schedule import Extent, Schedule, share
 
+_EXTENTS_AT_ONCE = 32
+
 
 class _Lane(threading.Thread):
-    """One reader's part of an epoch. It takes the lock only to sleep or to wake the consumer."""
+    """One reader's part of an epoch."""
 
     def __init__(
         self, reader: Reader, dataset: Dataset, extents: Iterator[Extent], samples: int
@@ -18,46 +26,33 @@ class _Lane(threading.Thread):
         super().__init__(daemon=True)
         self._reader, self._dataset, self._extents = reader, dataset, extents
         self._samples = samples
-        self._changed = threading.Condition(threading.Lock())
-        self._allowed = 0
         self._awaited = sys.maxsize
+        self._bell: SimpleQueue[None] = SimpleQueue()
         self._error: BaseException | None = None
+        self.permits: SimpleQueue[int] = SimpleQueue()  # rising limits on `arrived`
         self.arrived = 0
 
     def run(self) -> None:
         try:
-            self._add(0)
-            for extent in self._extents:
-                for samples in self._reader.read(self._dataset.path(extent.file), extent):
-                    self._add(samples)
+            allowed = self.permits.get() if self._samples else 0
+            while extents := list(itertools.islice(self._extents, _EXTENTS_AT_ONCE)):
+                for path, extent in [(self._dataset.path(x.file), x) for x in extents]:
+                    for samples in self._reader.read(path, extent):
+                        self.arrived += samples
+                        if self.arrived >= self._awaited:
+                            self._bell.put(None)
+                        while allowed <= self.arrived < self._samples:
+                            allowed = self.permits.get()
         except BaseException as error:
-            with self._changed:
-                self._error = error
-                self._changed.notify_all()
-
-    def _add(self, samples: int) -> None:
-        self.arrived += samples
-        if self.arrived >= self._awaited or self.arrived >= self._allowed:
-            with self._changed:
-                if self.arrived >= self._awaited:
-                    self._changed.notify_all()
-                while self._allowed <= self.arrived < self._samples:
-                    self._changed.wait()
-
-    def allow(self, samples: int) -> None:
-        if samples > self._allowed:
-            with self._changed:
-                self._allowed = samples
-                if samples > self.arrived:
-                    self._changed.notify_all()
+            self._error = error
+            self._bell.put(None)
 
     def wait_for(self, samples: int) -> None:
         if self.arrived < samples:
-            with self._changed:
-                self._awaited = samples
-                while self.arrived < samples and not self._error:
-                    self._changed.wait()
-                self._awaited = sys.maxsize
+            self._awaited = samples
+            while self.arrived < samples and not self._error:
+                self._bell.get()  # It may have rung for an earlier wait.
+            self._awaited = sys.maxsize
         if self._error:
             raise self._error
 
@@ -72,6 +67,7 @@ class Loader:
         self._grain = schedule.grain
         self._ahead = schedule.samples_ahead
         self._ahead_at_start = 0 if schedule.is_short else self._ahead - self._batch_size
+        self._allowed = 0
         self._lanes = [
             _Lane(
                 reader,
@@ -89,15 +85,23 @@ class Loader:
         needed = (step + 1) * self._batch_size
         if step == 0:
             self._allow(needed + max(self._ahead_at_start, 0))
-        elif self._ahead < self._batch_size:
+        elif self._allowed < needed:
             self._allow(needed)
-        for number, lane in enumerate(self._lanes):
-            lane.wait_for(share(needed, number, len(self._lanes), self._grain))
+        for lane, samples in self._shares(needed - self._batch_size, needed):
+            lane.wait_for(samples)
         self._allow(needed + self._ahead)
 
-    def _allow(self, samples: int) -> None:
-        for number, lane in enumerate(self._lanes):
-            lane.allow(share(samples, number, len(self._lanes), self._grain))
+    def _allow(self, total: int) -> None:
+        if total > self._allowed:
+            for lane, samples in self._shares(self._allowed, total):
+                lane.permits.put(samples)
+            self._allowed = total
+
+    def _shares(self, start: int, stop: int) -> Iterator[tuple[_Lane, int]]:
+        """The lanes that read any of these samples, each with its share of all before `stop`."""
+        readers, grain = len(self._lanes), self._grain
+        for turn in range(start // grain, -(-stop // grain))[:readers]:
+            yield self._lanes[turn % readers], share(stop, turn % readers, readers, grain)
 
     def finish(self) -> int:
         """After the last step: the samples that were read."""

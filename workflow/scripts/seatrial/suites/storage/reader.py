@@ -13,12 +13,15 @@ from seatrial.suites.storage.contents import DataFileError, open_data_file
 from seatrial.suites.storage.schedule import Extent
 from seatrial.suites.storage.workloads import ALIGNMENT_BYTES, Workload
 
+_LATENCIES_AT_ONCE = 2048
+
 
 class Reader:
     def __init__(self, workload: Workload, transfer_bytes: int) -> None:
         self.bytes_read = 0  # of samples and their framing; not of padding or a second look
-        self.read_latency = Histogram()
-        self.open_latency = Histogram()
+        self._reads, self._opens = Histogram(), Histogram()
+        self._reads_ns: list[int] = []  # not yet in the histogram
+        self._opens_ns: list[int] = []
         self._samples_per_file = workload.samples_per_file
         self._read_extent = self._read_npz if workload.format == "npz" else self._read_tfrecord
         self._flags = os.O_DIRECT if workload.direct else 0
@@ -30,6 +33,16 @@ class Reader:
             mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
         )
 
+    def latencies(self) -> tuple[Histogram, Histogram]:
+        """Of all reads so far, and of all opens."""
+        for histogram, durations_ns in (
+            (self._reads, self._reads_ns),
+            (self._opens, self._opens_ns),
+        ):
+            histogram.add(durations_ns)
+            durations_ns.clear()
+        return self._reads, self._opens
+
     def read(self, path: str, extent: Extent) -> Iterator[int]:
         """Yields how many more samples have arrived. Nothing is read while it is not iterated."""
         descriptor = -1
@@ -37,7 +50,7 @@ class Reader:
             start_ns = perf_counter_ns()
             descriptor = open_data_file(path, self._flags)
             size_bytes = os.fstat(descriptor).st_size
-            self.open_latency.add(perf_counter_ns() - start_ns)
+            self._opens_ns.append(perf_counter_ns() - start_ns)
             yield from self._read_extent(descriptor, size_bytes, extent)
         except ValueError as error:
             raise DataFileError(path, f"truncated or damaged: {error}") from None
@@ -90,7 +103,9 @@ class Reader:
         view = self._buffer[: size_bytes + -size_bytes % self._alignment]
         start_ns = perf_counter_ns()
         count = os.preadv(descriptor, [view], offset)
-        self.read_latency.add(perf_counter_ns() - start_ns)
+        self._reads_ns.append(perf_counter_ns() - start_ns)
+        if len(self._reads_ns) == _LATENCIES_AT_ONCE:
+            self.latencies()
         if count == 0 or (count < size_bytes and count % self._alignment):
             raise ValueError(f"it ends after {offset + count:,} bytes")
         return count

@@ -115,13 +115,14 @@ def _train(schedule: Schedule, keeper: CacheKeeper, world: World, seed: int) -> 
         epochs.append(metrics.Epoch(timing, samples, size_bytes, residency))
         if world.rank == 0:
             print(f"epoch {epoch + 1} of {chosen.epochs}: {timing.elapsed_s:.1f} s", flush=True)
+    reads, opens = zip(*(reader.latencies() for reader in readers), strict=True)
     return metrics.RankRecord(
         host=world.host,
         cpus=machine.usable_cpus(),
         peak_memory_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB,
         epochs=epochs,
-        read_latency=merged(reader.read_latency for reader in readers),
-        open_latency=merged(reader.open_latency for reader in readers),
+        read_latency=merged(reads),
+        open_latency=merged(opens),
     )
 
 
