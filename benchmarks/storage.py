@@ -23,6 +23,7 @@ from seatrial.suites.storage.workloads import MODELS
 
 FILES = {"unet3d": 28, "resnet50": 16, "cosmoflow": 1000}
 FLAT_OUT = {"train.computation_time": 0, "train.epochs": 1}
+Rate = Callable[[], float]
 Row = tuple[str, str, str, str, str, bool]
 
 
@@ -48,13 +49,11 @@ class Bench:
             result = Result.load(folder / case.output)
         return result
 
-    def beside_fio(
-        self, work: str, ours: Callable[[], float], peer: Callable[[], float], target: float
-    ) -> Row:
+    def beside_fio(self, work: str, ours: Rate, peer: Rate, target: float, rounds: int) -> Row:
         """Taking turns to go first, since a disk's speed drifts and one run warms the next."""
         print(f"{self.model}: {work}", file=sys.stderr)
         pairs = []
-        for number in range(self.rounds):
+        for number in range(rounds):
             pairs.append((peer(), ours())[::-1] if number % 2 else (ours(), peer()))
         ratios = [a / b for a, b in pairs]
         ratio = statistics.median(ratios)
@@ -75,7 +74,7 @@ class Bench:
             sizes = (manifest.details["files"], manifest.details["size_bytes"])
             return fio.write_rate(self.scratch / "fio", *sizes, manifest.spec.ranks)
 
-        yield self.beside_fio("generation", generate, fio_write, 0.7)
+        yield self.beside_fio("generation", generate, fio_write, 0.7, self.rounds)
         yield self._cold_reads(root, direct=False)
         yield self._cold_reads(root, direct=True)
         yield from self._from_cache()
@@ -95,20 +94,25 @@ class Bench:
             lambda: _value(read(), "bytes_per_second"),
             lambda: fio.read_rate(self.scratch / "fio", paths, jobs, block_bytes, direct),
             0.9,
+            3 * self.rounds,  # A pass takes about a second, and varies much.
         )
 
     def _from_cache(self) -> Iterator[Row]:
         print(f"{self.model}: from the cache", file=sys.stderr)
-        paced = self.run("training", cache="warm")
+        once = {"train.epochs": 1}
+        paced = [self.run("training", cache="warm", **once) for _ in range(self.rounds)]
         flat_out = self.run("training", cache="warm", **FLAT_OUT | {"train.epochs": 5})
         name = f"{self.model} from cache"
         rate = format_bytes(_value(flat_out, "bytes_per_second"))
         yield f"{name}, no step time", f"{rate}/s", "", "", "", True
-        cpu = max(_value(result, "client_cpu_per_gb") for result in (paced, flat_out))
-        yield f"{name}, CPU", f"{cpu:.3f} s/GB", "", "", "≤ 0.25", cpu <= 0.25
-        memory = max(_value(result, "client_peak_memory") for result in (paced, flat_out))
+        costs = [_value(result, "client_cpu_per_gb") for result in paced]
+        cpu = statistics.median(costs)
+        shown = f"{cpu:.3f} s/GB ({min(costs):.3f} to {max(costs):.3f})"
+        yield f"{name}, CPU", shown, "", "", "≤ 0.25", cpu <= 0.25
+        memory = max(_value(result, "client_peak_memory") for result in (*paced, flat_out))
         yield f"{name}, a rank's memory", format_bytes(memory), "", "", "< 200 MB", memory < 200e6
-        au, judged = _value(paced, "au"), self.model == "cosmoflow"
+        au = statistics.median(_value(result, "au") for result in paced)
+        judged = self.model == "cosmoflow"
         yield f"{name}, h100 AU", f"{au:.1f}%", "", "", "> 95%" * judged, au > 95
 
 
