@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, every start of Snakemake and of a rank compiles its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup run test lint format bench
+.PHONY: setup run test lint format reference bench
 
 setup: .venv/installed
 
@@ -31,6 +31,11 @@ format: setup
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/snakefmt Snakefile workflow
+
+reference: setup
+	$(BIN)/seatrial schema > workflow/schemas/campaign.schema.json
+	sed -i '/^<!-- The rest is written/q' docs/campaign.md
+	{ echo; $(BIN)/seatrial schema --markdown; } >> docs/campaign.md
 
 # make bench DIR=/folder/on/the/disk
 bench: setup

@@ -1,0 +1,55 @@
+import json
+import re
+import shutil
+
+import jsonschema
+import pytest
+import yaml
+
+from seatrial.campaign import reference
+from seatrial.campaign.settings import Campaign
+from tests.rigs.site import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def test_the_reference_is_that_of_the_models():
+    advice = "run make reference"
+    schema = CHECKOUT / "workflow/schemas/campaign.schema.json"
+    assert schema.read_text() == reference.json_schema(), advice
+    assert (CHECKOUT / "docs/campaign.md").read_text().endswith(reference.markdown()), advice
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(path.read_text() for path in sorted(CHECKOUT.glob("config/*.yaml"))),
+        *(block for page in PAGES for block in blocks(page, "yaml")),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_every_example_campaign_is_valid(text):
+    jsonschema.validate(yaml.safe_load(text), json.loads(reference.json_schema()))
+    assert Campaign.model_validate(yaml.safe_load(text)).cases(("node1",))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file(page):
+    names = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [name for name in names if not (page.parent / name).exists()] == []
+
+
+def test_the_example_of_a_new_benchmark_reaches_the_report(site):
+    module, line = blocks(CHECKOUT / "docs/architecture.md", "python")
+    package = shutil.copytree(CHECKOUT / "workflow/scripts/seatrial", site.folder / "lib/seatrial")
+    (package / "suites/node/hashing.py").write_text(module)
+    table = package / "suites/node/cases.py"
+    table.write_text(table.read_text().replace("BENCHMARKS = (\n", f"BENCHMARKS = (\n{line}"))
+    site.environment["PYTHONPATH"] = str(package.parent)
+    site.snakemake({"node": {"benchmarks": ["sha256"]}})
+    for name in ("report.html", "measurements.csv"):
+        assert "hash_rate" in (site.results / name).read_text()
