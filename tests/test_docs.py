@@ -44,7 +44,7 @@ def test_every_link_leads_to_a_file(page):
 
 
 def test_the_example_of_a_new_benchmark_reaches_the_report(site):
-    module, line = blocks(CHECKOUT / "docs/architecture.md", "python")
+    (module,), (line,) = (blocks(CHECKOUT / "docs/architecture.md", x) for x in ("python", "text"))
     package = shutil.copytree(CHECKOUT / "workflow/scripts/seatrial", site.folder / "lib/seatrial")
     (package / "suites/node/hashing.py").write_text(module)
     table = package / "suites/node/cases.py"
