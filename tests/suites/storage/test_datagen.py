@@ -123,3 +123,10 @@ def test_a_missing_folder_is_not_created(site):
     case = site.size(training(), data_dir=str(site.folder / "unmounted"))["datagen"]
     assert "unmounted does not exist" in site.refusal(case)
     assert not (site.folder / "unmounted").exists()
+
+
+def test_subfolders_that_are_left_out_are_those_that_are_there(site):
+    site.generate(training(params={"dataset.num_subfolders_train": 4}))
+    site.generate(training(params={"dataset.num_files_train": 20}))
+    assert [path.name for path in site.data.iterdir()] == ["cosmoflow"]
+    assert [path.parent.name for path in site.files()] == sorted("0123" * 5)

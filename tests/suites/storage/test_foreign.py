@@ -77,3 +77,11 @@ def test_a_folder_of_other_things_is_left_alone(site):
     before = snapshot(site)
     assert "Seatrial did not write" in site.refusal(site.size(training("unet3d"))["datagen"])
     assert snapshot(site) == before
+
+
+def test_a_marker_that_was_left_behind_costs_it_no_file(site):
+    case = site.generate(training("unet3d"))["datagen"]
+    write_dataset(site, "unet3d", files=16, side=99)
+    before = snapshot(site)
+    assert "is not the file that Seatrial wrote" in site.refusal(case)
+    assert snapshot(site) == before

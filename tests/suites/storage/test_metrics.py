@@ -4,6 +4,7 @@ from seatrial.core.histogram import Histogram
 from seatrial.suites.storage import evidence, metrics
 from seatrial.suites.storage.cache import Residency
 from seatrial.suites.storage.epoch import Timing
+from seatrial.suites.storage.workloads import workload
 
 
 def epoch(elapsed_s, counted_s, resident_bytes=0, probed_bytes=100, cpu_s=0):
@@ -42,7 +43,9 @@ def test_the_worst_host_and_epoch_decide_the_cache_label(
 ):
     clean = epoch(1, 1)
     records = [rank(clean, clean), rank(clean, epoch(1, 1, resident_bytes, probed_bytes), host="b")]
-    finding = evidence.judge_cache(policy, direct, records)
+    finding = evidence.judge_cache(
+        policy, workload("unet3d", "h100", "full", {"reader.odirect": direct}), records
+    )
     assert finding.label == label
     assert bool(finding.checks) == (label in ("evicted", "5x memory")) != bool(finding.warnings)
 

@@ -46,3 +46,11 @@ def test_shares_are_those_of_dealing_in_turn(samples, readers, grain):
     assert [share(samples, r, readers, grain) for r in range(readers)] == [
         dealt.count(r) for r in range(readers)
     ]
+
+
+@given(st.integers(1, 256), st.integers(2, 30_000))
+def test_workers_never_load_over_a_hundredth_of_an_epoch_in_its_first_step(threads, steps):
+    schedule = Schedule(
+        workload("unet3d", "h100", "full", {"reader.read_threads": threads}), 0, steps
+    )
+    assert schedule.is_short or threads * schedule.grain <= schedule.samples / 100

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from seatrial.suites.storage.shuffle import Shuffle
 from tests.rigs import mounts, needs
 from tests.rigs.site import SEATRIAL, storage, training, value
 
@@ -116,9 +117,8 @@ def test_a_hundred_million_files_cost_neither_memory_nor_metadata_calls(site):
     site.prefix += [needs.program("strace"), "-f", "-qq", "-e%file", "-o", str(trace)]
     result = site.measure(case)
     assert value(result, "client_peak_memory") < 200e6
-    assert result.measurements[0].conditions["cache"] == "5x memory"
     numbers = [int(n) for n in re.findall(r"img_(\d+)_of", trace.read_text())]
-    assert len(numbers) < 2 * (2 * 100 + 256) + 2 * 64 + 10  # reads, probes and checksums
+    assert len(numbers) < 2 * 2 * (100 + 100) + 2 * 64 + 10  # reads, evictions and checksums
     assert max(numbers) > 9 * 10**7
 
 
@@ -154,3 +154,45 @@ def test_too_few_files_are_refused(site):
     site.generate(training())
     case = site.size(training(params={"dataset.num_files_train": 17}))["training"]
     assert "holds 16 and this run needs 17" in site.refusal(case)
+
+
+def test_a_step_limit_evicts_what_is_read_however_large_the_dataset(site):
+    needs.disk(site.folder)
+    params = {"dataset.num_files_train": 10**9, "train.total_training_steps": 4, "train.seed": 1}
+    site.generate(training())
+    content, total = site.files()[0].read_bytes(), 10**9
+    shutil.rmtree(site.data / "cosmoflow")
+    (train := site.data / "cosmoflow/train").mkdir(parents=True)
+    orders = [(Shuffle(total, "1 0"), 4), (Shuffle(total, "1 verify"), 64)]
+    for index in (order[i] for order, count in orders for i in range(count)):
+        (train / f"img_{index:010}_of_{total}.tfrecord").write_bytes(content)  # and so cached
+    case = site.plan(storage(training(params=params | {"train.epochs": 1})))["training"]
+    result = site.measure(case)
+    assert result.details["cache_policy"] == "evict"
+    assert epochs_of(result)[0]["residency"] == {
+        "files": 4,
+        "probed_bytes": 4 * len(content),
+        "resident_bytes": 0,
+    }
+
+
+def test_a_dataset_of_five_times_the_memory_is_sampled_and_not_evicted(site):
+    site.plant("import psutil\npsutil.virtual_memory = lambda: type('M', (), {'total': 0})")
+    result = site.train(training(params={"dataset.num_files_train": 300}, accelerators=2))
+    first, second = (
+        [e["residency"] for e in x] for x in zip(*result.details["ranks"], strict=True)
+    )
+    assert sum(probe["files"] for probe in first) == 256
+    assert all(probe["resident_bytes"] == probe["probed_bytes"] > 0 for probe in second)
+    assert result.measurements[0].conditions["cache"] == "resident"
+
+
+def test_an_npz_file_that_is_read_many_times_is_not_called_evicted(site):
+    needs.disk(site.folder)
+    result = site.train(training("unet3d", {"dataset.num_samples_per_file": 3}))
+    assert result.measurements[0].conditions["cache"] == "reread"
+
+
+def test_fewer_epochs_and_a_lower_floor_are_listed_as_changes(site):
+    result = site.train(training(params={"train.epochs": 1, "metric.au": 0.05}))
+    assert result.details["changed_parameters"].keys() >= {"train.epochs", "metric.au"}

@@ -1,7 +1,7 @@
 """Keep the page cache out of an epoch, or in it, and take evidence of which it was."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +11,7 @@ from seatrial.core.units import MIB
 from seatrial.core.world import World
 from seatrial.suites.storage import contents
 from seatrial.suites.storage.dataset import Dataset, Shape
+from seatrial.suites.storage.schedule import Schedule
 from seatrial.suites.storage.shuffle import Shuffle
 
 SAMPLED_FILES = 256  # on each host
@@ -44,30 +45,35 @@ class CacheKeeper:
     policy: Policy
     dataset: Dataset
     shape: Shape
-    files: int
+    schedule: Schedule
     world: World
 
-    def before_epoch(self, epoch: int) -> Residency:
-        indices = self._indices(epoch)
-        if self.policy == "warm" and epoch == 0:
-            for index in indices:
+    def before_epoch(self, epoch: int, order: str) -> Residency:
+        if self.policy == "warm" and (epoch == 0 or self.schedule.is_cut):
+            for index in self._indices(epoch, order):
                 _read_through(self.dataset.path(index))
             self.world.barrier()
-        return sum((self._visit(index, epoch) for index in indices), Residency())
+        return sum(
+            (self._visit(index, epoch) for index in self._indices(epoch, order)), Residency()
+        )
 
-    def _indices(self, epoch: int) -> Sequence[int]:
-        rank, ranks = self.world.local_rank, self.world.local_size
-        if self.policy != "outgrow":
-            return range(rank, self.files, ranks)
-        order = Shuffle(self.files, f"cache sample {epoch}")
-        return [order[i] for i in range(rank, min(SAMPLED_FILES, self.files), ranks)]
+    def _indices(self, epoch: int, order: str) -> Iterable[int]:
+        rank, ranks, schedule = self.world.local_rank, self.world.local_size, self.schedule
+        if self.policy == "outgrow":
+            sample = Shuffle(schedule.files, f"cache sample {epoch}")
+            return [sample[i] for i in range(rank, min(SAMPLED_FILES, schedule.files), ranks)]
+        if not schedule.is_cut:
+            return range(rank, schedule.files, ranks)
+        # Only those that this rank is about to read: the rest may be a hundred million.
+        own = (schedule.extents(self.world.rank, x, order) for x in range(schedule.readers))
+        return (extent.file for extents in own for extent in extents)
 
     def _visit(self, index: int, epoch: int) -> Residency:
         path = self.dataset.path(index)
         descriptor = contents.open_data_file(path)
         try:
             with naming(path):
-                if epoch == 0 and self.policy != "outgrow":
+                if epoch == 0 and self.policy != "outgrow" and not self.schedule.is_cut:
                     # No readahead: pages still on their way in would escape the eviction.
                     os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
                     contents.check_whole(self.shape, path, descriptor)

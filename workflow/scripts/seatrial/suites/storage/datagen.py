@@ -18,10 +18,17 @@ from seatrial.core.units import KIB, format_bytes
 from seatrial.core.world import World
 from seatrial.suites.storage import contents, foreign, sizing
 from seatrial.suites.storage.cases import DATASIZE, DatasetOrder
-from seatrial.suites.storage.dataset import MARKER, Dataset, Found, Layout, Marker, Shape, find
+from seatrial.suites.storage.dataset import (
+    MARKER,
+    PARTIAL,
+    Dataset,
+    Found,
+    Layout,
+    Marker,
+    Shape,
+    find,
+)
 
-# Outside train/, where DLIO allows nothing but the dataset.
-_PARTIAL = ".seatrial-partial"
 _WRITE_BUFFER_BYTES = 512 * KIB
 
 
@@ -50,7 +57,9 @@ def _marker_for(found: Found, shape: Shape, files: int) -> Marker:
     """Names hold the number of files, so a dataset that grows has its files renamed."""
     if found.marker and found.marker.layout.total >= files:
         return found.marker
-    subfolders = sizing.subfolders_for(files) if shape.subfolders is None else shape.subfolders
+    wanted, shape = shape.subfolders, found.marker.shape if found.marker else shape
+    wanted = shape.subfolders if wanted is None else wanted
+    subfolders = sizing.subfolders_for(files) if wanted is None else wanted
     layout = Layout(total=files, subfolders=subfolders * (subfolders > 1), format=shape.format)
     earlier = (found.marker.layout, *found.marker.earlier) if found.marker else ()
     return Marker(shape=shape, layout=layout, earlier=earlier)
@@ -71,6 +80,8 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
 
     size_bytes = missing_files = missing_bytes = 0
     for file in survey():
+        if file.present_at and not file.whole:
+            _refuse_a_strangers_file(shape, file.present_at)
         size_bytes += file.size_bytes
         missing_files += not file.whole
         missing_bytes += file.size_bytes * (not file.whole)
@@ -100,7 +111,11 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
     if not missing_files:
         return manifest
     rate = Measurement(
-        metric="write_rate", value=missing_bytes / elapsed_s, unit="B/s", better="higher"
+        metric="write_rate",
+        value=missing_bytes / elapsed_s,
+        unit="B/s",
+        better="higher",
+        conditions={"files": missing_files, "size_bytes": missing_bytes, "ranks": world.size},
     )
     return manifest.model_copy(update={"measurements": (rate,)})
 
@@ -128,6 +143,16 @@ def _survey(places: list[Dataset], shape: Shape, files: int, world: World) -> It
         yield _File(index, sides, size_bytes, present_at, whole)
 
 
+def _refuse_a_strangers_file(shape: Shape, path: str) -> None:
+    """One of ours that has the wrong size was cut short. One that is whole is someone else's."""
+    with suppress(contents.DataFileError), open(path, "rb") as file:
+        contents.check_whole(shape, path, file.fileno())
+        raise SeatrialError(
+            f"{path} is whole, and is not the file that Seatrial wrote, so it was left alone. "
+            f"If another program generated this dataset, delete {MARKER} beside train/."
+        )
+
+
 def _check_room(root: Path, files: int, size_bytes: int) -> None:
     room = os.statvfs(root if root.exists() else root.parent)
     free_bytes = room.f_bavail * room.f_frsize
@@ -147,7 +172,7 @@ def _check_room(root: Path, files: int, size_bytes: int) -> None:
 def _make_folders(root: Path, marker: Marker) -> None:
     write_whole(root / MARKER, marker.text())
     subfolders = [f"train/{name}" for name in marker.layout.subfolder_names()]
-    for name in ("train", "valid", "test", _PARTIAL, *subfolders):
+    for name in ("train", "valid", "test", PARTIAL, *subfolders):
         (root / name).mkdir(exist_ok=True)
 
 
@@ -155,7 +180,7 @@ def _write(
     dataset: Dataset, shape: Shape, files: Iterator[_File], world: World, progress: Progress
 ) -> None:
     keystreams = Keystreams(shape.digest)
-    partial = dataset.root / _PARTIAL / f"{world.rank}.partial"
+    partial = dataset.root / PARTIAL / f"{world.rank}.partial"
     try:
         for file in files:
             path = dataset.path(file.index)
@@ -177,9 +202,9 @@ def _write(
 
 
 def _tidy(root: Path, marker: Marker, files: int) -> None:
-    for partial in (root / _PARTIAL).glob("*.partial"):
+    for partial in (root / PARTIAL).glob("*.partial"):
         partial.unlink()
-    emptied = [root / _PARTIAL]
+    emptied = [root / PARTIAL]
     if marker.earlier and files == marker.layout.total:
         earlier = {name for layout in marker.earlier for name in layout.subfolder_names()}
         emptied += [root / "train" / n for n in earlier - set(marker.layout.subfolder_names())]

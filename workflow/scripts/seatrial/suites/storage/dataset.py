@@ -12,6 +12,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.suites.storage.workloads import Format, Workload
 
 MARKER = "seatrial-dataset.json"
+PARTIAL = ".seatrial-partial"  # outside train/, where DLIO allows nothing but the dataset
 _NAME = re.compile(r"(?P<prefix>.+)_\d+_of_(?P<total>[1-9]\d*)\.(?P<format>npz|tfrecord)")
 _NAMES_TO_READ = 1000  # of a stranger's folder, which may hold a hundred million
 
@@ -66,6 +67,15 @@ class Marker(Document):
     layout: Layout
     earlier: tuple[Layout, ...] = ()  # names that files may still have while the dataset grows
 
+    def serves(self, shape: Shape) -> bool:
+        """A shape that names no number of subfolders takes those that are there."""
+        spread_alike = shape.subfolders is None or max(shape.subfolders, 1) == max(
+            self.layout.subfolders, 1
+        )
+        return (
+            spread_alike and self.shape.model_copy(update={"subfolders": shape.subfolders}) == shape
+        )
+
 
 class Place(Record):
     """Which dataset a case wants."""
@@ -101,7 +111,7 @@ def find(place: Place) -> Found:
     # A dataset is never replaced. One of another shape goes beside it.
     beside = folder / f"{shape.model}-{shape.digest}"
     for root in (beside, usual):
-        if (marker := read_marker(root)) and marker.shape == shape:
+        if (marker := read_marker(root)) and marker.serves(shape):
             return Found(root, marker.layout, marker)
     if not marker:
         return Found(usual, _discover(usual, shape))

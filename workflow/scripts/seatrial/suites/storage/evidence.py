@@ -10,6 +10,7 @@ from seatrial.suites.storage.cache import Policy
 from seatrial.suites.storage.dataset import Shape
 from seatrial.suites.storage.metrics import RankRecord
 from seatrial.suites.storage.schedule import Schedule
+from seatrial.suites.storage.workloads import Workload
 
 # Five times the memory leaves at most 20% cached; the rest allows for the luck of the sample.
 _MOST_RESIDENT_PERCENT = {"evict": 1.0, "outgrow": 30.0}
@@ -26,7 +27,7 @@ class CacheFinding:
     warnings: tuple[str, ...] = ()
 
 
-def judge_cache(policy: Policy, direct: bool, records: Sequence[RankRecord]) -> CacheFinding:
+def judge_cache(policy: Policy, workload: Workload, records: Sequence[RankRecord]) -> CacheFinding:
     """The label says what the probe saw, not what was asked for."""
     hosts = metrics.by_host(records).values()
     probes = [probe for local in hosts for probe in metrics.residency_by_epoch(local)]
@@ -41,7 +42,7 @@ def judge_cache(policy: Policy, direct: bool, records: Sequence[RankRecord]) -> 
             "The page cache could not be probed, so nothing shows that the reads missed it. Linux "
             "tells that only of files that the user owns or may write, and that can be mapped."
         )
-        return CacheFinding("bypassed" if direct else "unverified", warnings=(warning,))
+        return CacheFinding("bypassed" if workload.direct else "unverified", warnings=(warning,))
     seen = (
         f"{max(percents):.2f}% of {probes[0].files:,} probed files was resident before an epoch, "
         "at the most."
@@ -49,6 +50,13 @@ def judge_cache(policy: Policy, direct: bool, records: Sequence[RankRecord]) -> 
     if max(percents) > _MOST_RESIDENT_PERCENT[policy]:
         warning = f"The dataset stayed in the page cache, so this may be memory's speed: {seen}"
         return CacheFinding("resident", warnings=(warning,))
+    rereads = workload.format == "npz" and workload.samples_per_file > 1 and not workload.direct
+    if rereads and policy == "evict":
+        warning = (
+            f"An npz file is read whole for each of its {workload.samples_per_file:,} samples, so "
+            "most reads may come from the page cache. Use reader.odirect, or full scale."
+        )
+        return CacheFinding("reread", warnings=(warning,))
     name = "evicted from the page cache" if policy == "evict" else "five times the hosts' memory"
     label = "evicted" if policy == "evict" else "5x memory"
     return CacheFinding(label, checks=(Check(name=name, evidence=f"{seen} {_UNSEEN}"),))

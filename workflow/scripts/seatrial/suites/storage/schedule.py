@@ -12,8 +12,8 @@ from seatrial.core.units import KIB, MIB
 from seatrial.suites.storage.shuffle import Shuffle
 from seatrial.suites.storage.workloads import ALIGNMENT_BYTES, Workload
 
-# Below this, what is read ahead during the uncounted first step is a large part of the epoch.
-SHORT_EPOCH_STEPS = 400
+# What is read ahead during the uncounted first step may be 1% of an epoch, and no more.
+_STEPS_FOR_EACH_BATCH_AHEAD, _LEAST_BATCHES_AHEAD = 100, 4
 _RECORDS_BUFFERED_BY_STREAM = 2  # in tf.data's parallel interleave
 
 
@@ -39,13 +39,19 @@ class Schedule:
         return self.steps * self.workload.batch_size
 
     @property
+    def is_cut(self) -> bool:
+        """Whether a step limit ends an epoch, which then reads only a part of the files."""
+        return self.steps == self.workload.step_limit
+
+    @property
     def is_short(self) -> bool:
         """A short epoch reads nothing ahead until its first batch is in.
 
         Otherwise four workers would load all of a four-step epoch during the first step,
         and any storage would score 100%.
         """
-        return self.steps < SHORT_EPOCH_STEPS
+        workers = self.readers if self.workload.format == "npz" else 0
+        return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _LEAST_BATCHES_AHEAD)
 
     @property
     def grain(self) -> int:

@@ -9,6 +9,7 @@ from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.histogram import merged
 from seatrial.core.result import Conditions, Outcome
+from seatrial.core.spec import Scale
 from seatrial.core.units import GIB, KIB, MIB, format_quantity
 from seatrial.core.world import World
 from seatrial.suites.storage import contents, evidence, metrics, sizing
@@ -39,17 +40,21 @@ def measure(job: Job, world: World) -> Outcome | None:
     dataset = _dataset(world.broadcast(find(run.place) if world.rank == 0 else None), files)
     seed: int = world.broadcast(secrets.randbits(32) if chosen.seed is None else chosen.seed)
     # The 5× rule is relied on only where it holds for the memory that the hosts really have.
-    outgrown = files >= sizing.files_for_memory(shape, memory_bytes)
+    # A step limit shrinks the dataset to what one epoch reads.
+    files_read = schedule.samples * world.size // chosen.samples_per_file
+    outgrown = (files_read if schedule.is_cut else files) >= sizing.files_for_memory(
+        shape, memory_bytes
+    )
     policy: Policy = "outgrow" if outgrown and run.cache == "evict" else run.cache
 
-    record = _train(schedule, CacheKeeper(policy, dataset, shape, files, world), world, seed)
+    record = _train(schedule, CacheKeeper(policy, dataset, shape, schedule, world), world, seed)
     (verified,) = world.sums(_verify_some(dataset, shape, files, world, seed))
     records = world.gather(record)
     if world.rank:
         return None
 
-    cache = evidence.judge_cache(policy, chosen.direct, records)
-    changed = _changed_parameters(run)
+    cache = evidence.judge_cache(policy, chosen, records)
+    changed = _changed_parameters(run, job.spec.scale or "full")
     conditions: Conditions = {
         "model": run.model,
         "accelerator": f"emulated {run.accelerator}",
@@ -107,8 +112,9 @@ def _train(schedule: Schedule, keeper: CacheKeeper, world: World, seed: int) -> 
     sharpen_sleep()
     epochs: list[metrics.Epoch] = []
     for epoch in range(chosen.epochs):
-        residency = keeper.before_epoch(epoch)
-        loader = Loader(schedule, keeper.dataset, readers, world.rank, f"{seed} {epoch}")
+        order = f"{seed} {epoch}"
+        residency = keeper.before_epoch(epoch, order)
+        loader = Loader(schedule, keeper.dataset, readers, world.rank, order)
         timing = run_epoch(loader, world, schedule.steps, chosen.step_time_s)
         samples = loader.finish()
         size_bytes = sum(r.bytes_read for r in readers) - sum(e.size_bytes for e in epochs)
@@ -138,11 +144,11 @@ def _verify_some(dataset: Dataset, shape: Shape, files: int, world: World, seed:
     return count
 
 
-def _changed_parameters(run: TrainingRun) -> Conditions:
-    """How the workload departs from the table, in what bears on its speed."""
-    usual = dict(workload(run.model, run.accelerator, "full", {}))
+def _changed_parameters(run: TrainingRun, scale: Scale) -> Conditions:
+    """How the workload departs from the table, in what bears on its figures or their floor."""
+    usual = dict(workload(run.model, run.accelerator, scale, {}))
     return {
         PARAMETERS[name]: str(value).lower() if isinstance(value, bool) else value
         for name, value in run.workload
-        if value != usual[name] and name not in ("files", "epochs", "seed", "au_floor")
+        if value != usual[name] and name not in ("files", "seed")
     }

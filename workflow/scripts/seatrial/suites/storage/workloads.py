@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from seatrial.core.settings import Bytes, Count, Folder, Settings, choice
+from seatrial.core.settings import Bytes, Count, Folder, MeanBytes, Settings, choice
 from seatrial.core.spec import Scale
 from seatrial.core.units import GIB, MIB
 
@@ -35,10 +35,10 @@ class Workload(Settings):
     samples_per_file: Count = Field(
         alias="dataset.num_samples_per_file", le=10**7, description="Samples in each file."
     )
-    sample_bytes: float = Field(
+    sample_bytes: MeanBytes = Field(
         alias="dataset.record_length_bytes", ge=1, le=GIB, description="Mean size of a sample."
     )
-    sample_stdev_bytes: float = Field(
+    sample_stdev_bytes: MeanBytes = Field(
         alias="dataset.record_length_bytes_stdev",
         ge=0,
         description="Spread of that size between files; at most the mean.",
