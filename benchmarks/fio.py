@@ -6,8 +6,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from seatrial.core import pagecache
-
 
 def _rate(direction: str, options: list[str]) -> float:
     """Bytes a second: all the jobs' bytes over the slowest job's time."""
@@ -37,15 +35,13 @@ def write_rate(scratch: Path, files: int, size_bytes: int, jobs: int) -> float:
 
 
 def read_rate(scratch: Path, paths: list[Path], jobs: int, block_bytes: int, direct: bool) -> float:
-    """The very files that Seatrial reads, evicted first, and dealt to the jobs by hard links."""
+    """The very files that Seatrial reads, dealt to the jobs by hard links."""
     options = ["--readonly", f"--bs={block_bytes}", f"--direct={int(direct)}"]
     for job in range(jobs):
         folder = scratch / str(job)
         folder.mkdir(parents=True)
         for path in paths[job::jobs]:
             (folder / path.name).hardlink_to(path)
-            with path.open("rb") as file:
-                pagecache.evict(file.fileno())
         options += [f"--name=job{job}", f"--opendir={folder}"]
     try:
         return _rate("read", options)

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import Any
 
 from benchmarks import fio
 from seatrial.campaign.settings import Campaign
-from seatrial.core import machine
+from seatrial.campaign.site import Site
+from seatrial.core import machine, pagecache
 from seatrial.core.files import write_whole
 from seatrial.core.plan import SPEC
 from seatrial.core.result import Result
@@ -38,7 +40,7 @@ class Bench:
         params["dataset.num_files_train"] = FILES[self.model]
         entry = {"model": self.model, "accelerator": "h100", "params": params}
         storage = {"data_dir": str(self.scratch), "cache": cache, "training": [entry]}
-        cases = Campaign.model_validate({"storage": storage}).cases((machine.node_name(),))
+        cases = Site(Campaign.model_validate({"storage": storage}), on_slurm=False).cases({})
         for case in (case for case in cases if case.spec.benchmark in benchmarks):
             folder = self.scratch / "results" / case.spec.folder
             write_whole(folder / SPEC, case.spec.text())
@@ -88,13 +90,24 @@ class Bench:
             return result
 
         block_bytes = read().details["transfer_bytes"]
+        links = self.scratch / "fio"
         paths, jobs = sorted((root / "train").iterdir()), MODELS[self.model].read_threads
+
+        def cold(rate: Rate) -> float:
+            for path in paths:
+                with path.open("rb") as file:
+                    pagecache.evict(file.fileno())
+            # A virtual machine hands freed memory back to its host within seconds, and reads
+            # into it at half the speed afterwards. Both programs start after that.
+            time.sleep(0 if direct else 3)
+            return rate()
+
         return self.beside_fio(
             "direct reads" if direct else "cold reads",
-            lambda: _value(read(), "bytes_per_second"),
-            lambda: fio.read_rate(self.scratch / "fio", paths, jobs, block_bytes, direct),
+            lambda: cold(lambda: _value(read(), "bytes_per_second")),
+            lambda: cold(lambda: fio.read_rate(links, paths, jobs, block_bytes, direct)),
             0.9,
-            3 * self.rounds,  # A pass takes about a second, and varies much.
+            2 * self.rounds,  # A pass takes about a second, and varies much.
         )
 
     def _from_cache(self) -> Iterator[Row]:
