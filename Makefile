@@ -15,7 +15,7 @@ setup: .venv/installed
 
 # make run CAMPAIGN=site.yaml
 run: setup
-	$(BIN)/snakemake --profile local all $(if $(CAMPAIGN),--configfile "$$CAMPAIGN")
+	$(BIN)/seatrial run "$${CAMPAIGN:-config/config.yaml}"
 
 test: lint
 	$(BIN)/pytest
@@ -39,4 +39,5 @@ reference: setup
 
 # make bench DIR=/folder/on/the/disk
 bench: setup
+	$(BIN)/python -m benchmarks.dryrun
 	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")

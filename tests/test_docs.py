@@ -8,9 +8,9 @@ import yaml
 
 from seatrial.campaign import reference
 from seatrial.campaign.settings import Campaign
-from tests.rigs.site import CHECKOUT
+from tests.rigs.site import CHECKOUT, cases_of
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -34,7 +34,7 @@ def test_the_reference_is_that_of_the_models():
 )
 def test_every_example_campaign_is_valid(text):
     jsonschema.validate(yaml.safe_load(text), json.loads(reference.json_schema()))
-    assert Campaign.model_validate(yaml.safe_load(text)).cases(("node1",))
+    assert cases_of(Campaign.model_validate(yaml.safe_load(text)))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

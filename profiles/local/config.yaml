@@ -1,6 +1,10 @@
-cores: all
+# This machine, or the campaign's hosts over ssh. A job here only looks after a launcher, so this
+# is the most cases that run at once, each on nodes of its own.
+cores: 64
 keep-going: true
-# Jobs take the machine one at a time, so there is nothing for a solver to optimize.
+# Jobs are few and take whole nodes, so there is nothing for a solver to optimize.
 scheduler: greedy
 # Outputs are written whole or not at all, so one that exists after a crash is good.
 ignore-incomplete: true
+# The driver holds a lock of its own, which a crash cannot leave behind.
+nolock: true

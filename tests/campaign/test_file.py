@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from seatrial.campaign.file import load_campaign
 from seatrial.core.errors import SeatrialError
+from tests.rigs import site
 
 CLEAN = """\
 campaign: site
@@ -24,7 +25,7 @@ def cases_of(tmp_path_factory):
 
     def load(content, **overrides):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load_campaign([path], overrides).cases(("node1",))
+        return site.cases_of(load_campaign([path], overrides))
 
     return load
 
@@ -33,7 +34,6 @@ def cases_of(tmp_path_factory):
     "content",
     [
         b"\xef\xbb\xbf" + CLEAN.encode(),
-        CLEAN.encode("utf-16"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "  \n\n"),
         "# Our site\n---\n" + CLEAN,
@@ -43,6 +43,7 @@ def cases_of(tmp_path_factory):
         CLEAN.replace("1 MiB", "1048576"),
         CLEAN.replace("reader.read_threads: 8", "reader: {read_threads: '8'}"),
         CLEAN.replace("threads: 8", "threads: 8, reader.batch_size: 7"),
+        CLEAN.replace("threads: 8", "threads: 8, dataset.record_length_bytes: 146600.628 kB"),
         CLEAN + "  ranks_per_node:\n",
     ],
 )
@@ -60,6 +61,7 @@ def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
         (" accelerator: h100,", "", "accelerator: this key is required"),
         ("[2, 4]", "0", "accelerators[0]: input should be greater than or equal to 1"),
         ("[2, 4]", "[1,024]", "thousands separators"),
+        ("[2, 4]", "16.000", "thousands separators"),
         ("[2, 4]", "[]", "the list is empty"),
         ("[2, 4]", "2.5", "valid integer"),
         ("threads: 8", "threads: many", "not 'many'"),
@@ -75,6 +77,22 @@ def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
         ("campaign: site", "campaign: ../up", "a name has up to 100 letters"),
         ("campaign: site", "campaign: $(id)", "a name has up to 100 letters"),
         ("  training:", "\ttraining:", "line 4"),
+        ("scale: full", "time_limit: 30", "'30' is not a time"),
+        ("mpi:", "mpi:\n  nodes: [1, 2]", "asks for 2 nodes, and the campaign has 1"),
+        ("mpi:", "mpi:\n  ranks_per_node: 1", "no one to talk to"),
+        ("mpi:", "cluster: {nodes: 'a:1 b:2'}\nmpi:", "4 ranks do not fit in the 3 slots"),
+        ("mpi:", "cluster: {nodes: 'a:1 b:9'}\nmpi:", "a has 1 slot"),
+        ("mpi:", "cluster: {nodes: 'a;$(id)'}\nmpi:", "'$(id)' is not a host"),
+        ("mpi:", "cluster: {nodes: [a: 8]}\nmpi:", "no space after ':'"),
+        ("mpi:", "cluster: {nodes: 'a b', exclude: c}\nmpi:", "cluster.exclude names c"),
+        ("mpi:", "cluster: {nodes: a, exclude: a}\nmpi:", "no node to test"),
+        ("mpi:", "cluster: {hostfile: absent}\nmpi:", "absent: No such file"),
+        ("mpi:", "cluster: {ssh_user: '-oProxyCommand=x'}\nmpi:", "cluster.ssh_user"),
+        ("mpi:", "cluster: {ssh_flags: '-i \"a b\"'}\nmpi:", "would split 'a b'"),
+        ("mpi:", "cluster: {slurm: {partition: 'a;id'}}\nmpi:", "cluster.slurm.partition"),
+        ("mpi:", "cluster: {expect: {rdma_rate: 50 GB/s}}\nmpi:", "in gigabits"),
+        ("mpi:", "cluster: {mpi: /absent}\nmpi:", "found no launcher"),
+        ("campaign: site", "campaign: a b", "a name has up to 100 letters"),
         (CLEAN, "", "must hold keys with values"),
         (CLEAN, "scale: full", "it measures nothing"),
         (CLEAN, CLEAN + "#" * 2**20, "larger than 1 MiB"),
@@ -108,7 +126,7 @@ def test_any_value_gives_cases_or_a_message(cases_of, old, new):
 
 
 def test_the_command_line_is_laid_over_the_file(cases_of):
-    cases = cases_of(CLEAN, mpi={"max_size": "8"})
+    cases = cases_of(CLEAN.upper(), mpi={"max_size": "8"})
     assert cases[-1].spec.settings["max_size_bytes"] == 8
 
 
@@ -116,3 +134,34 @@ def test_runs_of_one_shape_share_one_dataset(cases_of):
     more = "    - {model: unet3d, accelerator: a100}\nmpi:"
     benchmarks = [case.spec.benchmark for case in cases_of(CLEAN.replace("mpi:", more))]
     assert benchmarks[1:-1] == ["datasize", "datagen", "training", "training", "training"]
+
+
+def test_another_encoding_is_named(cases_of):
+    with pytest.raises(SeatrialError, match="not UTF-8"):
+        cases_of(CLEAN.encode("utf-16"))
+
+
+def specs_on(cases_of, cluster):
+    text = CLEAN.replace("mpi:", f"cluster: {cluster}\nmpi:\n  nodes: [2, all]")
+    return {case.spec.case: case.spec for case in cases_of(text)}
+
+
+def test_a_case_takes_the_first_nodes_and_is_untouched_by_the_others(cases_of):
+    before = specs_on(cases_of, "{nodes: 'n3 n1 n2 n4 n5'}")
+    assert before["imb-allreduce-2x2"].nodes == ("n3", "n1")
+    for cluster in ("{nodes: 'n3 n1 n2 n4 n5 n6'}", "{nodes: 'n3 n1 n2 n4 n5', exclude: n5}"):
+        after = specs_on(cases_of, cluster)
+        assert len({name for name in after if after[name] != before.get(name)} - {"n6"}) == 1
+
+
+def test_a_host_file_is_read_as_users_save_it(cases_of, tmp_path):
+    (tmp_path / "hosts").write_bytes(b"\xef\xbb\xbf# rack 1\r\nb slots=2\r\n\r\na:3 # new\r\n")
+    from_file = specs_on(cases_of, f"{{hostfile: {tmp_path}/hosts}}")
+    assert from_file == specs_on(cases_of, "{nodes: 'b:2, a:3'}")
+
+
+def test_limits_and_scheduler_settings_are_in_no_spec(cases_of):
+    more = "time_limit: 2 h\ncluster: {slurm: {partition: x, qos: y}, ssh_user: z}\n"
+    changed = cases_of(CLEAN + "  time_limit: 90 s\n" + more)
+    assert [case.spec for case in changed] == [case.spec for case in cases_of(CLEAN)]
+    assert [case.time_limit_s for case in changed[-2:]] == [7200, 90]

@@ -32,5 +32,5 @@ def test_half_a_line_of_attempts_costs_no_other_line(tmp_path):
     append_attempt(tmp_path, attempt)
     with (tmp_path / "attempts.jsonl").open("a") as file:
         file.write('{"started": "20')
-    append_attempt(tmp_path, attempt)
-    assert read_attempts(tmp_path) == [attempt, attempt]
+    append_attempt(tmp_path, later := attempt.model_copy(update={"started": now()}))
+    assert read_attempts(tmp_path) == [attempt, later]

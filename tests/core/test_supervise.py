@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -19,11 +20,14 @@ def start_training(site, epochs):
 def test_a_lost_rank_fails_the_case(site):
     case, job = start_training(site, epochs=500)
     ranks = ranks_of(job)
+    shared = [x.path for x in ranks[1].memory_maps() if x.path.startswith("/dev/shm/")]
     ranks[1].kill()
     site.finish(job, fails=True)
     until(lambda: have_ended(ranks))
     assert not (case / "result.json").exists()
     assert [attempt.status for attempt in read_attempts(case)] == ["failed"]
+    assert shared
+    assert not any(map(os.path.exists, shared))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -38,12 +42,15 @@ def test_an_interruption_ends_the_ranks_and_is_recorded(site, number):
 
 
 def test_a_try_that_was_killed_outright_reaches_the_record(site):
-    case, job = start_training(site, epochs=5)
-    ranks = ranks_of(job)
+    gate = site.hold("cosmoflow-h100")
+    case = site.generate(training(accelerators=2))["training"]
+    job = site.start(*SEATRIAL, "measure", case, "--out", case)
+    ranks = until(lambda: len(found := ranks_of(job)) == 2 and found)
     job.kill()
     job.communicate()
+    until(lambda: have_ended(ranks))
+    gate.unlink()
     site.measure(case)
-    assert have_ended(ranks)
     assert [attempt.status for attempt in read_attempts(case)] == ["failed", "measured"]
 
 

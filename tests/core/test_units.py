@@ -2,7 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seatrial.core.units import format_bytes, format_number, format_quantity, parse_bytes
+from seatrial.core.units import (
+    format_bytes,
+    format_number,
+    format_quantity,
+    parse_bytes,
+    parse_seconds,
+)
 
 
 @pytest.mark.parametrize(
@@ -46,3 +52,17 @@ def test_quantities_take_the_multiple_that_reads_best():
 @pytest.mark.parametrize("percent", [89.96, 69.999, 99.95])
 def test_a_percentage_is_never_shown_as_reaching_a_floor_that_it_missed(percent):
     assert float(format_quantity(percent, "%")[:-1]) < round(percent)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90 s", 90), ("30min", 1800), ("1.5 H", 5400), ("2 days", 172_800), ("1-12:00:30", 129_630)],
+)
+def test_times_are_read_with_their_unit(text, seconds):
+    assert parse_seconds(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "30", "10:00", "-1 h", "1 h 30 min", "5 ms"])
+def test_an_ambiguous_time_is_refused(text):
+    with pytest.raises(ValueError, match="is not a time"):
+        parse_seconds(text)

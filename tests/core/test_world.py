@@ -30,6 +30,7 @@ def test_a_rank_waits_at_a_barrier_without_holding_a_core(site):
 def test_a_rank_that_finds_itself_alone_refuses_to_measure(site):
     case = site.plan({"mpi": {"benchmarks": "imb-allreduce"}})["imb-allreduce"]
     shutil.copy(case / "spec.json", site.folder)
+    (site.folder / "launch.json").write_text("{}")
     site.run(sys.executable, "-m", "seatrial.cli.rank", site.folder, site.results, fails=True)
     assert "expected 2 ranks" in Handover(site.folder).cause()
     assert Handover(site.folder).delivery() is None

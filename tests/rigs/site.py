@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from seatrial.campaign import site
 from seatrial.campaign.settings import Campaign
 from seatrial.core.attempts import read_attempts
 from seatrial.core.files import write_whole
@@ -16,11 +17,8 @@ from seatrial.core.result import Result
 CHECKOUT = Path(__file__).parents[2]
 NODE = node_name()
 SEATRIAL = [sys.executable, "-m", "seatrial"]
-SNAKEMAKE = [
-    *(sys.executable, "-m", "snakemake"),
-    *("--snakefile", str(CHECKOUT / "Snakefile")),
-    *("--profile", str(CHECKOUT / "local")),
-]
+SNAKEMAKE = [sys.executable, "-m", "snakemake", "--snakefile", str(CHECKOUT / "Snakefile")]
+LOCAL = ["--profile", str(CHECKOUT / "local")]
 _TINY = {
     "dataset.num_files_train": 16,
     "dataset.record_length_bytes": 10_000,
@@ -38,6 +36,10 @@ def storage(*entries, **settings):
     return {"storage": {"training": list(entries), "datagen_ranks_per_node": 2, **settings}}
 
 
+def cases_of(campaign):
+    return site.Site(campaign, on_slurm=False).cases({})
+
+
 def value(result, metric):
     (measurement,) = (m for m in result.measurements if m.metric == metric)
     return measurement.value
@@ -50,6 +52,8 @@ class Site:
         self.results = folder / "results" / "default"
         self.environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         self.prefix = []  # of every command
+        self.profile = "local"
+        self.planted = ""
 
     def start(self, *command):
         return subprocess.Popen(
@@ -68,17 +72,34 @@ class Site:
 
     def finish(self, process, *, fails=False):
         try:
-            output, _ = process.communicate(timeout=300)
+            output, _ = process.communicate(timeout=400)
         finally:
             process.terminate()
-        assert bool(process.returncode) == fails, output[-3000:]
-        assert "Traceback" not in output, output[-3000:]
+        assert bool(process.returncode) == fails, output[-1800:]
+        assert "Traceback" not in output, output[-1800:]
         return output
 
+    def write(self, campaign):
+        (self.folder / "campaign.yaml").write_text(yaml.safe_dump(campaign))
+
+    def start_snakemake(self, campaign, *arguments):
+        self.write(campaign)
+        command = [*SNAKEMAKE, "--profile", CHECKOUT / self.profile, *(arguments or ["all"])]
+        return self.start(*command, "--configfile", "campaign.yaml")
+
     def snakemake(self, campaign, *arguments, fails=False):
-        (self.folder / "site.yaml").write_text(yaml.safe_dump(campaign))
-        command = [*SNAKEMAKE, *(arguments or ["all"]), "--configfile", "site.yaml"]
-        return self.run(*command, fails=fails)
+        return self.finish(self.start_snakemake(campaign, *arguments), fails=fails)
+
+    def stored(self):
+        """Each result's bytes and time, by its case."""
+        return {
+            str(path.parent.relative_to(self.results)): (path.read_bytes(), path.stat().st_mtime_ns)
+            for path in self.results.glob("*/*/result.json")
+        }
+
+    def result(self, pattern):
+        (path,) = self.results.glob(f"{pattern}/result.json")
+        return Result.load(path)
 
     def plan(self, campaign):
         """Write a campaign's specs without Snakemake. Gives each benchmark's last case's folder."""
@@ -86,7 +107,7 @@ class Site:
             self.data.mkdir(exist_ok=True)
             campaign = campaign | {"storage": campaign["storage"] | {"data_dir": str(self.data)}}
         folders = {}
-        for case in Campaign.model_validate(campaign).cases((NODE,)):
+        for case in cases_of(Campaign.model_validate(campaign)):
             folders[case.spec.benchmark] = self.results / case.spec.folder
             write_whole(self.results / case.spec.folder / "spec.json", case.spec.text())
         return folders
@@ -127,10 +148,22 @@ class Site:
         folders = self.results.glob("*/*")
         return {str(x.relative_to(self.results)): read_attempts(x) for x in folders}
 
+    def hold(self, case):
+        """Make the ranks of a case hang, for as long as the file that this gives exists."""
+        (gate := self.folder / "gate").touch()
+        self.plant(
+            "import time\n"
+            f"while {case!r} in sys.orig_argv[-2] and os.path.exists({str(gate)!r}):\n"
+            f"    open({str(gate)!r} + '-reached', 'w').close()\n"
+            "    time.sleep(0.1)"
+        )
+        return gate
+
     def plant(self, code):
         """Run this code at the start of every rank, to break a library under it."""
         (self.folder / "planted").mkdir(exist_ok=True)
-        body = "".join(f"    {line}\n" for line in code.splitlines())
+        self.planted += code + "\n"
+        body = "".join(f"    {line}\n" for line in self.planted.splitlines())
         guard = "import os, sys\nif 'seatrial.cli.rank' in sys.orig_argv:\n"
         (self.folder / "planted" / "sitecustomize.py").write_text(guard + body)
         self.environment["PYTHONPATH"] = str(self.folder / "planted")

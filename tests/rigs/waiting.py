@@ -1,4 +1,5 @@
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -13,11 +14,17 @@ def until(condition, limit_s=60):
 
 
 def ranks_of(process):
-    children = psutil.Process(process.pid).children(recursive=True)
-    return [
-        child for child in children if child.cmdline()[1:4] == ["-P", "-m", "seatrial.cli.rank"]
-    ]
+    ranks = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if child.cmdline()[1:4] == ["-P", "-m", "seatrial.cli.rank"]:
+                ranks.append(child)
+    return ranks
 
 
 def have_ended(processes):
-    return all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in processes)
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True

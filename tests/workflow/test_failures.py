@@ -1,7 +1,7 @@
 import pytest
 
 from tests.rigs import mounts
-from tests.rigs.site import NODE, SNAKEMAKE, storage, training
+from tests.rigs.site import LOCAL, NODE, SNAKEMAKE, storage, training
 
 SWEEP = {"mpi": {"benchmarks": "imb-allreduce", "max_size": 4}}
 
@@ -18,7 +18,7 @@ def test_a_wrong_key_stops_the_run_before_anything_is_written(site):
 )
 def test_an_unreadable_campaign_file_is_named(site, content, cause):
     (site.folder / "site.yaml").write_text(content)
-    assert cause in site.run(*SNAKEMAKE, "all", "--configfile", "site.yaml", fails=True)
+    assert cause in site.run(*SNAKEMAKE, *LOCAL, "all", "--configfile", "site.yaml", fails=True)
 
 
 def test_a_failure_stops_no_other_case_and_is_in_the_report(site):
@@ -59,6 +59,6 @@ def test_a_full_results_disk_is_named(site):
 
 
 def test_the_entry_point_has_a_default_target(site):
-    output = site.run(*SNAKEMAKE, "--dry-run")
+    output = site.run(*SNAKEMAKE, *LOCAL, "--dry-run")
     assert all(f"rule {name}:" in output for name in ("datagen", "mpi_sweep", "report", "all"))
     assert list(site.folder.iterdir()) in ([], [site.folder / ".snakemake"])

@@ -161,3 +161,18 @@ def test_a_dry_run_names_the_case_and_writes_nothing(site):
     assert "rule mpi_sweep" in output
     assert "rule training" not in output
     assert {x: x.read_bytes() for x in site.results.rglob("*") if x.is_file()} == before
+
+
+def test_a_forced_rerun_keeps_the_earlier_result(site):
+    earlier = site.result(SWEEP)
+    assert rerun(site, CAMPAIGN, "all", "--forcerun", "mpi_sweep") == ({SWEEP}, True)
+    assert [Result.load(x) for x in (site.results / SWEEP).glob("superseded/*")] == [earlier]
+
+
+def test_a_dataset_that_failed_is_not_written_once_nothing_needs_it(site):
+    shutil.rmtree(site.data)
+    too_large = copy.deepcopy(CAMPAIGN)
+    too_large["storage"]["training"].append(training(params={"dataset.num_files_train": 10**10}))
+    site.snakemake(too_large, fails=True)
+    assert rerun(site) == (set(), True)
+    assert "All 4 cases were measured" in (site.results / "report.html").read_text()

@@ -1,11 +1,18 @@
+import io
 import shlex
+import signal
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from functools import cache
 
+from snakemake.cli import parse_args
 from snakemake.settings.types import RerunTrigger
 
 from seatrial.campaign.driver import Driver
 from seatrial.campaign.file import load_campaign
+from seatrial.campaign.orphans import RESULTS_VARIABLE
+from seatrial.campaign.outlook import PREFLIGHT, Outlook
+from seatrial.campaign.site import REQUESTED, Site
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.plan import MEASUREMENTS, REPORT
 
@@ -16,73 +23,92 @@ def without_traceback():
         yield
     except (SeatrialError, OSError) as error:
         sys.exit(f"seatrial: {explain(error)}")
+    except KeyboardInterrupt:
+        sys.exit("seatrial: interrupted")
 
 
-# The files are read again because `configfile:` would merge the user's over the default one.
-with without_traceback():
-    driver = Driver(
-        load_campaign(
-            workflow.overwrite_configfiles or [DEFAULT_CAMPAIGN],
-            workflow.config_settings.config or {},
-        )
-    )
+def executor_name():
+    """While the rules are read, and in a dry run, only the command line tells."""
+    with redirect_stderr(io.StringIO()):
+        return parse_args(sys.argv[1:])[1].executor
 
-RESULTS = str(driver.folder)
+
+# A SLURM job reads these rules again. It runs its one case from the spec, and plans nothing.
+IN_JOB = not workflow.is_main_process
+if not IN_JOB:
+    with without_traceback():
+        # The files are read again because `configfile:` would merge the user's over the default.
+        files = workflow.overwrite_configfiles or [DEFAULT_CAMPAIGN]
+        campaign = load_campaign(files, workflow.config_settings.config or {})
+        site = Site(campaign, on_slurm=executor_name() == "slurm")
+    os.environ[RESULTS_VARIABLE] = str(site.folder)
+    workflow.register_resource("hosts", len(site.nodes))
+    workflow.register_resource("fabric_and_storage", 1)
+
+RESULTS = os.environ[RESULTS_VARIABLE]
 REPORTS = [f"{RESULTS}/{REPORT}", f"{RESULTS}/{MEASUREMENTS}"]
 SEATRIAL = f"{shlex.quote(sys.executable)} -P -m seatrial"
 MEASURE = "{SEATRIAL} measure $(dirname {output})/spec.json --out $(dirname {output})"
-
-# Every job claims the machine: even generating data would disturb a timed one.
-workflow.register_resource("machine", 1)
 
 
 wildcard_constraints:
     case="[^/]+",
 
 
+@cache
+def driver():
+    """None unless jobs are about to run, which Snakemake knows only as it builds the DAG."""
+    if workflow.executor_plugin is None or workflow.dryrun:
+        return None
+    if site.transport == "slurm":
+        workflow.executor_settings.jobname_prefix = site.job_prefix
+    # The DAG is built under asyncio, whose own handler would wait for the preflight to end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with without_traceback():
+        return Driver(site, logger.warning)
+
+
+@cache
+def outlook():
+    # The outlook alone decides what reruns: an edited rule must not repeat days of work.
+    workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
+    with without_traceback():
+        return driver().outlook if driver() else Outlook(site)
+
+
 def needs(suite):
     """The input function of a suite's rules. It also forces a case whose output is out of date."""
 
     def inputs(wildcards):
-        # The driver alone decides what reruns: an edited rule must not repeat days of work.
-        # These settings do not exist yet while the rules are being read.
-        workflow.dag_settings.rerun_triggers = {RerunTrigger.MTIME}
         case = f"{suite}/{wildcards.case}"
         with without_traceback():
-            if not driver.is_pending(case):
-                return [ancient(path) for path in driver.inputs(case)]
-        if os.path.exists(driver.output(case)):
-            workflow.dag.forcefiles.add(driver.output(case))
-        return driver.inputs(case)
+            output, paths = outlook().output(case), outlook().inputs(case)
+        if case in outlook().backlog.pending and os.path.exists(output):
+            workflow.dag.forcefiles.add(output)
+        return paths
 
-    return inputs
+    return [] if IN_JOB else inputs
+
+
+@cache
+def request(name):
+    case = outlook().case(name)
+    return site.claims(case) | (site.request(case) if driver() else {})
+
+
+def asks(suite):
+    """The resources of a suite's rules."""
+    if IN_JOB:
+        return {"mpi": "srun"}  # Keeps the executor from starting a step: the case starts its own.
+
+    def resource(key):
+        absent = 0 if key in ("mem_mb", "runtime") else None  # These two must be numbers.
+        return lambda wildcards: request(f"{suite}/{wildcards.case}").get(key, absent)
+
+    return {key: resource(key) for key in REQUESTED}
 
 
 def every_output(wildcards):
-    if not driver.report_is_current():
+    if not outlook().report_is_current():
         workflow.dag.forcefiles.update(REPORTS)
-    return driver.outputs()
-
-
-def write_specs():
-    with without_traceback():
-        for line in driver.begin():
-            logger.info(line)
-
-
-def refresh_report():
-    """The report rule does not run after a failure, nor when the target is one result."""
-    if not driver.report_is_current():
-        from seatrial.report.write import write_report
-
-        with without_traceback():
-            write_report(driver.folder)
-    print(f"The report is {REPORTS[0]}", file=sys.stderr)
-
-
-def list_failures():
-    from seatrial.analysis.campaign import load_results
-
-    for case in load_results(driver.folder).cases:
-        if case.status == "failed":
-            print(f"Failed: {case.spec.folder}: {case.cause}", file=sys.stderr)
+    return outlook().outputs()

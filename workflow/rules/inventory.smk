@@ -3,7 +3,8 @@ rule inventory:
         needs("inventory"),
     output:
         f"{RESULTS}/inventory/{{case}}/result.json",
+    priority: 2
     resources:
-        machine=1,
+        **asks("inventory"),
     shell:
         MEASURE

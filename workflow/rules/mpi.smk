@@ -4,6 +4,6 @@ rule mpi_sweep:
     output:
         f"{RESULTS}/mpi/{{case}}/result.json",
     resources:
-        machine=1,
+        **asks("mpi"),
     shell:
         MEASURE

@@ -1,9 +1,11 @@
+# All nodes at once, before the cases that would each leave some of them idle.
 rule node_benchmark:
     input:
         needs("node"),
     output:
         f"{RESULTS}/node/{{case}}/result.json",
+    priority: 1
     resources:
-        machine=1,
+        **asks("node"),
     shell:
         MEASURE

@@ -3,8 +3,9 @@ rule datasize:
         needs("storage"),
     output:
         f"{RESULTS}/storage/{{case}}/datasize.json",
+    localrule: True
     resources:
-        machine=1,
+        **asks("storage"),
     shell:
         MEASURE
 
@@ -16,7 +17,7 @@ rule datagen:
     output:
         f"{RESULTS}/storage/{{case}}/manifest.json",
     resources:
-        machine=1,
+        **asks("storage"),
     shell:
         MEASURE
 
@@ -27,6 +28,6 @@ rule training:
     output:
         f"{RESULTS}/storage/{{case}}/result.json",
     resources:
-        machine=1,
+        **asks("storage"),
     shell:
         MEASURE

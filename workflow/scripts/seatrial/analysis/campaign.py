@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from seatrial.core.attempts import RUNNING, Attempt
-from seatrial.core.errors import SeatrialError
-from seatrial.core.plan import PLAN, Plan, Standing, Status, standing
+from seatrial.core.attempts import Attempt
+from seatrial.core.plan import Plan, Standing, Status, require_plan, standing
 from seatrial.core.result import Measurement, Result
+from seatrial.core.running import RUNNING
 from seatrial.core.spec import Spec
 
 
@@ -45,9 +45,7 @@ class CampaignResults:
 
 
 def load_results(folder: Path) -> CampaignResults:
-    if not (folder / PLAN).is_file():
-        raise SeatrialError(f"{folder} holds no {PLAN}. Name a folder such as results/default.")
-    plan = Plan.load(folder / PLAN)
+    plan = require_plan(folder)
     records: dict[str, CaseRecord] = {}
     blockers: dict[str, str] = {}  # for each case, the failure that it stands or waits behind
     for case in plan.cases:

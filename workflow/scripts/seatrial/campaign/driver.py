@@ -1,117 +1,110 @@
-"""What the workflow asks of a campaign: which files it wants, and which are out of date.
+"""A real run, as the workflow drives it. This is the one writer of specs."""
 
-Building a `Driver` only reads. All that the driver writes, it writes in `begin`.
-"""
-
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Container
 from pathlib import Path
 
-from seatrial import __version__
-from seatrial.campaign.settings import Campaign
+from seatrial.campaign import orphans
+from seatrial.campaign.outlook import Outlook
+from seatrial.campaign.preflight import preflight
+from seatrial.campaign.site import Site
 from seatrial.campaign.suites import benchmark_of
+from seatrial.campaign.watchdog import Watchdog
 from seatrial.core import plan as layout
-from seatrial.core.attempts import ATTEMPTS
-from seatrial.core.document import digest, json_text
-from seatrial.core.errors import SeatrialError
+from seatrial.core import slurm
+from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.files import holds, write_whole
-from seatrial.core.fingerprint import fingerprint
-from seatrial.core.machine import node_name
-from seatrial.core.plan import Plan, standing
-from seatrial.core.settings import nearest
+from seatrial.core.hosts import fold
+from seatrial.core.plan import Case, spec_digest
+from seatrial.core.result import now
+from seatrial.core.running import KILLED, settle
 from seatrial.core.supervise import set_aside
 from seatrial.suites.storage.cases import data_dir
 
 
 class Driver:
-    def __init__(self, campaign: Campaign) -> None:
-        self.folder = Path("results", campaign.campaign)
-        self._campaign = campaign
-        self._fingerprints = {node_name(): fingerprint()}
-        self.plan = Plan(
-            campaign=campaign.campaign,
-            scale=campaign.scale,
-            seatrial=__version__,
-            fingerprints={node: digest(facts) for node, facts in self._fingerprints.items()},
-            cases=tuple(campaign.cases(tuple(self._fingerprints))),
-        )
-        self._cases = {case.spec.folder: case for case in self.plan.cases}
-        self._outdated: dict[str, str] = {}
-        self._pending: set[str] = set()
-        self._survey()
-
-    def _survey(self) -> None:
-        """Find the cases that have to run, and the preparing steps that those rely on."""
-        lapsed: set[str] = set()  # steps whose output is there, but cannot be built on
-        suspect: set[str] = set()  # steps that prepared for a case which then failed
-        prepared = {}
-        for name, case in self._cases.items():
-            state = standing(self.folder, self.plan, case)
-            if not case.prepares:
-                if state.outdated:
-                    self._outdated[name] = state.outdated
-                if not state.result:
-                    self._pending.add(name)
-                if state.status == "failed":
-                    suspect.update(case.needs)
-            elif state.result:
-                prepared[name] = state.result
-            else:
-                (lapsed if state.outdated else self._pending).add(name)
-        # A step that nothing is waiting for is left alone: its dataset may be deleted by now.
-        for name, case in reversed(self._cases.items()):
-            for need in case.needs if name in self._pending else ():
-                still_holds = benchmark_of(self._cases[need].spec).still_holds
-                if need in lapsed or (
-                    need in prepared
-                    and still_holds
-                    and (need in suspect or not still_holds(prepared[need]))
-                ):
-                    self._pending.add(need)
-
-    def output(self, name: str) -> str:
-        return str(self.folder / name / self._cases[name].output)
-
-    def outputs(self) -> list[str]:
-        return [self.output(name) for name in self._cases]
-
-    def is_pending(self, name: str) -> bool:
-        if name not in self._cases:
-            raise SeatrialError(
-                f"The campaign has no case {name}; the nearest is {nearest(name, self._cases)}."
-            )
-        return name in self._pending
-
-    def inputs(self, name: str) -> list[str]:
-        """A finished case waits for nothing that is pending, so nothing upstream reruns it."""
-        needs = self._cases[name].needs
-        return [self.output(n) for n in needs if name in self._pending or n not in self._pending]
-
-    def report_is_current(self) -> bool:
-        reports = [self.folder / layout.REPORT, self.folder / layout.MEASUREMENTS]
-        if not all(path.exists() for path in reports) or any(self._changed_files()):
-            return False
-        sources = [self.folder / layout.PLAN, *map(Path, self.outputs())]
-        sources += [self.folder / name / ATTEMPTS for name in self._cases]
-        newest_ns = max(path.stat().st_mtime_ns for path in sources if path.exists())
-        return newest_ns <= min(path.stat().st_mtime_ns for path in reports)
-
-    def begin(self) -> Iterator[str]:
-        """Write the specs, before any job starts. Yields what the user should know."""
-        if (storage := self._campaign.storage) and not storage.data_dir:
+    def __init__(self, site: Site, say: Callable[[str], None]) -> None:
+        """Take the campaign over, end what an earlier run left behind, and probe the nodes."""
+        self._site, self._say, self._started = site, say, now()
+        self._watchdog = None
+        # Inside someone's allocation, srun would start steps of it and not jobs of ours.
+        for name in [x for x in os.environ if x.startswith("SLURM_") and x != "SLURM_CONF"]:
+            if site.transport == "slurm" or name == "SLURM_JOB_ID":
+                del os.environ[name]
+        cases = site.cases({})
+        if site.transport == "slurm":
+            site.slurm_nodes  # noqa: B018 (a wrong partition is named before anything is written)
+        orphans.take_over(site.folder)
+        if ended := self.end_jobs():
+            say(f"Ended {ended} job(s) that an earlier run had left running.")
+        if (storage := site.campaign.storage) and not storage.data_dir:
             data_dir(storage).mkdir(exist_ok=True)
+        if site.transport == "slurm":
+            self._watchdog = Watchdog(site.job_prefix, site.slurm.queue_limit)
+            self._watchdog.start()
+        if site.transport != "local":
+            say(f"Preflight: waiting for {fold(site.nodes)} to answer.")
+        folders = {case.data_folder for case in cases if case.data_folder}
+        findings = preflight(site, folders, self._watchdog)
+        for fault in (findings.unfit | findings.lacking).values():
+            say(f"Preflight: {fault}")
+        self.outlook = Outlook(site, findings)
+
+    def begin(self, to_make: Container[str]) -> None:
+        """Write the specs, before the jobs that make these files start."""
+        outlook, folder = self.outlook, self._site.folder
         # Should this run be killed, no report is better than one of other results.
         for name in (layout.REPORT, layout.MEASUREMENTS):
-            (self.folder / name).unlink(missing_ok=True)
-        for name, reason in self._outdated.items():
-            kept = set_aside(Path(self.output(name)))
-            yield f"{name} is out of date: {reason}. The earlier result is now {kept}."
-        for path, text in self._changed_files():
+            (folder / name).unlink(missing_ok=True)
+        for name in outlook.cases:
+            output = outlook.output(name)
+            if reason := outlook.backlog.outdated.get(name):
+                kept = set_aside(Path(output))
+                self._say(f"{name} is out of date: {reason}. The earlier result is now {kept}.")
+            elif output in to_make:  # Snakemake would delete it.
+                set_aside(Path(output))
+        for path, text in outlook.changed_files():
             write_whole(path, text, durable=False)
+        for name, case in outlook.cases.items():
+            if not holds(path := folder / name / layout.LAUNCH, text := self._launch(case)):
+                write_whole(path, text, durable=False)
+        for name, fault in outlook.blocked.items():
+            self._record_failure(outlook.cases[name], fault)
 
-    def _changed_files(self) -> Iterator[tuple[Path, str]]:
-        files = {self.folder / layout.PLAN: self.plan.text()}
-        for node, facts in self._fingerprints.items():
-            files[layout.fingerprint_path(self.folder, node)] = json_text(facts)
-        for name, case in self._cases.items():
-            files[self.folder / name / layout.SPEC] = case.spec.text()
-        return ((path, text) for path, text in files.items() if not holds(path, text))
+    def _launch(self, case: Case) -> str:
+        site, nodes, answers = self._site, case.spec.nodes, self.outlook.findings.answers
+        launch = site.launch(nodes, site.time_limit_s(case), gpus=benchmark_of(case.spec).gpus)
+        names = {answers[x].hostname: x for x in nodes if x in answers and answers[x].hostname != x}
+        return launch.model_copy(update={"nodes_by_hostname": names}).text()
+
+    def job_failed(self, output: str, message: str, slurm_job: str | None) -> None:
+        """Record a failure that the case could not: it was refused, cancelled or killed."""
+        folder = Path(output).parent
+        if not (case := self.outlook.cases.get(f"{folder.parent.name}/{folder.name}")):
+            return
+        cause = self._watchdog and self._watchdog.cause_by_id.get(slurm_job or "")
+        cause = cause or slurm.failure(message, slurm_job, case.spec.nodes) or KILLED
+        if settle(folder, cause):
+            return
+        tries = [x for x in read_attempts(folder) if x.started >= self._started]
+        if not tries or tries[-1].status != "failed":
+            self._record_failure(case, cause)
+        elif slurm_job and "'FAILED'" not in message:
+            # All that the case itself saw of a cancellation or a dead node was a signal.
+            both = f"{cause} {tries[-1].cause}"
+            append_attempt(folder, tries[-1].model_copy(update={"cause": both}))
+
+    def _record_failure(self, case: Case, cause: str) -> None:
+        spec, moment = case.spec, now()
+        attempt = Attempt(
+            started=moment,
+            finished=moment,
+            hosts=spec.nodes,
+            spec=spec_digest(spec),
+            status="failed",
+            cause=cause,
+        )
+        append_attempt(self._site.folder / spec.folder, attempt)
+
+    def end_jobs(self) -> int:
+        return orphans.end_jobs(self._site.folder, on_slurm=self._site.transport == "slurm")

@@ -53,10 +53,13 @@ def _read(path: Path) -> dict[Any, Any]:
     if path.stat().st_size > MOST_BYTES:
         raise SeatrialError(f"{path} is larger than 1 MiB, the limit for a campaign file.")
     try:
-        with path.open("rb") as file:
+        # Snakemake reads the file too, and only as UTF-8.
+        with path.open(encoding="utf-8-sig") as file:
             content = yaml.load(file, _Loader)
     except yaml.YAMLError as error:
         raise SeatrialError(f"{path} is not valid YAML: {error}") from None
+    except UnicodeError:
+        raise SeatrialError(f"{path} is not UTF-8 text. Save it as that.") from None
     except RecursionError:
         raise SeatrialError(f"{path} is nested too deeply to be a campaign file.") from None
     if not isinstance(content, dict):
@@ -65,8 +68,9 @@ def _read(path: Path) -> dict[Any, Any]:
 
 
 def _merged(under: Mapping[Any, Any], over: Mapping[Any, Any]) -> dict[Any, Any]:
-    both = dict(under)
-    for key, value in over.items():
+    both, spellings = dict(under), {str(key).lower(): key for key in under}
+    for given, value in over.items():
+        key = spellings.get(str(given).lower(), given)
         nested = isinstance(value, Mapping) and isinstance(both.get(key), Mapping)
         both[key] = _merged(both[key], value) if nested else value
     return both

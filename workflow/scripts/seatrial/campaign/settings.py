@@ -1,13 +1,15 @@
 """The top level of the campaign file, and its expansion into cases."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from seatrial.campaign.cluster import ClusterSettings
 from seatrial.core.benchmark import Scope
 from seatrial.core.plan import Case
-from seatrial.core.settings import Settings, choice
+from seatrial.core.settings import Seconds, Settings, choice
 from seatrial.core.spec import NAME_PATTERN, Scale
 from seatrial.suites.inventory import cases as inventory
 from seatrial.suites.mpi import cases as mpi
@@ -25,6 +27,14 @@ class Campaign(Settings):
     scale: Annotated[Scale, choice("scale", ["smoke", "full"])] = Field(
         "smoke",
         description="`full` follows each method's rules. `smoke` takes minutes, and says so.",
+    )
+    time_limit: Seconds | None = Field(
+        None,
+        description="For each case, such as `30 min` or `12 h`. "
+        "Left out: 15 minutes and five times the time that it should take.",
+    )
+    cluster: ClusterSettings = Field(
+        ClusterSettings(), description="The nodes, and how to reach them."
     )
     storage: StorageSettings | None = Field(None, description="MLPerf Storage training.")
     mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
@@ -57,12 +67,21 @@ class Campaign(Settings):
             raise ValueError(f"it measures nothing; add one of: {', '.join(_SUITES)}")
         return self
 
-    def cases(self, nodes: tuple[str, ...]) -> list[Case]:
+    @property
+    def folder(self) -> Path:
+        return Path("results", self.campaign)
+
+    def cases(self, scope: Scope) -> list[Case]:
         """In an order in which each comes after those that it needs."""
-        scope = Scope(self.scale, nodes)
-        return [
-            *inventory.plan(storage.data_dir(self.storage) if self.storage else None, scope),
+        data_dir = storage.data_dir(self.storage) if self.storage else None
+        cases = [
+            *inventory.plan(data_dir, self.cluster.expect, scope),
             *(storage.plan(self.storage, scope) if self.storage else ()),
             *(mpi.plan(self.mpi, scope) if self.mpi else ()),
             *(node.plan(self.node, scope) if self.node else ()),
+        ]
+        limits = {x: suite.time_limit for x in _SUITES if (suite := getattr(self, x))}
+        return [
+            case.model_copy(update={"time_limit_s": limits.get(case.spec.suite) or self.time_limit})
+            for case in cases
         ]

@@ -9,6 +9,41 @@ from pathlib import Path
 from seatrial import __version__
 from seatrial.core.errors import SeatrialError, explain
 
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.workflow import init
+
+    init(arguments.folder, arguments.example)
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.plan import plan
+    from seatrial.cli.workflow import campaign_file, site_of
+
+    plan(site_of(campaign_file(arguments.file), arguments.profile))
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.workflow import run
+
+    run(arguments.file, arguments.profile, arguments.more)
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.status import status
+    from seatrial.cli.workflow import results_folder
+
+    status(results_folder(arguments.campaign))
+
+
+def _clean(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.clean import clean
+    from seatrial.cli.workflow import results_folder
+
+    clean(results_folder(arguments.campaign), dry_run=arguments.dry_run)
+
 
 def _measure(arguments: argparse.Namespace) -> None:
     from seatrial.cli.measure import measure
@@ -32,10 +67,43 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="seatrial",
         description="Acceptance tests for AI and HPC clusters.",
-        epilog="To run a campaign: snakemake --profile local all --configfile FILE",
     )
     parser.add_argument("--version", action="version", version=f"seatrial {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    init = commands.add_parser("init", help="write a campaign.yaml to start from")
+    init.add_argument("folder", type=Path, nargs="?", default=Path(), metavar="DIR")
+    init.add_argument(
+        "--example",
+        choices=["smoke", "cluster"],
+        default="smoke",
+        help="a minute on this machine (the default), or 64 GPU nodes under SLURM",
+    )
+    init.set_defaults(run=_init)
+
+    plan = commands.add_parser("plan", help="show what a campaign would run and cost")
+    plan.set_defaults(run=_plan)
+    run = commands.add_parser(
+        "run", help="run a campaign, or resume it", epilog="Arguments after -- go to Snakemake."
+    )
+    run.set_defaults(run=_run)
+    for command in (plan, run):
+        command.add_argument("file", type=Path, nargs="?", help="default: campaign.yaml")
+        command.add_argument(
+            "--profile",
+            choices=["local", "slurm"],
+            help="default: slurm if the campaign has cluster.slurm; local reaches hosts over ssh",
+        )
+
+    status = commands.add_parser("status", help="show what is done, running, failed and waiting")
+    status.set_defaults(run=_status)
+    clean = commands.add_parser("clean", help="remove the datasets that a campaign generated")
+    clean.add_argument("-n", "--dry-run", action="store_true", help="only say what would go")
+    clean.set_defaults(run=_clean)
+    for command in (status, clean):
+        command.add_argument(
+            "campaign", type=Path, nargs="?", help="its file, or results/<campaign>"
+        )
 
     measure = commands.add_parser("measure", help="run one case from its spec.json")
     measure.add_argument("spec", type=Path, help="a spec.json, or the folder that holds it")
@@ -57,9 +125,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _interrupt(*_: object) -> None:
+    """Only once: a second signal would break off the recording of the first."""
+    for number in _ENDINGS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    words = list(sys.argv[1:] if argv is None else argv)
+    split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    arguments = _parser().parse_args(words[:split], argparse.Namespace(more=words[split + 1 :]))
+    for number in _ENDINGS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
     try:
         arguments.run(arguments)
     except (SeatrialError, OSError) as error:

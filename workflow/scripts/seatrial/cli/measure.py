@@ -1,33 +1,40 @@
 """`seatrial measure`: the one command that runs any case, for a rule and for a user alike."""
 
+import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
 from seatrial.campaign.suites import benchmark_of
-from seatrial.core.benchmark import Job
+from seatrial.core.launch import Launch
 from seatrial.core.machine import node_name
-from seatrial.core.plan import SPEC
+from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.result import Result
 from seatrial.core.spec import Spec
-from seatrial.core.supervise import run_case
+from seatrial.core.supervise import Supervisor
 from seatrial.core.units import format_quantity
 
 
 def measure(path: Path, out: Path | None, *, here: bool) -> None:
     path = path / SPEC if path.is_dir() else path
     spec = Spec.load(path)
+    beside = path.with_name(LAUNCH)
+    launch = Launch.load(beside) if beside.exists() and not here else Launch()
     if here:
-        spec = spec.model_copy(update={"nodes": (node_name(),)})
-    benchmark = benchmark_of(spec)
-    job = Job(spec, campaign_dir=path.absolute().parent.parent.parent)
+        spec = spec.model_copy(update={"nodes": (node_name(),), "shares": None})
+    campaign_dir = Path(os.path.abspath(path)).parent.parent.parent
+    supervise = partial(Supervisor, benchmark_of(spec), spec, launch, campaign_dir)
     if out:
-        run_case(benchmark, job, out)
+        supervise(out).run()
         return
-    with tempfile.TemporaryDirectory(prefix="seatrial-") as scratch:
-        _show(run_case(benchmark, job, Path(scratch)))
+    # Other nodes see the results folder, and not this machine's temporary one.
+    parent = None if launch.transport == "local" else path.absolute().parent
+    with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=parent) as scratch:
+        Path(scratch).chmod(0o755)
+        _show(supervise(Path(scratch)).run())
 
 
 def _show(result: Result) -> None:

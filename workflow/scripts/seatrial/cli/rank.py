@@ -12,39 +12,53 @@ from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.handover import Delivery, Handover
+from seatrial.core.launch import Launch
+from seatrial.core.locks import occupy_node
 from seatrial.core.machine import node_name
-from seatrial.core.plan import SPEC
-from seatrial.core.result import Outcome
+from seatrial.core.plan import LAUNCH, SPEC
+from seatrial.core.result import Outcome, require
 from seatrial.core.spec import Spec
+from seatrial.core.tether import end_with_input
 
 
-def _run(job: Job) -> Delivery | None:
+def _run(job: Job, handover: Handover) -> Delivery | None:
     benchmark = benchmark_of(job.spec)
     if absent := [name for name in benchmark.requires if not importlib.util.find_spec(name)]:
-        outcome = Outcome.not_run(f"{' and '.join(absent)} is not installed on {node_name()}.")
-        return Delivery(outcome=outcome, hosts=(node_name(),), versions={})
+        outcome = Outcome.not_run(f"{' and '.join(absent)} is not installed on {job.node}.")
+        return Delivery(outcome=outcome, hosts=(job.node,), versions={})
     if not benchmark.mpi:
+        if not benchmark.on_driver:
+            require((job.node,) == job.spec.nodes, "the right node", f"it ran on {job.node}.")
+            occupy_node()
         outcome = importlib.import_module(benchmark.module).measure(job)
-        return Delivery(outcome=outcome, hosts=(node_name(),), versions={})
+        return Delivery(outcome=outcome, hosts=(job.node,), versions={})
 
     from seatrial.core.world import join, library  # Importing it starts MPI.
 
-    world, joined = join(job.spec)
+    world, joined = join(job.spec, job.node)
+    if world.rank == 0:
+        handover.mark_joined()
+    if world.local_rank == 0:
+        occupy_node()
+    world.barrier()
     outcome = importlib.import_module(benchmark.module).measure(job, world)
     world.barrier()
     if world.rank:
         return None
     return Delivery(
         outcome=outcome.model_copy(update={"checks": (joined, *outcome.checks)}),
-        hosts=tuple(dict.fromkeys(world.hosts)),
+        hosts=job.spec.nodes,  # as `join` has confirmed
         versions={"mpi": library()},
     )
 
 
 def main(scratch: str, campaign_dir: str) -> None:
+    end_with_input()
     handover = Handover(Path(scratch))
     try:
-        if delivery := _run(Job(Spec.load(handover.folder / SPEC), Path(campaign_dir))):
+        node = Launch.load(handover.folder / LAUNCH).this_node()
+        job = Job(Spec.load(handover.folder / SPEC), Path(campaign_dir), node)
+        if delivery := _run(job, handover):
             handover.deliver(delivery)
         return
     except (SeatrialError, OSError) as error:

@@ -11,7 +11,6 @@ from seatrial.core.document import Record
 from seatrial.core.files import naming
 
 ATTEMPTS = "attempts.jsonl"
-RUNNING = ".running"  # the scratch folder of a try that has not ended
 
 
 class Attempt(Record):
@@ -32,9 +31,11 @@ def append_attempt(folder: Path, attempt: Attempt) -> None:
 
 
 def read_attempts(folder: Path) -> list[Attempt]:
-    attempts = []
+    """A later line about the same try says more, and takes the earlier one's place."""
+    attempts = {}
     path = folder / ATTEMPTS
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with suppress(ValidationError):  # half a line
-            attempts.append(Attempt.model_validate_json(line))
-    return attempts
+            attempt = Attempt.model_validate_json(line)
+            attempts[attempt.started] = attempt
+    return list(attempts.values())

@@ -1,12 +1,14 @@
 """What a suite tells the rest of the program about a benchmark, and what it is given back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from seatrial.core.plan import RESULT, Case
+from seatrial.core.errors import SeatrialError
+from seatrial.core.hosts import deal
+from seatrial.core.plan import RESULT, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 
@@ -17,6 +19,27 @@ class Scope:
 
     scale: Scale
     nodes: tuple[str, ...]
+    slots: Mapping[str, int | None] = field(default_factory=dict)
+    memory_bytes: Mapping[str, int] = field(default_factory=dict)  # of the nodes that are known
+    mpi: str = ""  # the library's name and version
+    launcher_flags: tuple[str, ...] = ()
+    # Why these nodes cannot run a case on this data folder now; empty if they can.
+    fault: Callable[[tuple[str, ...], str | None], str] = lambda nodes, folder: ""
+
+    def first(self, count: int | None) -> "Scope":
+        """So many nodes in list order, or all of them."""
+        if (count or 0) > len(self.nodes):
+            raise SeatrialError(
+                f"it asks for {count:,} nodes, and the campaign has {len(self.nodes):,} that are "
+                "not excluded."
+            )
+        return replace(self, nodes=self.nodes[:count])
+
+    def deal(self, ranks: int) -> list[int]:
+        try:
+            return deal(ranks, [self.slots.get(node) for node in self.nodes])
+        except ValueError as error:
+            raise SeatrialError(f"{error}.") from None
 
     def each_node(self) -> dict[str, "Scope"]:
         return {node: replace(self, nodes=(node,)) for node in self.nodes}
@@ -26,6 +49,7 @@ class Scope:
 class Job:
     spec: Spec
     campaign_dir: Path  # where a preparing step finds the outputs of the steps before it
+    node: str  # the campaign's name for this machine, which need not be its host name
 
 
 @dataclass(frozen=True)
@@ -42,7 +66,9 @@ class Benchmark:
     module: str
     method: int  # raise it when results before and after a change no longer compare
     mpi: bool = False
-    bind_to_cores: bool = False
+    packed: bool = False  # a node's ranks are numbered together, and each is bound to a core
+    gpus: bool = False  # whether it has to be given its nodes' GPUs
+    on_driver: bool = False  # it measures nothing, and runs where the campaign is driven from
     requires: tuple[str, ...] = ()  # modules without which it is "not run"
     output: str = RESULT  # any other name marks a step that only prepares for a case
     scaled: bool = True  # whether the campaign's scale has any bearing on it
@@ -55,9 +81,12 @@ class Benchmark:
         settings: BaseModel,
         scope: Scope,
         *,
+        cost: Cost | None,
         ranks: int = 1,
+        data_folder: str | None = None,
         needs: tuple[str, ...] = (),
     ) -> Case:
+        shares = scope.deal(ranks)
         spec = Spec(
             suite=self.suite,
             benchmark=self.name,
@@ -66,6 +95,7 @@ class Benchmark:
             scale=scope.scale if self.scaled else None,
             nodes=scope.nodes,
             ranks=ranks,
+            shares=None if shares == deal(ranks, [None] * len(shares)) else tuple(shares),
             settings=settings.model_dump(mode="json", by_alias=True),
         )
-        return Case(spec=spec, output=self.output, needs=needs)
+        return Case(spec=spec, cost=cost, data_folder=data_folder, output=self.output, needs=needs)

@@ -1,6 +1,7 @@
 """Files that are written whole or not at all, and errors that name their file."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +20,7 @@ def naming(path: Path | str) -> Iterator[None]:
 def write_whole(path: Path, text: str, *, durable: bool = True) -> None:
     """Replace a file in one step. `durable` is for content that cannot be made again."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with naming(path), partial.open("wb") as file:
             file.write(text.encode())

@@ -27,3 +27,9 @@ def fingerprint() -> dict[str, Any]:
         "gpus": gpus(),
         "tools": machine.package_versions(*TOOLS),
     }
+
+
+def hardware(facts: dict[str, Any]) -> dict[str, Any]:
+    """A fingerprint with the facts that are too fluid to be in one."""
+    memory_bytes = psutil.virtual_memory().total
+    return facts | {"memory_bytes": memory_bytes, "rdma_ports": machine.rdma_ports()}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from seatrial.core.document import Record
 from seatrial.core.files import write_whole
+from seatrial.core.machine import node_name
 from seatrial.core.result import Outcome
 
 
@@ -29,8 +30,15 @@ class Handover:
         path = self.folder / "delivery.json"
         return Delivery.model_validate_json(path.read_bytes()) if path.exists() else None
 
+    def mark_joined(self) -> None:
+        (self.folder / "joined").touch()
+
+    def has_joined(self) -> bool:
+        """Whether the ranks got as far as finding each other."""
+        return (self.folder / "joined").exists()
+
     def fail(self, cause: str) -> None:
-        write_whole(self.folder / f"cause-{os.getpid()}", cause, durable=False)
+        write_whole(self.folder / f"cause-{node_name()}-{os.getpid()}", cause, durable=False)
 
     def cause(self) -> str | None:
         """The first failure; later ones tend to follow from it."""

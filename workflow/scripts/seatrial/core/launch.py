@@ -1,64 +1,35 @@
-"""The command that starts a case's processes, and the lock that keeps jobs apart."""
+"""How a case is to be started: here, over ssh or under SLURM."""
 
-import fcntl
-import os
-import sys
-import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from typing import Literal
 
-import psutil
+from pydantic import Field
 
-from seatrial.core.benchmark import Benchmark
-from seatrial.core.errors import SeatrialError
+from seatrial.core.document import Document
 from seatrial.core.machine import node_name
-from seatrial.core.spec import Spec
-from seatrial.core.units import MIB, format_bytes
+from seatrial.core.mpi_install import Mpi
 
-RANK_PROGRAM = "seatrial.cli.rank"
-_LEAST_RANK_BYTES = 64 * MIB
-# Local to the machine, shared by its users, and empty after a boot.
-_MACHINE_LOCK = Path("/dev/shm/seatrial.lock")
+Transport = Literal["local", "ssh", "slurm"]
+_SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=20", "ServerAliveInterval=15")
 
 
-def launch_command(benchmark: Benchmark, spec: Spec, arguments: list[str]) -> list[str]:
-    if spec.nodes != (node_name(),):
-        raise SeatrialError(
-            f"This spec is for {', '.join(spec.nodes)}, and this machine is {node_name()}. "
-            "Add --here to measure this machine instead."
-        )
-    # -P: a file in the user's folder must not shadow a module.
-    python = [sys.executable, "-P", "-m", RANK_PROGRAM, *arguments]
-    if not benchmark.mpi:
-        return python
-    if spec.ranks * _LEAST_RANK_BYTES > psutil.virtual_memory().total:
-        raise SeatrialError(
-            f"{spec.ranks:,} ranks need {format_bytes(spec.ranks * _LEAST_RANK_BYTES)} of memory "
-            f"or more, which {node_name()} does not have. Ask for fewer."
-        )
-    # The launcher of the mpich wheel, which mpi4py loads. One found on PATH might not match it.
-    mpiexec = Path(sysconfig.get_path("scripts"), "mpiexec")
-    binding = ["-bind-to", "core"] if benchmark.bind_to_cores else []
-    return [str(mpiexec), "-launcher", "fork", *binding, "-n", str(spec.ranks), *python]
+class Launch(Document):
+    """Lies beside a spec. No change in it makes a result out of date."""
 
+    transport: Transport = "local"
+    time_limit_s: float | None = None
+    mpi: Mpi | None = None  # None: the wheel's
+    launcher_flags: tuple[str, ...] = ()
+    ssh_user: str | None = None
+    ssh_flags: tuple[str, ...] = ()
+    allocation: tuple[str, ...] = ()  # srun's flags, for when it is not inside a job
+    mpi_plugin: str | None = None
+    slurm_conf: str | None = None  # The executor drops this variable inside a job.
+    nodes_by_hostname: dict[str, str] = Field(default_factory=dict)  # where the two differ
 
-@contextmanager
-def machine_lock(on_wait: Callable[[], None]) -> Iterator[int]:
-    """Keep out the jobs of other campaigns, which Snakemake cannot know of.
+    def this_node(self) -> str:
+        return self.nodes_by_hostname.get(node_name(), node_name())
 
-    Pass the descriptor to the job, so that the lock lasts for as long as the job does.
-    """
-    with suppress(FileExistsError):
-        _MACHINE_LOCK.mkdir()
-        _MACHINE_LOCK.chmod(0o755)
-    descriptor = os.open(_MACHINE_LOCK, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            on_wait()
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    def ssh_arguments(self) -> list[str]:
+        # ssh keeps the first value of an option, so the user's flags come first.
+        user = ["-l", self.ssh_user] if self.ssh_user else []
+        return [*self.ssh_flags, *user, *(word for x in _SSH_OPTIONS for word in ("-o", x))]

@@ -13,9 +13,15 @@ import psutil
 
 from seatrial.core.units import GIB
 
+_LOOPBACK = ("localhost", "127.0.0.1")
+
 
 def node_name() -> str:
     return socket.gethostname().split(".")[0]
+
+
+def is_this_machine(node: str) -> bool:
+    return node.lower() in (node_name().lower(), socket.gethostname().lower(), *_LOOPBACK)
 
 
 def memory_gib() -> int:
@@ -50,6 +56,19 @@ def package_versions(*names: str) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
+
+
+def rdma_ports() -> list[dict[str, Any]]:
+    """InfiniBand and RoCE ports. The kernel writes `4: ACTIVE` and `400 Gb/sec (4X NDR)`."""
+    ports = []
+    for port in sorted(Path("/sys/class/infiniband").glob("*/ports/*")):
+        rate_gbps = 0.0
+        with suppress(OSError):  # A port with no link may have no rate.
+            rate_gbps = float((port / "rate").read_text().split()[0])
+        state = (port / "state").read_text().split()[-1]
+        name = f"{port.parents[1].name}/{port.name}"
+        ports.append({"name": name, "active": state == "ACTIVE", "rate_gbps": rate_gbps})
+    return ports
 
 
 def file_system(folder: Path) -> dict[str, Any]:

@@ -6,11 +6,13 @@ from typing import Literal
 
 from seatrial.core.attempts import Attempt, read_attempts
 from seatrial.core.document import DamagedFileError, Document, Record, digest
+from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 
 PLAN = "plan.json"
 SPEC = "spec.json"
+LAUNCH = "launch.json"
 RESULT = "result.json"
 LOG = "log.txt"
 REPORT = "report.html"
@@ -31,8 +33,19 @@ def spec_digest(spec: Spec) -> str:
     return digest(spec.model_dump(mode="json"))
 
 
+class Cost(Record):
+    seconds: float  # expected, on healthy hardware
+    files: int = 0  # that it puts on storage
+    size_bytes: int = 0
+
+
 class Case(Record):
+    """A spec, and all about running it that has no bearing on its result."""
+
     spec: Spec
+    cost: Cost | None  # None: it depends on memory that has not been probed yet
+    time_limit_s: float | None = None  # None: from its cost
+    data_folder: str | None = None  # which its nodes must all see
     output: str = RESULT
     needs: tuple[str, ...] = ()  # the folders of cases that come earlier in the plan
 
@@ -47,7 +60,16 @@ class Plan(Document):
     scale: Scale
     seatrial: str
     fingerprints: dict[str, str]  # a digest for each node
+    excluded: tuple[str, ...] = ()
     cases: tuple[Case, ...]
+
+
+def require_plan(folder: Path) -> Plan:
+    if not (folder / PLAN).is_file():
+        raise SeatrialError(
+            f"{folder} holds no {PLAN}: no campaign has run there. Name one like results/default."
+        )
+    return Plan.load(folder / PLAN)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,10 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from seatrial.core.units import parse_bytes
+from seatrial.core.units import MIB, parse_bytes, parse_seconds
 
 T = TypeVar("T")
 
@@ -88,14 +89,33 @@ def _as_list(value: Any) -> Any:
 
 
 def _as_count(value: Any) -> Any:
-    # In a list, 1,024 would otherwise read as the two counts 1 and 24.
-    if isinstance(value, str) and re.match(r"0\d", value):
-        raise ValueError(f"'{value}' starts with 0; write numbers without thousands separators")
+    # In a list, 1,024 would otherwise read as the two counts 1 and 24. And 16.000 as sixteen.
+    if isinstance(value, str) and re.match(r"0\d|\d+\.000$", value):
+        raise ValueError(f"'{value}' is ambiguous; write numbers without thousands separators")
     return value
 
 
 def _as_bytes(value: Any) -> Any:
     return parse_bytes(value) if isinstance(value, str) else value
+
+
+def _as_mean_bytes(value: Any) -> Any:
+    has_unit = isinstance(value, str) and value.strip().lower().endswith("b")
+    return parse_bytes(value) if has_unit else value
+
+
+def _as_memory(size_bytes: int) -> int:
+    if size_bytes < MIB:
+        raise ValueError(f"{size_bytes} bytes is no host's memory; give a unit, as in 512 GiB")
+    return size_bytes
+
+
+def _as_words(value: Any) -> Any:
+    """Split as a shell would, and nothing else that a shell does."""
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str | int) and "\0" not in str(item) for item in items):
+        raise ValueError("expected flags as on a command line, such as '--flag value'")
+    return [word for item in items for word in shlex.split(str(item))]
 
 
 def _as_folder(value: str) -> str:
@@ -109,9 +129,35 @@ def _as_folder(value: str) -> str:
 
 Count = Annotated[int, Field(ge=1), BeforeValidator(_as_count)]
 Bytes = Annotated[int, Field(ge=1), BeforeValidator(_as_bytes, json_schema_input_type=int | str)]
+MeanBytes = Annotated[float, BeforeValidator(_as_mean_bytes, json_schema_input_type=float | str)]
+Memory = Annotated[Bytes, AfterValidator(_as_memory)]
+Seconds = Annotated[
+    float,
+    Field(gt=0, le=365 * 86400),
+    BeforeValidator(lambda value: parse_seconds(str(value)), json_schema_input_type=str),
+]
+Words = Annotated[
+    tuple[str, ...], BeforeValidator(_as_words, json_schema_input_type=str | list[str])
+]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(_as_folder)]
 # One value, a list, or values separated by commas or spaces.
 Several = Annotated[list[T], Field(min_length=1), BeforeValidator(_as_list)]
+
+
+def _as_node_count(value: Any) -> Any:
+    return None if str(value).strip().lower() == "all" else value
+
+
+# So many of the campaign's nodes, taken in list order. None stands for `all`.
+NodeCount = Annotated[
+    Count | None, BeforeValidator(_as_node_count, json_schema_input_type=int | Literal["all"])
+]
+
+
+class SuiteSettings(Settings):
+    time_limit: Seconds | None = Field(
+        None, description="In place of the campaign's `time_limit`, for this suite's cases."
+    )
 
 
 def problems(error: ValidationError) -> list[str]:

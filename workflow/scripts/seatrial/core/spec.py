@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from seatrial.core.document import Document
 from seatrial.core.errors import SeatrialError
+from seatrial.core.hosts import deal
 from seatrial.core.settings import problems
 
 Scale = Literal["smoke", "full"]
@@ -23,12 +24,17 @@ class Spec(Document):
     scale: Scale | None
     nodes: tuple[Name, ...] = Field(min_length=1)
     ranks: int = Field(ge=1)
+    shares: tuple[int, ...] | None = None  # each node's ranks, where slots made them uneven
     settings: dict[str, Any]
 
     @property
     def folder(self) -> str:
         """Where the case lives, relative to the campaign's folder."""
         return f"{self.suite}/{self.case}"
+
+    def ranks_by_node(self) -> dict[str, int]:
+        counts = self.shares or deal(self.ranks, [None] * len(self.nodes))
+        return dict(zip(self.nodes, counts, strict=True))
 
     def settings_as(self, model: type[Model]) -> Model:
         try:

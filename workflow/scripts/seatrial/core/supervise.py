@@ -5,55 +5,158 @@ import platform
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TextIO
+
+import psutil
 
 from seatrial import __version__
-from seatrial.core.attempts import RUNNING, Attempt, append_attempt
-from seatrial.core.benchmark import Benchmark, Job
+from seatrial.core.attempts import Attempt, append_attempt
+from seatrial.core.benchmark import Benchmark
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.files import naming, write_whole
 from seatrial.core.fingerprint import TOOLS
 from seatrial.core.handover import Handover
-from seatrial.core.launch import launch_command, machine_lock
-from seatrial.core.machine import package_versions
-from seatrial.core.plan import LOG, SPEC, fingerprint_path, spec_digest
+from seatrial.core.launch import Launch
+from seatrial.core.launchers import case_command
+from seatrial.core.locks import turn_on
+from seatrial.core.machine import is_this_machine, node_name, package_versions
+from seatrial.core.mpi_install import bundled
+from seatrial.core.plan import LAUNCH, LOG, SPEC, fingerprint_path, spec_digest
+from seatrial.core.process import follow
 from seatrial.core.result import Provenance, Result, now
+from seatrial.core.running import RUNNING, announce, settle
+from seatrial.core.spec import Spec
+from seatrial.core.units import MIB, format_bytes, format_seconds
 
-_GRACE_S = 10
+_LEAST_RANK_BYTES = 64 * MIB
 
 
-def run_case(benchmark: Benchmark, job: Job, folder: Path) -> Result:
-    """Leave the result in `folder`, or raise with the cause and leave none."""
+@dataclass(frozen=True)
+class Supervisor:
+    benchmark: Benchmark
+    spec: Spec
+    launch: Launch
+    campaign_dir: Path
+    folder: Path  # where the result goes
 
-    def say(line: str) -> None:
-        print(f"{job.spec.folder}: {line}", file=sys.stderr, flush=True)
+    def run(self) -> Result:
+        """Leave the result in the folder, or raise with the cause and leave none."""
+        with turn_on(
+            self._turns(), lambda x: self._say(f"waiting for another Seatrial job on {x}")
+        ):
+            settle(self.folder)
+            attempt = Attempt(
+                started=now(), hosts=self.spec.nodes, spec=spec_digest(self.spec), status="failed"
+            )
+            announce(self.folder, attempt)
+            try:
+                result = self._measure(attempt.started)
+                set_aside(self.folder / self.benchmark.output)
+                write_whole(self.folder / self.benchmark.output, result.text())
+                ending = {"status": result.status, "cause": result.reason}
+            except (SeatrialError, OSError) as error:
+                ending = {"cause": explain(error)}
+                raise
+            except BaseException as error:
+                interrupted = isinstance(error, KeyboardInterrupt)
+                ending = {"cause": "It was interrupted." if interrupted else repr(error)}
+                raise
+            finally:
+                shutil.rmtree(self.folder / RUNNING, ignore_errors=True)
+                ended = attempt.model_copy(update={"finished": now(), **ending})
+                append_attempt(self.folder, ended)
+        return result
 
-    with machine_lock(lambda: say("waiting for another Seatrial job on this machine")) as lock:
-        scratch = folder / RUNNING
-        attempt = _begin(job, folder)
-        try:
-            result = _measure(benchmark, job, folder, attempt.started, lock, say)
-            set_aside(folder / benchmark.output)
-            write_whole(folder / benchmark.output, result.text())
-            ending = {"status": result.status, "cause": result.reason}
-        except (SeatrialError, OSError) as error:
-            ending = {"cause": explain(error)}
-            raise
-        except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            ending = {"cause": "It was interrupted." if interrupted else repr(error)}
-            raise
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            append_attempt(folder, attempt.model_copy(update={"finished": now(), **ending}))
-    return result
+    def _turns(self) -> set[str]:
+        if self.launch.transport == "slurm":
+            return set()  # SLURM gives a job its nodes alone.
+        if self.benchmark.on_driver:
+            return {node_name()}
+        return {node_name() if is_this_machine(node) else node for node in self.spec.nodes}
+
+    def _say(self, line: str) -> None:
+        with suppress(OSError):  # The terminal may be gone, with the driver that read it.
+            print(f"{self.spec.folder}: {line}", file=sys.stderr, flush=True)
+
+    def _measure(self, started: datetime) -> Result:
+        fingerprints = {
+            node: digest(json.loads(path.read_bytes()))
+            for node in self.spec.nodes
+            if (path := fingerprint_path(self.campaign_dir, node)).exists()
+        }
+        self._check_memory()
+        handover = Handover(self.folder.absolute() / RUNNING)
+        write_whole(handover.folder / SPEC, self.spec.text(), durable=False)
+        write_whole(handover.folder / LAUNCH, self.launch.text(), durable=False)
+        command = case_command(
+            self.launch, self.benchmark, self.spec, handover.folder, self.campaign_dir
+        )
+        if self.launch.ssh_user:
+            handover.folder.chmod(0o777)  # The ranks answer as that user.
+        status, last_words = self._follow(command, started)
+        delivery, cause = handover.delivery(), handover.cause()
+        if status != 0 or cause or not delivery:
+            # A rank's own cause would be no more than the interruption that ended it.
+            cause = cause if status is not None else None
+            raise SeatrialError(cause or f"{self._ending(status, handover)} {last_words}".strip())
+        provenance = Provenance(
+            hosts=delivery.hosts,
+            started=started,
+            finished=now(),
+            command=tuple(command),
+            versions={"seatrial": __version__, "python": platform.python_version()}
+            | package_versions("numpy", *TOOLS)
+            | delivery.versions,
+            fingerprints=fingerprints,
+        )
+        return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
+
+    def _check_memory(self) -> None:
+        ranks = self.spec.ranks
+        needed_bytes = ranks * _LEAST_RANK_BYTES
+        if self.launch.transport == "local" and needed_bytes > psutil.virtual_memory().total:
+            raise SeatrialError(
+                f"{ranks:,} ranks need {format_bytes(needed_bytes)} of memory or more, which "
+                f"{node_name()} does not have. Ask for fewer."
+            )
+
+    def _follow(self, command: list[str], started: datetime) -> tuple[int | None, str]:
+        last_lines: deque[str] = deque(maxlen=8)
+        path = self.folder / LOG
+        with naming(path), path.open("a", encoding="utf-8", buffering=1) as log:
+
+            def hear(line: str) -> None:
+                log.write(line)
+                if words := line.strip("=- \n"):  # Launchers draw boxes around their messages.
+                    self._say(line.rstrip())
+                    last_lines.append(words)
+
+            log.write(f"# {started:%Y-%m-%d %H:%M:%S} UTC: {shlex.join(command)}\n")
+            status = follow(command, self.launch.time_limit_s, hear)
+        return status, " ".join(last_lines)[-1000:]
+
+    def _ending(self, status: int | None, handover: Handover) -> str:
+        if status is None:
+            limit = format_seconds(self.launch.time_limit_s or 0)
+            ending = f"It was stopped at its time limit, {limit}. If it needs more, set time_limit."
+        elif status < 0:
+            ending = f"The job ended with signal {signal.Signals(-status).name} and no result."
+        else:
+            ending = f"The job ended with exit status {status} and no result."
+        if self.benchmark.mpi and not handover.has_joined():
+            mpi = self.launch.mpi or bundled()
+            launcher = "srun's MPI plugin" if self.launch.transport == "slurm" else mpi.launcher
+            ending += (
+                f" Its ranks never found each other: a node cannot be reached, or {launcher} "
+                f"does not match the library, {mpi.library}."
+            )
+        return ending
 
 
 def set_aside(output: Path) -> Path | None:
@@ -63,86 +166,3 @@ def set_aside(output: Path) -> Path | None:
     kept = output.parent / "superseded" / f"{now():%Y%m%dT%H%M%S.%fZ}-{output.name}"
     kept.parent.mkdir(exist_ok=True)
     return output.rename(kept)
-
-
-def _begin(job: Job, folder: Path) -> Attempt:
-    """Leave word of this try, so that even one that is killed outright reaches the record."""
-    word = folder / RUNNING / "attempt.json"
-    if word.exists():
-        append_attempt(folder, Attempt.model_validate_json(word.read_bytes()))
-    shutil.rmtree(word.parent, ignore_errors=True)
-    attempt = Attempt(
-        started=now(),
-        hosts=job.spec.nodes,
-        spec=spec_digest(job.spec),
-        status="failed",
-        cause="It was killed, or its machine went down, before it could finish.",
-    )
-    write_whole(word, attempt.model_dump_json())
-    return attempt
-
-
-def _measure(
-    benchmark: Benchmark,
-    job: Job,
-    folder: Path,
-    started: datetime,
-    lock: int,
-    say: Callable[[str], None],
-) -> Result:
-    handover = Handover(folder.absolute() / RUNNING)
-    fingerprints = {
-        node: digest(json.loads(path.read_bytes()))
-        for node in job.spec.nodes
-        if (path := fingerprint_path(job.campaign_dir, node)).exists()
-    }
-    write_whole(handover.folder / SPEC, job.spec.text(), durable=False)
-    command = launch_command(benchmark, job.spec, [str(handover.folder), str(job.campaign_dir)])
-    with naming(folder / LOG), (folder / LOG).open("a", encoding="utf-8", buffering=1) as log:
-        log.write(f"# {started:%Y-%m-%d %H:%M:%S} UTC: {shlex.join(command)}\n")
-        status, last_words = _follow(command, lock, log, say)
-    delivery = handover.delivery()
-    cause = handover.cause()
-    if status or cause or not delivery:
-        how = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
-        raise SeatrialError(cause or f"The job ended with {how} and no result. {last_words}")
-    provenance = Provenance(
-        hosts=delivery.hosts,
-        started=started,
-        finished=now(),
-        command=tuple(command),
-        versions={"seatrial": __version__, "python": platform.python_version()}
-        | package_versions("numpy", *TOOLS)
-        | delivery.versions,
-        fingerprints=fingerprints,
-    )
-    return Result(**dict(delivery.outcome), spec=job.spec, provenance=provenance)
-
-
-def _follow(
-    command: list[str], lock: int, log: TextIO, say: Callable[[str], None]
-) -> tuple[int, str]:
-    """Run the job to its end. Gives its exit status and its last lines."""
-    last_lines: deque[str] = deque(maxlen=8)
-    process = subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        pass_fds=[lock],
-    )
-    try:
-        for line in process.stdout or ():
-            log.write(line)
-            if words := line.strip("= \n"):  # the launcher draws a box around its messages
-                say(line.rstrip())
-                last_lines.append(words)
-        return process.wait(), " ".join(last_lines)[-1000:]
-    finally:
-        process.terminate()  # The launcher passes this on to the ranks; it cannot pass on a kill.
-        try:
-            process.wait(_GRACE_S)
-        except subprocess.TimeoutExpired:
-            process.kill()

@@ -11,6 +11,16 @@ _BYTE_UNITS = {"": 1, "b": 1} | {
     for power, prefix in enumerate("kmgtp", start=1)
     for suffix, base in (("b", 1000), ("ib", 1024))
 }
+_TIME_UNITS = {
+    name: seconds
+    for seconds, names in (
+        (1, "s sec second seconds"),
+        (60, "m min minute minutes"),
+        (3600, "h hour hours"),
+        (86400, "d day days"),
+    )
+    for name in names.split()
+}
 
 
 def parse_bytes(text: str) -> int:
@@ -19,6 +29,23 @@ def parse_bytes(text: str) -> int:
     if not match or match[2] not in _BYTE_UNITS:
         raise ValueError(f"'{text}' is not a size; write it like 262144, 4 MiB or 1.5 TB")
     return round(Fraction(match[1]) * _BYTE_UNITS[match[2]])
+
+
+def parse_seconds(text: str) -> float:
+    """`90 s`, `30 min`, `1.5 h`, `2 d`, or SLURM's `[days-]hours:minutes:seconds`."""
+    cleaned = text.strip().lower()
+    if match := re.fullmatch(r"(?:(\d{1,5})-)?(\d{1,5}):(\d\d):(\d\d)", cleaned):
+        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d{1,9})?)\s*([a-z]+)", cleaned)
+    if not match or match[2] not in _TIME_UNITS:
+        raise ValueError(f"'{text}' is not a time; write it like 90 s, 30 min, 12 h or 1-12:00:00")
+    return float(match[1]) * _TIME_UNITS[match[2]]
+
+
+def format_seconds(seconds: float) -> str:
+    unit = next((x for x in ("d", "h", "min") if seconds >= 2 * _TIME_UNITS[x]), "s")
+    return f"{round(seconds / _TIME_UNITS[unit], 1):,g} {unit}"
 
 
 def format_number(value: float) -> str:

@@ -1,14 +1,16 @@
 """The ranks of an MPI job. Only a rank imports this module, because it starts MPI."""
 
 import os
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import mpi4py
 
-from seatrial.core.machine import node_name
+from seatrial.core.hosts import fold
 from seatrial.core.result import Check, require
 from seatrial.core.spec import Spec
 
@@ -82,18 +84,33 @@ class World:
         return received
 
 
-def join(spec: Spec) -> tuple[World, Check]:
+def join(spec: Spec, node: str) -> tuple[World, Check]:
     """Confirm who took part: a launcher from another MPI starts separate one-rank jobs."""
     comm = MPI.COMM_WORLD
-    world = World(comm, comm.rank, tuple(comm.allgather(node_name())))
-    held = world.size == spec.ranks and set(world.hosts) == set(spec.nodes)
-    evidence = ", ".join(f"{count} on {host}" for host, count in Counter(world.hosts).items())
-    if not held:
-        evidence = (
-            f"expected {spec.ranks} ranks on {', '.join(spec.nodes)} and found {evidence}. "
-            f"The launcher probably does not belong to the library in use, {library()}."
-        )
-    return world, require(held, "ranks and hosts", evidence)
+    world = World(comm, comm.rank, tuple(comm.allgather(node)))
+    _unname_shared_memory()
+    found, expected = Counter(world.hosts), spec.ranks_by_node()
+    evidence = _described(found)
+    if found != expected:
+        evidence = f"expected {spec.ranks} ranks, {_described(expected)}, and found {evidence}."
+        if world.size != spec.ranks:
+            evidence += f" The launcher does not match the library in use, {library()}."
+    return world, require(found == expected, "ranks and hosts", evidence)
+
+
+def _unname_shared_memory() -> None:
+    """Every rank has mapped it by now. An aborted job would leave it on the node for good."""
+    for path in re.findall(r"/dev/shm/mpich_shm_\w+$", Path("/proc/self/maps").read_text(), re.M):
+        Path(path).unlink(missing_ok=True)
+
+
+def _described(counts: dict[str, int]) -> str:
+    hosts: dict[int, list[str]] = {}
+    for host, count in counts.items():
+        hosts.setdefault(count, []).append(host)
+    return " and ".join(
+        f"{count} on {'each of ' * (len(alike) > 1)}{fold(alike)}" for count, alike in hosts.items()
+    )
 
 
 def library() -> str:

@@ -95,7 +95,7 @@ def training(cases: Sequence[CaseRecord]) -> Figure:
 
 def _training_label(case: CaseRecord) -> str:
     cache = case.one("au").conditions["cache"]
-    return case.spec.case + (f"\ncache {cache}" if cache in ("warm", "resident") else "")
+    return case.spec.case + (f"\ncache {cache}" if cache in ("warm", "resident", "reread") else "")
 
 
 @_embedded

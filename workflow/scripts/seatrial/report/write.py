@@ -8,6 +8,7 @@ import jinja2
 from seatrial import __version__
 from seatrial.analysis.campaign import CampaignResults, load_results
 from seatrial.core.files import write_whole
+from seatrial.core.hosts import fold
 from seatrial.core.plan import MEASUREMENTS, REPORT
 from seatrial.core.result import now
 from seatrial.core.units import format_bytes, format_number, format_quantity
@@ -33,6 +34,7 @@ def _page(results: CampaignResults) -> str:
     environment.filters |= {
         "quantity": lambda measurement: format_quantity(measurement.value, measurement.unit),
         "bytes": format_bytes,
+        "fold": fold,
         "number": format_number,
         "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
         "quoted": lambda path: shlex.quote(str(path)),

@@ -4,16 +4,25 @@ from pathlib import Path
 
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.document import Record
-from seatrial.core.plan import Case
+from seatrial.core.plan import Case, Cost
+from seatrial.suites.inventory.expect import Expect
 
-INVENTORY = Benchmark("inventory", "inventory", f"{__package__}.survey", method=1, scaled=False)
+INVENTORY = Benchmark(
+    "inventory", "inventory", f"{__package__}.survey", method=1, gpus=True, scaled=False
+)
 BENCHMARKS = (INVENTORY,)
 
 
 class Survey(Record):
     data_dir: str | None
+    mpi: str
+    expect: dict[str, str | int | float]
 
 
-def plan(data_dir: Path | None, scope: Scope) -> list[Case]:
-    survey = Survey(data_dir=str(data_dir) if data_dir else None)
-    return [INVENTORY.case(node, survey, alone) for node, alone in scope.each_node().items()]
+def plan(data_dir: Path | None, expect: Expect, scope: Scope) -> list[Case]:
+    folder = str(data_dir) if data_dir else None
+    survey = Survey(data_dir=folder, mpi=scope.mpi, expect=expect.model_dump(exclude_none=True))
+    return [
+        INVENTORY.case(node, survey, alone, cost=Cost(seconds=5), data_folder=folder)
+        for node, alone in scope.each_node().items()
+    ]

@@ -3,30 +3,34 @@
 from pathlib import Path
 
 import mpi4py
-import psutil
 
 from seatrial.core import machine
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
-from seatrial.core.fingerprint import fingerprint
-from seatrial.core.result import Outcome
+from seatrial.core.fingerprint import fingerprint, hardware
+from seatrial.core.result import Check, Outcome
 from seatrial.suites.inventory.cases import Survey
+from seatrial.suites.inventory.expect import Expect
 
 
 def measure(job: Job) -> Outcome:
-    data_dir = job.spec.settings_as(Survey).data_dir
+    survey = job.spec.settings_as(Survey)
+    data_dir = survey.data_dir
     # The file system of the folder above would be a wrong answer that looks right.
     if data_dir and not Path(data_dir).is_dir():
         raise SeatrialError(
-            f"The data folder {data_dir} does not exist on {machine.node_name()}, or is not a "
+            f"The data folder {data_dir} does not exist on {job.node}, or is not a "
             "folder. Mount or create it, or correct storage.data_dir."
         )
-    details = fingerprint() | {
-        "memory_bytes": psutil.virtual_memory().total,
+    details = hardware(fingerprint()) | {
+        "hostname": machine.node_name(),
         "file_system": machine.file_system(Path(data_dir)) if data_dir else None,
         "mpi_library": _mpi_library(),
     }
-    return Outcome(details=details)
+    if shortfall := Expect.model_validate(survey.expect).shortfall(job.node, details):
+        raise SeatrialError(shortfall)
+    check = Check(name="it has what cluster.expect names", evidence=", ".join(survey.expect))
+    return Outcome(checks=(check,) if survey.expect else (), details=details)
 
 
 def _mpi_library() -> str | None:

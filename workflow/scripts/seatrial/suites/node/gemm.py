@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 
-from seatrial.core import machine
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Check, Measurement, Outcome, require
@@ -67,7 +66,7 @@ def measure(job: Job) -> Outcome:
                 warnings.append(f"{precision.name} was not run: {device.part} lacks it.")
                 continue
             try:
-                measurement, check = _measure_one(device, precision, side, effort.calls)
+                measurement, check = _measure_one(job.node, device, precision, side, effort.calls)
             except torch.OutOfMemoryError:
                 raise SeatrialError(
                     f"{device.part} ran out of memory in a {precision.name} product of side {side}."
@@ -87,7 +86,7 @@ def _has(device: Device, precision: Precision) -> bool:
 
 
 def _measure_one(
-    device: Device, precision: Precision, side: int, calls: int
+    node: str, device: Device, precision: Precision, side: int, calls: int
 ) -> tuple[Measurement, Check]:
     torch.backends.cuda.matmul.fp32_precision = "tf32" if precision.name == "tf32" else "ieee"
     # Random data: zeros draw less power, and so run faster than any real job.
@@ -112,7 +111,7 @@ def _measure_one(
         value=gflop * calls / sum(times_s),
         unit="GFLOP/s",
         better="higher",
-        node=machine.node_name(),
+        node=node,
         part=device.part,
         conditions={"device": device.model, "precision": precision.name, "side": side},
         samples=tuple(gflop / time_s for time_s in times_s),

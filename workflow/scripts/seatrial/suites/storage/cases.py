@@ -1,11 +1,12 @@
 """The suite's table, and its settings expanded into cases."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.document import Record, digest
 from seatrial.core.errors import SeatrialError
-from seatrial.core.plan import Case, inventory_folder
+from seatrial.core.plan import Case, Cost, inventory_folder
 from seatrial.core.result import Result
 from seatrial.suites.storage import sizing
 from seatrial.suites.storage.dataset import Layout, Place, Shape, read_marker
@@ -25,7 +26,9 @@ def _dataset_is_still_there(manifest: Result) -> bool:
 
 
 _HERE = __package__
-DATASIZE = Benchmark("storage", "datasize", f"{_HERE}.datasize", method=1, output="datasize.json")
+DATASIZE = Benchmark(
+    "storage", "datasize", f"{_HERE}.datasize", method=1, on_driver=True, output="datasize.json"
+)
 DATAGEN = Benchmark(
     "storage",
     "datagen",
@@ -62,6 +65,7 @@ class Demand(Record):
     """What one run asks of a dataset."""
 
     accelerators: int
+    nodes: int
     batch_size: int
     files: int | None  # None: as many as the rules require
 
@@ -79,24 +83,56 @@ def data_dir(settings: StorageSettings) -> Path:
     return Path(settings.data_dir or DEFAULT_DATA_DIR).absolute()
 
 
+@dataclass(frozen=True)
+class _Placed:
+    run: TrainingRun
+    accelerators: int
+    scope: Scope
+
+    @property
+    def files(self) -> int | None:
+        """None while the nodes' memory is unknown."""
+        run, nodes = self.run, self.scope.nodes
+        memories = [run.host_memory_bytes or self.scope.memory_bytes.get(x, 0) for x in nodes]
+        if run.workload.files or not all(memories):
+            return run.workload.files
+        asked = (self.accelerators, run.workload.batch_size)
+        return sizing.files_by_rules(run.place.shape, *asked, sum(memories))
+
+    def case(self, name: str, datagen: Case) -> Case:
+        ranks, nodes = self.accelerators, len(self.scope.nodes)
+        files = self.files
+        return TRAINING.case(
+            name,
+            self.run,
+            self.scope,
+            cost=sizing.training_cost(self.run.workload, ranks, nodes, files) if files else None,
+            ranks=ranks,
+            data_folder=self.run.place.folder,
+            needs=(datagen.spec.folder,),
+        )
+
+
 def plan(settings: StorageSettings, scope: Scope) -> list[Case]:
-    by_place: dict[Place, dict[str, tuple[TrainingRun, int]]] = {}
+    by_place: dict[Place, dict[str, _Placed]] = {}
     for position, entry in enumerate(settings.training):
         for accelerators in entry.accelerators:
             try:
                 run = _run(settings, entry, accelerators, scope)
+                allowed = scope.first(entry.nodes)
+                chosen = allowed.first(min(accelerators, len(allowed.nodes)))
+                chosen.deal(accelerators)
             except SeatrialError as error:
                 raise SeatrialError(f"storage.training[{position}]: {error}") from None
             name = _run_name(entry, accelerators, scope)
-            by_place.setdefault(run.place, {})[name] = run, accelerators
+            by_place.setdefault(run.place, {})[name] = _Placed(run, accelerators, chosen)
 
     cases = []
     for place, runs in by_place.items():
-        datasize, datagen = _dataset_steps(settings, place, list(runs.values()), scope)
-        cases += [datasize, datagen]
-        for name, (run, ranks) in runs.items():
-            needs = (datagen.spec.folder,)
-            cases.append(TRAINING.case(name, run, scope, ranks=ranks, needs=needs))
+        # A faulty node must not keep the dataset from the runs that do not use that node.
+        able = [x for x in runs.values() if not scope.fault(x.scope.nodes, place.folder)]
+        datasize, datagen = _dataset_steps(settings, place, able or list(runs.values()))
+        cases += [datasize, datagen, *(run.case(name, datagen) for name, run in runs.items())]
     return cases
 
 
@@ -127,22 +163,28 @@ def _run_name(entry: Training, accelerators: int, scope: Scope) -> str:
     chosen = workload(entry.model, entry.accelerator, scope.scale, entry.params)
     usual = dict(workload(entry.model, entry.accelerator, scope.scale, {}))
     changes = {name: value for name, value in chosen if value != usual[name]}
-    parts = [entry.model, entry.accelerator, f"x{accelerators}", entry.cache]
+    on = f"on{entry.nodes}" if entry.nodes else None
+    parts = [entry.model, entry.accelerator, f"x{accelerators}", on, entry.cache]
     return "-".join(filter(None, [*parts, digest(changes)[:6] if changes else None]))
 
 
 def _dataset_steps(
-    settings: StorageSettings, place: Place, runs: list[tuple[TrainingRun, int]], scope: Scope
+    settings: StorageSettings, place: Place, runs: list[_Placed]
 ) -> tuple[Case, Case]:
-    """One dataset serves every run of its shape, and is as large as the largest needs."""
-    first, _ = runs[0]
+    """One dataset serves every run of its shape. The largest run's nodes write it."""
+    first, scope = runs[0].run, max((x.scope for x in runs), key=lambda x: len(x.nodes))
     name = first.model
     usual = Shape.of(first.model, workload(first.model, first.accelerator, scope.scale, {}))
     if place.is_root or place.shape != usual:
         name += "-" + digest([place.shape.digest, first.workload.folder])[:6]
     demands = {
-        Demand(accelerators=count, batch_size=run.workload.batch_size, files=run.workload.files)
-        for run, count in runs
+        Demand(
+            accelerators=x.accelerators,
+            nodes=len(x.scope.nodes),
+            batch_size=x.run.workload.batch_size,
+            files=x.run.workload.files,
+        )
+        for x in runs
     }
     order = DatasetOrder(
         place=place,
@@ -151,8 +193,19 @@ def _dataset_steps(
         datasize=f"{DATASIZE.suite}/datasize-{name}",
     )
     inventories = tuple(map(inventory_folder, scope.nodes))
-    ranks = settings.datagen_ranks_per_node * len(scope.nodes)
+    most = settings.datagen_ranks_per_node
+    ranks = sum(min(scope.slots.get(node) or most, most) for node in scope.nodes)
+    counts = [x.files or 0 for x in runs]
+    cost = sizing.datagen_cost(place.shape, len(scope.nodes), max(counts)) if all(counts) else None
     return (
-        DATASIZE.case(f"datasize-{name}", order, scope, needs=inventories),
-        DATAGEN.case(f"datagen-{name}", order, scope, ranks=ranks, needs=(order.datasize,)),
+        DATASIZE.case(f"datasize-{name}", order, scope, cost=Cost(seconds=0), needs=inventories),
+        DATAGEN.case(
+            f"datagen-{name}",
+            order,
+            scope,
+            cost=cost,
+            ranks=ranks,
+            data_folder=place.folder,
+            needs=(order.datasize,),
+        ),
     )

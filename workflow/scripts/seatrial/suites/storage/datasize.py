@@ -11,16 +11,18 @@ from seatrial.suites.storage.cases import DatasetOrder
 def measure(job: Job) -> Outcome:
     order = job.spec.settings_as(DatasetOrder)
     shape = order.place.shape
-    memory_bytes = sum(
+    memories = [
         order.host_memory_bytes or _inventoried_memory_bytes(job, node) for node in job.spec.nodes
-    )
+    ]
     runs = []
     for demand in order.demands:
+        memory_bytes = sum(memories[: demand.nodes])
         asked = (demand.accelerators, demand.batch_size)
         by_rules = sizing.files_by_rules(shape, *asked, memory_bytes)
         runs.append(
             {
                 "accelerators": demand.accelerators,
+                "memory_bytes": memory_bytes,
                 "files": demand.files or by_rules,
                 "files_by_rules": by_rules,
                 "files_for_memory": sizing.files_for_memory(shape, memory_bytes),
@@ -34,7 +36,6 @@ def measure(job: Job) -> Outcome:
         details={
             "files": files,
             "size_bytes": size_bytes,
-            "total_memory_bytes": memory_bytes,
             "runs": runs,
         }
     )

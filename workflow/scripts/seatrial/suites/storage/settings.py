@@ -5,8 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
-from seatrial.core.settings import Bytes, Count, Folder, Settings, Several, choice, with_valid_keys
-from seatrial.core.units import MIB
+from seatrial.core.settings import (
+    Count,
+    Folder,
+    Memory,
+    NodeCount,
+    Settings,
+    Several,
+    SuiteSettings,
+    choice,
+    with_valid_keys,
+)
 from seatrial.suites.storage.workloads import ACCELERATORS, MODELS, PARAMETERS, Workload, workload
 
 DEFAULT_DATA_DIR = "data"
@@ -22,6 +31,9 @@ class Training(Settings):
     )
     accelerators: Several[Count] = Field(
         [1], description="How many to feed, one rank each. A list makes one case for each count."
+    )
+    nodes: NodeCount = Field(
+        None, description="The most nodes that the ranks are dealt to, round-robin. Left out: all."
     )
     cache: Cache | None = Field(None, description="In place of `storage.cache`, for this entry.")
     params: Annotated[dict[str, Any], WithJsonSchema(_PARAMS_SCHEMA)] = Field(
@@ -49,13 +61,13 @@ class Training(Settings):
         return params
 
 
-class StorageSettings(Settings):
+class StorageSettings(SuiteSettings):
     data_dir: Folder | None = Field(
         None,
         description="An existing folder on the storage under test. "
         f"Left out: `{DEFAULT_DATA_DIR}` in the working folder, which is created.",
     )
-    host_memory: Bytes | None = Field(
+    host_memory: Memory | None = Field(
         None,
         description="Each host's memory for sizing datasets, such as `512 GiB`. "
         "Left out: taken from the inventory.",
@@ -67,10 +79,3 @@ class StorageSettings(Settings):
     )
     datagen_ranks_per_node: Count = Field(8, description="Ranks that write a dataset.")
     training: Several[Training] = Field(description="The training cases.")
-
-    @field_validator("host_memory")
-    @classmethod
-    def _needs_unit(cls, size_bytes: int) -> int:
-        if size_bytes < MIB:
-            raise ValueError(f"{size_bytes} bytes is no host's memory; give a unit, as in 512 GiB")
-        return size_bytes

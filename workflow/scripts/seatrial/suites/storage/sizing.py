@@ -1,12 +1,16 @@
-"""How many files a run needs, and how many steps it makes of them."""
+"""How many files a run needs, how many steps it makes of them, and how long that takes."""
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Cost
 from seatrial.suites.storage.dataset import Shape
 from seatrial.suites.storage.workloads import Workload
 
 MEMORY_MULTIPLE = 5
 RULE_STEPS = 500
 _FILES_PER_SUBFOLDER = 10_000
+# What a healthy node is assumed to do each second, for a cost that is known beforehand.
+_WRITTEN_BYTES, _WRITTEN_FILES, _READ_BYTES = 1e9, 500, 25e9
+_START_S = 10
 
 
 # Both rules round down, as MLPerf's tool does, so resnet50 can run 497 steps at its minimum.
@@ -44,3 +48,16 @@ def steps_per_epoch(workload: Workload, accelerators: int, files: int) -> int:
             f"dataset.num_files_train to {files_to_fill(workload, accelerators, 2):,} or more."
         )
     return min(steps, workload.step_limit or steps)
+
+
+def datagen_cost(shape: Shape, nodes: int, files: int) -> Cost:
+    size_bytes = round(files * shape.nominal_file_bytes)
+    seconds = max(size_bytes / _WRITTEN_BYTES, files / _WRITTEN_FILES) / nodes
+    return Cost(seconds=_START_S + seconds, files=files, size_bytes=size_bytes)
+
+
+def training_cost(workload: Workload, accelerators: int, nodes: int, files: int) -> Cost:
+    step_bytes = accelerators * workload.batch_size * workload.sample_bytes
+    step_s = max(workload.step_time_s, step_bytes / nodes / _READ_BYTES)
+    steps = workload.epochs * steps_per_epoch(workload, accelerators, files)
+    return Cost(seconds=_START_S + steps * step_s)

@@ -1,0 +1,27 @@
+# Acceptance of 64 nodes with eight H100s each, under SLURM. `seatrial plan` shows what it costs.
+campaign: acceptance
+scale: full
+
+cluster:
+  nodes: gpu[01-64]
+  # exclude: gpu17
+  expect: {gpus: 8, gpu_model: H100, memory: 2 TiB, rdma_ports: 8, rdma_rate: 400 Gb/s}
+  # The mpich wheel may not drive your fabric at full speed. Load the site's module and name it.
+  # mpi: openmpi
+  slurm:
+    partition: gpu
+    # account: acceptance
+    # reservation: delivery
+
+storage:
+  data_dir: /lustre/seatrial
+  training:
+    - {model: unet3d, accelerator: h100, accelerators: [64, 128, 512]}
+
+mpi:
+  benchmarks: [imb-allreduce]
+  nodes: [2, 8, all]
+  ranks_per_node: [1, 8]
+
+node:
+  benchmarks: [gemm-flops]

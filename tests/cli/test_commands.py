@@ -1,0 +1,83 @@
+import re
+
+import pytest
+
+from seatrial.core.mpi_install import find
+from tests.rigs import needs
+from tests.rigs.site import SEATRIAL, storage, training
+
+SWEEP = {"mpi": {"benchmarks": "imb-allreduce", "max_size": 4}}
+
+
+def test_init_never_overwrites(site):
+    (site.folder / "campaign.yaml").write_text("mine")
+    assert "exists already" in site.run(*SEATRIAL, "init", fails=True)
+    assert (site.folder / "campaign.yaml").read_text() == "mine"
+
+
+def test_run_without_a_campaign_says_how_to_get_one(site):
+    assert "`seatrial init` writes one" in site.run(*SEATRIAL, "run", fails=True)
+
+
+def test_plan_costs_the_example_cluster_and_writes_nothing(site):
+    site.run(*SEATRIAL, "init", "--example", "cluster")
+    path = site.folder / "campaign.yaml"
+    path.write_text(path.read_text().replace("/lustre/seatrial", str(site.folder)))
+    output = site.run(*SEATRIAL, "plan", "--profile", "local", fails=True)
+    files = 5 * 64 * 2**41 // 146_600_628
+    assert f"To write: 704 TB in {files:,} files" in output
+    assert f"The datasets need 704 TB in {site.folder}" in output
+    row = re.search(r"unet3d-h100-x64 .* gpu\[01-64\] .* (\S+) *\n", output)
+    compute_s = 5 * (files // (64 * 7)) * 0.323
+    assert float(row[1]) == pytest.approx(64 * compute_s / 3600, rel=0.01)
+    assert list(site.folder.iterdir()) == [path]
+
+
+def test_plan_says_what_it_cannot_know(site):
+    entry = {"model": "unet3d", "accelerator": "h100"}
+    site.write({"scale": "full", "cluster": {"nodes": "a b"}, "storage": {"training": [entry]}})
+    assert "has not been probed yet" in site.run(*SEATRIAL, "plan")
+
+
+def test_run_then_status_then_clean(site):
+    site.write(storage(training(params={"dataset.num_subfolders_train": 2})))
+    assert "rule training" in site.run(*SEATRIAL, "run", "--", "--dry-run")
+    assert "no campaign has run there" in site.run(*SEATRIAL, "status", fails=True)
+    site.run(*SEATRIAL, "run")
+    assert "4 done, 0 running, 0 failed, 0 waiting" in site.run(*SEATRIAL, "status")
+    assert "To run: 0 of 4 jobs" in site.run(*SEATRIAL, "plan")
+
+    before, root = site.stored(), site.data / "cosmoflow"
+    mine = {root / "notes.txt", root / "train/0/img_99_of_16.tfrecord", site.data / "other"}
+    for path in mine:
+        path.touch()
+    assert "Would remove up to 16 files" in site.run(*SEATRIAL, "clean", "--dry-run")
+    assert "Removed 16 files" in site.run(*SEATRIAL, "clean", site.results)
+    assert {path for path in site.data.rglob("*") if path.is_file()} == mine
+    assert "Nothing to be done" in site.run(*SEATRIAL, "run")
+    assert site.stored() == before
+
+
+def test_clean_leaves_a_dataset_that_is_not_this_campaigns_alone(site):
+    site.snakemake(storage(training()))
+    larger = storage(training(params={"dataset.num_files_train": 20}))
+    site.snakemake(larger | {"campaign": "other"})
+    assert "another campaign has added" in site.run(*SEATRIAL, "clean", site.results)
+    (site.data / "cosmoflow/seatrial-dataset.json").unlink()
+    assert "Seatrial did not write it" in site.run(*SEATRIAL, "clean")
+    assert len(site.files()) == 20
+
+
+def test_a_launcher_that_does_not_match_its_library_is_named(site):
+    needs.program("mpiexec.openmpi")
+    cluster = {"mpi_library": find("openmpi", None).library}
+    assert "does not match the library" in site.snakemake({"cluster": cluster} | SWEEP, fails=True)
+
+
+def test_another_mpi_reruns_what_measures_mpi_and_spares_storage(site):
+    needs.program("mpiexec.openmpi")
+    campaign = storage(training()) | SWEEP
+    site.snakemake(campaign)
+    before = site.stored()
+    site.snakemake(campaign | {"cluster": {"mpi": "openmpi"}})
+    assert [name[:7] for name, x in site.stored().items() if x == before[name]] == ["storage"]

@@ -1,0 +1,47 @@
+"""Which of a plan's cases have to run, judged from the results that are stored. It only reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from seatrial.campaign.suites import benchmark_of
+from seatrial.core.plan import Plan, standing
+
+
+@dataclass
+class Backlog:
+    pending: set[str] = field(default_factory=set)
+    outdated: dict[str, str] = field(default_factory=dict)  # why a stored result does not count
+
+
+def backlog(folder: Path, plan: Plan, refuted: Mapping[str, str]) -> Backlog:
+    """`refuted` names the cases whose stored result the preflight has contradicted, and how."""
+    work = Backlog()
+    cases = {case.spec.folder: case for case in plan.cases}
+    lapsed: set[str] = set()  # steps with no output that can be built on
+    suspect: set[str] = set()  # steps that prepared for a case which then failed
+    prepared = {}
+    for name, case in cases.items():
+        state = standing(folder, plan, case)
+        if not case.prepares:
+            if reason := state.outdated or (state.result and refuted.get(name)):
+                work.outdated[name] = reason
+            if reason or not state.result:
+                work.pending.add(name)
+            if state.status == "failed":
+                suspect.update(case.needs)
+        elif state.result:
+            prepared[name] = state.result
+        else:
+            lapsed.add(name)
+    # A step that nothing is waiting for is left alone: its dataset may be deleted by now.
+    for name, case in reversed(cases.items()):
+        for need in case.needs if name in work.pending else ():
+            still_holds = benchmark_of(cases[need].spec).still_holds
+            if need in lapsed or (
+                need in prepared
+                and still_holds
+                and (need in suspect or not still_holds(prepared[need]))
+            ):
+                work.pending.add(need)
+    return work

@@ -1,0 +1,64 @@
+"""What a campaign costs before it runs, and what of it does not fit."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from seatrial.campaign.outlook import Outlook
+from seatrial.core.plan import Case, Cost
+from seatrial.core.units import format_bytes, format_seconds
+from seatrial.suites.storage.removal import dataset_of
+
+
+def node_hours(case: Case) -> float:
+    return len(case.spec.nodes) * case.cost.seconds / 3600 if case.cost else 0
+
+
+def to_write(outlook: Outlook) -> Iterator[tuple[Case, Cost]]:
+    """The datasets that are still to be generated, less what is there of them."""
+    for name, case in outlook.cases.items():
+        if name in outlook.backlog.pending and case.cost and case.cost.files:
+            found = dataset_of(case.spec) if Path(case.data_folder or "").is_dir() else None
+            files = max(case.cost.files - (found.layout.total if found and found.layout else 0), 0)
+            size_bytes = case.cost.size_bytes * files // case.cost.files
+            yield case, Cost(seconds=0, files=files, size_bytes=size_bytes)
+
+
+def misfits(outlook: Outlook) -> Iterator[str]:
+    by_device: dict[int, tuple[Path, list[Cost]]] = {}
+    for case, cost in to_write(outlook):
+        if folder := _where(outlook, case):
+            by_device.setdefault(folder.stat().st_dev, (folder, []))[1].append(cost)
+    for folder, costs in by_device.values():
+        room = os.statvfs(folder)
+        size_bytes, free_bytes = sum(x.size_bytes for x in costs), room.f_bavail * room.f_frsize
+        if room.f_blocks and size_bytes > free_bytes:
+            needed, free = format_bytes(size_bytes), format_bytes(free_bytes)
+            yield f"The datasets need {needed} in {folder}, which has {free} free."
+        if room.f_files and (files := sum(x.files for x in costs)) > room.f_favail:
+            yield f"The datasets need {files:,} inodes in {folder}; {room.f_favail:,} are free."
+    for name, case in outlook.cases.items():
+        limit_s = outlook.site.time_limit_s(case)
+        if name in outlook.backlog.pending and case.cost and case.cost.seconds > limit_s:
+            expected, limit = format_seconds(case.cost.seconds), format_seconds(limit_s)
+            yield f"{name} should take {expected}; time_limit or the partition allows {limit}."
+
+
+def unknowns(outlook: Outlook) -> Iterator[str]:
+    unseen = {case.data_folder for case, _ in to_write(outlook) if not _where(outlook, case)}
+    for folder in sorted(filter(None, unseen)):
+        yield f"{folder} does not exist on this machine, so its free space is not known."
+    if not all(case.cost for case in outlook.cases.values()):
+        yield (
+            "The datasets' sizes follow from the nodes' memory, which has not been probed yet. "
+            "Set cluster.expect.memory to see them."
+        )
+
+
+def _where(outlook: Outlook, case: Case) -> Path | None:
+    """The folder whose file system is to hold a dataset."""
+    folder, storage = Path(case.data_folder or ""), outlook.site.campaign.storage
+    if folder.is_dir():
+        return folder
+    will_be_made = storage and not storage.data_dir and folder.parent == Path.cwd()
+    return folder.parent if will_be_made else None

@@ -1,0 +1,185 @@
+"""A campaign on its cluster: which nodes there are, and what each case asks of them."""
+
+import math
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from seatrial.campaign.cluster import SlurmSettings
+from seatrial.campaign.settings import Campaign
+from seatrial.campaign.suites import benchmark_of
+from seatrial.core import mpi_install, slurm
+from seatrial.core.benchmark import Scope
+from seatrial.core.document import digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.hosts import Slots, fold
+from seatrial.core.launch import Launch, Transport
+from seatrial.core.machine import node_name
+from seatrial.core.plan import Case
+from seatrial.core.settings import nearest
+from seatrial.core.units import MIB
+
+Request = dict[str, int | str]
+# Every key that `claims` and `request` can give.
+REQUESTED = (
+    *("hosts", "fabric_and_storage", "nodes", "tasks", "tasks_per_gpu", "mpi", "gres", "mem_mb"),
+    *("runtime", "qos", "slurm_partition", "slurm_account", "slurm_extra"),
+)
+
+_ALLOWANCE_S, _SLOWDOWN = 15 * 60, 5
+_MARGIN_S = 120  # A job outlives its case's limit, so that it can record why it ended.
+
+
+class Site:
+    """It asks SLURM only when it has to, so that a dry run of listed nodes needs no cluster."""
+
+    def __init__(self, campaign: Campaign, *, on_slurm: bool) -> None:
+        self.campaign, cluster = campaign, campaign.cluster
+        self.folder = campaign.folder
+        self.slurm = cluster.slurm or SlurmSettings()
+        listed: Slots = cluster.nodes or dict.fromkeys(
+            self.partition.nodes if on_slurm else [node_name()]
+        )
+        self.excluded = tuple(cluster.exclude or ())
+        if unknown := [node for node in self.excluded if node not in listed]:
+            raise SeatrialError(
+                f"cluster.exclude names {fold(unknown)}, which the campaign's nodes do not "
+                f"include; the nearest is {nearest(unknown[0], [*listed, ''])}."
+            )
+        self.slots = {x: slots for x, slots in listed.items() if x not in (cluster.exclude or ())}
+        self.nodes = tuple(self.slots)
+        if not self.nodes:
+            raise SeatrialError("The campaign has no node to test.")
+        self.transport: Transport = "local" if self.nodes == (node_name(),) else "ssh"
+        if on_slurm:
+            self.transport = "slurm"
+        self.mpi = mpi_install.find(
+            cluster.mpi, cluster.mpi_library or os.environ.get("MPI4PY_LIBMPI")
+        )
+
+    @cached_property
+    def partition(self) -> slurm.Partition:
+        return slurm.partition(self.slurm.partition)
+
+    @cached_property
+    def slurm_nodes(self) -> dict[str, slurm.Node]:
+        members = set(self.partition.nodes)
+        if strangers := [node for node in self.nodes if node not in members]:
+            raise SeatrialError(
+                f"The partition {self.partition.name} does not hold {fold(strangers)}; it has "
+                f"{fold(members)}. Correct cluster.nodes or cluster.slurm.partition."
+            )
+        return slurm.nodes()
+
+    @property
+    def job_prefix(self) -> str:
+        return job_prefix(self.folder)
+
+    def cases(
+        self,
+        memory_bytes: Mapping[str, int],
+        fault: Callable[[tuple[str, ...], str | None], str] = lambda nodes, folder: "",
+    ) -> list[Case]:
+        cluster = self.campaign.cluster
+        scope = Scope(
+            scale=self.campaign.scale,
+            nodes=self.nodes,
+            slots=self.slots,
+            memory_bytes={x: memory_bytes.get(x, cluster.expect.memory or 0) for x in self.nodes},
+            mpi=self.mpi.name + f" with {cluster.mpi_library}" * bool(cluster.mpi_library),
+            launcher_flags=cluster.launcher_flags,
+            fault=fault,
+        )
+        return self.campaign.cases(scope)
+
+    def time_limit_s(self, case: Case) -> float:
+        expected_s = case.cost.seconds if case.cost else 0
+        limit_s = case.time_limit_s or 60 * math.ceil((_ALLOWANCE_S + _SLOWDOWN * expected_s) / 60)
+        # A job that asks for more than the partition allows would never start.
+        if self.transport == "slurm" and (most_s := self.partition.max_time_s):
+            return min(limit_s, max(most_s - _MARGIN_S, most_s / 2))
+        return limit_s
+
+    def launch(self, nodes: tuple[str, ...], limit_s: float, *, gpus: bool) -> Launch:
+        cluster = self.campaign.cluster
+        launch = Launch(
+            transport=self.transport,
+            time_limit_s=limit_s,
+            mpi=self.mpi,
+            launcher_flags=cluster.launcher_flags,
+            ssh_user=cluster.ssh_user if self.transport == "ssh" else None,
+            ssh_flags=cluster.ssh_flags,
+        )
+        if self.transport != "slurm":
+            return launch
+        wanted = self._allocation(nodes, limit_s, gpus=gpus).items()
+        flags = [f"--{key}={value}" for key, value in wanted]
+        more = {
+            "allocation": (*flags, *self._flags()),
+            "mpi_plugin": self.slurm.mpi_plugin,
+            "slurm_conf": os.environ.get("SLURM_CONF"),
+        }
+        return launch.model_copy(update=more)
+
+    def claims(self, case: Case) -> Request:
+        """Of Snakemake's two locks. SLURM, or `locks.turn_on`, then keeps one node's jobs apart.
+
+        A lock for each node would cost Snakemake time in the square of their number.
+        """
+        on_driver, nodes = benchmark_of(case.spec).on_driver, len(case.spec.nodes)
+        shares = not on_driver and (nodes > 1 or case.spec.suite == "storage")
+        return {"hosts": 1 if on_driver else nodes, "fabric_and_storage": int(shares)}
+
+    def request(self, case: Case) -> Request:
+        """Resources in the words of Snakemake's SLURM executor."""
+        spec, benchmark = case.spec, benchmark_of(case.spec)
+        if self.transport != "slurm" or benchmark.on_driver:
+            return {}
+        wanted = self._allocation(spec.nodes, self.time_limit_s(case), gpus=benchmark.gpus)
+        names = {"time": "runtime", "mem": "mem_mb"}
+        names |= {"partition": "slurm_partition", "account": "slurm_account"}
+        # After a node's failure the executor excludes every node of that job from all later
+        # ones. The empty --exclude takes that back.
+        extra = [f"--nodelist={fold(spec.nodes)}", "--exclude=", "--overcommit", *self._flags()]
+        return {names.get(key, key): value for key, value in wanted.items()} | {
+            "nodes": len(spec.nodes),
+            "tasks": spec.ranks,
+            "tasks_per_gpu": 0,
+            "slurm_extra": " ".join(_quoted(word) for word in extra),
+            **({"mpi": "srun"} if spec.ranks > 1 else {}),
+        }
+
+    def _allocation(self, nodes: tuple[str, ...], limit_s: float, *, gpus: bool) -> Request:
+        """All of a node's memory: under a lower limit, the page cache would be smaller too."""
+        known, partition = [self.slurm_nodes[node] for node in nodes], self.partition
+        memory_mib = min(partition.max_memory_mib or 2**40, *(node.memory_mib for node in known))
+        minutes = min(limit_s + _MARGIN_S, partition.max_time_s or math.inf) / 60
+        count = min(node.gpus for node in known) * gpus
+        wanted: dict[str, int | str | None] = {
+            "partition": partition.name,
+            "account": self.slurm.account,
+            "qos": self.slurm.qos,
+            "time": math.ceil(minutes),
+            # SLURM's figure is 1 for a node whose memory it was never told.
+            "mem": (self.slurm.memory or 0) // MIB or (memory_mib if memory_mib > 1 else None),
+            "gres": f"gpu:{count}" if count else None,
+        }
+        return {key: value for key, value in wanted.items() if value}
+
+    def _flags(self) -> list[str]:
+        reservation = [f"--reservation={self.slurm.reservation}"] if self.slurm.reservation else []
+        return ["--exclusive", *reservation, *self.slurm.flags]
+
+
+def job_prefix(folder: Path) -> str:
+    """Starts the name of each SLURM job of a campaign, by which a later run finds them."""
+    return f"seatrial-{digest(str(folder.resolve()))[:8]}"
+
+
+def _quoted(word: str) -> str:
+    if not word.startswith("--nodelist="):
+        return shlex.quote(word)
+    # The executor refuses flags of its own, such as "-c " and "-J", even inside a node's name.
+    return "'" + word.replace("-J", "-''J") + "'"

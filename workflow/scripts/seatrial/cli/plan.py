@@ -1,0 +1,55 @@
+"""`seatrial plan`: what a campaign would run and cost. It starts nothing and writes nothing."""
+
+from seatrial.campaign import budget
+from seatrial.campaign.outlook import Outlook
+from seatrial.campaign.site import Site
+from seatrial.cli import tables
+from seatrial.core.errors import SeatrialError
+from seatrial.core.hosts import fold
+from seatrial.core.plan import Case
+from seatrial.core.units import format_bytes, format_seconds
+
+_HEADINGS = ("case", "to run", "nodes", "ranks", "files", "data", "time", "limit", "node-hours")
+_WAYS = {"local": "on this machine", "ssh": "over ssh", "slurm": "under SLURM"}
+
+
+def plan(site: Site) -> None:
+    outlook = Outlook(site)
+    pending = outlook.backlog.pending
+    families: dict[str, list[Case]] = {}
+    for case in outlook.cases.values():
+        families.setdefault(tables.family(case.spec), []).append(case)
+    print(f"Campaign {site.campaign.campaign}, at {site.campaign.scale} scale, ", end="")
+    print(f"{_WAYS[site.transport]}: {fold(site.nodes)}")
+    if site.excluded:
+        print(f"Excluded: {fold(site.excluded)}")
+    tables.show(_HEADINGS, (_row(name, cases, outlook) for name, cases in families.items()))
+    costs = [cost for _, cost in budget.to_write(outlook)]
+    hours = sum(budget.node_hours(outlook.cases[name]) for name in pending)
+    unknowns = list(budget.unknowns(outlook))
+    print(
+        f"To run: {len(pending):,} of {len(outlook.cases):,} jobs, about {hours:,.2f} node-hours "
+        f"on healthy hardware. To write: {format_bytes(sum(x.size_bytes for x in costs))} in "
+        f"{sum(x.files for x in costs):,} files."
+    )
+    for unknown in unknowns:
+        print(unknown)
+    if misfits := list(budget.misfits(outlook)):
+        raise SeatrialError("The campaign does not fit:" + "".join(f"\n  {x}" for x in misfits))
+
+
+def _row(name: str, cases: list[Case], outlook: Outlook) -> list[str]:
+    first, cost = cases[0], cases[0].cost
+    left = [case for case in cases if case.spec.folder in outlook.backlog.pending]
+    row = [name, f"{len(left):,} of {len(cases):,}", tables.nodes_of(x.spec for x in cases)]
+    if not cost:
+        return [*row, f"{first.spec.ranks:,}", *["?"] * 5]
+    return [
+        *row,
+        f"{first.spec.ranks:,}",
+        f"{cost.files:,}" if cost.files else "",
+        format_bytes(cost.size_bytes) if cost.files else "",
+        format_seconds(cost.seconds),
+        format_seconds(outlook.site.time_limit_s(first)),
+        f"{sum(map(budget.node_hours, left)):,.2f}",
+    ]

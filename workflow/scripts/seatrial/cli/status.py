@@ -1,0 +1,57 @@
+"""`seatrial status`: which cases are done, running, failed and waiting."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.analysis.campaign import CaseRecord, load_results
+from seatrial.campaign.site import job_prefix
+from seatrial.cli import tables
+from seatrial.core import slurm
+from seatrial.core.errors import SeatrialError
+from seatrial.core.hosts import fold
+from seatrial.core.machine import node_name
+from seatrial.core.running import KILLED, Running, running
+from seatrial.core.spec import Spec
+
+_STATES = ("done", "running", "failed", "waiting")
+
+
+def status(folder: Path) -> None:
+    results = load_results(folder)
+    words = {case.spec.folder: running(folder / case.spec.folder) for case in results.cases}
+    queued = None
+    if any(word and word.slurm_job for word in words.values()):
+        with suppress(SeatrialError):  # Away from the cluster, the files' word is all there is.
+            queued = {job.id for job in slurm.jobs(job_prefix(folder))}
+    unfinished = {need for case in results.cases if not case.result for need in case.needs}
+    for case in reversed(results.cases):
+        unfinished.update(case.needs if case.spec.folder in unfinished and not case.result else ())
+    groups: dict[tuple[str, str, str], list[Spec]] = {}
+    for case in results.cases:
+        state, note = _state(case, words[case.spec.folder], queued)
+        if case.prepares and state == "waiting" and case.spec.folder not in unfinished:
+            state, note = "done", "Nothing needs it."
+        groups.setdefault((state, tables.family(case.spec), note), []).append(case.spec)
+    rows = sorted(groups.items(), key=lambda group: _STATES.index(group[0][0]))
+    tables.show(
+        ("state", "case", "nodes", ""),
+        ((state, name, tables.nodes_of(specs), note) for (state, name, note), specs in rows),
+    )
+    counts = Counter(state for (state, _, _), specs in rows for _ in specs)
+    print(", ".join(f"{counts[state]:,} {state}" for state in _STATES))
+    if results.plan.excluded:
+        print(f"Excluded, and so untested: {fold(results.plan.excluded)}")
+
+
+def _state(case: CaseRecord, word: Running | None, queued: set[str] | None) -> tuple[str, str]:
+    if case.result:
+        return "done", case.cause and f"Not run: {case.cause}"
+    if not word:
+        return case.status, case.cause
+    if word.slurm_job:
+        alive = queued is None or word.slurm_job in queued
+    else:
+        alive = word.host != node_name() or word.is_alive_here()
+    since = f"since {word.attempt.started:%Y-%m-%d %H:%M} UTC"
+    return ("running", since) if alive else ("failed", KILLED)

@@ -1,0 +1,76 @@
+"""Host lists as people write them, and how ranks are dealt to the hosts."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+MOST_HOSTS = 100_000
+Slots = dict[str, int | None]  # hosts in the order given, with the most ranks that each may run
+
+_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}")
+# None of NodeSet's operators, and no groups: it resolves those by running commands.
+_ITEM = re.compile(r"(?P<names>(?:[\w.-]|\[[\d,-]+\])+)(?::(?P<slots>[1-9]\d{0,5}))?", re.ASCII)
+
+
+def parse_hosts(text: str) -> Slots:
+    """`gpu[01-64]`, `a,b`, `a b`, `a:8` and the lines of a host file, with `slots=8` or `#`."""
+    hosts: Slots = {}
+    for item in _items(text):
+        if not (match := _ITEM.fullmatch(item)):
+            raise ValueError(
+                f"'{item[:100]}' is not a host. Write them like gpu01, gpu[01-64] or gpu01:8, with "
+                "letters, digits, '_', '.' and '-' alone"
+            )
+        slots = int(match["slots"]) if match["slots"] else None
+        for name in _expanded(match["names"], MOST_HOSTS - len(hosts)):
+            if hosts.setdefault(name, slots) != slots:
+                raise ValueError(f"{name} is listed twice, with different slots")
+    return hosts
+
+
+def _items(text: str) -> list[str]:
+    text = " ".join(" ".join(line.partition("#")[0].split()) for line in text.splitlines())
+    text = re.sub(r" max[-_]slots ?= ?\d+", "", text, flags=re.IGNORECASE)
+    text = re.sub(r" slots ?= ?", ":", text, flags=re.IGNORECASE)
+    text = re.sub(r"\[[^\[\]]*\]", lambda ranges: ranges[0].replace(" ", ""), text)
+    return re.findall(r"(?:\[[^\[\]]*\]|[^ ,;])+", text)
+
+
+def _expanded(pattern: str, most: int) -> list[str]:
+    # Counted first: NodeSet would build a billion names before it could be asked.
+    sizes = (
+        sum(abs(int(last or first) - int(first)) + 1 for first, last in ranges)
+        for group in re.findall(r"\[(.*?)\]", pattern)
+        for ranges in [re.findall(r"(\d{1,20})(?:-(\d{1,20}))?", group)]
+    )
+    if math.prod(sizes) > most:
+        raise ValueError(f"more than {MOST_HOSTS:,} hosts are listed")
+    try:
+        names = list(NodeSet(pattern, resolver=RESOLVER_NOGROUP)) if "[" in pattern else [pattern]
+    except NodeSetException as error:
+        raise ValueError(f"'{pattern[:100]}' has a wrong range: {error}") from None
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise ValueError(f"'{name[:100]}' is too long for a host, or starts with '.' or '-'")
+    return names
+
+
+def fold(names: Iterable[str]) -> str:
+    """The short form, for people to read."""
+    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+
+
+def deal(ranks: int, slots: Sequence[int | None]) -> list[int]:
+    """How many ranks each host gets, when they are dealt round-robin to hosts with a free slot."""
+    limits = [limit or ranks for limit in slots]
+    if sum(limits) < ranks:
+        raise ValueError(f"{ranks:,} ranks do not fit in the {sum(limits):,} slots of the hosts")
+    counts = [0] * len(limits)
+    while left := ranks - sum(counts):
+        free = [i for i, limit in enumerate(limits) if counts[i] < limit]
+        rounds = max(min(left // len(free), *(limits[i] - counts[i] for i in free)), 1)
+        for index in free[:left]:
+            counts[index] += rounds
+    return counts

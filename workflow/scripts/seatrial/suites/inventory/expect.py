@@ -1,0 +1,72 @@
+"""What every node should have, and what one lacks."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from seatrial.core.settings import Count, Memory, Settings
+from seatrial.core.units import MIB, format_bytes
+
+# The firmware and the kernel keep about 1.6% back. One missing module of 32 is another 3.1%.
+_HIDDEN_SHARE, _HIDDEN_BYTES = 0.025, 512 * MIB
+
+
+def _as_gbps(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not (
+        match := re.fullmatch(r"(\d+(?:\.\d+)?) *([Gg](b/s|b/sec|bps|bit/s)?)?", value.strip())
+    ):
+        raise ValueError(f"'{value}' is not a link's rate in gigabits; write it like 400 Gb/s")
+    return match[1]
+
+
+Gbps = Annotated[float, Field(gt=0), BeforeValidator(_as_gbps, json_schema_input_type=float | str)]
+
+
+class Expect(Settings):
+    gpus: Count | None = Field(None, description="GPUs, at least.")
+    gpu_model: str | None = Field(
+        None, min_length=1, description="Words in the name of every GPU, such as `H100`."
+    )
+    memory: Memory | None = Field(
+        None, description="Installed memory. Linux may see up to 2.5% and 512 MiB less."
+    )
+    rdma_ports: Count | None = Field(None, description="Active InfiniBand or RoCE ports, at least.")
+    rdma_rate: Gbps | None = Field(
+        None, description="The least rate of a port that counts, such as `400 Gb/s`."
+    )
+
+    def shortfall(self, node: str, facts: dict[str, Any]) -> str:
+        """Empty if the node has it all."""
+        lacks = "; ".join(self._lacks(facts))
+        return lacks and f"{node} lacks what cluster.expect names: {lacks}."
+
+    def _lacks(self, facts: dict[str, Any]) -> Iterator[str]:
+        models = [gpu["model"] for gpu in facts["gpus"]]
+        if len(models) < (gpus := self.gpus or bool(self.gpu_model)):
+            yield f"it has {len(models)} GPUs, not {gpus:d}"
+        # Whole words, so that an L40S does not pass for an L4.
+        wanted = _words(self.gpu_model or "")
+        if others := sorted({model for model in models if not wanted <= _words(model)}):
+            yield f"it has {' and '.join(others)}, not {self.gpu_model}"
+        seen_bytes = facts["memory_bytes"]
+        if self.memory and seen_bytes < self.memory * (1 - _HIDDEN_SHARE) - _HIDDEN_BYTES:
+            has, wants = (format_bytes(x, binary=True) for x in (seen_bytes, self.memory))
+            yield f"it has {has} of memory, not {wants}"
+        rate, ports = self.rdma_rate or 0, facts["rdma_ports"]
+        poor = [port for port in ports if not port["active"] or port["rate_gbps"] < rate]
+        wanted_ports = self.rdma_ports or (max(sum(x["active"] for x in ports), 1) if rate else 0)
+        if (good := len(ports) - len(poor)) < wanted_ports:
+            states = ", ".join(
+                f"{x['name']} " + (f"runs at {x['rate_gbps']:g} Gb/s" if x["active"] else "is down")
+                for x in poor
+            )
+            kind = "active RDMA ports" + (f" of {rate:g} Gb/s" if rate else "")
+            yield f"it has {good} {kind}, not {wanted_ports}" + (states and f" ({states})")
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower()))

@@ -1,0 +1,42 @@
+"""Remove a dataset that we wrote: the files that its marker names, and nothing else."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from seatrial.core.spec import Spec
+from seatrial.suites.storage.cases import DatasetOrder
+from seatrial.suites.storage.dataset import MARKER, PARTIAL, Dataset, Found, Marker, find
+
+_THREADS = 16  # On a network file system, each removal is a round trip.
+
+
+def dataset_of(datagen: Spec) -> Found:
+    """Its marker is written before its first file, so an unfinished one is found too."""
+    return find(datagen.settings_as(DatasetOrder).place)
+
+
+def remove(root: Path, marker: Marker) -> int:
+    """Gives the number of data files that were there."""
+    layouts = (marker.layout, *marker.earlier)
+
+    def remove_share(first: int) -> int:
+        removed = 0
+        for dataset in (Dataset(root, layout) for layout in layouts):
+            for index in range(first, dataset.layout.total, _THREADS):
+                with suppress(FileNotFoundError):
+                    os.unlink(dataset.path(index))
+                    removed += 1
+        return removed
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        removed = sum(pool.map(remove_share, range(_THREADS)))
+    for partial in (root / PARTIAL).glob("*.partial"):
+        partial.unlink()
+    subfolders = [f"train/{name}" for layout in layouts for name in layout.subfolder_names()]
+    for name in (*subfolders, "train", "valid", "test", PARTIAL):
+        with suppress(OSError):  # gone already, or it holds something that is not ours
+            (root / name).rmdir()
+    (root / MARKER).unlink()  # Last, so that an interrupted removal can be repeated.
+    return removed
