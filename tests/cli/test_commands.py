@@ -81,3 +81,10 @@ def test_another_mpi_reruns_what_measures_mpi_and_spares_storage(site):
     before = site.stored()
     site.snakemake(campaign | {"cluster": {"mpi": "openmpi"}})
     assert [name[:7] for name, x in site.stored().items() if x == before[name]] == ["storage"]
+
+
+def test_a_distributions_mpich_is_used_in_place_of_the_wheels(site):
+    said = site.run(needs.program("mpiexec.mpich"), "--version")
+    site.snakemake({"cluster": {"mpi": "mpich"}} | SWEEP)
+    version = re.search(r"Version: +(\S+)", said)[1]
+    assert site.result("mpi/*").provenance.versions["mpi"].startswith(f"MPICH {version}")

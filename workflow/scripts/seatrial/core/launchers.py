@@ -71,7 +71,7 @@ def case_command(
             "Add --here to measure this machine instead."
         )
     mpi = launch.mpi or (bundled() if benchmark.mpi else None)
-    variables = {"MPI4PY_LIBMPI": mpi.library} if mpi else {}
+    variables = _library_variables(mpi, scratch) if mpi else {}
     if launch.transport == "slurm" and mpi and mpi.kind == "intel":
         found = os.environ.get("I_MPI_PMI_LIBRARY") or ctypes.util.find_library("pmi2")
         variables |= {"I_MPI_PMI_LIBRARY": found} if found else {}
@@ -87,6 +87,16 @@ def case_command(
     cyclic = not benchmark.packed and not spec.shares
     start = launcher(launch, mpi, _Layout(spec.ranks_by_node(), cyclic, benchmark.packed, scratch))
     return [*start, *launch.launcher_flags, *rank]
+
+
+def _library_variables(mpi: Mpi, scratch: Path) -> dict[str, str]:
+    variables = {"MPI4PY_LIBMPI": mpi.library}
+    # mpi4py is linked to MPICH's own name for the library, which Debian and others change.
+    if mpi.kind == "mpich" and not Path(mpi.library).name.startswith("libmpi.so"):
+        (scratch / "libmpi.so.12").symlink_to(mpi.library)
+        folders = filter(None, [str(scratch), os.environ.get("LD_LIBRARY_PATH")])
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    return variables
 
 
 def _srun(launch: Launch) -> list[str]:
