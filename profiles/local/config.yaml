@@ -6,5 +6,6 @@ keep-going: true
 scheduler: greedy
 # Outputs are written whole or not at all, so one that exists after a crash is good.
 ignore-incomplete: true
+keep-incomplete: true
 # The driver holds a lock of its own, which a crash cannot leave behind.
 nolock: true

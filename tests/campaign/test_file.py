@@ -92,6 +92,7 @@ def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
         ("mpi:", "cluster: {slurm: {partition: 'a;id'}}\nmpi:", "cluster.slurm.partition"),
         ("mpi:", "cluster: {expect: {rdma_rate: 50 GB/s}}\nmpi:", "in gigabits"),
         ("mpi:", "cluster: {mpi: /absent}\nmpi:", "found no launcher"),
+        ("mpi:", "cluster: {slurm: {flags: --comment=x}}\nmpi:", "--comment=x is set by"),
         ("campaign: site", "campaign: a b", "a name has up to 100 letters"),
         (CLEAN, "", "must hold keys with values"),
         (CLEAN, "scale: full", "it measures nothing"),
@@ -165,3 +166,8 @@ def test_limits_and_scheduler_settings_are_in_no_spec(cases_of):
     changed = cases_of(CLEAN + "  time_limit: 90 s\n" + more)
     assert [case.spec for case in changed] == [case.spec for case in cases_of(CLEAN)]
     assert [case.time_limit_s for case in changed[-2:]] == [7200, 90]
+
+
+def test_a_slurm_heading_with_nothing_under_it_still_chooses_slurm(tmp_path):
+    (path := tmp_path / "site.yaml").write_text(CLEAN + "cluster:\n  slurm:\n    # partition: x\n")
+    assert load_campaign([path], {}).cluster.slurm is not None

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from tfrecord.writer import TFRecordWriter
 
 from seatrial.core.mpi_install import find
 from tests.rigs import needs
@@ -51,9 +52,12 @@ def test_run_then_status_then_clean(site):
     mine = {root / "notes.txt", root / "train/0/img_99_of_16.tfrecord", site.data / "other"}
     for path in mine:
         path.touch()
+    writer = TFRecordWriter(str(replaced := root / "train/0/img_00_of_16.tfrecord"))
+    writer.write({"mine": (1, "int")})
+    writer.close()
     assert "Would remove up to 16 files" in site.run(*SEATRIAL, "clean", "--dry-run")
-    assert "Removed 16 files" in site.run(*SEATRIAL, "clean", site.results)
-    assert {path for path in site.data.rglob("*") if path.is_file()} == mine
+    assert "Removed 15 files" in site.run(*SEATRIAL, "clean", site.results)
+    assert {path for path in site.data.rglob("*") if path.is_file()} == mine | {replaced}
     assert "Nothing to be done" in site.run(*SEATRIAL, "run")
     assert site.stored() == before
 
@@ -61,8 +65,10 @@ def test_run_then_status_then_clean(site):
 def test_clean_leaves_a_dataset_that_is_not_this_campaigns_alone(site):
     site.snakemake(storage(training()))
     larger = storage(training(params={"dataset.num_files_train": 20}))
+    site.snakemake(storage(training()) | {"campaign": "other"})
+    assert "another campaign wrote" in site.run(*SEATRIAL, "clean")
     site.snakemake(larger | {"campaign": "other"})
-    assert "another campaign has added" in site.run(*SEATRIAL, "clean", site.results)
+    assert "another campaign wrote" in site.run(*SEATRIAL, "clean", site.results)
     (site.data / "cosmoflow/seatrial-dataset.json").unlink()
     assert "Seatrial did not write it" in site.run(*SEATRIAL, "clean")
     assert len(site.files()) == 20

@@ -14,6 +14,7 @@ from seatrial.core.hosts import deal, fold, parse_hosts
         ("b,a", {"b": None, "a": None}),
         (" b\t a;c , b\r\n", {"b": None, "a": None, "c": None}),
         ("n[1, 3]:8 10.0.0.1:2", {"n1": 8, "n3": 8, "10.0.0.1": 2}),
+        ("n[10-11,02] m max_slots=4", {"n10": None, "n11": None, "n02": None, "m": 4}),
         ("r[1-2]n[1-2]", dict.fromkeys(["r1n1", "r1n2", "r2n1", "r2n2"])),
         ("# rack\na.example slots=4 max_slots=8\n\nb SLOTS = 2 # new", {"a.example": 4, "b": 2}),
     ],
@@ -27,7 +28,7 @@ def test_hosts_are_read_as_written_and_in_order(text, hosts):
     [
         *("$(id)", "`id`", "'a'", '"a b"', "-oProxyCommand", "a!b", "@group", "*", "../a", "é"),
         *("a:0", "a:x", "a:1 a:2", "n[1-", "n[3-1]", "n[]", "a" * 81),
-        *("n[1-99999999999]", "a[1-999]b[1-999]"),
+        *("a 8", "a,8", "n[1 2]", "n[1,]", "n[1-99999999999]", "a[1-999]b[1-999]"),
     ],
 )
 def test_anything_else_is_refused(text):

@@ -39,7 +39,7 @@ def start_held(site, campaign, *, results):
 def test_a_campaign_runs_on_the_nodes_of_the_partition(site, slurm):
     reserve = ["reservation=ours", "start=now", "duration=60", "nodes=ALL", "users=root"]
     site.run("scontrol", "create", *reserve)
-    settings = {"reservation": "ours", "flags": "--nice=7"}
+    settings = {"reservation": "ours", "constraint": "new", "flags": "--nice=7"}
     campaign = campaigns.everything(site, {"slurm": settings})
     campaign["node"]["time_limit"] = "8 min"
     site.snakemake(campaign)
@@ -47,7 +47,13 @@ def test_a_campaign_runs_on_the_nodes_of_the_partition(site, slurm):
 
     asked = jobs(site)
     gemm = asked["rule_node_benchmark_wildcards_gemm-flops-node3"]
-    for word in ("ReqNodeList=node3", "TimeLimit=00:10:00", "gpu:2", "MinMemoryNode=62.50G"):
+    for word in (
+        "ReqNodeList=node3",
+        "TimeLimit=00:10:00",
+        "gpu:2",
+        "Features=new",
+        "MinMemoryNode=62.50G",
+    ):
         assert word in gemm
     sweep = asked["rule_mpi_sweep_wildcards_imb-allreduce-4x1"]
     for word in ("NumNodes=4", "NumTasks=4", "OverSubscribe=NO", "Reservation=ours", "Nice=7"):
@@ -169,3 +175,22 @@ def test_a_preflight_that_waits_for_busy_nodes_can_be_interrupted(site, slurm):
     clusters.driver_of(run).send_signal(signal.SIGINT)
     assert "interrupted" in site.finish(run, fails=True)
     assert site.run("squeue", "--noheader", "--states=pending") == ""
+
+
+def test_neither_an_edit_nor_a_late_cancellation_costs_a_result(site, slurm):
+    # The supervisor lingers once the sweep's result is written.
+    (site.folder / "late").mkdir()
+    (site.folder / "late/sitecustomize.py").write_text(
+        "import atexit, sys, time\n"
+        "if 'measure' in sys.orig_argv and '/mpi/' in sys.orig_argv[-1]:\n"
+        "    atexit.register(time.sleep, 60)"
+    )
+    site.environment["PYTHONPATH"] = str(site.folder / "late")
+    run = site.start_snakemake(PAIR)
+    until((site.results / "plan.json").exists)
+    (site.folder / "campaign.yaml").write_text("cluster: [")
+    until(lambda: site.attempts().get(CASE), limit_s=200)
+    site.run("scancel", "--me")
+    site.finish(run, fails=True)
+    assert CASE in site.stored()
+    assert [attempt.status for attempt in site.attempts()[CASE]] == ["measured"]

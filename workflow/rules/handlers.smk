@@ -12,7 +12,7 @@ class FailedJobs(logging.Handler):
         if getattr(record, "event", None) == "job_error":
             with suppress(OSError):  # The results disk may be what failed.
                 job = record.aux.get("external_jobid")
-                driver().job_failed(record.output[0], record.rule_msg or "", job)
+                driver().job_failed(record.output[0], record.rule_msg or "", job, record.log)
 
 
 def interrupt(*_):
@@ -26,12 +26,15 @@ def begin_run():
     with without_traceback():
         driver().begin({str(path) for job in workflow.dag.needrun_jobs() for path in job.output})
     if site.transport == "slurm":
+        # Jobs need no campaign file, and must not fail because it is being edited.
+        workflow.overwrite_configfiles.clear()
         # The executor would look ever less often, and so leave nodes idle for minutes, or miss a
         # job that SLURM has already forgotten and wait for it for ever.
         interval_s = workflow.remote_execution_settings.seconds_between_status_checks
         workflow.scheduler._executor.sleep = lambda: asyncio.sleep(interval_s)
     logger.addHandler(FailedJobs())
-    signal.signal(signal.SIGINT, interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
 
 
 def end_run():

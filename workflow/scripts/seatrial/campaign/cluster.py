@@ -1,5 +1,6 @@
 """The `cluster` section of the campaign file."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,6 +12,11 @@ from seatrial.core.units import MIB
 from seatrial.suites.inventory.expect import Expect
 
 _MOST_HOST_FILE_BYTES = 16 * MIB
+_TAKEN_FLAG = re.compile(
+    r"-[ACDJNcenoptwx]|--(account|clusters|comment|constraint|cpus-per-(gpu|task)|error|exclude"
+    r"|export|gpus|gres|job-name|mem|mem-per-cpu|nodelist|nodes|ntasks|ntasks-per-gpu|output"
+    r"|parsable|partition|qos|time|workdir)(=|$)"
+)
 
 
 def _as_hosts(value: Any) -> Slots:
@@ -32,6 +38,9 @@ class SlurmSettings(Settings):
     account: Word | None = Field(None, description="Left out: the user's default.")
     reservation: Word | None = Field(None, description="Left out: none.")
     qos: Word | None = Field(None, description="Left out: the user's default.")
+    constraint: str | None = Field(
+        None, pattern=r"^[\w&|*,.()\[\]-]+$", description="Features that the nodes must have."
+    )
     flags: Words = Field((), description="More flags for every allocation.")
     memory: Memory | None = Field(
         None, description="What a job asks of each node. Left out: all that SLURM gives."
@@ -44,6 +53,16 @@ class SlurmSettings(Settings):
         validate_default=True,
         description="How long jobs may wait, with none of them running, before their cases fail.",
     )
+
+    @field_validator("flags")
+    @classmethod
+    def _not_set_already(cls, words: tuple[str, ...]) -> tuple[str, ...]:
+        if taken := [word for word in words if _TAKEN_FLAG.match(word)]:
+            raise ValueError(
+                f"{taken[0]} is set by Seatrial or by Snakemake; see the other keys of "
+                "cluster.slurm, and time_limit"
+            )
+        return words
 
 
 class ClusterSettings(Settings):
@@ -69,6 +88,14 @@ class ClusterSettings(Settings):
     ssh_user: Word | None = Field(None, description="Left out: ssh's own choice.")
     ssh_flags: Words = Field((), description="More flags for ssh, such as `-i KEY` or `-F FILE`.")
     slurm: SlurmSettings | None = Field(None, description="Used with the `slurm` profile.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_empty_slurm(cls, given: Any) -> Any:
+        """The heading alone chooses SLURM. Dropped, it would have the login node measured."""
+        if not isinstance(given, dict):
+            return given
+        return {k: {} if v is None and str(k).lower() == "slurm" else v for k, v in given.items()}
 
     @field_validator("ssh_flags")
     @classmethod

@@ -32,8 +32,7 @@ class Driver:
             if site.transport == "slurm" or name == "SLURM_JOB_ID":
                 del os.environ[name]
         cases = site.cases({})
-        if site.transport == "slurm":
-            site.slurm_nodes  # noqa: B018 (a wrong partition is named before anything is written)
+        site.check_partition()
         orphans.take_over(site.folder)
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
@@ -77,10 +76,12 @@ class Driver:
         names = {answers[x].hostname: x for x in nodes if x in answers and answers[x].hostname != x}
         return launch.model_copy(update={"nodes_by_hostname": names}).text()
 
-    def job_failed(self, output: str, message: str, slurm_job: str | None) -> None:
+    def job_failed(self, output: str, message: str, slurm_job: str | None, logs: list[str]) -> None:
         """Record a failure that the case could not: it was refused, cancelled or killed."""
         folder = Path(output).parent
         if not (case := self.outlook.cases.get(f"{folder.parent.name}/{folder.name}")):
+            return
+        if Path(output).exists():  # It ended after its result was written.
             return
         cause = self._watchdog and self._watchdog.cause_by_id.get(slurm_job or "")
         cause = cause or slurm.failure(message, slurm_job, case.spec.nodes) or KILLED
@@ -88,7 +89,9 @@ class Driver:
             return
         tries = [x for x in read_attempts(folder) if x.started >= self._started]
         if not tries or tries[-1].status != "failed":
-            self._record_failure(case, cause)
+            self._record_failure(
+                case, cause + "".join(f" See {log}." for log in logs if Path(log).exists())
+            )
         elif slurm_job and "'FAILED'" not in message:
             # All that the case itself saw of a cancellation or a dead node was a signal.
             both = f"{cause} {tries[-1].cause}"

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import psutil
+from pydantic import ValidationError
 
 from seatrial.campaign.site import Site
 from seatrial.campaign.watchdog import Watchdog
@@ -80,13 +81,16 @@ def sharing(marks: dict[str, tuple[str, ...]]) -> dict[str, str]:
 def preflight(site: Site, folders: Collection[str], watchdog: Watchdog | None) -> Findings:
     token, findings = secrets.token_hex(8), Findings()
     request = probe.Request(token=token, folders=tuple(folders), several_nodes=len(site.nodes) > 1)
+    closed = {x: site.slurm_nodes[x].fault for x in site.nodes} if watchdog else {}
     # In the results folder, so that an answer also shows that the node sees that.
     with tempfile.TemporaryDirectory(prefix=".preflight-", dir=site.folder.absolute()) as scratch:
         Path(scratch).chmod(0o755)
         write_whole(path := Path(scratch, "request.json"), request.text())
         pool = ThreadPoolExecutor(_AT_ONCE)
         try:
-            replies = list(pool.map(partial(_ask, site, path, watchdog), site.nodes))
+            replies = list(
+                pool.map(lambda x: closed.get(x) or _ask(site, path, watchdog, x), site.nodes)
+            )
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             end(psutil.Process().children())  # After an interruption, some still wait for a node.
@@ -111,8 +115,6 @@ def _ask(site: Site, request: Path, watchdog: Watchdog | None, node: str) -> Ans
     """The node's answer, or why there is none."""
     if not watchdog and is_this_machine(node):
         return probe.probe(probe.Request.load(request), node)
-    if watchdog and (fault := site.slurm_nodes[node].fault):
-        return fault
     launch, name = site.launch((node,), _ANSWER_S, gpus=True), f"{site.job_prefix}-probe-{node}"
     launch = launch.model_copy(update={"allocation": (*launch.allocation, f"--job-name={name}")})
     lines: list[str] = []
@@ -120,7 +122,10 @@ def _ask(site: Site, request: Path, watchdog: Watchdog | None, node: str) -> Ans
     command = on_node(launch, node, python("seatrial.cli.probe", str(request), node))
     status = follow(command, None if watchdog else _ANSWER_S, lines.append)
     if answers := [line for line in lines if line.startswith('{"hostname":')]:
-        return Answer.model_validate_json(answers[0])
+        try:
+            return Answer.model_validate_json(answers[0])
+        except ValidationError:
+            return f"{node} answered as another version of Seatrial would."
     said = f"Nothing came in {_ANSWER_S} s." if status is None else " ".join("".join(lines).split())
     cause = watchdog and watchdog.cause_by_name.get(name)
     return cause or f"{node} did not answer the preflight: {said[-500:].rstrip('.')}."

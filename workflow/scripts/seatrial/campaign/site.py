@@ -25,7 +25,7 @@ Request = dict[str, int | str]
 # Every key that `claims` and `request` can give.
 REQUESTED = (
     *("hosts", "fabric_and_storage", "nodes", "tasks", "tasks_per_gpu", "mpi", "gres", "mem_mb"),
-    *("runtime", "qos", "slurm_partition", "slurm_account", "slurm_extra"),
+    *("runtime", "qos", "constraint", "slurm_partition", "slurm_account", "slurm_extra"),
 )
 
 _ALLOWANCE_S, _SLOWDOWN = 15 * 60, 5
@@ -63,14 +63,18 @@ class Site:
     def partition(self) -> slurm.Partition:
         return slurm.partition(self.slurm.partition)
 
-    @cached_property
-    def slurm_nodes(self) -> dict[str, slurm.Node]:
+    def check_partition(self) -> None:
+        if self.transport != "slurm":
+            return
         members = set(self.partition.nodes)
         if strangers := [node for node in self.nodes if node not in members]:
             raise SeatrialError(
                 f"The partition {self.partition.name} does not hold {fold(strangers)}; it has "
                 f"{fold(members)}. Correct cluster.nodes or cluster.slurm.partition."
             )
+
+    @cached_property
+    def slurm_nodes(self) -> dict[str, slurm.Node]:
         return slurm.nodes()
 
     @property
@@ -161,6 +165,7 @@ class Site:
             "partition": partition.name,
             "account": self.slurm.account,
             "qos": self.slurm.qos,
+            "constraint": self.slurm.constraint,
             "time": math.ceil(minutes),
             # SLURM's figure is 1 for a node whose memory it was never told.
             "mem": (self.slurm.memory or 0) // MIB or (memory_mib if memory_mib > 1 else None),

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from seatrial.campaign import orphans
 from seatrial.core.attempts import read_attempts
-from seatrial.core.plan import SPEC, require_plan
+from seatrial.core.launch import Launch
+from seatrial.core.plan import LAUNCH, SPEC, require_plan
 from seatrial.core.result import Result
 from seatrial.core.running import RUNNING
 from seatrial.core.spec import Spec
@@ -15,10 +16,11 @@ from seatrial.suites.storage.dataset import Found
 
 
 def clean(folder: Path, *, dry_run: bool) -> None:
-    require_plan(folder)
+    plan = require_plan(folder)
     if not dry_run:
         orphans.take_over(folder)
-        orphans.end_jobs(folder, on_slurm=False)
+        path = folder / plan.cases[0].spec.folder / LAUNCH
+        orphans.end_jobs(folder, on_slurm=path.exists() and Launch.load(path).transport == "slurm")
     datasets: dict[Path, tuple[Found, int]] = {}
     for spec, files in _named(folder):
         if not Path(place := spec.settings_as(DatasetOrder).place.folder).is_dir():
@@ -29,8 +31,8 @@ def clean(folder: Path, *, dry_run: bool) -> None:
     for root, (found, files) in datasets.items():
         if not found.marker:
             print(f"Left {root}: Seatrial did not write it.")
-        elif found.marker.layout.total > files:
-            print(f"Left {root}: another campaign has added to it.")
+        elif found.marker.campaign != plan.campaign or found.marker.layout.total > files:
+            print(f"Left {root}: another campaign wrote or enlarged it.")
         elif dry_run:
             print(f"Would remove up to {found.marker.layout.total:,} files from {root}")
         else:

@@ -14,6 +14,7 @@ _WAYS = {"local": "on this machine", "ssh": "over ssh", "slurm": "under SLURM"}
 
 
 def plan(site: Site) -> None:
+    site.check_partition()
     outlook = Outlook(site)
     pending = outlook.backlog.pending
     families: dict[str, list[Case]] = {}

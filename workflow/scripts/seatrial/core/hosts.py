@@ -1,5 +1,6 @@
 """Host lists as people write them, and how ranks are dealt to the hosts."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -32,9 +33,9 @@ def parse_hosts(text: str) -> Slots:
 
 def _items(text: str) -> list[str]:
     text = " ".join(" ".join(line.partition("#")[0].split()) for line in text.splitlines())
-    text = re.sub(r" max[-_]slots ?= ?\d+", "", text, flags=re.IGNORECASE)
-    text = re.sub(r" slots ?= ?", ":", text, flags=re.IGNORECASE)
-    text = re.sub(r"\[[^\[\]]*\]", lambda ranges: ranges[0].replace(" ", ""), text)
+    slots = r" (?:max[-_])?slots ?= ?"
+    text = re.sub(rf"{slots}(\d+)(?:{slots}\d+)?", r":\1", text, flags=re.IGNORECASE)
+    text = re.sub(r"\[[^\[\]]*\]", lambda ranges: re.sub(r" ?([][,-]) ?", r"\1", ranges[0]), text)
     return re.findall(r"(?:\[[^\[\]]*\]|[^ ,;])+", text)
 
 
@@ -48,10 +49,19 @@ def _expanded(pattern: str, most: int) -> list[str]:
     if math.prod(sizes) > most:
         raise ValueError(f"more than {MOST_HOSTS:,} hosts are listed")
     try:
-        names = list(NodeSet(pattern, resolver=RESOLVER_NOGROUP)) if "[" in pattern else [pattern]
+        # Range by range, because NodeSet would sort them.
+        choices = [
+            [name for x in part.split(",") for name in NodeSet(f"[{x}]", resolver=RESOLVER_NOGROUP)]
+            if position % 2
+            else [part]
+            for position, part in enumerate(re.split(r"[][]", pattern))
+        ]
     except NodeSetException as error:
         raise ValueError(f"'{pattern[:100]}' has a wrong range: {error}") from None
+    names = ["".join(parts) for parts in itertools.product(*choices)]
     for name in names:
+        if name.isdigit():
+            raise ValueError(f"'{name}' is not a host. Slots are written like gpu01:8")
         if not _NAME.fullmatch(name):
             raise ValueError(f"'{name[:100]}' is too long for a host, or starts with '.' or '-'")
     return names

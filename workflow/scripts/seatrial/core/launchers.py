@@ -4,6 +4,7 @@ import ctypes.util
 import math
 import os
 import shlex
+import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +86,10 @@ def case_command(
         launcher = _srun_ranks
     # Ranks are numbered round-robin over the nodes, unless that cannot be said to a launcher.
     cyclic = not benchmark.packed and not spec.shares
-    start = launcher(launch, mpi, _Layout(spec.ranks_by_node(), cyclic, benchmark.packed, scratch))
+    counts = spec.ranks_by_node()
+    if launch.transport == "ssh":  # Other hosts cannot call this one back as "localhost".
+        counts = {socket.gethostname() if is_this_machine(x) else x: n for x, n in counts.items()}
+    start = launcher(launch, mpi, _Layout(counts, cyclic, benchmark.packed, scratch))
     return [*start, *launch.launcher_flags, *rank]
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -83,6 +84,14 @@ def check_whole(shape: Shape, path: str, descriptor: int) -> None:
             tfrecord.check_size(start, size_bytes, shape.samples_per_file)
     except ValueError as error:
         raise DataFileError(path, f"truncated or damaged: {error}") from None
+
+
+def is_whole(shape: Shape, path: str) -> bool:
+    """A file of ours with the wrong size was cut short. One that is whole is someone else's."""
+    with suppress(DataFileError), open(path, "rb") as file:
+        check_whole(shape, path, file.fileno())
+        return True
+    return False
 
 
 def verify(shape: Shape, path: str) -> int:

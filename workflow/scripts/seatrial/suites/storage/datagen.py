@@ -50,10 +50,10 @@ def measure(job: Job, world: World) -> Outcome | None:
         dataset = Dataset(found.root, found.layout)
         size_bytes, check = foreign.adopt(dataset, shape, files, world)
         return _manifest(dataset, "another program", files, size_bytes, check)
-    return _generate(found, _marker_for(found, shape, files), files, world)
+    return _generate(found, _marker_for(found, shape, files, job.campaign_dir.name), files, world)
 
 
-def _marker_for(found: Found, shape: Shape, files: int) -> Marker:
+def _marker_for(found: Found, shape: Shape, files: int, campaign: str) -> Marker:
     """Names hold the number of files, so a dataset that grows has its files renamed."""
     if found.marker and found.marker.layout.total >= files:
         return found.marker
@@ -62,7 +62,7 @@ def _marker_for(found: Found, shape: Shape, files: int) -> Marker:
     subfolders = sizing.subfolders_for(files) if wanted is None else wanted
     layout = Layout(total=files, subfolders=subfolders * (subfolders > 1), format=shape.format)
     earlier = (found.marker.layout, *found.marker.earlier) if found.marker else ()
-    return Marker(shape=shape, layout=layout, earlier=earlier)
+    return Marker(shape=shape, layout=layout, campaign=campaign, earlier=earlier)
 
 
 def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome | None:
@@ -80,8 +80,11 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
 
     size_bytes = missing_files = missing_bytes = 0
     for file in survey():
-        if file.present_at and not file.whole:
-            _refuse_a_strangers_file(shape, file.present_at)
+        if file.present_at and not file.whole and contents.is_whole(shape, file.present_at):
+            raise SeatrialError(
+                f"{file.present_at} is not the file that Seatrial wrote, and is not cut short, so "
+                f"it was left alone. If another program generated this dataset, delete {MARKER}."
+            )
         size_bytes += file.size_bytes
         missing_files += not file.whole
         missing_bytes += file.size_bytes * (not file.whole)
@@ -141,16 +144,6 @@ def _survey(places: list[Dataset], shape: Shape, files: int, world: World) -> It
                 present_at, whole = path, os.stat(path).st_size == size_bytes
                 break
         yield _File(index, sides, size_bytes, present_at, whole)
-
-
-def _refuse_a_strangers_file(shape: Shape, path: str) -> None:
-    """One of ours that has the wrong size was cut short. One that is whole is someone else's."""
-    with suppress(contents.DataFileError), open(path, "rb") as file:
-        contents.check_whole(shape, path, file.fileno())
-        raise SeatrialError(
-            f"{path} is whole, and is not the file that Seatrial wrote, so it was left alone. "
-            f"If another program generated this dataset, delete {MARKER} beside train/."
-        )
 
 
 def _check_room(root: Path, files: int, size_bytes: int) -> None:

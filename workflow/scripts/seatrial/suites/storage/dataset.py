@@ -65,6 +65,7 @@ class Marker(Document):
 
     shape: Shape
     layout: Layout
+    campaign: str  # that began it, or last enlarged it, and so may remove it
     earlier: tuple[Layout, ...] = ()  # names that files may still have while the dataset grows
 
     def serves(self, shape: Shape) -> bool:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial.core.spec import Spec
+from seatrial.suites.storage import contents
 from seatrial.suites.storage.cases import DatasetOrder
 from seatrial.suites.storage.dataset import MARKER, PARTIAL, Dataset, Found, Marker, find
 
@@ -18,16 +19,19 @@ def dataset_of(datagen: Spec) -> Found:
 
 
 def remove(root: Path, marker: Marker) -> int:
-    """Gives the number of data files that were there."""
-    layouts = (marker.layout, *marker.earlier)
+    """Gives the number of data files that went."""
+    layouts, shape = (marker.layout, *marker.earlier), marker.shape
 
     def remove_share(first: int) -> int:
         removed = 0
         for dataset in (Dataset(root, layout) for layout in layouts):
-            for index in range(first, dataset.layout.total, _THREADS):
+            for index, sides in contents.sides(shape, dataset.layout.total, first, _THREADS):
+                path = dataset.path(index)
                 with suppress(FileNotFoundError):
-                    os.unlink(dataset.path(index))
-                    removed += 1
+                    fits = os.stat(path).st_size == contents.file_bytes(shape, sides)
+                    if fits or not contents.is_whole(shape, path):
+                        os.unlink(path)
+                        removed += 1
         return removed
 
     with ThreadPoolExecutor(_THREADS) as pool:
