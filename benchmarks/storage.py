@@ -136,7 +136,7 @@ def _value(result: Result, metric: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", type=Path, default=Path(), help="a folder with 9 GB free")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--models", nargs="+", choices=FILES, default=FILES)
     arguments = parser.parse_args()
     if not shutil.which("fio"):
