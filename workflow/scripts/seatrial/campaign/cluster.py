@@ -66,6 +66,9 @@ class SlurmSettings(Settings):
 
 
 class ClusterSettings(Settings):
+    # The heading alone chooses SLURM. Dropped, it would have the login node measured.
+    HEADINGS = ("slurm",)
+
     nodes: Hosts | None = Field(
         None,
         min_length=1,
@@ -88,14 +91,6 @@ class ClusterSettings(Settings):
     ssh_user: Word | None = Field(None, description="Left out: ssh's own choice.")
     ssh_flags: Words = Field((), description="More flags for ssh, such as `-i KEY` or `-F FILE`.")
     slurm: SlurmSettings | None = Field(None, description="Used with the `slurm` profile.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_empty_slurm(cls, given: Any) -> Any:
-        """The heading alone chooses SLURM. Dropped, it would have the login node measured."""
-        if not isinstance(given, dict):
-            return given
-        return {k: {} if v is None and str(k).lower() == "slurm" else v for k, v in given.items()}
 
     @field_validator("ssh_flags")
     @classmethod

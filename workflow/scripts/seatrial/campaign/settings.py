@@ -23,6 +23,8 @@ _SUITES = ("storage", "mpi", "node")
 
 
 class Campaign(Settings):
+    HEADINGS = _SUITES  # An empty one is a mistake to report, not a suite to leave out.
+
     campaign: str = Field("default", description="Its name. Results go to `results/<campaign>/`.")
     scale: Annotated[Scale, choice("scale", ["smoke", "full"])] = Field(
         "smoke",
@@ -39,17 +41,6 @@ class Campaign(Settings):
     storage: StorageSettings | None = Field(None, description="MLPerf Storage training.")
     mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
     node: NodeSettings | None = Field(None, description="Benchmarks of each node's parts.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _keep_empty_suites(cls, given: Any) -> Any:
-        """A heading with nothing under it is a mistake to report, not a suite to leave out."""
-        if not isinstance(given, dict):
-            return given
-        return {
-            key: {} if value is None and str(key).lower() in _SUITES else value
-            for key, value in given.items()
-        }
 
     @field_validator("campaign", mode="before")
     @classmethod

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -46,6 +46,8 @@ class Settings(BaseModel):
     """A section of the campaign file. A key with no value takes its default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Sections that count as given even with nothing under them.
+    HEADINGS: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -55,7 +57,11 @@ class Settings(BaseModel):
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         if not isinstance(given, Mapping):
             raise ValueError(f"expected keys with values, such as '{keys[0]}: ...'")
-        return with_valid_keys(given.items(), keys)
+        pairs = (
+            (key, {} if value is None and str(key).strip().lower() in cls.HEADINGS else value)
+            for key, value in given.items()
+        )
+        return with_valid_keys(pairs, keys)
 
 
 def one_of(kind: str, valid: Iterable[str]) -> Callable[[Any], str]:
