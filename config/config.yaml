@@ -7,6 +7,8 @@ storage:
     - {model: unet3d, accelerator: h100}
     - {model: resnet50, accelerator: h100}
     - {model: cosmoflow, accelerator: h100}
+  checkpointing:
+    - {model: llama3-8b}
 
 mpi:
   benchmarks: [imb-allreduce]

@@ -17,6 +17,9 @@ storage:
   data_dir: /lustre/seatrial
   training:
     - {model: unet3d, accelerator: h100, accelerators: [64, 128, 512]}
+    - {model: resnet50, accelerator: h100, accelerators: search}
+  checkpointing:
+    - {model: llama3-70b}
 
 mpi:
   benchmarks: [imb-allreduce]

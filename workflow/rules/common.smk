@@ -108,6 +108,13 @@ def asks(suite):
     return {key: resource(key) for key in REQUESTED}
 
 
+def urgency(suite):
+    """The next of consecutive runs goes before every other case."""
+    if IN_JOB:
+        return 0
+    return lambda wildcards: 3 * outlook().case(f"{suite}/{wildcards.case}").follows
+
+
 def every_output(wildcards):
     if not outlook().report_is_current():
         workflow.dag.forcefiles.update(REPORTS)

@@ -27,7 +27,53 @@ rule training:
         needs("storage"),
     output:
         f"{RESULTS}/storage/{{case}}/result.json",
+    priority: urgency("storage")
     resources:
         **asks("storage"),
     shell:
         MEASURE
+
+
+rule checkpointing:
+    input:
+        needs("storage"),
+    output:
+        f"{RESULTS}/storage/{{case}}/result.json",
+    wildcard_constraints:
+        case="llama[^/]+",
+    priority: urgency("storage")
+    resources:
+        **asks("storage"),
+    shell:
+        MEASURE
+
+
+# One job, since each probe depends on the last. It keeps finished probes in its own folder.
+rule capacity_search:
+    input:
+        needs("storage"),
+    output:
+        f"{RESULTS}/storage/{{case}}/result.json",
+    wildcard_constraints:
+        case="[^/]+-search[^/]*",
+    resources:
+        **asks("storage"),
+    shell:
+        MEASURE
+
+
+rule set_of_runs:
+    input:
+        needs("storage"),
+    output:
+        f"{RESULTS}/storage/{{case}}/result.json",
+    wildcard_constraints:
+        case="[^/]+-set",
+    localrule: True
+    resources:
+        **asks("storage"),
+    shell:
+        MEASURE
+
+
+ruleorder: set_of_runs > capacity_search > checkpointing > training

@@ -43,6 +43,18 @@ class CampaignResults:
             and benchmark in (None, case.spec.benchmark)
         ]
 
+    def sets(self, suite: str, benchmark: str) -> list[CaseRecord]:
+        """The cases that sum up runs of this benchmark."""
+        cases = self.measured(suite, "set")
+        return [case for case in cases if case.result and case.result.details["of"] == benchmark]
+
+    def headlines(self, suite: str, benchmark: str) -> list[CaseRecord]:
+        """Each set in the place of its runs, and no warm-up."""
+        sets = self.sets(suite, benchmark)
+        summed = {folder for case in sets for folder in case.needs}
+        runs = (x for x in self.measured(suite, benchmark) if not x.spec.settings.get("warm_up"))
+        return sets + [run for run in runs if run.spec.folder not in summed]
+
 
 def load_results(folder: Path) -> CampaignResults:
     plan = require_plan(folder)

@@ -24,7 +24,10 @@ def backlog(folder: Path, plan: Plan, refuted: Mapping[str, str]) -> Backlog:
     for name, case in cases.items():
         state = standing(folder, plan, case)
         if not case.prepares:
-            if reason := state.outdated or (state.result and refuted.get(name)):
+            reason = state.outdated or (state.result and refuted.get(name))
+            if state.result and work.pending & state.result.sources.keys():
+                reason = "a run that it sums up has to run again"
+            if reason:
                 work.outdated[name] = reason
             if reason or not state.result:
                 work.pending.add(name)

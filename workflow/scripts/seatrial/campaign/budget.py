@@ -7,7 +7,10 @@ from pathlib import Path
 from seatrial.campaign.outlook import Outlook
 from seatrial.core.plan import Case, Cost
 from seatrial.core.units import format_bytes, format_seconds
+from seatrial.suites.storage.checkpoint import store
 from seatrial.suites.storage.removal import dataset_of
+from seatrial.suites.storage.specs import CheckpointRun
+from seatrial.suites.storage.table import CHECKPOINTING, SEARCH
 
 
 def node_hours(case: Case) -> float:
@@ -15,13 +18,24 @@ def node_hours(case: Case) -> float:
 
 
 def to_write(outlook: Outlook) -> Iterator[tuple[Case, Cost]]:
-    """The datasets that are still to be generated, less what is there of them."""
+    """The data that is still to be written, less what is there of it."""
+    checkpoints: dict[Path, tuple[Case, Cost]] = {}
     for name, case in outlook.cases.items():
-        if name in outlook.backlog.pending and case.cost and case.cost.files:
-            found = dataset_of(case.spec) if Path(case.data_folder or "").is_dir() else None
-            files = max(case.cost.files - (found.layout.total if found and found.layout else 0), 0)
-            size_bytes = case.cost.size_bytes * files // case.cost.files
-            yield case, Cost(seconds=0, files=files, size_bytes=size_bytes)
+        if name not in outlook.backlog.pending or not (case.cost and case.cost.files):
+            continue
+        if case.spec.benchmark == CHECKPOINTING.name:  # Each run replaces the files of the last.
+            root = case.spec.settings_as(CheckpointRun).place.root
+            if root not in checkpoints or case.cost.size_bytes > checkpoints[root][1].size_bytes:
+                checkpoints[root] = case, case.cost
+            continue
+        found = dataset_of(case.spec) if Path(case.data_folder or "").is_dir() else None
+        files = max(case.cost.files - (found.layout.total if found and found.layout else 0), 0)
+        size_bytes = case.cost.size_bytes * files // case.cost.files
+        yield case, Cost(seconds=0, files=files, size_bytes=size_bytes)
+    for root, (case, cost) in checkpoints.items():
+        there = [file.size_bytes for file in store.survey(root) if file.label is not None]
+        files, size_bytes = max(cost.files - len(there), 0), max(cost.size_bytes - sum(there), 0)
+        yield case, Cost(seconds=0, files=files, size_bytes=size_bytes)
 
 
 def misfits(outlook: Outlook) -> Iterator[str]:
@@ -34,9 +48,9 @@ def misfits(outlook: Outlook) -> Iterator[str]:
         size_bytes, free_bytes = sum(x.size_bytes for x in costs), room.f_bavail * room.f_frsize
         if room.f_blocks and size_bytes > free_bytes:
             needed, free = format_bytes(size_bytes), format_bytes(free_bytes)
-            yield f"The datasets need {needed} in {folder}, which has {free} free."
+            yield f"The data needs {needed} in {folder}, which has {free} free."
         if room.f_files and (files := sum(x.files for x in costs)) > room.f_favail:
-            yield f"The datasets need {files:,} inodes in {folder}; {room.f_favail:,} are free."
+            yield f"The data needs {files:,} inodes in {folder}; {room.f_favail:,} are free."
     for name, case in outlook.cases.items():
         limit_s = outlook.site.time_limit_s(case)
         if name in outlook.backlog.pending and case.cost and case.cost.seconds > limit_s:
@@ -48,6 +62,8 @@ def unknowns(outlook: Outlook) -> Iterator[str]:
     unseen = {case.data_folder for case, _ in to_write(outlook) if not _where(outlook, case)}
     for folder in sorted(filter(None, unseen)):
         yield f"{folder} does not exist on this machine, so its free space is not known."
+    if any(outlook.cases[x].spec.benchmark == SEARCH.name for x in outlook.backlog.pending):
+        yield "A search may enlarge its dataset. Only the size that it starts with is counted."
     if not all(case.cost for case in outlook.cases.values()):
         yield (
             "The datasets' sizes follow from the nodes' memory, which has not been probed yet. "

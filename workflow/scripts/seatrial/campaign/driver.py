@@ -8,7 +8,6 @@ from seatrial.campaign import orphans
 from seatrial.campaign.outlook import Outlook
 from seatrial.campaign.preflight import preflight
 from seatrial.campaign.site import Site
-from seatrial.campaign.suites import benchmark_of
 from seatrial.campaign.watchdog import Watchdog
 from seatrial.core import plan as layout
 from seatrial.core import slurm
@@ -19,7 +18,6 @@ from seatrial.core.plan import Case, spec_digest
 from seatrial.core.result import now
 from seatrial.core.running import KILLED, settle
 from seatrial.core.supervise import set_aside
-from seatrial.suites.storage.cases import data_dir
 
 
 class Driver:
@@ -37,7 +35,7 @@ class Driver:
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
         if (storage := site.campaign.storage) and not storage.data_dir:
-            data_dir(storage).mkdir(exist_ok=True)
+            storage.data_folder.mkdir(exist_ok=True)
         if site.transport == "slurm":
             self._watchdog = Watchdog(site.job_prefix, site.slurm.queue_limit)
             self._watchdog.start()
@@ -71,10 +69,7 @@ class Driver:
             self._record_failure(outlook.cases[name], fault)
 
     def _launch(self, case: Case) -> str:
-        site, nodes, answers = self._site, case.spec.nodes, self.outlook.findings.answers
-        launch = site.launch(nodes, site.time_limit_s(case), gpus=benchmark_of(case.spec).gpus)
-        names = {answers[x].hostname: x for x in nodes if x in answers and answers[x].hostname != x}
-        return launch.model_copy(update={"nodes_by_hostname": names}).text()
+        return self._site.launch_of(case, self.outlook.findings.answers).text()
 
     def job_failed(self, output: str, message: str, slurm_job: str | None, logs: list[str]) -> None:
         """Record a failure that the case could not: it was refused, cancelled or killed."""

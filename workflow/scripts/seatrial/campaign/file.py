@@ -39,7 +39,7 @@ class _Loader(yaml.SafeLoader):
 def load_campaign(paths: Sequence[Path], overrides: Mapping[str, Any]) -> Campaign:
     """Later files are laid over earlier ones, and `overrides` over them all."""
     content: dict[Any, Any] = {}
-    for layer in (*map(_read, paths), overrides):
+    for layer in (*map(read_settings, paths), overrides):
         content = _merged(content, layer)
     try:
         return Campaign.model_validate(content)
@@ -49,9 +49,9 @@ def load_campaign(paths: Sequence[Path], overrides: Mapping[str, Any]) -> Campai
         raise SeatrialError(f"The campaign in {source} is not valid:{lines}") from None
 
 
-def _read(path: Path) -> dict[Any, Any]:
+def read_settings(path: Path) -> dict[Any, Any]:
     if path.stat().st_size > MOST_BYTES:
-        raise SeatrialError(f"{path} is larger than 1 MiB, the limit for a campaign file.")
+        raise SeatrialError(f"{path} is larger than 1 MiB, the limit for a file of settings.")
     try:
         # Snakemake reads the file too, and only as UTF-8.
         with path.open(encoding="utf-8-sig") as file:
@@ -61,9 +61,9 @@ def _read(path: Path) -> dict[Any, Any]:
     except UnicodeError:
         raise SeatrialError(f"{path} is not UTF-8 text. Save it as that.") from None
     except RecursionError:
-        raise SeatrialError(f"{path} is nested too deeply to be a campaign file.") from None
+        raise SeatrialError(f"{path} is nested too deeply to hold settings.") from None
     if not isinstance(content, dict):
-        raise SeatrialError(f"{path} must hold keys with values, such as 'scale: smoke'.")
+        raise SeatrialError(f"{path} must hold keys with values, one 'key: value' a line.")
     return content
 
 

@@ -38,7 +38,7 @@ class Campaign(Settings):
     cluster: ClusterSettings = Field(
         ClusterSettings(), description="The nodes, and how to reach them."
     )
-    storage: StorageSettings | None = Field(None, description="MLPerf Storage training.")
+    storage: StorageSettings | None = Field(None, description="MLPerf Storage.")
     mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
     node: NodeSettings | None = Field(None, description="Benchmarks of each node's parts.")
 
@@ -64,7 +64,7 @@ class Campaign(Settings):
 
     def cases(self, scope: Scope) -> list[Case]:
         """In an order in which each comes after those that it needs."""
-        data_dir = storage.data_dir(self.storage) if self.storage else None
+        data_dir = self.storage.data_folder if self.storage else None
         cases = [
             *inventory.plan(data_dir, self.cluster.expect, scope),
             *(storage.plan(self.storage, scope) if self.storage else ()),

@@ -3,7 +3,7 @@
 import math
 import os
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -11,13 +11,14 @@ from seatrial.campaign.cluster import SlurmSettings
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core import mpi_install, slurm
-from seatrial.core.benchmark import Scope
+from seatrial.core.benchmark import Fault, Scope, no_fault
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.hosts import Slots, fold
 from seatrial.core.launch import Launch, Transport
 from seatrial.core.machine import node_name
 from seatrial.core.plan import Case
+from seatrial.core.probe import Answer
 from seatrial.core.settings import nearest
 from seatrial.core.units import MIB
 
@@ -58,6 +59,9 @@ class Site:
         self.mpi = mpi_install.find(
             cluster.mpi, cluster.mpi_library or os.environ.get("MPI4PY_LIBMPI")
         )
+        self._container = campaign.storage.container if campaign.storage else None
+        if self._container:
+            self._container.check_launcher(self.mpi, on_slurm=on_slurm)
 
     @cached_property
     def partition(self) -> slurm.Partition:
@@ -81,13 +85,12 @@ class Site:
     def job_prefix(self) -> str:
         return job_prefix(self.folder)
 
-    def cases(
-        self,
-        memory_bytes: Mapping[str, int],
-        fault: Callable[[tuple[str, ...], str | None], str] = lambda nodes, folder: "",
-    ) -> list[Case]:
+    def cases(self, memory_bytes: Mapping[str, int], fault: Fault = no_fault) -> list[Case]:
+        return self.campaign.cases(self.scope(memory_bytes, fault))
+
+    def scope(self, memory_bytes: Mapping[str, int], fault: Fault = no_fault) -> Scope:
         cluster = self.campaign.cluster
-        scope = Scope(
+        return Scope(
             scale=self.campaign.scale,
             nodes=self.nodes,
             slots=self.slots,
@@ -96,7 +99,6 @@ class Site:
             launcher_flags=cluster.launcher_flags,
             fault=fault,
         )
-        return self.campaign.cases(scope)
 
     def time_limit_s(self, case: Case) -> float:
         expected_s = case.cost.seconds if case.cost else 0
@@ -125,6 +127,16 @@ class Site:
             "mpi_plugin": self.slurm.mpi_plugin,
             "slurm_conf": os.environ.get("SLURM_CONF"),
         }
+        return launch.model_copy(update=more)
+
+    def launch_of(self, case: Case, answers: Mapping[str, Answer]) -> Launch:
+        nodes, benchmark = case.spec.nodes, benchmark_of(case.spec)
+        launch = self.launch(nodes, self.time_limit_s(case), gpus=benchmark.gpus)
+        names = {answers[x].hostname: x for x in nodes if x in answers and answers[x].hostname != x}
+        more: dict[str, object] = {"nodes_by_hostname": names}
+        if self._container and case.spec.suite == "storage" and not benchmark.on_driver:
+            folders = (str(self.folder.absolute()), case.data_folder, *case.more_folders)
+            more |= {"container": self._container, "mounts": tuple(filter(None, folders))}
         return launch.model_copy(update=more)
 
     def claims(self, case: Case) -> Request:

@@ -1,18 +1,23 @@
-"""`seatrial clean`: remove the datasets that a campaign generated. Its results stay."""
+"""`seatrial clean`: remove the datasets and checkpoints that a campaign wrote. Its results stay."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from seatrial.campaign import orphans
 from seatrial.core.attempts import read_attempts
 from seatrial.core.launch import Launch
-from seatrial.core.plan import LAUNCH, SPEC, require_plan
+from seatrial.core.plan import LAUNCH, RESULT, SPEC, require_plan
 from seatrial.core.result import Result
 from seatrial.core.running import RUNNING
 from seatrial.core.spec import Spec
+from seatrial.core.steps import STEPS
 from seatrial.suites.storage import removal
-from seatrial.suites.storage.cases import DATAGEN, DATASIZE, DatasetOrder
+from seatrial.suites.storage.checkpoint import store
 from seatrial.suites.storage.dataset import Found
+from seatrial.suites.storage.datasize import files_ordered
+from seatrial.suites.storage.specs import CheckpointPlace, DatasetOrder
+from seatrial.suites.storage.table import DATAGEN
 
 
 def clean(folder: Path, *, dry_run: bool) -> None:
@@ -37,19 +42,42 @@ def clean(folder: Path, *, dry_run: bool) -> None:
             print(f"Would remove up to {found.marker.layout.total:,} files from {root}")
         else:
             print(f"Removed {removal.remove(root, found.marker):,} files from {root}")
-    if not datasets:
-        print("There is no dataset to remove.")
+    if not _clean_checkpoints(folder, plan.campaign, dry_run=dry_run) and not datasets:
+        print("There is no dataset or checkpoint to remove.")
+
+
+def _folders(folder: Path, pattern: str) -> list[Path]:
+    """Of storage cases and of their steps, whether or not they are still planned."""
+    suite = folder / DATAGEN.suite
+    return sorted([*suite.glob(pattern), *suite.glob(f"*/{STEPS}/{pattern}")])
+
+
+def _clean_checkpoints(folder: Path, campaign: str, *, dry_run: bool) -> bool:
+    paths = [*_folders(folder, f"*/{SPEC}"), *_folders(folder, f"*/superseded/*-{RESULT}")]
+    specs = (Spec.load(x) if x.name == SPEC else Result.load(x).spec for x in paths)
+    named = (spec.settings.get("checkpoints") or spec.settings.get("place") for spec in specs)
+    places = {CheckpointPlace.model_validate(x) for x in named if x and "below" in x}
+    found = False
+    for place in sorted(places, key=lambda x: x.root):
+        if files := [file for file in store.survey(place.root) if file.is_of(campaign)]:
+            found = True
+            if not dry_run:
+                store.remove(files)
+                for made in [place.root, *place.root.parents][: len(Path(place.below).parts)]:
+                    with suppress(OSError):  # It holds something else.
+                        made.rmdir()
+            done = "Would remove" if dry_run else "Removed"
+            print(f"{done} {len(files):,} checkpoint files from {place.root}")
+    return found
 
 
 def _named(folder: Path) -> Iterator[tuple[Spec, int]]:
     """Each dataset with its number of files: by a manifest, or by a generation that was cut off."""
-    for case in sorted(folder.glob(f"{DATAGEN.suite}/{DATAGEN.name}-*")):
+    for case in _folders(folder, f"{DATAGEN.name}-*"):
         for path in [*case.glob(DATAGEN.output), *case.glob(f"superseded/*-{DATAGEN.output}")]:
             manifest = Result.load(path)
             yield manifest.spec, manifest.details["layout"]["total"]
         if read_attempts(case) or (case / RUNNING).exists():
             spec = Spec.load(case / SPEC)
-            if (
-                size := folder / spec.settings_as(DatasetOrder).datasize / DATASIZE.output
-            ).exists():
-                yield spec, Result.load(size).details["files"]
+            with suppress(FileNotFoundError):
+                yield spec, files_ordered(spec.settings_as(DatasetOrder), folder)

@@ -97,7 +97,7 @@ def _parser() -> argparse.ArgumentParser:
 
     status = commands.add_parser("status", help="show what is done, running, failed and waiting")
     status.set_defaults(run=_status)
-    clean = commands.add_parser("clean", help="remove the datasets that a campaign generated")
+    clean = commands.add_parser("clean", help="remove a campaign's datasets and checkpoints")
     clean.add_argument("-n", "--dry-run", action="store_true", help="only say what would go")
     clean.set_defaults(run=_clean)
     for command in (status, clean):
@@ -114,6 +114,8 @@ def _parser() -> argparse.ArgumentParser:
         "--here", action="store_true", help="measure this machine, whichever the spec names"
     )
     measure.set_defaults(run=_measure)
+
+    commands.add_parser("storage", help="MLPerf Storage, with mlpstorage's command line")
 
     report = commands.add_parser("report", help="write a campaign's report from its results")
     report.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>")
@@ -135,11 +137,16 @@ def _interrupt(*_: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     split = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
-    arguments = _parser().parse_args(words[:split], argparse.Namespace(more=words[split + 1 :]))
     for number in _ENDINGS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
     try:
+        if words[:1] == ["storage"]:  # It has a grammar and exit codes of its own.
+            from seatrial.cli.storage.main import storage
+
+            return storage(words[1:])
+        more = argparse.Namespace(more=words[split + 1 :])
+        arguments = _parser().parse_args(words[:split], more)
         arguments.run(arguments)
     except (SeatrialError, OSError) as error:
         print(f"seatrial: {explain(error)}", file=sys.stderr)

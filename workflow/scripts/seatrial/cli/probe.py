@@ -3,16 +3,14 @@
 import sys
 from pathlib import Path
 
-from seatrial.core.probe import Request, probe
+from seatrial.core.probe import UNSEEN, Request, probe
 from seatrial.core.tether import end_with_input
 
 
 def main(request: str, node: str) -> None:
     end_with_input()
     if not Path(request).exists():
-        sys.exit(
-            f"It does not see {Path(request).parent}. All nodes must share the results folder."
-        )
+        sys.exit(f"{UNSEEN} {Path(request).parent}. All nodes must share the results folder.")
     # On a line of its own, whatever a login script has printed.
     print("\n" + probe(Request.load(Path(request)), node).model_dump_json())
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import platform
 import sys
 import traceback
 from contextlib import suppress
@@ -11,14 +12,15 @@ from pathlib import Path
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.fingerprint import TOOLS
 from seatrial.core.handover import Delivery, Handover
 from seatrial.core.launch import Launch
 from seatrial.core.locks import occupy_node
-from seatrial.core.machine import node_name
+from seatrial.core.machine import node_name, package_versions
 from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.result import Outcome, require
 from seatrial.core.spec import Spec
-from seatrial.core.tether import end_with_input
+from seatrial.core.tether import end_with_folder, end_with_input
 
 
 def _run(job: Job, handover: Handover) -> Delivery | None:
@@ -48,12 +50,15 @@ def _run(job: Job, handover: Handover) -> Delivery | None:
     return Delivery(
         outcome=outcome.model_copy(update={"checks": (joined, *outcome.checks)}),
         hosts=job.spec.nodes,  # as `join` has confirmed
-        versions={"mpi": library()},
+        # In a container they are not the supervisor's.
+        versions={"mpi": library(), "python": platform.python_version()}
+        | package_versions("numpy", *TOOLS),
     )
 
 
 def main(scratch: str, campaign_dir: str) -> None:
     end_with_input()
+    end_with_folder(Path(scratch))
     handover = Handover(Path(scratch))
     try:
         node = Launch.load(handover.folder / LAUNCH).this_node()

@@ -12,6 +12,13 @@ from seatrial.core.plan import RESULT, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 
+# Why these nodes cannot run a case on this data folder now; empty if they can.
+Fault = Callable[[tuple[str, ...], str | None], str]
+
+
+def no_fault(nodes: tuple[str, ...], folder: str | None) -> str:
+    return ""
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -23,8 +30,7 @@ class Scope:
     memory_bytes: Mapping[str, int] = field(default_factory=dict)  # of the nodes that are known
     mpi: str = ""  # the library's name and version
     launcher_flags: tuple[str, ...] = ()
-    # Why these nodes cannot run a case on this data folder now; empty if they can.
-    fault: Callable[[tuple[str, ...], str | None], str] = lambda nodes, folder: ""
+    fault: Fault = no_fault
 
     def first(self, count: int | None) -> "Scope":
         """So many nodes in list order, or all of them."""
@@ -58,7 +64,7 @@ class Benchmark:
 
     `module` is named, not imported, so that planning loads neither torch nor MPI. It defines
     `measure(job) -> Outcome` or, under MPI, `measure(job, world) -> Outcome | None`, where
-    rank 0 returns the outcome.
+    rank 0 returns the outcome. One that conducts defines `measure(job, steps) -> Outcome`.
     """
 
     suite: str
@@ -69,6 +75,7 @@ class Benchmark:
     packed: bool = False  # a node's ranks are numbered together, and each is bound to a core
     gpus: bool = False  # whether it has to be given its nodes' GPUs
     on_driver: bool = False  # it measures nothing, and runs where the campaign is driven from
+    conducts: bool = False  # it starts other benchmarks on its nodes, as their results suggest
     requires: tuple[str, ...] = ()  # modules without which it is "not run"
     output: str = RESULT  # any other name marks a step that only prepares for a case
     scaled: bool = True  # whether the campaign's scale has any bearing on it
@@ -84,6 +91,7 @@ class Benchmark:
         cost: Cost | None,
         ranks: int = 1,
         data_folder: str | None = None,
+        more_folders: tuple[str, ...] = (),
         needs: tuple[str, ...] = (),
     ) -> Case:
         shares = scope.deal(ranks)
@@ -98,4 +106,11 @@ class Benchmark:
             shares=None if shares == deal(ranks, [None] * len(shares)) else tuple(shares),
             settings=settings.model_dump(mode="json", by_alias=True),
         )
-        return Case(spec=spec, cost=cost, data_folder=data_folder, output=self.output, needs=needs)
+        return Case(
+            spec=spec,
+            cost=cost,
+            data_folder=data_folder,
+            more_folders=more_folders,
+            output=self.output,
+            needs=needs,
+        )

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from seatrial.core.containers import Container
 from seatrial.core.document import Document
 from seatrial.core.machine import node_name
 from seatrial.core.mpi_install import Mpi
@@ -24,6 +25,8 @@ class Launch(Document):
     allocation: tuple[str, ...] = ()  # srun's flags, for when it is not inside a job
     mpi_plugin: str | None = None
     slurm_conf: str | None = None  # The executor drops this variable inside a job.
+    container: Container | None = None
+    mounts: tuple[str, ...] = ()  # the folders that a container needs
     nodes_by_hostname: dict[str, str] = Field(default_factory=dict)  # where the two differ
 
     def this_node(self) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial.core.benchmark import Benchmark
+from seatrial.core.containers import CODE_FOLDER
 from seatrial.core.errors import SeatrialError
 from seatrial.core.launch import Launch
 from seatrial.core.machine import is_this_machine, node_name
@@ -17,6 +18,8 @@ from seatrial.core.mpi_install import Mpi, bundled
 from seatrial.core.spec import Spec
 
 TETHERED = "SEATRIAL_TETHERED"  # set for a process that must end when its input does
+CONTAINED = "SEATRIAL_CONTAINED"  # set for a process that its launcher may be unable to end
+_RANK = "seatrial.cli.rank"
 _PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONPATH")
 
 
@@ -76,7 +79,8 @@ def case_command(
     if launch.transport == "slurm" and mpi and mpi.kind == "intel":
         found = os.environ.get("I_MPI_PMI_LIBRARY") or ctypes.util.find_library("pmi2")
         variables |= {"I_MPI_PMI_LIBRARY": found} if found else {}
-    rank = python("seatrial.cli.rank", str(scratch), str(campaign_dir), variables=variables)
+    folders = [str(scratch), str(campaign_dir)]
+    rank = python(_RANK, *folders, variables=variables)
     if benchmark.on_driver:
         return rank
     if not (benchmark.mpi and mpi):
@@ -90,6 +94,13 @@ def case_command(
     if launch.transport == "ssh":  # Other hosts cannot call this one back as "localhost".
         counts = {socket.gethostname() if is_this_machine(x) else x: n for x, n in counts.items()}
     start = launcher(launch, mpi, _Layout(counts, cyclic, benchmark.packed, scratch))
+    if container := launch.container:
+        start += ["-pmi-port"] * container.is_sealed
+        # The image's own MPI library is used. The host's might not even load there.
+        inside = ["env", "-u", "MPI4PY_LIBMPI", f"PYTHONPATH={CODE_FOLDER}", f"{CONTAINED}=1"]
+        inside += [container.python, "-P", "-m", _RANK, *folders]
+        # One folder above the scratch, so that its removal is seen inside.
+        rank = [*container.command([str(scratch.parent), *launch.mounts]), *inside]
     return [*start, *launch.launcher_flags, *rank]
 
 

@@ -1,5 +1,6 @@
 """The list of planned cases, and how far each has come."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -33,6 +34,13 @@ def spec_digest(spec: Spec) -> str:
     return digest(spec.model_dump(mode="json"))
 
 
+def result_digest(folder: Path) -> str | None:
+    try:
+        return hashlib.sha256((folder / RESULT).read_bytes()).hexdigest()[:16]
+    except FileNotFoundError:
+        return None
+
+
 class Cost(Record):
     seconds: float  # expected, on healthy hardware
     files: int = 0  # that it puts on storage
@@ -46,8 +54,10 @@ class Case(Record):
     cost: Cost | None  # None: it depends on memory that has not been probed yet
     time_limit_s: float | None = None  # None: from its cost
     data_folder: str | None = None  # which its nodes must all see
+    more_folders: tuple[str, ...] = ()  # that one of its ranks uses
     output: str = RESULT
     needs: tuple[str, ...] = ()  # the folders of cases that come earlier in the plan
+    follows: bool = False  # whether no other case may come between it and the last that it needs
 
     @property
     def prepares(self) -> bool:
@@ -103,4 +113,7 @@ def standing(campaign_dir: Path, plan: Plan, case: Case) -> Standing:
     for node in case.spec.nodes:
         if result.provenance.fingerprints.get(node) != plan.fingerprints[node]:
             return Standing(case, None, f"the fingerprint of {node} has changed", attempts)
+    for source, summed_up in result.sources.items():
+        if result_digest(campaign_dir / source) != summed_up:
+            return Standing(case, None, f"the result of {source} has changed", attempts)
     return Standing(case, result, "", attempts)

@@ -13,6 +13,7 @@ from seatrial.core.fingerprint import fingerprint, hardware
 from seatrial.core.machine import node_name
 
 MARKS = ".seatrial-preflight"
+UNSEEN = "It does not see"  # the folder of the request
 _MARKS_LAST_S = 86400
 
 

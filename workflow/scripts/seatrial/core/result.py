@@ -48,6 +48,8 @@ class Outcome(Record):
     warnings: tuple[str, ...] = ()
     measurements: tuple[Measurement, ...] = ()
     details: dict[str, Any] = Field(default_factory=dict)
+    # If it sums up other cases: a digest of the result of each, by its folder.
+    sources: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def not_run(cls, reason: str) -> Self:
@@ -66,6 +68,10 @@ class Provenance(Record):
 class Result(Outcome, Document):
     spec: Spec
     provenance: Provenance
+
+    def one(self, metric: str) -> Measurement:
+        (measurement,) = (m for m in self.measurements if m.metric == metric)
+        return measurement
 
 
 def now() -> datetime:

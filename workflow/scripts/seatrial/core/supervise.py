@@ -1,27 +1,31 @@
 """One try at a case: start its processes, keep their log, and record how it ended."""
 
+import importlib
 import json
+import math
 import platform
 import shlex
 import shutil
 import signal
 import sys
+import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 import psutil
 
 from seatrial import __version__
-from seatrial.core.attempts import Attempt, append_attempt
-from seatrial.core.benchmark import Benchmark
+from seatrial.core.attempts import Attempt, append_attempt, read_attempts
+from seatrial.core.benchmark import Benchmark, Job
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.files import naming, write_whole
 from seatrial.core.fingerprint import TOOLS
-from seatrial.core.handover import Handover
+from seatrial.core.handover import Delivery, Handover
 from seatrial.core.launch import Launch
 from seatrial.core.launchers import case_command
 from seatrial.core.locks import turn_on
@@ -32,9 +36,15 @@ from seatrial.core.process import follow
 from seatrial.core.result import Provenance, Result, now
 from seatrial.core.running import RUNNING, announce, settle
 from seatrial.core.spec import Spec
+from seatrial.core.steps import STEPS, Steps
 from seatrial.core.units import MIB, format_bytes, format_seconds
 
 _LEAST_RANK_BYTES = 64 * MIB
+
+
+def _to_terminal(line: str) -> None:
+    with suppress(OSError):  # The terminal may be gone, with the driver that read it.
+        print(line, file=sys.stderr, flush=True)
 
 
 @dataclass(frozen=True)
@@ -44,33 +54,38 @@ class Supervisor:
     launch: Launch
     campaign_dir: Path
     folder: Path  # where the result goes
+    scratch: Path | None = None  # a folder that the nodes see, if they do not see `folder`
+    show: Callable[[str], None] = _to_terminal
 
     def run(self) -> Result:
         """Leave the result in the folder, or raise with the cause and leave none."""
         with turn_on(
             self._turns(), lambda x: self._say(f"waiting for another Seatrial job on {x}")
         ):
-            settle(self.folder)
-            attempt = Attempt(
-                started=now(), hosts=self.spec.nodes, spec=spec_digest(self.spec), status="failed"
-            )
-            announce(self.folder, attempt)
-            try:
-                result = self._measure(attempt.started)
-                set_aside(self.folder / self.benchmark.output)
-                write_whole(self.folder / self.benchmark.output, result.text())
-                ending = {"status": result.status, "cause": result.reason}
-            except (SeatrialError, OSError) as error:
-                ending = {"cause": explain(error)}
-                raise
-            except BaseException as error:
-                interrupted = isinstance(error, KeyboardInterrupt)
-                ending = {"cause": "It was interrupted." if interrupted else repr(error)}
-                raise
-            finally:
-                shutil.rmtree(self.folder / RUNNING, ignore_errors=True)
-                ended = attempt.model_copy(update={"finished": now(), **ending})
-                append_attempt(self.folder, ended)
+            return self._try()
+
+    def _try(self) -> Result:
+        settle(self.folder)
+        attempt = Attempt(
+            started=now(), hosts=self.spec.nodes, spec=spec_digest(self.spec), status="failed"
+        )
+        announce(self.folder, attempt)
+        try:
+            result = self._measure(attempt.started)
+            set_aside(self.folder / self.benchmark.output)
+            write_whole(self.folder / self.benchmark.output, result.text())
+            ending = {"status": result.status, "cause": result.reason}
+        except (SeatrialError, OSError) as error:
+            ending = {"cause": explain(error)}
+            raise
+        except BaseException as error:
+            interrupted = isinstance(error, KeyboardInterrupt)
+            ending = {"cause": "It was interrupted." if interrupted else repr(error)}
+            raise
+        finally:
+            for folder in filter(None, [self.folder, self.scratch]):
+                shutil.rmtree(folder / RUNNING, ignore_errors=True)
+            append_attempt(self.folder, attempt.model_copy(update={"finished": now(), **ending}))
         return result
 
     def _turns(self) -> set[str]:
@@ -81,8 +96,7 @@ class Supervisor:
         return {node_name() if is_this_machine(node) else node for node in self.spec.nodes}
 
     def _say(self, line: str) -> None:
-        with suppress(OSError):  # The terminal may be gone, with the driver that read it.
-            print(f"{self.spec.folder}: {line}", file=sys.stderr, flush=True)
+        self.show(f"{self.spec.folder}: {line}")
 
     def _measure(self, started: datetime) -> Result:
         fingerprints = {
@@ -90,8 +104,49 @@ class Supervisor:
             for node in self.spec.nodes
             if (path := fingerprint_path(self.campaign_dir, node)).exists()
         }
+        conducts = self.benchmark.conducts
+        delivery, command = self._conduct(fingerprints) if conducts else self._launch(started)
+        provenance = Provenance(
+            hosts=delivery.hosts,
+            started=started,
+            finished=now(),
+            command=tuple(command),
+            versions={"seatrial": __version__, "python": platform.python_version()}
+            | ({} if self.launch.container else package_versions("numpy", *TOOLS))
+            | delivery.versions,
+            fingerprints=fingerprints,
+        )
+        return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
+
+    def _conduct(self, fingerprints: dict[str, str]) -> tuple[Delivery, list[str]]:
+        """Its steps share its turn on the nodes, and its time limit."""
+        deadline = time.monotonic() + (self.launch.time_limit_s or math.inf)
+
+        def start(benchmark: Benchmark, spec: Spec, folder: Path) -> Result:
+            left_s = max(deadline - time.monotonic(), 1) if self.launch.time_limit_s else None
+            launch = self.launch.model_copy(update={"time_limit_s": left_s})
+            write_whole(folder / LAUNCH, self.launch.text(), durable=False)
+            step = replace(self, benchmark=benchmark, spec=spec, launch=launch, folder=folder)
+            try:
+                return step._try()
+            except (SeatrialError, OSError) as error:
+                raise SeatrialError(f"Its step {spec.case} failed: {explain(error)}") from None
+
+        def say(line: str) -> None:
+            with (self.folder / LOG).open("a", encoding="utf-8") as log:
+                print(line, file=log)
+            self._say(line)
+
+        job = Job(self.spec, self.campaign_dir, self.launch.this_node())
+        ends = [x.finished for x in read_attempts(self.folder) if x.status == "measured"]
+        since = max(filter(None, ends), default=None)
+        steps = Steps(self.folder / STEPS, fingerprints, since, start, say)
+        outcome = importlib.import_module(self.benchmark.module).measure(job, steps)
+        return Delivery(outcome=outcome, hosts=self.spec.nodes, versions={}), sys.orig_argv
+
+    def _launch(self, started: datetime) -> tuple[Delivery, list[str]]:
         self._check_memory()
-        handover = Handover(self.folder.absolute() / RUNNING)
+        handover = Handover((self.scratch or self.folder).absolute() / RUNNING)
         write_whole(handover.folder / SPEC, self.spec.text(), durable=False)
         write_whole(handover.folder / LAUNCH, self.launch.text(), durable=False)
         command = case_command(
@@ -105,17 +160,7 @@ class Supervisor:
             # A rank's own cause would be no more than the interruption that ended it.
             cause = cause if status is not None else None
             raise SeatrialError(cause or f"{self._ending(status, handover)} {last_words}".strip())
-        provenance = Provenance(
-            hosts=delivery.hosts,
-            started=started,
-            finished=now(),
-            command=tuple(command),
-            versions={"seatrial": __version__, "python": platform.python_version()}
-            | package_versions("numpy", *TOOLS)
-            | delivery.versions,
-            fingerprints=fingerprints,
-        )
-        return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
+        return delivery, command
 
     def _check_memory(self) -> None:
         ranks = self.spec.ranks
@@ -149,7 +194,12 @@ class Supervisor:
             ending = f"The job ended with signal {signal.Signals(-status).name} and no result."
         else:
             ending = f"The job ended with exit status {status} and no result."
-        if self.benchmark.mpi and not handover.has_joined():
+        if self.benchmark.mpi and not handover.has_joined() and self.launch.container:
+            ending += (
+                f" Its ranks did not start in {self.launch.container.name}. Every node needs that "
+                "runtime and image, and the image a Python with Seatrial's dependencies."
+            )
+        elif self.benchmark.mpi and not handover.has_joined():
             mpi = self.launch.mpi or bundled()
             launcher = "srun's MPI plugin" if self.launch.transport == "slurm" else mpi.launcher
             ending += (

@@ -17,11 +17,11 @@ def measurements_csv(results: CampaignResults) -> str:
         for m in case.result.measurements if case.result else ():
             conditions = "; ".join(f"{key}={value}" for key, value in m.conditions.items())
             row = [spec.suite, spec.benchmark, spec.case, m.node, m.part, m.metric, m.value]
-            writer.writerow(map(_inert, [*row, m.unit, m.better, m.floor, spec.scale, conditions]))
+            writer.writerow(map(inert, [*row, m.unit, m.better, m.floor, spec.scale, conditions]))
     return text.getvalue()
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if formula else cell

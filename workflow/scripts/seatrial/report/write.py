@@ -12,7 +12,7 @@ from seatrial.core.hosts import fold
 from seatrial.core.plan import MEASUREMENTS, REPORT
 from seatrial.core.result import now
 from seatrial.core.units import format_bytes, format_number, format_quantity
-from seatrial.report import figures
+from seatrial.report import figures, storage_figures
 from seatrial.report.table import measurements_csv
 
 
@@ -39,5 +39,6 @@ def _page(results: CampaignResults) -> str:
         "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
         "quoted": lambda path: shlex.quote(str(path)),
     }
-    environment.globals |= {"figures": figures, "results": results, "plan": results.plan}
+    environment.globals |= {"figures": figures, "storage_figures": storage_figures}
+    environment.globals |= {"results": results, "plan": results.plan}
     return environment.get_template("report.html").render(version=__version__, now=now())

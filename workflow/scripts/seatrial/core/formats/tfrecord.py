@@ -4,6 +4,7 @@ A record is: u64 length | u32 masked CRC of that | payload | u32 masked CRC of t
 """
 
 import struct
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from fastcrc import crc32
@@ -78,6 +79,28 @@ def check_size(start: bytes | memoryview, size_bytes: int, records: int) -> None
         raise ValueError(
             f"it has {size_bytes:,} bytes where {records:,} × its first record make {expected:,}"
         )
+
+
+def image(record: bytes) -> memoryview:
+    """The pixels of one framed record, once its checksums hold."""
+    payload = memoryview(record)[HEADER.size : -_FOOTER.size]
+    footer = _FOOTER.pack(masked(crc32.iscsi(payload)))
+    if record_bytes(record) != len(record) or not record.endswith(footer):
+        raise ValueError("a record has a wrong checksum")
+    for entry in _fields(next(_fields(payload))):
+        name, feature = _fields(entry)
+        if bytes(name) == b"image":
+            return next(_fields(next(_fields(feature))))
+    raise ValueError("a record holds no image")
+
+
+def _fields(message: memoryview) -> Iterator[memoryview]:
+    """The contents of a protobuf message whose fields are all length-delimited."""
+    while message:
+        digits = next(n for n, byte in enumerate(message[1:], start=1) if byte < 0x80)
+        size = sum((byte & 0x7F) << 7 * n for n, byte in enumerate(message[1 : 1 + digits]))
+        yield message[1 + digits :][:size]
+        message = message[1 + digits + size :]
 
 
 def verify(file: BinaryIO) -> None:

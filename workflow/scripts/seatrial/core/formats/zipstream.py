@@ -1,12 +1,12 @@
 """Uncompressed zip archives, streamed.
 
 `zipfile` writes the same, but its CRC-32 is slower than a fast disk. Like numpy, we give each
-local header a zip64 field, and use no data descriptors, which DLIO's direct reader cannot walk.
+local header a zip64 field.
 """
 
 import struct
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -14,6 +14,8 @@ from fastcrc import crc32
 
 _LOCAL = struct.Struct("<4sHHHHHIIIHH")
 _LOCAL_ZIP64 = struct.Struct("<HHQQ")
+_PADDING = struct.Struct("<2sH")
+_DESCRIPTOR = struct.Struct("<4sIQQ")
 _CENTRAL = struct.Struct("<4sHHHHHHIIIHHHHHII")
 _CENTRAL_ZIP64 = struct.Struct("<HHQQQ")
 _END_ZIP64 = struct.Struct("<4sQHHIIQQQQ")
@@ -23,64 +25,100 @@ _CRC_OFFSET = 14
 _VERSION = 45  # zip64
 _DATE = 0x21  # 1980-01-01, so that a file's bytes never depend on when it was written
 _TOO_BIG = 0xFFFFFFFF
+_HAS_DESCRIPTOR = 8
+
+Chunk = bytes | memoryview
 
 
 @dataclass(frozen=True)
 class Member:
     name: bytes
     size_bytes: int
-    chunks: Iterable[bytes | memoryview]
+    chunks: Iterable[Chunk]
+    alignment: int = 1  # of its data in the file
+    # Whether its checksum follows its data, which spares a seek back to its header.
+    # DLIO's direct reader cannot walk such an archive.
+    trailed: bool = False
 
 
-def _local_header(member: Member) -> bytes:
-    size, name = min(member.size_bytes, _TOO_BIG), member.name
-    zip64 = _LOCAL_ZIP64.pack(1, 16, member.size_bytes, member.size_bytes)
-    fixed = _LOCAL.pack(b"PK\3\4", _VERSION, 0, 0, 0, _DATE, 0, size, size, len(name), len(zip64))
-    return fixed + name + zip64
+@dataclass(frozen=True)
+class Placed:
+    member: Member
+    start: int
+    header: bytes
+
+    @property
+    def data_start(self) -> int:
+        return self.start + len(self.header)
+
+    @property
+    def stop(self) -> int:
+        return self.data_start + self.member.size_bytes + _DESCRIPTOR.size * self.member.trailed
 
 
-def _directory(members: Sequence[Member], crcs: Sequence[int]) -> tuple[int, bytes]:
-    """Where the central directory starts, and all the bytes from there on."""
+def place(members: Iterable[Member]) -> Iterator[Placed]:
+    start = 0
+    for member in members:
+        size, name = min(member.size_bytes, _TOO_BIG), member.name
+        extra = _LOCAL_ZIP64.pack(1, 16, member.size_bytes, member.size_bytes)
+        if member.alignment > 1:
+            used = start + _LOCAL.size + len(name) + len(extra) + _PADDING.size
+            padding = -used % member.alignment
+            extra += _PADDING.pack(b"FB", padding) + bytes(padding)
+        described = (_VERSION, _HAS_DESCRIPTOR * member.trailed, 0, 0, _DATE, 0, size, size)
+        header = _LOCAL.pack(b"PK\3\4", *described, len(name), len(extra)) + name + extra
+        yield (placed := Placed(member, start, header))
+        start = placed.stop
+
+
+def _directory(members: Sequence[Placed], crcs: Sequence[int]) -> bytes:
+    """All the bytes after the last member."""
     entries = bytearray()
-    offset = 0
-    for member, crc in zip(members, crcs, strict=True):
-        size, start, zip64 = member.size_bytes, offset, b""
+    for placed, crc in zip(members, crcs, strict=True):
+        member = placed.member
+        size, start, zip64 = member.size_bytes, placed.start, b""
         if max(size, start) >= _TOO_BIG:
             size, start, zip64 = _TOO_BIG, _TOO_BIG, _CENTRAL_ZIP64.pack(1, 24, size, size, start)
-        described = (_VERSION, _VERSION, 0, 0, 0, _DATE, crc, size, size)
-        placed = (len(member.name), len(zip64), 0, 0, 0, 0, start)
-        entries += _CENTRAL.pack(b"PK\1\2", *described, *placed) + member.name + zip64
-        offset += len(_local_header(member)) + member.size_bytes
-    counts = (len(members), len(members), len(entries))
+        flags = _HAS_DESCRIPTOR * member.trailed
+        described = (_VERSION, _VERSION, flags, 0, 0, _DATE, crc, size, size)
+        where = (len(member.name), len(zip64), 0, 0, 0, 0, start)
+        entries += _CENTRAL.pack(b"PK\1\2", *described, *where) + member.name + zip64
+    offset, counts = members[-1].stop, (len(members), len(members), len(entries))
     end = END.pack(b"PK\5\6", 0, 0, *counts, min(offset, _TOO_BIG), 0)
     if offset >= _TOO_BIG:
         end_zip64 = _END_ZIP64.pack(b"PK\6\6", 44, _VERSION, _VERSION, 0, 0, *counts, offset)
         end = end_zip64 + _LOCATOR.pack(b"PK\6\7", 0, offset + len(entries), 1) + end
-    return offset, bytes(entries) + end
+    return bytes(entries) + end
 
 
-def file_bytes(members: Sequence[Member]) -> int:
-    offset, directory = _directory(members, [0] * len(members))
-    return offset + len(directory)
+def file_bytes(members: Iterable[Member]) -> int:
+    placed = list(place(members))
+    return placed[-1].stop + len(_directory(placed, [0] * len(placed)))
 
 
-def write(file: BinaryIO, members: Sequence[Member]) -> None:
-    starts, crcs = [], []
-    for member in members:
-        starts.append(file.tell())
-        file.write(_local_header(member))
-        crc = 0
+def send(write: Callable[[Chunk], object], members: Iterable[Member]) -> list[tuple[Placed, int]]:
+    """Front to back, which completes an archive of trailed members. Gives each one's checksum."""
+    placed, crcs = list(place(members)), []
+    for one in placed:
+        write(one.header)
+        crc, member = 0, one.member
         for chunk in member.chunks:
             crc = crc32.iso_hdlc(chunk, crc)
-            file.write(chunk)
+            write(chunk)
+        if member.trailed:
+            write(_DESCRIPTOR.pack(b"PK\7\x08", crc, member.size_bytes, member.size_bytes))
         crcs.append(crc)
-    file.write(_directory(members, crcs)[1])
-    for start, crc in zip(starts, crcs, strict=True):
-        file.seek(start + _CRC_OFFSET)
+    write(_directory(placed, crcs))
+    return list(zip(placed, crcs, strict=True))
+
+
+def write(file: BinaryIO, members: Iterable[Member]) -> None:
+    for placed, crc in send(file.write, members):
+        file.seek(placed.start + _CRC_OFFSET)
         file.write(crc.to_bytes(4, "little"))
 
 
-def check_end(tail: bytes | memoryview) -> None:
+def check_end(tail: Chunk) -> None:
     """Raise unless these last bytes of a file close an archive."""
     if len(tail) < END.size or tail[-END.size :][:4] != b"PK\5\6":
         raise ValueError("it does not end with a zip directory")

@@ -1,1 +1,1 @@
-"""MLPerf Storage training: size a dataset, generate it, feed emulated accelerators."""
+"""MLPerf Storage: feed emulated accelerators, write checkpoints, and judge by the rules."""

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from seatrial.core import pagecache
 from seatrial.core.files import naming
 from seatrial.core.units import MIB
-from seatrial.core.world import World
 from seatrial.suites.storage import contents
 from seatrial.suites.storage.dataset import Dataset, Shape
 from seatrial.suites.storage.schedule import Schedule
 from seatrial.suites.storage.shuffle import Shuffle
+
+if TYPE_CHECKING:  # Importing it starts MPI.
+    from seatrial.core.world import World
 
 SAMPLED_FILES = 256  # on each host
 
@@ -46,7 +48,7 @@ class CacheKeeper:
     dataset: Dataset
     shape: Shape
     schedule: Schedule
-    world: World
+    world: "World"
 
     def before_epoch(self, epoch: int, order: str) -> Residency:
         if self.policy == "warm" and (epoch == 0 or self.schedule.is_cut):

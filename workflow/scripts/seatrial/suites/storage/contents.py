@@ -10,13 +10,18 @@ import numpy as np
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import naming
-from seatrial.core.formats import npz, tfrecord, zipstream
+from seatrial.core.formats import jpeg, npz, tfrecord, zipstream
 from seatrial.core.keystream import Source
 from seatrial.suites.storage.dataset import Shape
 
 Sides = tuple[int, int]
 _DLIO_SEED = 10
 _FILES_PER_DRAW = 65_536
+_JPEG_TABLE_BYTES = 512
+_VERIFIERS = {"npz": zipstream.verify, "tfrecord": tfrecord.verify, "jpeg": jpeg.verify}
+# The formats whose files are read whole, and what the last bytes of such a file must pass.
+END_CHECKS = {"npz": zipstream.check_end, "jpeg": jpeg.check_end}
+END_BYTES = zipstream.END.size
 
 
 class DataFileError(SeatrialError):
@@ -46,12 +51,16 @@ def sides(shape: Shape, files: int, first: int = 0, stride: int = 1) -> Iterator
 def file_bytes(shape: Shape, sides: Sides) -> int:
     if shape.format == "npz":
         return npz.file_bytes((*sides, shape.samples_per_file))
+    if shape.format == "jpeg":
+        return jpeg.file_bytes(*sides)
     return tfrecord.file_bytes(math.prod(sides), _side(shape), shape.samples_per_file)
 
 
 def write(file: BinaryIO, shape: Shape, sides: Sides, pixels: Source) -> None:
     if shape.format == "npz":
         npz.write(file, (*sides, shape.samples_per_file), pixels)
+    elif shape.format == "jpeg":
+        jpeg.write(file, *sides, pixels)
     else:
         tfrecord.write(file, math.prod(sides), _side(shape), shape.samples_per_file, pixels)
 
@@ -62,6 +71,8 @@ def mean_file_bytes_range(shape: Shape, files: int) -> tuple[float, float]:
     # Sides are rounded down, and raised to 1 where a wide spread would make them negative.
     low, high = (file_bytes(shape, (max(s, 1), max(s, 1))) for s in (side - 1, side + 1))
     spread = shape.samples_per_file * shape.sample_stdev_bytes * (0.02 + 5 / math.sqrt(files))
+    if shape.format == "jpeg":  # DLIO's encoder makes about 0.6 bytes of a pixel of noise.
+        low, high = low // 2, file_bytes(shape, (side + 8, side + 8)) + _JPEG_TABLE_BYTES
     return max(low - spread, low / 10), high + spread
 
 
@@ -76,9 +87,8 @@ def check_whole(shape: Shape, path: str, descriptor: int) -> None:
     """Raise unless the file's size agrees with its own framing. Costs one small read."""
     size_bytes = os.fstat(descriptor).st_size
     try:
-        if shape.format == "npz":
-            end = zipstream.END.size
-            zipstream.check_end(os.pread(descriptor, end, max(size_bytes - end, 0)))
+        if check_end := END_CHECKS.get(shape.format):
+            check_end(os.pread(descriptor, END_BYTES, max(size_bytes - END_BYTES, 0)))
         else:
             start = os.pread(descriptor, tfrecord.HEADER.size, 0)
             tfrecord.check_size(start, size_bytes, shape.samples_per_file)
@@ -98,7 +108,7 @@ def verify(shape: Shape, path: str) -> int:
     """Raise unless the file's checksums hold. Gives its size."""
     with naming(path), open(open_data_file(path), "rb") as file:
         try:
-            (zipstream.verify if shape.format == "npz" else tfrecord.verify)(file)
+            _VERIFIERS[shape.format](file)
         except ValueError as error:
             raise DataFileError(path, f"corrupt: {error}") from None
         return os.fstat(file.fileno()).st_size

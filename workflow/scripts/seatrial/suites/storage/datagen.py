@@ -13,11 +13,10 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.files import naming, write_whole
 from seatrial.core.keystream import Keystreams
 from seatrial.core.progress import Progress
-from seatrial.core.result import Check, Measurement, Outcome, Result
-from seatrial.core.units import KIB, format_bytes
+from seatrial.core.result import Check, Measurement, Outcome
+from seatrial.core.units import KIB
 from seatrial.core.world import World
 from seatrial.suites.storage import contents, foreign, sizing
-from seatrial.suites.storage.cases import DATASIZE, DatasetOrder
 from seatrial.suites.storage.dataset import (
     MARKER,
     PARTIAL,
@@ -28,6 +27,9 @@ from seatrial.suites.storage.dataset import (
     Shape,
     find,
 )
+from seatrial.suites.storage.datasize import files_ordered
+from seatrial.suites.storage.room import check_room
+from seatrial.suites.storage.specs import DatasetOrder
 
 _WRITE_BUFFER_BYTES = 512 * KIB
 
@@ -44,21 +46,24 @@ class _File:
 def measure(job: Job, world: World) -> Outcome | None:
     order = job.spec.settings_as(DatasetOrder)
     shape = order.place.shape
-    files = Result.load(job.campaign_dir / order.datasize / DATASIZE.output).details["files"]
+    files = files_ordered(order, job.campaign_dir)
     found: Found = world.broadcast(find(order.place) if world.rank == 0 else None)
     if found.layout and not found.marker:
         dataset = Dataset(found.root, found.layout)
         size_bytes, check = foreign.adopt(dataset, shape, files, world)
         return _manifest(dataset, "another program", files, size_bytes, check)
-    return _generate(found, _marker_for(found, shape, files, job.campaign_dir.name), files, world)
+    return _generate(found, _marker_for(found, order, files, job.campaign_dir.name), files, world)
 
 
-def _marker_for(found: Found, shape: Shape, files: int, campaign: str) -> Marker:
+def _marker_for(found: Found, order: DatasetOrder, files: int, campaign: str) -> Marker:
     """Names hold the number of files, so a dataset that grows has its files renamed."""
     if found.marker and found.marker.layout.total >= files:
         return found.marker
-    wanted, shape = shape.subfolders, found.marker.shape if found.marker else shape
+    wanted = order.place.shape.subfolders
+    shape = found.marker.shape if found.marker else order.place.shape
     wanted = shape.subfolders if wanted is None else wanted
+    if wanted is None and order.flat:
+        wanted = found.layout.subfolders if found.layout else 0
     subfolders = sizing.subfolders_for(files) if wanted is None else wanted
     layout = Layout(total=files, subfolders=subfolders * (subfolders > 1), format=shape.format)
     earlier = (found.marker.layout, *found.marker.earlier) if found.marker else ()
@@ -71,7 +76,7 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
         # A survey of a hundred million files takes long, so refuse the hopeless at once.
         new_files = files - (found.layout.total if found.layout else 0)
         if new_files > 10_000:
-            _check_room(found.root, new_files, round(new_files * shape.nominal_file_bytes * 0.99))
+            check_room(found.root, new_files, round(new_files * shape.nominal_file_bytes * 0.99))
     world.barrier()
 
     def survey() -> Iterator[_File]:
@@ -94,7 +99,7 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
     if missing_files or marker.earlier:
         if world.rank == 0:
             print(f"writing {missing_files:,} of {files:,} files to {found.root}", flush=True)
-            _check_room(found.root, missing_files, missing_bytes)
+            check_room(found.root, missing_files, missing_bytes)
             _make_folders(found.root, marker)
         world.barrier()
         start = time.perf_counter()
@@ -144,22 +149,6 @@ def _survey(places: list[Dataset], shape: Shape, files: int, world: World) -> It
                 present_at, whole = path, os.stat(path).st_size == size_bytes
                 break
         yield _File(index, sides, size_bytes, present_at, whole)
-
-
-def _check_room(root: Path, files: int, size_bytes: int) -> None:
-    room = os.statvfs(root if root.exists() else root.parent)
-    free_bytes = room.f_bavail * room.f_frsize
-    # File systems that do not count blocks or inodes report a total of none.
-    if room.f_blocks and size_bytes > free_bytes:
-        lack = f"{format_bytes(size_bytes)} are needed and {format_bytes(free_bytes)} are free"
-    elif room.f_files and files > room.f_favail:
-        lack = f"{files:,} inodes are needed and {room.f_favail:,} are free"
-    else:
-        return
-    raise SeatrialError(
-        f"Not enough free space for {files:,} files in {root}: {lack}. "
-        "Free some space, or set storage.data_dir to a larger file system."
-    )
 
 
 def _make_folders(root: Path, marker: Marker) -> None:

@@ -13,7 +13,7 @@ from seatrial.suites.storage.workloads import Format, Workload
 
 MARKER = "seatrial-dataset.json"
 PARTIAL = ".seatrial-partial"  # outside train/, where DLIO allows nothing but the dataset
-_NAME = re.compile(r"(?P<prefix>.+)_\d+_of_(?P<total>[1-9]\d*)\.(?P<format>npz|tfrecord)")
+_NAME = re.compile(r"(?P<prefix>.+)_\d+_of_(?P<total>[1-9]\d*)\.(?P<format>\w+)")
 _NAMES_TO_READ = 1000  # of a stranger's folder, which may hold a hundred million
 
 
@@ -85,6 +85,11 @@ class Place(Record):
     folder: str
     is_root: bool  # whether the user named the dataset's own folder, not the data folder
 
+    @property
+    def usual_root(self) -> Path:
+        folder, model = Path(self.folder), self.shape.model
+        return folder if self.is_root or folder.name == model else folder / model
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -108,7 +113,7 @@ def find(place: Place) -> Found:
         raise SeatrialError(
             f"The data folder {folder} does not exist. Mount or create it, or correct the path."
         )
-    usual = folder if place.is_root or folder.name == shape.model else folder / shape.model
+    usual = place.usual_root
     # A dataset is never replaced. One of another shape goes beside it.
     beside = folder / f"{shape.model}-{shape.digest}"
     for root in (beside, usual):

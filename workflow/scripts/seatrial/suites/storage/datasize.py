@@ -1,18 +1,21 @@
 """The datasize step: how many files a dataset needs for every run that reads it."""
 
+from pathlib import Path
+
 from seatrial.core.benchmark import Job
 from seatrial.core.plan import RESULT, inventory_folder
 from seatrial.core.result import Outcome, Result
 from seatrial.core.units import GIB, format_bytes
 from seatrial.suites.storage import sizing
-from seatrial.suites.storage.cases import DatasetOrder
+from seatrial.suites.storage.specs import DatasetOrder
+from seatrial.suites.storage.table import DATASIZE
 
 
 def measure(job: Job) -> Outcome:
     order = job.spec.settings_as(DatasetOrder)
     shape = order.place.shape
     memories = [
-        order.host_memory_bytes or _inventoried_memory_bytes(job, node) for node in job.spec.nodes
+        order.host_memory_bytes or inventoried_memory_bytes(job, node) for node in job.spec.nodes
     ]
     runs = []
     for demand in order.demands:
@@ -41,6 +44,12 @@ def measure(job: Job) -> Outcome:
     )
 
 
-def _inventoried_memory_bytes(job: Job, node: str) -> int:
+def inventoried_memory_bytes(job: Job, node: str) -> int:
     inventory = Result.load(job.campaign_dir / inventory_folder(node) / RESULT)
     return int(inventory.details["memory_gib"]) * GIB
+
+
+def files_ordered(order: DatasetOrder, campaign_dir: Path) -> int:
+    if order.files:
+        return order.files
+    return int(Result.load(campaign_dir / str(order.datasize) / DATASIZE.output).details["files"])

@@ -13,11 +13,16 @@ from seatrial.suites.storage.schedule import Schedule
 from seatrial.suites.storage.workloads import Workload
 
 # Five times the memory leaves at most 20% cached; the rest allows for the luck of the sample.
-_MOST_RESIDENT_PERCENT = {"evict": 1.0, "outgrow": 30.0}
+MOST_RESIDENT_PERCENT = {"evict": 1.0, "outgrow": 30.0}
 _LEAST_WARM_PERCENT = 99.0
-_BUSY_CPU_PERCENT = 80.0
+_MOST_REREAD = 1.02
+BUSY_CPU_PERCENT = 80.0
 _MOST_OVERSLEEP = 0.02
-_UNSEEN = "This cannot see a cache in a server, a controller, a hypervisor or GPFS's own client."
+UNPROBED = (
+    "The page cache could not be probed, so nothing shows that the reads missed it. Linux "
+    "tells that only of files that the user owns or may write, and that can be mapped."
+)
+UNSEEN = "This cannot see a cache in a server, a controller, a hypervisor or GPFS's own client."
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class CacheFinding:
     label: str
     checks: tuple[Check, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+def _files_opened(records: Sequence[RankRecord]) -> int:
+    return sum(sum(record.open_latency.counts) for record in records)
 
 
 def judge_cache(policy: Policy, workload: Workload, records: Sequence[RankRecord]) -> CacheFinding:
@@ -38,33 +47,30 @@ def judge_cache(policy: Policy, workload: Workload, records: Sequence[RankRecord
             warning += f" Only {min(percents):.1f}% of the dataset stayed in it."
         return CacheFinding("warm", warnings=(warning,))
     if len(percents) < len(probes):
-        warning = (
-            "The page cache could not be probed, so nothing shows that the reads missed it. Linux "
-            "tells that only of files that the user owns or may write, and that can be mapped."
-        )
-        return CacheFinding("bypassed" if workload.direct else "unverified", warnings=(warning,))
+        return CacheFinding("bypassed" if workload.direct else "unverified", warnings=(UNPROBED,))
     seen = (
         f"{max(percents):.2f}% of {probes[0].files:,} probed files was resident before an epoch, "
         "at the most."
     )
-    if max(percents) > _MOST_RESIDENT_PERCENT[policy]:
+    if max(percents) > MOST_RESIDENT_PERCENT[policy]:
         warning = f"The dataset stayed in the page cache, so this may be memory's speed: {seen}"
         return CacheFinding("resident", warnings=(warning,))
     rereads = workload.format == "npz" and workload.samples_per_file > 1 and not workload.direct
-    if rereads and policy == "evict":
+    samples = sum(epoch.samples for record in records for epoch in record.epochs)
+    visits = _files_opened(records) * workload.samples_per_file
+    if rereads and policy == "evict" and visits > _MOST_REREAD * samples:
         warning = (
-            f"An npz file is read whole for each of its {workload.samples_per_file:,} samples, so "
-            "most reads may come from the page cache. Use reader.odirect, or full scale."
+            f"An npz file is read whole however few of its {workload.samples_per_file:,} samples "
+            "are wanted, so many reads may come from the page cache. Use reader.odirect, or full "
+            "scale."
         )
         return CacheFinding("reread", warnings=(warning,))
     name = "evicted from the page cache" if policy == "evict" else "five times the hosts' memory"
     label = "evicted" if policy == "evict" else "5x memory"
-    return CacheFinding(label, checks=(Check(name=name, evidence=f"{seen} {_UNSEEN}"),))
+    return CacheFinding(label, checks=(Check(name=name, evidence=f"{seen} {UNSEEN}"),))
 
 
-def check_work(
-    schedule: Schedule, shape: Shape, records: Sequence[RankRecord], verified_files: int
-) -> Iterator[Check]:
+def check_work(schedule: Schedule, shape: Shape, records: Sequence[RankRecord]) -> Iterator[Check]:
     epochs = [epoch for record in records for epoch in record.epochs]
     samples = sum(epoch.samples for epoch in epochs)
     yield require(
@@ -72,8 +78,8 @@ def check_work(
         "every rank read every sample of its steps",
         f"{samples:,} samples, of {schedule.samples * len(epochs):,} planned",
     )
-    # An npz file is read whole for each of its samples.
-    files_read = samples / (1 if shape.format == "npz" else shape.samples_per_file)
+    whole = shape.format in contents.END_CHECKS
+    files_read = _files_opened(records) if whole else samples / shape.samples_per_file
     size_bytes = sum(epoch.size_bytes for epoch in epochs)
     distinct = max(schedule.samples * len(records) // shape.samples_per_file, 1)
     low, high = contents.mean_file_bytes_range(shape, distinct)
@@ -83,17 +89,24 @@ def check_work(
         f"{size_bytes:,} bytes, or {format_bytes(size_bytes / files_read)} a file, where the "
         f"workload's mean is {format_bytes(shape.nominal_file_bytes)}",
     )
-    yield Check(
-        name="checksums hold",
-        evidence=f"{verified_files:,} of {schedule.files:,} files, picked at random, after the run",
-    )
+
+
+def loader_warnings(schedule: Schedule, usual: Workload) -> Iterator[str]:
+    chosen = schedule.workload
+    if chosen.pattern == "pytorch" and chosen.computation_threads != usual.computation_threads:
+        yield "reader.computation_threads had no effect: only TensorFlow's loader has such threads."
+    if chosen.loader == "pytorch" and schedule.is_short:
+        yield (
+            f"An epoch of {schedule.steps:,} steps is too short for a DataLoader to settle. Its "
+            "workers waited for the first batch, so AU is lower than in a long epoch."
+        )
 
 
 def client_warnings(records: Sequence[RankRecord]) -> Iterator[str]:
     for host, local in metrics.by_host(records).items():
         timings = [epoch.timing for record in local for epoch in record.epochs]
         oversleep = sum(t.oversleep_s for t in timings) / sum(t.counted_s for t in timings)
-        if (busy := metrics.cpu_percent(local)) > _BUSY_CPU_PERCENT:
+        if (busy := metrics.cpu_percent(local)) > BUSY_CPU_PERCENT:
             yield f"The ranks used {busy:.0f}% of the CPUs of {host}: the client may be the limit."
         elif oversleep > _MOST_OVERSLEEP:
             yield (

@@ -60,6 +60,8 @@ class _Lane(threading.Thread):
 class Loader:
     """One epoch of one rank. Its threads read nothing before the first `take`."""
 
+    worker_cpu_s, worker_memory_bytes = 0.0, 0  # Threads count as the rank itself.
+
     def __init__(
         self, schedule: Schedule, dataset: Dataset, readers: Sequence[Reader], rank: int, seed: str
     ) -> None:

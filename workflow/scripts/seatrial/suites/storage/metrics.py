@@ -17,6 +17,7 @@ class Epoch:
     samples: int
     size_bytes: int
     residency: Residency
+    ended: float = 0  # seconds since 1970
 
 
 @dataclass(frozen=True)

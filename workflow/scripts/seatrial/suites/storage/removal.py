@@ -7,8 +7,8 @@ from pathlib import Path
 
 from seatrial.core.spec import Spec
 from seatrial.suites.storage import contents
-from seatrial.suites.storage.cases import DatasetOrder
 from seatrial.suites.storage.dataset import MARKER, PARTIAL, Dataset, Found, Marker, find
+from seatrial.suites.storage.specs import DatasetOrder
 
 _THREADS = 16  # On a network file system, each removal is a round trip.
 

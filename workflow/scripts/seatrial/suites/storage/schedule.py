@@ -50,13 +50,13 @@ class Schedule:
         Otherwise four workers would load all of a four-step epoch during the first step,
         and any storage would score 100%.
         """
-        workers = self.readers if self.workload.format == "npz" else 0
+        workers = self.readers if self.workload.pattern == "pytorch" else 0
         return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _LEAST_BATCHES_AHEAD)
 
     @property
     def grain(self) -> int:
         """A PyTorch worker loads whole batches. tf.data takes a record from each file in turn."""
-        whole_batches = self.workload.format == "npz" and not self.is_short
+        whole_batches = self.workload.pattern == "pytorch" and not self.is_short
         return self.workload.batch_size if whole_batches else 1
 
     @property
@@ -64,12 +64,16 @@ class Schedule:
         workload = self.workload
         if workload.read_threads == 0:
             return 0
-        if workload.format == "npz":
-            # DLIO gives a prefetch size of 0 PyTorch's default of two batches a worker.
-            batches_each = -(-workload.prefetch_batches // self.readers) or 2
-            return batches_each * self.readers * workload.batch_size
-        buffered = _RECORDS_BUFFERED_BY_STREAM * self.readers
-        return workload.prefetch_batches * workload.batch_size + buffered
+        if workload.pattern == "pytorch":
+            return self.batches_per_worker * self.readers * workload.batch_size
+        # tf.data's parallel map holds as many batches as it has threads.
+        batches = workload.prefetch_batches + workload.computation_threads
+        return batches * workload.batch_size + _RECORDS_BUFFERED_BY_STREAM * self.readers
+
+    @property
+    def batches_per_worker(self) -> int:
+        """DLIO gives a prefetch size of 0 PyTorch's default of two."""
+        return -(-self.workload.prefetch_batches // self.readers) or 2
 
     @property
     def transfer_bytes(self) -> int:
@@ -90,7 +94,7 @@ class Schedule:
         start = rank * self.samples + sum(shares[:-1])
         stop = start + shares[-1]
         per_file = self.workload.samples_per_file
-        if self.workload.format == "npz":
+        if self.workload.pattern == "pytorch":
             samples = Shuffle(self.files * per_file, seed)
             for position in range(start, stop):
                 yield Extent(*divmod(samples[position], per_file), 1)

@@ -1,27 +1,48 @@
 """The `storage` section of the campaign file."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
+from seatrial.core.containers import Container
 from seatrial.core.settings import (
     Count,
-    Folder,
     Memory,
     NodeCount,
     Settings,
     Several,
     SuiteSettings,
     choice,
-    with_valid_keys,
 )
-from seatrial.suites.storage.workloads import ACCELERATORS, MODELS, PARAMETERS, Workload, workload
+from seatrial.suites.storage.checkpoint.models import LLAMAS, Checkpoints, checkpoints
+from seatrial.suites.storage.params import LocalFolder, Params, dotted
+from seatrial.suites.storage.workloads import ACCELERATORS, MODELS, Workload, table_row, workload
 
 DEFAULT_DATA_DIR = "data"
 
 Cache = Annotated[Literal["evict", "warm"], choice("cache setting", ["evict", "warm"])]
-_PARAMS_SCHEMA = {"type": "object", "properties": Workload.model_json_schema()["properties"]}
+# None stands for `search`.
+AcceleratorCount = Annotated[
+    Count | None,
+    BeforeValidator(
+        lambda value: None if str(value).strip().lower() == "search" else value,
+        json_schema_input_type=int | Literal["search"],
+    ),
+]
+Runs = Annotated[Count, Field(le=100)]
+Repeats = Annotated[int, Field(ge=0, le=1000)]
+
+
+def _schema(model: type[Params]) -> WithJsonSchema:
+    return WithJsonSchema({"type": "object", "properties": model.model_json_schema()["properties"]})
 
 
 class Training(Settings):
@@ -29,43 +50,103 @@ class Training(Settings):
     accelerator: Annotated[str, choice("accelerator", ACCELERATORS)] = Field(
         description="The accelerator whose step time is emulated. No GPU is used."
     )
-    accelerators: Several[Count] = Field(
-        [1], description="How many to feed, one rank each. A list makes one case for each count."
+    accelerators: Several[AcceleratorCount] = Field(
+        [1],
+        description="How many to feed, one rank each. A list makes one case for each count. "
+        "`search` finds the most that hold the AU floor.",
+    )
+    max_accelerators: Count | None = Field(
+        None,
+        description="Where a search stops. Left out: the hosts' slots, or what their memory holds "
+        "up to 256 a host.",
     )
     nodes: NodeCount = Field(
         None, description="The most nodes that the ranks are dealt to, round-robin. Left out: all."
     )
+    runs: Runs | None = Field(
+        None,
+        description="Consecutive runs of each count. More than one get a warm-up and a mean. "
+        "Left out: 5 at full scale, and otherwise 1.",
+    )
     cache: Cache | None = Field(None, description="In place of `storage.cache`, for this entry.")
-    params: Annotated[dict[str, Any], WithJsonSchema(_PARAMS_SCHEMA)] = Field(
+    params: Annotated[dict[str, Any], _schema(Workload)] = Field(
+        {}, description="Changes to the workload, under MLPerf's names."
+    )
+
+    @field_validator("accelerator")
+    @classmethod
+    def _check_pair(cls, accelerator: str, info: ValidationInfo) -> str:
+        if "model" in info.data:
+            table_row(info.data["model"], accelerator)
+        return accelerator
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _check_params(cls, given: Any, info: ValidationInfo) -> dict[str, Any]:
+        params = dotted(given, Workload)
+        if {"model", "accelerator"} <= info.data.keys():
+            workload(info.data["model"], info.data["accelerator"], "full", params)
+        return params
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        if self.max_accelerators and all(self.accelerators):
+            raise ValueError("max_accelerators bounds a search; set 'accelerators: search' too")
+        if self.runs and not any(self.accelerators):
+            raise ValueError("a search chooses its own runs; drop 'runs'")
+        return self
+
+
+class Checkpointing(Settings):
+    model: Annotated[str, choice("model", LLAMAS)] = Field(description="The model.")
+    ranks: Annotated[Count, Field(le=2**20)] | None = Field(
+        None,
+        description="Fewer than the model's own write only their subset of its checkpoint. "
+        "Left out: the model's own at full scale, and otherwise 2.",
+    )
+    nodes: NodeCount = Field(
+        None,
+        description="The most nodes that the ranks are dealt to. Left out: all or, at full scale, "
+        "as many as the rules allow.",
+    )
+    writes: Repeats | None = Field(
+        None,
+        description="Checkpoints to write. With 0, those of an earlier case are read. "
+        "Left out: 10 at full scale, and otherwise 2.",
+    )
+    reads: Repeats | None = Field(
+        None,
+        description="Checkpoints to read. Left out: as many as are written, or as the scale's.",
+    )
+    runs: Runs | None = Field(
+        None,
+        description="Consecutive runs. More than one get a mean. "
+        "Left out: 5 at full scale if it both writes and reads, and otherwise 1.",
+    )
+    params: Annotated[dict[str, Any], _schema(Checkpoints)] = Field(
         {}, description="Changes to the workload, under MLPerf's names."
     )
 
     @field_validator("params", mode="before")
     @classmethod
     def _check_params(cls, given: Any, info: ValidationInfo) -> dict[str, Any]:
-        if not isinstance(given, Mapping):
-            raise ValueError("expected keys with values, such as {reader.read_threads: 8}")
-        # MLPerf's workload files nest what its command line joins with dots.
-        flat = [
-            (f"{group}{name}", value)
-            for group, inner in given.items()
-            for name, value in (
-                [(f".{key}", value) for key, value in inner.items()]
-                if isinstance(inner, Mapping)
-                else [("", inner)]
-            )
-        ]
-        params = with_valid_keys(flat, PARAMETERS.values())
-        if {"model", "accelerator"} <= info.data.keys():
-            workload(info.data["model"], info.data["accelerator"], "full", params)
+        params = dotted(given, Checkpoints)
+        if "model" in info.data:
+            checkpoints(info.data["model"], "full", params)
         return params
 
 
 class StorageSettings(SuiteSettings):
-    data_dir: Folder | None = Field(
+    HEADINGS = ("container",)
+
+    data_dir: LocalFolder | None = Field(
         None,
         description="An existing folder on the storage under test. "
         f"Left out: `{DEFAULT_DATA_DIR}` in the working folder, which is created.",
+    )
+    checkpoint_dir: LocalFolder | None = Field(
+        None,
+        description="An existing folder for checkpoints. Left out: `<data_dir>/checkpoints`.",
     )
     host_memory: Memory | None = Field(
         None,
@@ -74,8 +155,22 @@ class StorageSettings(SuiteSettings):
     )
     cache: Cache = Field(
         "evict",
-        description="`evict` keeps the page cache out of the result. "
+        description="`evict` keeps the page cache out of a training result. "
         "`warm` fills it first, and labels the result.",
     )
     datagen_ranks_per_node: Count = Field(8, description="Ranks that write a dataset.")
-    training: Several[Training] = Field(description="The training cases.")
+    container: Container | None = Field(None, description="Run this suite's ranks in an image.")
+    training: Several[Training] | None = Field(None, description="The training cases.")
+    checkpointing: Several[Checkpointing] | None = Field(
+        None, description="The checkpointing cases."
+    )
+
+    @model_validator(mode="after")
+    def _measures_something(self) -> Self:
+        if not (self.training or self.checkpointing):
+            raise ValueError("it measures nothing; add training or checkpointing")
+        return self
+
+    @property
+    def data_folder(self) -> Path:
+        return Path(self.data_dir or DEFAULT_DATA_DIR).absolute()

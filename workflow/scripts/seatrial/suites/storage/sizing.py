@@ -7,6 +7,7 @@ from seatrial.suites.storage.workloads import Workload
 
 MEMORY_MULTIPLE = 5
 RULE_STEPS = 500
+PROBE_S = 30  # the least that a probe of a search should last at full scale
 _FILES_PER_SUBFOLDER = 10_000
 # What a healthy node is assumed to do each second, for a cost that is known beforehand.
 _WRITTEN_BYTES, _WRITTEN_FILES, _READ_BYTES = 1e9, 500, 25e9
@@ -54,6 +55,19 @@ def datagen_cost(shape: Shape, nodes: int, files: int) -> Cost:
     size_bytes = round(files * shape.nominal_file_bytes)
     seconds = max(size_bytes / _WRITTEN_BYTES, files / _WRITTEN_FILES) / nodes
     return Cost(seconds=_START_S + seconds, files=files, size_bytes=size_bytes)
+
+
+def search_cost(workload: Workload, accelerators: int, nodes: int, files: int) -> Cost:
+    """A dozen probes, and two runs of the first probe's size to confirm with."""
+    run_s = training_cost(workload, accelerators, nodes, files).seconds
+    probe_s = min(run_s, _START_S + max(RULE_STEPS * workload.step_time_s, PROBE_S))
+    return Cost(seconds=12 * probe_s + 2 * run_s)
+
+
+def checkpoint_cost(size_bytes: int, nodes: int, passes: int, pause_s: float) -> Cost:
+    """`size_bytes` is that of one checkpoint. `passes` counts writes and reads."""
+    each_s = pause_s + size_bytes / nodes / _WRITTEN_BYTES
+    return Cost(seconds=_START_S + passes * each_s)
 
 
 def training_cost(workload: Workload, accelerators: int, nodes: int, files: int) -> Cost:

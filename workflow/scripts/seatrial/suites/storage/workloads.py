@@ -1,22 +1,40 @@
-"""The training workloads of MLPerf Storage v2.0, under MLPerf's own parameter names."""
+"""The training workloads of MLPerf Storage, under MLPerf's own parameter names."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from seatrial.core.settings import Bytes, Count, Folder, MeanBytes, Settings, choice
+from seatrial.core.formats.jpeg import LONGEST_SIDE
+from seatrial.core.settings import Bytes, Count, MeanBytes, choice
 from seatrial.core.spec import Scale
 from seatrial.core.units import GIB, MIB
+from seatrial.suites.storage.params import LocalFolder, Params, refusing
 
 ALIGNMENT_BYTES = 4096  # of O_DIRECT reads
-EPOCHS: dict[Scale, int] = {"full": 5, "smoke": 2}
+_SMOKE_EPOCHS = 2
 
-Format = Annotated[Literal["npz", "tfrecord"], choice("format", ["npz", "tfrecord"])]
+_FORMATS, _FRAMEWORKS = ["npz", "tfrecord", "jpeg"], ["pytorch", "tensorflow"]
+_NOT_WRITTEN = f"Seatrial writes and reads {', '.join(_FORMATS)} files"
+_OTHER_FORMATS = ["csv", "hdf5", "hdf5_opt", "npy", "png", "indexed_binary", "mmap_indexed_binary"]
+_OTHER_LOADERS = dict.fromkeys(["dali", "native_dali"], "Seatrial has no DALI reader") | {
+    "custom": "Seatrial runs no loader of DLIO's plug-in kind",
+    "synthetic": "it reads nothing from storage",
+}
+Format = Annotated[
+    Literal["npz", "tfrecord", "jpeg"],
+    choice("format", _FORMATS),
+    refusing(dict.fromkeys(_OTHER_FORMATS, _NOT_WRITTEN)),
+]
+Framework = Annotated[
+    Literal["pytorch", "tensorflow"], choice("framework", _FRAMEWORKS), refusing(_OTHER_LOADERS)
+]
 
 
-class Workload(Settings):
+class Workload(Params):
+    framework: Framework = Field(description="The framework whose read pattern is followed.")
     format: Format = Field(alias="dataset.format", description="File format.")
     files: Count | None = Field(
         None,
@@ -43,7 +61,7 @@ class Workload(Settings):
         ge=0,
         description="Spread of that size between files; at most the mean.",
     )
-    folder: Folder | None = Field(
+    folder: LocalFolder | None = Field(
         None,
         alias="dataset.data_folder",
         description="An existing folder that holds, or is to hold, `train/`. "
@@ -57,6 +75,17 @@ class Workload(Settings):
         ge=0,
         le=256,
         description="Readers for each accelerator. With 0, nothing is read during a step.",
+    )
+    computation_threads: Count = Field(
+        alias="reader.computation_threads",
+        le=256,
+        description="TensorFlow's parsing threads. Each holds a batch, which is read ahead too.",
+    )
+    loader: Framework | None = Field(
+        None,
+        alias="reader.data_loader",
+        description="`tensorflow` follows that read pattern. `pytorch` reads and decodes through a "
+        "real `DataLoader`. Left out: the pattern of `framework`.",
     )
     prefetch_batches: int = Field(
         2, alias="reader.prefetch_size", ge=0, le=1000, description="Batches read ahead."
@@ -85,6 +114,34 @@ class Workload(Settings):
     au_floor: float = Field(
         alias="metric.au", ge=0, le=1, description="Least accelerator utilization, as a fraction."
     )
+    checkpoints: bool = Field(
+        alias="workflow.checkpoint", description="Whether rank 0 writes checkpoints."
+    )
+    checkpoint_bytes: Bytes = Field(
+        499_153_191, alias="model.model_size", le=2**40, description="The size of a checkpoint."
+    )
+    first_checkpoint: Count = Field(
+        5,
+        alias="checkpoint.checkpoint_after_epoch",
+        description="The epoch that the first follows.",
+    )
+    checkpoint_interval: Count = Field(
+        2, alias="checkpoint.epochs_between_checkpoints", description="Epochs to the next."
+    )
+
+    @property
+    def pattern(self) -> Framework:
+        return self.loader or self.framework
+
+    @property
+    def floor_percent(self) -> float:
+        return round(100 * self.au_floor, 9)
+
+    @property
+    def checkpoint_epochs(self) -> range:
+        """Counted from 1."""
+        last = self.epochs * self.checkpoints
+        return range(self.first_checkpoint, last + 1, self.checkpoint_interval)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -97,11 +154,17 @@ class Workload(Settings):
             raise ValueError(
                 f"with reader.odirect, reader.transfer_size must be a multiple of {ALIGNMENT_BYTES}"
             )
+        if self.format == "jpeg" and self.samples_per_file > 1:
+            raise ValueError("a JPEG file holds one sample; set dataset.num_samples_per_file to 1")
+        side = math.sqrt(self.sample_bytes)
+        if self.format == "jpeg" and side + 4 * self.sample_stdev_bytes / side > LONGEST_SIDE:
+            raise ValueError(f"samples this large exceed JPEG's {LONGEST_SIDE:,} pixels a side")
         return self
 
 
 @dataclass(frozen=True)
 class Model:
+    framework: str
     format: str
     sample_bytes: float
     sample_stdev_bytes: float
@@ -109,33 +172,67 @@ class Model:
     batch_size: int
     read_threads: int
     au_floor: float
-    step_time_s: Mapping[str, float]
-    smoke_steps: int  # chosen so that the three datasets of one accelerator stay under 8 GB
+    default_files: int  # of mlpstorage's commands
+    smoke_steps: int  # chosen so that the default campaign's data stays under 8 GB
+    step_time_s: float = 0
+    computation_threads: int = 1
+    epochs: int = 5
+    checkpoints: bool = False
+    rules: str = "v2.0"  # the version of MLPerf Storage that it comes from
 
 
 # fmt: off
 MODELS = {
     "unet3d": Model(
-        "npz", 146_600_628, 68_341_808, samples_per_file=1, batch_size=7, read_threads=4,
-        au_floor=0.9, step_time_s={"a100": 0.636, "h100": 0.323}, smoke_steps=4,
+        "pytorch", "npz", 146_600_628, 68_341_808, samples_per_file=1, batch_size=7,
+        read_threads=4, au_floor=0.9, default_files=168, smoke_steps=4, checkpoints=True,
     ),
     "resnet50": Model(
-        "tfrecord", 114_660.07, 0, samples_per_file=1251, batch_size=400, read_threads=8,
-        au_floor=0.9, step_time_s={"a100": 0.435, "h100": 0.224}, smoke_steps=25,
+        "tensorflow", "tfrecord", 114_660.07, 0, samples_per_file=1251, batch_size=400,
+        read_threads=8, au_floor=0.9, default_files=1024, smoke_steps=25, computation_threads=8,
     ),
     "cosmoflow": Model(
-        "tfrecord", 2_828_486, 71_311, samples_per_file=1, batch_size=1, read_threads=4,
-        au_floor=0.7, step_time_s={"a100": 0.00551, "h100": 0.0035}, smoke_steps=500,
+        "tensorflow", "tfrecord", 2_828_486, 71_311, samples_per_file=1, batch_size=1,
+        read_threads=4, au_floor=0.7, default_files=524_288, smoke_steps=500,
+    ),
+    "retinanet": Model(
+        "pytorch", "jpeg", 322_957, 0, samples_per_file=1, batch_size=24, read_threads=8,
+        au_floor=0.85, default_files=1_170_301, smoke_steps=100, epochs=8, rules="v3.0",
     ),
 }
 # fmt: on
-ACCELERATORS = sorted({name for model in MODELS.values() for name in model.step_time_s})
-PARAMETERS = {name: field.alias or name for name, field in Workload.model_fields.items()}
+# What each accelerator changes of each model that MLPerf has timed on it.
+_PAIRS: dict[tuple[str, str], dict[str, Any]] = {
+    ("unet3d", "a100"): {"step_time_s": 0.636},
+    ("unet3d", "h100"): {"step_time_s": 0.323},
+    ("unet3d", "b200"): {"step_time_s": 0.162, "checkpoints": False, "rules": "v3.0"},
+    ("resnet50", "a100"): {"step_time_s": 0.435},
+    ("resnet50", "h100"): {"step_time_s": 0.224},
+    ("cosmoflow", "a100"): {"step_time_s": 0.00551},
+    ("cosmoflow", "h100"): {"step_time_s": 0.0035},
+    ("retinanet", "b200"): {"step_time_s": 0.04755},
+    ("retinanet", "mi355"): {"step_time_s": 0.0634, "batch_size": 32},
+}
+ACCELERATORS = sorted({accelerator for _, accelerator in _PAIRS})
+
+
+def accelerators_of(model: str) -> list[str]:
+    return [accelerator for name, accelerator in _PAIRS if name == model]
+
+
+def table_row(model: str, accelerator: str) -> Model:
+    if (model, accelerator) not in _PAIRS:
+        raise ValueError(
+            f"MLPerf has no step time for {model} on {accelerator}; "
+            f"it has one for {', '.join(accelerators_of(model))}"
+        )
+    return replace(MODELS[model], **_PAIRS[model, accelerator])
 
 
 def workload(model: str, accelerator: str, scale: Scale, params: Mapping[str, Any]) -> Workload:
     """The table's row with the user's parameters laid over it."""
-    row = MODELS[model]
-    fields = vars(row) | {"step_time_s": row.step_time_s[accelerator], "epochs": EPOCHS[scale]}
-    defaults = {PARAMETERS[name]: value for name, value in fields.items() if name in PARAMETERS}
+    fields = vars(table_row(model, accelerator))
+    fields |= {"epochs": _SMOKE_EPOCHS} if scale == "smoke" else {}
+    keys = Workload.names()
+    defaults = {keys[name]: value for name, value in fields.items() if name in keys}
     return Workload.model_validate(defaults | dict(params))

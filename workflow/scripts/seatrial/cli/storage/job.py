@@ -1,0 +1,159 @@
+"""The commands that start ranks: probe the hosts, apply the rules, run, and leave the results."""
+
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import yaml
+
+from seatrial.campaign.preflight import Findings, preflight
+from seatrial.campaign.suites import benchmark_of
+from seatrial.cli.storage import figures, layout
+from seatrial.cli.storage.layout import RunFolder
+from seatrial.cli.storage.log import RESULT, STATUS, CommandError, Exit, also_to_files, log
+from seatrial.cli.storage.request import Request, given_params
+from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.files import write_whole
+from seatrial.core.launchers import case_command
+from seatrial.core.plan import LAUNCH, LOG, SPEC
+from seatrial.core.probe import UNSEEN
+from seatrial.core.result import Result
+from seatrial.core.running import RUNNING
+from seatrial.core.supervise import Supervisor
+from seatrial.core.units import GIB, format_bytes
+from seatrial.suites.storage import rules
+from seatrial.suites.storage.rules import Ruling
+from seatrial.suites.storage.specs import CheckpointRun, TrainingRun
+from seatrial.suites.storage.table import CHECKPOINTING, DATAGEN
+
+_MOST_MEMORY_ERROR = 0.1
+
+
+def _foreseen(request: Request, memory_bytes: Mapping[str, int]) -> Ruling | None:
+    spec = request.case.spec
+    if spec.benchmark == DATAGEN.name:
+        return None
+    if spec.benchmark == CHECKPOINTING.name:
+        return rules.checkpointing(spec.settings_as(CheckpointRun), spec.ranks_by_node())
+    run = spec.settings_as(TrainingRun)
+    total_bytes = sum(memory_bytes.get(x) or request.claimed_memory_bytes for x in spec.nodes)
+    return rules.training(run, spec.ranks_by_node(), total_bytes, run.workload.files or 0)
+
+
+def _passes(request: Request, ruling: Ruling | None) -> bool:
+    if not (ruling and request.options.closed) or ruling.division == "CLOSED":
+        return True
+    return ruling.division == "INVALID" and bool(request.options.allow_invalid_params)
+
+
+def _refusal(ruling: Ruling) -> CommandError:
+    more = " or --allow-invalid-params" * (ruling.division == "INVALID")
+    message = f"The run is {ruling.division}, not CLOSED. Correct that, or use --open{more}."
+    return CommandError(message, Exit.AGAINST_THE_RULES)
+
+
+def what_if(request: Request) -> None:
+    site, case = request.site, request.case
+    log.log(RESULT, yaml.safe_dump({"workload": layout.config(case.spec)}).rstrip())
+    site.folder = Path(request.options.results_dir)
+    with tempfile.TemporaryDirectory() as scratch:
+        launch, benchmark = site.launch_of(case, {}), benchmark_of(case.spec)
+        (job := Path(scratch, RUNNING)).mkdir()
+        command = case_command(launch, benchmark, case.spec, job, Path(scratch))
+    placed = ", ".join(f"{count} on {x}" for x, count in case.spec.ranks_by_node().items())
+    log.log(RESULT, f"Ranks: {placed}\nCommand: {shlex.join(command).replace(scratch, 'RUN')}")
+    if ruling := _foreseen(request, {}):
+        figures.show_ruling(ruling)
+        if not _passes(request, ruling):
+            raise _refusal(ruling)
+
+
+def run(request: Request) -> None:
+    folder, spec = RunFolder.create(request.options), request.case.spec
+    log.log(STATUS, f"Results go to {folder.path}")
+    log.debug(spec.text())
+    write_whole(folder.path / SPEC, spec.text())
+    folder.write_config(spec, params := given_params(request.options))
+    facts = {"params_dict": params, "combined_params": layout.config(spec)}
+    with also_to_files(folder.log_stem):
+        folder.write_metadata(**facts, status="unfinished")
+        try:
+            result = _measure(request, folder.path)
+        except (SeatrialError, OSError) as error:
+            folder.write_metadata(**facts, status="failed", cause=explain(error))
+            raise
+        finally:
+            if (folder.path / LOG).exists():
+                shutil.copyfile(folder.path / LOG, folder.path / "dlio.log")
+        ruling = Ruling.model_validate(x) if (x := result.details.get("rules")) else None
+        started, finished = result.provenance.started, result.provenance.finished
+        folder.write_metadata(
+            **facts,
+            status="measured",
+            runtime=(finished - started).total_seconds(),
+            executed_command=shlex.join(result.provenance.command),
+            verification=ruling and ruling.division.lower(),
+        )
+        if ruling:
+            folder.write_figures(result)
+        else:
+            files, size = result.details["files"], format_bytes(result.details["size_bytes"])
+            log.log(RESULT, f"{files:,} files, {size}, are in {result.details['root']}")
+        figures.show(result)
+    if ruling and not _passes(request, ruling):
+        raise _refusal(ruling)
+
+
+def _measure(request: Request, folder: Path) -> Result:
+    site, case, spec = request.site, request.case, request.case.spec
+    writes = spec.benchmark == DATAGEN.name or spec.settings.get("writes")
+    for made in (*case.more_folders, *[str(case.data_folder)] * bool(writes)):
+        Path(made).mkdir(parents=True, exist_ok=True)
+    with _probed(request, folder) as findings:
+        if fault := findings.fault(spec.nodes, case.data_folder):
+            raise SeatrialError(fault.replace("add it to cluster.exclude", "take it off --hosts"))
+        memory = {node: x.fingerprint["memory_gib"] * GIB for node, x in findings.answers.items()}
+        if spec.benchmark != DATAGEN.name:
+            _compare_with_claims(request, memory)
+        ruling = _foreseen(request, memory)
+        if ruling and not _passes(request, ruling):
+            figures.show_ruling(ruling)
+            raise _refusal(ruling)
+        # As in mlpstorage, a command runs for as long as it takes.
+        launch = site.launch_of(case, findings.answers).model_copy(update={"time_limit_s": None})
+        write_whole(folder / LAUNCH, launch.text())
+        benchmark = benchmark_of(spec)
+        return Supervisor(benchmark, spec, launch, folder, folder, site.folder, log.info).run()
+
+
+@contextmanager
+def _probed(request: Request, folder: Path) -> Iterator[Findings]:
+    """Sets the site's folder to one that the hosts see.
+
+    mlpstorage does not need the results to be shared, so the data folder may have to serve.
+    """
+    site, data = request.site, str(request.case.data_folder)
+    with ExitStack() as cleanup:
+        site.folder = folder
+        findings = preflight(site, [data], None)
+        if any(UNSEEN in fault for fault in findings.unfit.values()) and Path(data).is_dir():
+            scratch = tempfile.TemporaryDirectory(prefix=".seatrial-", dir=data)
+            site.folder = Path(cleanup.enter_context(scratch))
+            site.folder.chmod(0o755)
+            findings = preflight(site, [data], None)
+        yield findings
+
+
+def _compare_with_claims(request: Request, memory_bytes: Mapping[str, int]) -> None:
+    claimed, nodes = request.claimed_memory_bytes, request.case.spec.nodes
+    node = max(nodes, key=lambda x: abs(memory_bytes[x] - claimed))
+    if abs(memory_bytes[node] / claimed - 1) > _MOST_MEMORY_ERROR:
+        log.warning(
+            f"Warning: {node} has {memory_bytes[node] // GIB} GiB of memory, not {claimed // GIB}. "
+            "The rules are applied to what the hosts have."
+        )
+    if (count := vars(request.options).get("num_client_hosts")) not in (None, len(nodes)):
+        log.warning(f"Warning: --num-client-hosts is {count}, and the ranks run on {len(nodes)}.")

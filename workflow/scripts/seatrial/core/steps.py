@@ -1,0 +1,41 @@
+"""The jobs of a case that cannot be planned, because each depends on the result of the last."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from seatrial.core.benchmark import Benchmark
+from seatrial.core.document import DamagedFileError
+from seatrial.core.files import write_whole
+from seatrial.core.plan import SPEC, Case
+from seatrial.core.result import Result
+from seatrial.core.spec import Spec
+
+STEPS = "steps"
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Each has a folder like that of a case, inside its case's."""
+
+    folder: Path
+    fingerprints: Mapping[str, str]
+    since: datetime | None  # when the case last finished; what came before is not taken over
+    start: Callable[[Benchmark, Spec, Path], Result]
+    say: Callable[[str], None]
+
+    def stored(self, step: Case) -> Result | None:
+        """What an unfinished try left, if it answers this spec on today's nodes."""
+        with suppress(FileNotFoundError, DamagedFileError):
+            result = Result.load(self.folder / step.spec.case / step.output)
+            then = result.provenance.fingerprints
+            unchanged = all(then.get(x) == self.fingerprints.get(x) for x in step.spec.nodes)
+            recent = not self.since or result.provenance.started > self.since
+            return result if result.spec == step.spec and unchanged and recent else None
+        return None
+
+    def run(self, benchmark: Benchmark, step: Case) -> Result:
+        write_whole(self.folder / step.spec.case / SPEC, step.spec.text(), durable=False)
+        return self.start(benchmark, step.spec, self.folder / step.spec.case)

@@ -1,0 +1,62 @@
+"""What all figures share: their look, and their way into the page as SVG in data URIs."""
+
+import base64
+import io
+from collections.abc import Callable, Sequence
+from functools import wraps
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from seatrial.analysis.campaign import CaseRecord
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+_COLOURS = [BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9"]
+WIDTH_IN = 10
+
+Drawing = Callable[[Sequence[CaseRecord]], Figure]
+
+
+def embedded(draw: Drawing) -> Callable[[Sequence[CaseRecord]], str]:
+    @wraps(draw)
+    def embed(cases: Sequence[CaseRecord]) -> str:
+        style = {
+            "axes.prop_cycle": cycler(color=_COLOURS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlelocation": "left",
+            "axes.titlesize": 11,
+            "figure.constrained_layout.use": True,
+            "font.size": 9.5,
+            "grid.color": "#e4e7eb",
+            "legend.frameon": False,
+            "svg.hashsalt": "seatrial",
+            "text.parse_math": False,
+        }
+        svg = io.BytesIO()
+        with matplotlib.rc_context(style):  # type: ignore[arg-type]
+            figure = draw(cases)
+            # On the figure itself, because figures get pasted into other documents.
+            if any(case.spec.scale == "smoke" for case in cases):
+                figure.suptitle("smoke scale", x=0.995, ha="right", size=9, color="#8a5a00")
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+    return embed
+
+
+def in_rows(count: int, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(WIDTH_IN, 1.6 + 0.38 * count))
+    axes = list(figure.subplots(1, columns, sharey=True, squeeze=False)[0])
+    axes[0].set_ylim(count - 0.5, -0.5)
+    return figure, axes
+
+
+def plain_log_ticks(axes: Axes, name: str) -> None:
+    axis = getattr(axes, f"{name}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_minor_formatter(NullFormatter())

@@ -1,0 +1,1 @@
+"""Checkpointing: how long training stalls to save a model, and how long a restore takes."""

@@ -1,0 +1,88 @@
+"""Checkpointing entries as cases."""
+
+from dataclasses import dataclass
+
+from seatrial.core.benchmark import Scope
+from seatrial.core.document import digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Case
+from seatrial.suites.storage import sets, sizing
+from seatrial.suites.storage.checkpoint.models import COUNTS, LLAMAS, SMOKE_RANKS, checkpoints
+from seatrial.suites.storage.checkpoint.shards import Sharding, sharding
+from seatrial.suites.storage.rules import LEAST_RANKS_ON_A_HOST
+from seatrial.suites.storage.settings import Checkpointing, StorageSettings
+from seatrial.suites.storage.specs import CheckpointPlace, CheckpointRun
+from seatrial.suites.storage.table import CHECKPOINTING
+
+
+@dataclass(frozen=True)
+class Placed:
+    name: str
+    run: CheckpointRun
+    sharding: Sharding
+    scope: Scope
+    runs: int | None
+
+    def case(self, *needs: str) -> Case:
+        run, (files, size_bytes) = self.run, self.sharding.total
+        passes, nodes = run.writes + run.reads, len(self.scope.nodes)
+        cost = sizing.checkpoint_cost(size_bytes, nodes, passes, run.workload.pause_s)
+        written = {"files": run.writes * files, "size_bytes": run.writes * size_bytes}
+        return CHECKPOINTING.case(
+            self.name,
+            run,
+            self.scope,
+            cost=cost.model_copy(update=written),
+            ranks=self.sharding.ranks,
+            data_folder=run.place.folder,
+            needs=needs,
+        )
+
+
+def placed(settings: StorageSettings, entry: Checkpointing, scope: Scope) -> Placed:
+    full = scope.scale == "full"
+    chosen = checkpoints(entry.model, scope.scale, entry.params)
+    ranks = entry.ranks or (LLAMAS[entry.model].ranks if full else SMOKE_RANKS)
+    shards = sharding(entry.model, chosen, ranks)
+    writes = COUNTS[scope.scale] if entry.writes is None else entry.writes
+    reads = (writes or COUNTS[scope.scale]) if entry.reads is None else entry.reads
+    if not (writes or reads):
+        raise SeatrialError("It would neither write nor read a checkpoint.")
+    if 0 < writes < reads:
+        raise SeatrialError(f"It would read {reads} checkpoints, and writes only {writes}.")
+
+    allowed, most = scope.first(entry.nodes), ranks
+    if full and not entry.nodes:
+        most = 1 if shards.mode == "subset" else ranks // LEAST_RANKS_ON_A_HOST
+    nodes = allowed.first(min(most, len(allowed.nodes)))
+    nodes.deal(ranks)
+    elsewhere = chosen.checkpoint_folder or settings.checkpoint_dir
+    data_dir = chosen.within_root(elsewhere or settings.data_dir) or str(settings.data_folder)
+    run = CheckpointRun(
+        model=entry.model,
+        workload=chosen,
+        writes=writes,
+        reads=reads,
+        place=CheckpointPlace.of(entry.model, chosen, settings, data_dir),
+        container=settings.container.name if settings.container else None,
+    )
+    changes = chosen.changes(checkpoints(entry.model, scope.scale, {}))
+    parts = [entry.model, f"x{ranks}", f"on{entry.nodes}" if entry.nodes else None]
+    parts += [f"w{writes}r{reads}" if {writes, reads} != {COUNTS[scope.scale]} else None]
+    name = "-".join(filter(None, [*parts, digest(changes)[:6] if changes else None]))
+    return Placed(name, run, shards, nodes, entry.runs or (None if writes and reads else 1))
+
+
+def plan(entries: list[Placed]) -> list[Case]:
+    """One that only reads follows the last entry before it that writes its files."""
+    cases: list[Case] = []
+    writers: dict[tuple[CheckpointPlace, int], str] = {}
+    for entry in entries:
+        files = (entry.run.place, entry.sharding.ranks)
+        case = entry.case()
+        if not entry.run.writes and files in writers:
+            case = entry.case(writers[files]).model_copy(update={"follows": True})
+        cases += (own := sets.repeated(case, entry.runs, entry.scope))
+        if entry.run.writes:
+            writers[files] = [x for x in own if x.data_folder][-1].spec.folder
+    return cases

@@ -1,0 +1,114 @@
+"""From what each rank timed to the figures of a checkpointing run. Pure arithmetic."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from seatrial.core.result import Check, Conditions, Measurement
+from seatrial.suites.storage.cache import Residency
+from seatrial.suites.storage.evidence import MOST_RESIDENT_PERCENT, UNPROBED, UNSEEN, CacheFinding
+
+_MOST_HARNESS_PERCENT = 20
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One rank's write or read of one checkpoint."""
+
+    started: float  # seconds since 1970
+    elapsed_s: float
+
+
+@dataclass
+class RankRecord:
+    host: str
+    passes: dict[str, list[Pass]] = field(default_factory=dict)  # by phase: "write", "read"
+    moved_bytes: dict[str, int] = field(default_factory=dict)
+    storage_s: float = 0  # of the writes, spent inside calls to the file system
+    residency: list[Residency] = field(default_factory=list)  # before each read
+    peak_memory_bytes: int = 0
+
+    def total_s(self, phase: str) -> float:
+        return sum(one.elapsed_s for one in self.passes[phase])
+
+
+def durations_s(records: Sequence[RankRecord], phase: str) -> tuple[float, ...]:
+    """The slowest rank sets each checkpoint's time."""
+    checkpoints = zip(*(record.passes[phase] for record in records), strict=True)
+    return tuple(max(one.elapsed_s for one in ranks) for ranks in checkpoints)
+
+
+def harness_percent(records: Sequence[RankRecord]) -> float:
+    """How much of the slowest writer's time storage was not being asked for anything."""
+    slowest = max(records, key=lambda record: record.total_s("write"))
+    return max(100 * (1 - slowest.storage_s / slowest.total_s("write")), 0)
+
+
+def measurements(
+    records: Sequence[RankRecord], size_bytes: int, conditions: Conditions, cache: str
+) -> Iterator[Measurement]:
+    for phase in records[0].passes:
+        times_s = durations_s(records, phase)
+        own = conditions | ({"cache": cache} if phase == "read" else {})
+        time = Measurement(
+            metric=f"{phase}_time",
+            value=fmean(times_s),
+            unit="s",
+            better="lower",
+            conditions=own,
+            samples=times_s,
+        )
+        yield time
+        yield Measurement(
+            metric=f"{phase}_rate",
+            value=size_bytes / time.value,
+            unit="B/s",
+            better="higher",
+            conditions=own,
+            samples=tuple(size_bytes / seconds for seconds in times_s),
+        )
+        for rank, record in enumerate(records):
+            alone = durations_s([record], phase)
+            yield Measurement(
+                metric=f"rank_{phase}_rate",
+                value=record.moved_bytes[phase] / sum(alone),
+                unit="B/s",
+                better="higher",
+                node=record.host,
+                part=f"rank {rank}",
+                conditions=own,
+            )
+    costs = {"client_peak_memory": (float(max(x.peak_memory_bytes for x in records)), "B")}
+    if "write" in records[0].passes:
+        costs["write_harness"] = (harness_percent(records), "%")
+    for metric, (value, unit) in costs.items():
+        yield Measurement(
+            metric=metric, value=value, unit=unit, better="lower", conditions=conditions
+        )
+
+
+def judge_cache(records: Sequence[RankRecord]) -> CacheFinding:
+    probes = [probe for record in records for probe in record.residency]
+    percents = [probe.percent for probe in probes if probe.percent is not None]
+    if not probes:
+        return CacheFinding("")
+    if len(percents) < len(probes):
+        return CacheFinding("unverified", warnings=(UNPROBED,))
+    seen = f"{max(percents):.2f}% of a rank's files was resident before it read them, at the most."
+    if max(percents) > MOST_RESIDENT_PERCENT["evict"]:
+        warning = f"The checkpoints stayed in the page cache, so this may be memory's speed: {seen}"
+        return CacheFinding("resident", warnings=(warning,))
+    check = Check(name="evicted from the page cache", evidence=f"{seen} {UNSEEN}")
+    return CacheFinding("evicted", checks=(check,))
+
+
+def writer_warnings(records: Sequence[RankRecord], fsync: bool) -> Iterator[str]:
+    if "write" not in records[0].passes:
+        return
+    if not fsync:
+        yield "Without fsync, a write's time may be that of a copy into the page cache."
+    if (share := harness_percent(records)) > _MOST_HARNESS_PERCENT:
+        yield (
+            f"The slowest rank spent {share:.0f}% of its writes making bytes or waiting for a CPU, "
+            "so storage may be faster than this. Use more hosts or cores."
+        )

@@ -1,0 +1,140 @@
+"""A checkpointing run: every rank writes its shards of each checkpoint, then reads them back."""
+
+import resource
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from seatrial.core import machine
+from seatrial.core.benchmark import Job
+from seatrial.core.result import Check, Conditions, Outcome, require
+from seatrial.core.units import GIB, KIB, format_bytes
+from seatrial.core.world import World
+from seatrial.suites.storage import clients, rules
+from seatrial.suites.storage.checkpoint import metrics, store, transfer
+from seatrial.suites.storage.checkpoint.metrics import Pass, RankRecord
+from seatrial.suites.storage.checkpoint.models import checkpoints
+from seatrial.suites.storage.checkpoint.shards import Shard, sharding
+from seatrial.suites.storage.specs import CheckpointRun
+
+_VERIFIED_BYTES = GIB  # by each rank
+
+Files = dict[Path, Shard]  # one rank's, of one checkpoint
+
+
+@dataclass(frozen=True)
+class _Rank:
+    run: CheckpointRun
+    world: World
+    record: RankRecord
+
+    def write(self, checkpoints: list[Files], label: bytes) -> None:
+        writer = transfer.Writer(label, self.run.workload.fsync)
+        for files in checkpoints:
+            time.sleep(self.run.workload.pause_s)
+            self._timed("write", files, writer.write)
+        self.record.moved_bytes["write"] = writer.bytes_written
+        self.record.storage_s = writer.storage_s
+
+    def read(self, checkpoints: list[Files]) -> None:
+        restorer = transfer.Restorer()
+        for files in checkpoints:
+            time.sleep(self.run.workload.pause_s)
+            self.record.residency.append(transfer.evict(files))
+            self._timed("read", files, lambda path, _: restorer.read(path))
+        self.record.moved_bytes["read"] = restorer.bytes_read
+
+    def _timed(self, phase: str, files: Files, move: Callable[[Path, Shard], None]) -> None:
+        self.world.barrier()
+        started, start = time.time(), time.perf_counter()
+        for path, shard in files.items():
+            move(path, shard)
+        elapsed_s = time.perf_counter() - start
+        passes = self.record.passes.setdefault(phase, [])
+        passes.append(Pass(started, elapsed_s))
+        if times_s := self.world.gather(elapsed_s):
+            print(f"{phase} {len(passes)}: {max(times_s):.2f} s", flush=True)
+
+
+def measure(job: Job, world: World) -> Outcome | None:
+    run = job.spec.settings_as(CheckpointRun)
+    shards = sharding(run.model, run.workload, world.size)
+    own = shards.shards(world.rank)
+    own_bytes = sum(map(transfer.file_bytes, own))
+    (stored_bytes,) = world.sums(own_bytes)
+    folders = [store.step_folder(1, step + 1) for step in range(max(run.writes, run.reads))]
+    all_files = [{run.place.root / x / shard.name: shard for shard in own} for x in folders]
+    described = clients.describe(world)
+    rank = _Rank(run, world, RankRecord(world.host))
+
+    store.require_folder(run.place)
+    if run.writes:
+        if world.rank == 0:
+            files = run.writes * shards.total.files
+            store.make_room(run.place, folders, files, run.writes * stored_bytes)
+        rank.write(all_files, world.broadcast(store.new_label(job.campaign_dir.name)))
+    written = [transfer.require_written(*file) for files in all_files for file in files.items()]
+    if run.reads:
+        rank.read(all_files[: run.reads])
+    rank.record.peak_memory_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB
+    transfer.evict(file.path for file in written)  # So that the comparison is with storage.
+    (compared_bytes,) = world.sums(transfer.verify(written, _VERIFIED_BYTES))
+    transfer.evict(file.path for file in written)
+    records = world.gather(rank.record)
+    if world.rank:
+        return None
+
+    cache, (files, size_bytes) = metrics.judge_cache(records), shards.total
+    changed = run.workload.changes(checkpoints(run.model, job.spec.scale or "full", {}))
+    file_system = machine.file_system(run.place.root)
+    after = [rules.stable_storage(file_system), *[rules.cleared(cache.label)] * bool(run.reads)]
+    ruling = rules.checkpointing(run, job.spec.ranks_by_node()).and_also(after)
+    conditions: Conditions = {
+        "model": run.model,
+        "ranks": world.size,
+        "mode": shards.mode,
+        "size_bytes": size_bytes,
+        "rules": ruling.version,
+        **changed,
+    }
+    intact = (
+        f"{format_bytes(compared_bytes)} of {format_bytes(len(folders) * size_bytes)} were read "
+        "again after the clock, and compared"
+    )
+    return Outcome(
+        checks=(
+            *_check_work(run, records, files, stored_bytes),
+            Check(name="the tensors hold what was written", evidence=intact),
+            *cache.checks,
+        ),
+        warnings=(*cache.warnings, *metrics.writer_warnings(records, run.workload.fsync)),
+        measurements=tuple(metrics.measurements(records, size_bytes, conditions, cache.label)),
+        details={
+            "rules": ruling.model_dump(),
+            "folder": str(run.place.root),
+            "file_system": file_system,
+            "files": files,
+            "size_bytes": size_bytes,
+            "stored_bytes": stored_bytes,
+            "tensor_fraction": shards.fraction,
+            "changed_parameters": changed,
+            "ranks": [asdict(record)["passes"] for record in records],
+            **described,
+        },
+    )
+
+
+def _check_work(
+    run: CheckpointRun, records: list[RankRecord], files: int, stored_bytes: int
+) -> Iterator[Check]:
+    for phase, count, done in (("write", run.writes, "written"), ("read", run.reads, "read")):
+        if count:
+            moved_bytes = sum(record.moved_bytes[phase] for record in records)
+            synced = ", each synced inside the clock" * (phase == "write" and run.workload.fsync)
+            yield require(
+                moved_bytes == count * stored_bytes,
+                f"every byte was {done}",
+                f"{moved_bytes:,} bytes, where {count} checkpoint(s) have {count * stored_bytes:,} "
+                f"in {count * files:,} files{synced}",
+            )

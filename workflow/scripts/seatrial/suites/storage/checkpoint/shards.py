@@ -1,0 +1,125 @@
+"""Which rank writes which tensors to which file, as DeepSpeed does. Pure arithmetic."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.formats.torchsave import Dtype, State, Tensor, tensors
+from seatrial.suites.storage.checkpoint.models import LLAMAS, Checkpoints, Llama
+
+
+class Shard(NamedTuple):
+    name: str
+    state: State
+
+    @property
+    def size_bytes(self) -> int:
+        """Of its tensors alone."""
+        return sum(tensor.size_bytes for tensor in tensors(self.state))
+
+
+class Share(NamedTuple):
+    files: int
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class Sharding:
+    llama: Llama
+    workload: Checkpoints
+    ranks: int
+    fraction: float = 1  # of each tensor that is kept
+
+    @property
+    def mode(self) -> str:
+        """Fewer ranks than the model's own write their part of its checkpoint, and no more."""
+        return "subset" if self.ranks < self.llama.ranks else "default"
+
+    @property
+    def replicas(self) -> int:
+        return max(self.ranks // self.llama.ranks_per_replica, self.llama.replicas)
+
+    @cached_property
+    def shares(self) -> list[Share]:
+        """Of each rank. After the first replica, every replica is alike."""
+        per_replica = self.llama.ranks_per_replica
+        shards = [self.shards(rank) for rank in range(min(self.ranks, 2 * per_replica))]
+        first = [Share(len(own), sum(shard.size_bytes for shard in own)) for own in shards]
+        return [first[min(rank, per_replica + rank % per_replica)] for rank in range(self.ranks)]
+
+    @cached_property
+    def total(self) -> Share:
+        return Share(*map(sum, zip(*self.shares, strict=True)))
+
+    def shards(self, rank: int) -> list[Shard]:
+        """In the order in which they are written."""
+        replica, part = divmod(rank, self.llama.ranks_per_replica)
+        prefix = f"zero_pp_rank_{replica}_mp_rank_{part}"
+        layers = {str(x): self._layer(x) for x in self._layers(part // self.llama.tensor_ranks)}
+        if self.llama.zero_stage == 3:
+            model = [Shard(f"{prefix}_model_states.pt", layers)]
+        else:
+            names = {x: f"layer_{x}-model_{part}_model_states.pt" for x in layers}
+            model = [Shard(names[x], layer) for x, layer in layers.items() if replica == 0]
+        own = self._parameters // (self.llama.ranks_per_replica * self.replicas)
+        optimizer = self._state("fp32", [own, 5 * self.workload.hidden] * 3)
+        return [*model, Shard(f"{prefix}_optim_states.pt", optimizer)]
+
+    @property
+    def _matrices(self) -> tuple[int, int, int, int]:
+        """Of one layer: attention's input and output, and the feed-forward part's."""
+        model, width = self.workload, self.workload.hidden
+        keys = width // model.heads * model.kv_heads
+        wide = width * model.feed_forward
+        return width * (width + 2 * keys), width * width, 2 * wide, wide
+
+    @property
+    def _parameters(self) -> int:
+        model = self.workload
+        layer = 2 * model.hidden + sum(self._matrices)
+        return 2 * model.vocabulary * model.hidden + model.hidden + model.layers * layer
+
+    def _layers(self, stage: int) -> Iterator[int]:
+        """Layer 0 is the embedding. The two after the last are the head and the final norm."""
+        count = self.workload.layers
+        each, extra = divmod(count, self.llama.stages)
+        first = 1 + stage * each + min(stage, extra)
+        yield from [0] * (stage == 0)
+        yield from range(first, first + each + (stage < extra))
+        yield from [count + 1, count + 2] * (stage == self.llama.stages - 1)
+
+    def _layer(self, number: int) -> State:
+        model, split = self.workload, self.llama.tensor_ranks
+        if number in (0, model.layers + 1):
+            sizes = [model.vocabulary * model.hidden // split]
+        elif number == model.layers + 2:
+            sizes = [model.hidden]
+        else:
+            attend, project, widen, narrow = (size // split for size in self._matrices)
+            sizes = [model.hidden, attend, project, model.hidden, widen, narrow]
+        shared_by = self.replicas if self.llama.zero_stage == 3 else 1
+        return self._state("fp16", [size // shared_by for size in sizes])
+
+    def _state(self, dtype: Dtype, sizes: list[int]) -> State:
+        return {
+            str(number): Tensor(dtype, max(int(size * self.fraction), 1))
+            for number, size in enumerate(sizes)
+            if size
+        }
+
+
+def sharding(model: str, workload: Checkpoints, ranks: int) -> Sharding:
+    llama = LLAMAS[model]
+    step = llama.ranks_per_replica
+    if ranks > llama.ranks and ranks % step:
+        below = ranks - ranks % step
+        raise SeatrialError(
+            f"{ranks:,} ranks do not fit {model}, whose replicas have {step:,} ranks each. "
+            f"Use {below:,} or {below + step:,}."
+        )
+    whole = Sharding(llama, workload, ranks)
+    if not workload.shrunk_bytes:
+        return whole
+    return replace(whole, fraction=min(workload.shrunk_bytes / whole.total.size_bytes, 1))

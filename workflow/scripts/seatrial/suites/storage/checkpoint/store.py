@@ -1,0 +1,92 @@
+"""The folder of a model's checkpoints: whose files are in it, and making room for new ones."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.formats.torchsave import LABEL_BYTES, START
+from seatrial.suites.storage.room import check_room
+from seatrial.suites.storage.specs import CheckpointPlace
+
+_THREADS = 16  # On a network file system, each look at a file is a round trip.
+_OWNER_BYTES = 6
+
+
+def step_folder(epoch: int, step: int) -> str:
+    return f"global_epoch{epoch}_step{step}"
+
+
+def _owner(campaign: str) -> bytes:
+    return hashlib.sha256(campaign.encode()).digest()[:_OWNER_BYTES]
+
+
+def new_label(campaign: str) -> bytes:
+    """Starts each file of a run. It names the campaign, and keys the bytes of the tensors."""
+    return _owner(campaign) + secrets.token_bytes(LABEL_BYTES - _OWNER_BYTES)
+
+
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    size_bytes: int
+    label: bytes | None  # None: it is not ours
+
+    def is_of(self, campaign: str) -> bool:
+        return self.label is not None and _owner(campaign).startswith(self.label[:_OWNER_BYTES])
+
+
+def look_at(path: Path) -> Stored:
+    if path.is_symlink() or path.is_dir():
+        return Stored(path, 0, None)
+    with path.open("rb", buffering=0) as file:
+        # No readahead: pages still on their way in would escape an eviction.
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        head = file.read(len(START) + LABEL_BYTES)
+        ours = head.startswith(START) or not head  # A rank can die as it begins one.
+        return Stored(path, os.fstat(file.fileno()).st_size, head[len(START) :] if ours else None)
+
+
+def survey(root: Path) -> list[Stored]:
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(look_at, sorted(root.glob("global_epoch*_step*/*_states*.pt"))))
+
+
+def remove(files: Iterable[Stored]) -> None:
+    paths = [file.path for file in files]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(Path.unlink, paths))
+    for folder in {path.parent for path in paths}:
+        with suppress(OSError):  # It holds something that is not ours.
+            folder.rmdir()
+
+
+def require_folder(place: CheckpointPlace) -> None:
+    if not Path(place.folder).is_dir():
+        raise SeatrialError(
+            f"The checkpoint folder {place.folder} does not exist. Mount or create it, or correct "
+            "the path."
+        )
+
+
+def make_room(
+    place: CheckpointPlace, folders: Collection[str], files: int, size_bytes: int
+) -> None:
+    """Put empty folders in the place of the last run's checkpoints. A refusal changes nothing."""
+    require_folder(place)
+    stored = survey(place.root)
+    if strangers := [x.path for x in stored if x.label is None and x.path.parent.name in folders]:
+        raise SeatrialError(
+            f"Seatrial did not write {strangers[0]}, and would write a checkpoint in its folder. "
+            "Nothing was changed. Choose another checkpoint folder."
+        )
+    ours = [file for file in stored if file.label is not None]
+    check_room(place.root, files, size_bytes, (len(ours), sum(x.size_bytes for x in ours)))
+    remove(ours)
+    for name in folders:
+        (place.root / name).mkdir(parents=True, exist_ok=True)

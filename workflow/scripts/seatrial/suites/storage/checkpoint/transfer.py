@@ -1,0 +1,167 @@
+"""A rank's shards on their way to storage and back. No tensor is ever held whole."""
+
+import hashlib
+import mmap
+import os
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+from seatrial.core import pagecache
+from seatrial.core.errors import SeatrialError
+from seatrial.core.files import naming
+from seatrial.core.formats import torchsave, zipstream
+from seatrial.core.formats.torchsave import LABEL_BYTES
+from seatrial.core.keystream import Keystreams
+from seatrial.core.units import MIB
+from seatrial.suites.storage.cache import Residency
+from seatrial.suites.storage.checkpoint.shards import Shard
+from seatrial.suites.storage.checkpoint.store import look_at
+
+TRANSFER_BYTES = MIB
+_LEAST_HANDED_OVER_BYTES = MIB // 4
+
+
+def _stream_number(path: Path, tensor: int) -> int:
+    """So a file that turns up under another's name is wrong, too."""
+    name = f"{path.parent.name}/{path.name}/{tensor}"
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
+
+
+def file_bytes(shard: Shard) -> int:
+    return zipstream.file_bytes(torchsave.members(shard.state, bytes(LABEL_BYTES)))
+
+
+class Writer:
+    """A thread writes each chunk while the next is made, as if the tensors were in memory."""
+
+    def __init__(self, label: bytes, fsync: bool) -> None:
+        self.bytes_written = 0
+        self.storage_s = 0.0  # spent inside calls to the file system
+        self._label, self._fsync = label, fsync
+        self._keystreams = Keystreams(label.hex(), TRANSFER_BYTES, buffers=2)
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
+
+    def write(self, path: Path, shard: Shard) -> None:
+        def content(tensor: int, size_bytes: int) -> Iterator[memoryview]:
+            yield from self._keystreams.stream(_stream_number(path, tensor))(size_bytes)
+
+        start = perf_counter()
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        self.storage_s += perf_counter() - start
+        try:
+            with naming(path):
+                try:
+                    members = torchsave.members(shard.state, self._label, content)
+                    zipstream.send(lambda chunk: self._hand_over(descriptor, chunk), members)
+                    self._settle()
+                    start = perf_counter()
+                    if self._fsync:
+                        os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+            self.storage_s += perf_counter() - start
+        except OSError:
+            with suppress(OSError):
+                path.unlink()
+            raise
+
+    def _hand_over(self, descriptor: int, chunk: zipstream.Chunk) -> None:
+        self._settle()
+        if len(chunk) < _LEAST_HANDED_OVER_BYTES:
+            self._put(descriptor, chunk)
+        else:
+            self._pending = self._thread.submit(self._put, descriptor, chunk)
+
+    def _settle(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending:
+            pending.result()
+
+    def _put(self, descriptor: int, chunk: zipstream.Chunk) -> None:
+        start, rest = perf_counter(), memoryview(chunk)
+        while rest:
+            count = os.write(descriptor, rest)
+            self.bytes_written += count
+            rest = rest[count:]
+        self.storage_s += perf_counter() - start
+
+
+class Restorer:
+    def __init__(self) -> None:
+        self.bytes_read = 0
+        self._buffer = mmap.mmap(-1, TRANSFER_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+
+    def read(self, path: Path) -> None:
+        with naming(path), path.open("rb", buffering=0) as file:
+            # torch.load asks for a whole tensor at once, which opens the readahead as wide.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+            while count := file.readinto(self._buffer):
+                self.bytes_read += count
+
+
+def evict(paths: Iterable[Path]) -> Residency:
+    """Gives what is left of them in the page cache."""
+    left = Residency()
+    for path in paths:
+        with naming(path), path.open("rb", buffering=0) as file:
+            pagecache.evict(file.fileno())
+            resident = pagecache.resident_bytes(file.fileno())
+            probed_bytes = 0 if resident is None else os.fstat(file.fileno()).st_size
+        left += Residency(1, probed_bytes, resident or 0)
+    return left
+
+
+@dataclass(frozen=True)
+class Written:
+    """A file that is there, ours, and as long as its shard makes it."""
+
+    path: Path
+    shard: Shard
+    label: bytes
+
+
+def require_written(path: Path, shard: Shard) -> Written:
+    advice = "Run the write phase first, with the same model, ranks and parameters."
+    try:
+        stored = look_at(path)
+    except FileNotFoundError:
+        raise SeatrialError(f"The checkpoint file {path} is missing. {advice}") from None
+    if stored.label is None:
+        raise SeatrialError(f"{path} does not start as the files that Seatrial writes. {advice}")
+    if stored.size_bytes != (expected := file_bytes(shard)):
+        raise SeatrialError(
+            f"The checkpoint file {path} has {stored.size_bytes:,} bytes, and should have "
+            f"{expected:,}. {advice}"
+        )
+    return Written(path, shard, stored.label)
+
+
+def verify(files: Sequence[Written], most_bytes: int) -> int:
+    """Compare tensors with the bytes that were written: all, or a sample. Gives the bytes."""
+    share = most_bytes / max(sum(file.shard.size_bytes for file in files), 1)
+    keystreams = {label: Keystreams(label.hex()) for label in {file.label for file in files}}
+    compared_bytes = 0
+    for file in files:
+        count = len(list(torchsave.tensors(file.shard.state)))
+        placed = list(zipstream.place(torchsave.members(file.shard.state, file.label)))
+        with naming(file.path), file.path.open("rb", buffering=0) as source:
+            for tensor, one in enumerate(placed[len(placed) - count :]):
+                starts = range(0, one.member.size_bytes, MIB)
+                wanted = min(int(share * len(starts) + random.random()), len(starts))
+                for start in sorted(random.sample(starts, wanted)):
+                    stream = keystreams[file.label].stream(_stream_number(file.path, tensor), start)
+                    (expected,) = stream(min(MIB, one.member.size_bytes - start))
+                    offset = one.data_start + start
+                    if os.pread(source.fileno(), len(expected), offset) != bytes(expected):
+                        raise SeatrialError(
+                            f"The checkpoint file {file.path} is corrupt: the {len(expected):,} "
+                            f"bytes from offset {offset:,} are not those that were written."
+                        )
+                    compared_bytes += len(expected)
+    return compared_bytes

@@ -1,0 +1,30 @@
+"""The hosts of a run as its ranks see them, which in a container is not as the inventory does."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from seatrial.core import machine
+from seatrial.core.world import World
+
+
+def describe(world: World) -> dict[str, Any]:
+    """For a result's details. Every rank takes part."""
+    own = {
+        "memory_bytes": psutil.virtual_memory().total,
+        "memory_gib": machine.memory_gib(),
+        "cpus": os.cpu_count(),
+        "os": machine.operating_system(),
+    }
+    described: dict[str, Any] = {"hosts": dict(world.allgather((world.host, own)))}
+    if world.rank == 0:
+        described |= {"rank_hosts": world.hosts, "cpu_model": machine.cpu_model()}
+        described |= {name: _table(Path("/proc", name)) for name in ("cpuinfo", "meminfo")}
+    return described
+
+
+def _table(path: Path) -> dict[str, str]:
+    lines = (line.partition(":") for line in path.read_text().splitlines() if line)
+    return {key.strip(): value.strip() for key, _, value in lines}

@@ -1,0 +1,104 @@
+"""What training and checkpointing share of MLPerf's parameters: their spelling, and the places."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.result import Conditions
+from seatrial.core.settings import Folder, Settings, choice, with_valid_keys
+
+_ROOT = "storage.storage_root"
+_FOLDERS = ("dataset.data_folder", "checkpoint.checkpoint_folder")
+_DEEPEST = 3
+
+
+def refusing(reasons: Mapping[str, str]) -> BeforeValidator:
+    """For the values that MLPerf's tools know and we cannot honour."""
+
+    def check(value: Any) -> Any:
+        if reason := isinstance(value, str) and reasons.get(value.strip().lower()):
+            raise ValueError(f"'{value}' cannot be honoured: {reason}")
+        return value
+
+    return BeforeValidator(check)
+
+
+_OBJECTS = "Seatrial reads and writes files, not objects. Mount the store as a file system"
+StorageType = Annotated[
+    str,
+    choice("storage type", ["local_fs", "parallel_fs"]),
+    refusing(dict.fromkeys(["s3", "aistore", "object"], _OBJECTS)),
+]
+
+
+def _no_address(value: Any) -> Any:
+    if isinstance(value, str) and "://" in value:
+        raise ValueError(f"'{value}' cannot be honoured: {_OBJECTS}")
+    return value
+
+
+LocalFolder = Annotated[Folder, BeforeValidator(_no_address)]
+
+
+class Params(Settings):
+    checkpoint_folder: LocalFolder | None = Field(
+        None,
+        alias="checkpoint.checkpoint_folder",
+        description="An existing folder for the checkpoints. Left out: `<checkpoint_dir>/<model>`.",
+    )
+    storage_root: LocalFolder | None = Field(
+        None,
+        alias=_ROOT,
+        description="Relative folders in `params` start here, and it stands in for `data_dir`.",
+    )
+    storage_type: StorageType = Field(
+        "local_fs", alias="storage.storage_type", description="Both mean a mounted file system."
+    )
+
+    @classmethod
+    def names(cls) -> dict[str, str]:
+        """MLPerf's name of each field."""
+        return {name: field.alias or name for name, field in cls.model_fields.items()}
+
+    def changes(self, usual: "Params", but: Collection[str] = ()) -> Conditions:
+        """Where it departs from `usual`, under MLPerf's names."""
+        keys = self.names()
+        return {
+            keys[name]: str(value).lower() if isinstance(value, bool) else value
+            for name, value in self
+            if value != getattr(usual, name) and name not in but
+        }
+
+    def within_root(self, folder: str | None) -> str | None:
+        """A folder that is named elsewhere, or else the root."""
+        if folder and self.storage_root and not Path(folder).is_relative_to(self.storage_root):
+            raise SeatrialError(
+                f"{folder} is not inside {_ROOT}, {self.storage_root}. Give only one of them."
+            )
+        return folder or self.storage_root
+
+
+def dotted(given: Any, model: type[Params]) -> dict[str, Any]:
+    """MLPerf's workload files nest what its command line joins with dots."""
+    if not isinstance(given, Mapping):
+        raise ValueError("expected keys with values, such as {storage.storage_root: /mnt}")
+    params = with_valid_keys(flattened(given), model.names().values())
+    for key in _FOLDERS:
+        root, folder = params.get(_ROOT), params.get(key)
+        if isinstance(root, str) and isinstance(folder, str) and "://" not in folder:
+            params[key] = os.path.join(root, os.path.expanduser(folder))
+    return params
+
+
+def flattened(
+    given: Mapping[Any, Any], prefix: str = "", depth: int = _DEEPEST
+) -> Iterator[tuple[str, Any]]:
+    for key, value in given.items():
+        if isinstance(value, Mapping) and depth > 1:
+            yield from flattened(value, f"{prefix}{key}.", depth - 1)
+        else:
+            yield f"{prefix}{key}", value

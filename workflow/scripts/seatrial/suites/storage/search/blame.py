@@ -1,0 +1,28 @@
+"""Whether storage or the client kept a run below its floor. Pure logic."""
+
+from seatrial.core.result import Result
+from seatrial.core.units import format_quantity
+from seatrial.suites.storage.evidence import BUSY_CPU_PERCENT
+
+# Reading from a cache is never quite as fast as the ceiling's few files, hence the margins.
+_NEAR_CEILING = 0.6
+_MOST_OWN_LOSS = 0.5
+
+
+def blame(failed: Result, ceiling: Result) -> tuple[str, str]:
+    """The culprit, and the evidence. Both ran the same accelerators on the same hosts."""
+    au, rate = failed.one("au"), failed.one("bytes_per_second")
+    own_au, most = ceiling.one("client_au"), ceiling.one("client_ceiling")
+    cpu = max((m for m in failed.measurements if m.metric == "client_cpu"), key=lambda m: m.value)
+    shown = [format_quantity(m.value, m.unit) for m in (au, rate, cpu, own_au, most)]
+    evidence = (
+        f"With {failed.spec.ranks:,} accelerator(s), AU was {shown[0]} at {shown[1]}, and the "
+        f"ranks used {shown[2]} of the busiest host's CPUs. With the data in memory, the same "
+        f"ranks reached {shown[3]} AU, and {shown[4]} with no step time."
+    )
+    client = (
+        100 - own_au.value >= _MOST_OWN_LOSS * (100 - au.value)
+        or rate.value >= _NEAR_CEILING * most.value
+        or cpu.value > BUSY_CPU_PERCENT
+    )
+    return "client" if client else "storage", evidence

@@ -1,0 +1,91 @@
+"""Our own ceiling: the same ranks and readers, with files in memory in place of storage."""
+
+import math
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.core.benchmark import Job
+from seatrial.core.files import naming
+from seatrial.core.keystream import Keystreams
+from seatrial.core.result import Conditions, Measurement, Outcome
+from seatrial.core.units import GIB, MIB
+from seatrial.core.world import World
+from seatrial.suites.storage import contents, evidence, metrics, sizing
+from seatrial.suites.storage.dataset import Dataset, Layout, Shape
+from seatrial.suites.storage.feed import feed
+from seatrial.suites.storage.schedule import Schedule
+from seatrial.suites.storage.specs import TrainingRun
+
+_MEMORY = Path("/dev/shm")
+_POOL_BYTES, _MOST_POOL_FILES = 512 * MIB, 256  # on each host; more than a CPU's caches hold
+_FLAT_OUT_BYTES, _FLAT_OUT_STEPS = 2 * GIB, (4, 1000)  # of each rank
+
+
+@dataclass(frozen=True)
+class _Pool(Dataset):
+    """Any number of names for a few files."""
+
+    descriptors: tuple[int, ...]
+
+    def path(self, index: int) -> str:
+        return f"/proc/self/fd/{self.descriptors[index % len(self.descriptors)]}"
+
+
+@contextmanager
+def _pool(shape: Shape, world: World) -> Iterator[_Pool]:
+    """The files lose their names once every rank has them open, so no crash leaves them behind."""
+    sides = (int(math.sqrt(shape.sample_bytes)),) * 2
+    count = min(max(_POOL_BYTES // contents.file_bytes(shape, sides), 1), _MOST_POOL_FILES)
+    prefix = f"seatrial-{world.broadcast(secrets.token_hex(4))}-{world.host}"
+    paths = [_MEMORY / f"{prefix}-{number}" for number in range(count)]
+    with ExitStack() as opened:
+        descriptors = tuple(os.open(path, os.O_RDWR | os.O_CREAT, 0o600) for path in paths)
+        for descriptor in descriptors:
+            opened.callback(os.close, descriptor)
+        world.barrier()
+        keystreams = Keystreams(shape.digest)
+        for number in range(world.local_rank, count, world.local_size):
+            paths[number].unlink()
+            with naming(paths[number]), open(descriptors[number], "wb", closefd=False) as file:
+                contents.write(file, shape, sides, keystreams.stream(number))
+        world.barrier()
+        yield _Pool(_MEMORY, Layout(total=count, subfolders=0, format=shape.format), descriptors)
+
+
+def measure(job: Job, world: World) -> Outcome | None:
+    run = job.spec.settings_as(TrainingRun)
+    given = run.workload
+    per_file = min(given.samples_per_file, max(int(_POOL_BYTES // given.sample_bytes), 1))
+    run = run.changed(samples_per_file=per_file, direct=False, epochs=1)
+    least, most = _FLAT_OUT_STEPS
+    flat_steps = min(max(int(_FLAT_OUT_BYTES / given.batch_size / given.sample_bytes), least), most)
+    phases = [
+        (run.workload, sizing.steps_per_epoch(given, world.size, given.files or 0)),
+        (run.changed(step_time_s=0).workload, flat_steps),
+    ]
+    checks, rates = [], []
+    with _pool(run.place.shape, world) as pool:
+        for chosen, steps in phases:
+            schedule = Schedule(chosen, sizing.files_to_fill(chosen, world.size, steps), steps)
+            if records := world.gather(feed(schedule, pool, world, seed=0)):
+                checks = list(evidence.check_work(schedule, run.place.shape, records))
+                compute_s = (steps - 1) * chosen.step_time_s
+                rates.append(metrics.rates([record.epochs for record in records], compute_s))
+    if world.rank:
+        return None
+    paced, flat_out = rates
+    conditions: Conditions = {"model": run.model, "accelerators": world.size, "data": "in memory"}
+    figures = {"client_au": (paced.au, "%"), "client_ceiling": (flat_out.bytes_per_second, "B/s")}
+    copied = "The client's ceiling is that of reads which copy, so direct reads can pass it."
+    return Outcome(
+        checks=tuple(checks),
+        warnings=(copied,) * given.direct,
+        measurements=tuple(
+            Measurement(metric=name, value=value, unit=unit, better="higher", conditions=conditions)
+            for name, (value, unit) in figures.items()
+        ),
+    )

@@ -1,0 +1,97 @@
+"""The settings in the suite's specs."""
+
+from pathlib import Path
+from typing import Self
+
+from seatrial.core.document import Record
+from seatrial.suites.storage.checkpoint.models import Checkpoints
+from seatrial.suites.storage.dataset import Place, Shape
+from seatrial.suites.storage.params import Params
+from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Cache, StorageSettings
+from seatrial.suites.storage.workloads import Workload
+
+
+class CheckpointPlace(Record):
+    folder: str  # which has to exist, lest an unmounted file system go unnoticed
+    below: str  # which is created
+
+    @classmethod
+    def of(cls, model: str, params: Params, settings: StorageSettings, data_dir: str) -> Self:
+        if params.checkpoint_folder:
+            return cls(folder=params.checkpoint_folder, below="")
+        if settings.checkpoint_dir:
+            params.within_root(settings.checkpoint_dir)
+            return cls(folder=settings.checkpoint_dir, below=model)
+        return cls(folder=data_dir, below=f"checkpoints/{model}")
+
+    @property
+    def root(self) -> Path:
+        return Path(self.folder, self.below)
+
+
+class TrainingRun(Record):
+    model: str
+    accelerator: str
+    workload: Workload
+    data_dir: str | None  # None when the workload names its own folder
+    host_memory_bytes: int | None  # only where it decides the number of files
+    cache: Cache
+    checkpoints: CheckpointPlace | None = None  # None: it writes none
+    container: str | None = None
+    warm_up: bool = False
+
+    @property
+    def place(self) -> Place:
+        return Place(
+            shape=Shape.of(self.model, self.workload),
+            folder=self.workload.folder or self.data_dir or DEFAULT_DATA_DIR,
+            is_root=self.workload.folder is not None,
+        )
+
+    def changed(self, **fields: object) -> Self:
+        """With other values in its workload."""
+        return self.model_copy(update={"workload": self.workload.model_copy(update=fields)})
+
+
+class Demand(Record):
+    """What one run asks of a dataset."""
+
+    accelerators: int
+    nodes: int
+    batch_size: int
+    files: int | None  # None: as many as the rules require
+
+
+class DatasetOrder(Record):
+    """Of both datasize and datagen, which so go out of date together."""
+
+    place: Place
+    demands: tuple[Demand, ...] = ()
+    host_memory_bytes: int | None = None
+    datasize: str | None = None  # the folder of the datasize step
+    files: int | None = None  # in place of that step
+    flat: bool = False  # whether a new dataset gets no subfolders unless its shape names some
+
+
+class SearchOrder(Record):
+    run: TrainingRun  # its number of files is None unless the user gave one
+    most: int | None
+    slots: dict[str, int]
+    datagen: str  # the folder of the step that generates the first probe's dataset
+    datagen_ranks: int
+
+
+class CheckpointRun(Record):
+    model: str
+    workload: Checkpoints
+    writes: int
+    reads: int
+    place: CheckpointPlace
+    container: str | None = None
+
+
+class SetOrder(Record):
+    """Both are the folders of cases."""
+
+    warm_up: str | None
+    runs: tuple[str, ...]
