@@ -37,7 +37,8 @@ reference: setup
 	sed -i '/^<!-- The rest is written/q' docs/campaign.md
 	{ echo; $(BIN)/seatrial schema --markdown; } >> docs/campaign.md
 
-# make bench DIR=/folder/on/the/disk
+# make bench DIR=/folder/on/the/disk DLIO=/its/environment
 bench: setup
 	$(BIN)/python -m benchmarks.dryrun
 	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")
+	$(if $(DLIO),$(BIN)/python -m benchmarks.dlio "$$DLIO" $(if $(DIR),--dir "$$DIR"))

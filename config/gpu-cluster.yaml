@@ -16,8 +16,8 @@ cluster:
 storage:
   data_dir: /lustre/seatrial
   training:
-    - {model: unet3d, accelerator: h100, accelerators: [64, 128, 512]}
-    - {model: resnet50, accelerator: h100, accelerators: search}
+    - {model: unet3d, accelerator: h100, accelerators: [512]}
+    - {model: unet3d, accelerator: b200, accelerators: search}
   checkpointing:
     - {model: llama3-70b}
 

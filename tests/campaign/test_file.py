@@ -57,7 +57,7 @@ def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
         ("storage:", "stroage:", "unknown key 'stroage'; the nearest valid one is 'storage'"),
         ("read_threads", "threads", "'reader.threads'; the nearest valid one is 'reader.read_thr"),
         ("unet3d", "unet", "storage.training[0].model: unknown model 'unet'; the nearest is 'un"),
-        ("h100", "v100", "valid: a100, h100"),
+        ("h100", "v100", "valid: a100, b200, h100, mi355"),
         (" accelerator: h100,", "", "accelerator: this key is required"),
         ("[2, 4]", "0", "accelerators[0]: input should be greater than or equal to 1"),
         ("[2, 4]", "[1,024]", "thousands separators"),
@@ -134,7 +134,7 @@ def test_the_command_line_is_laid_over_the_file(cases_of):
 def test_runs_of_one_shape_share_one_dataset(cases_of):
     more = "    - {model: unet3d, accelerator: a100}\nmpi:"
     benchmarks = [case.spec.benchmark for case in cases_of(CLEAN.replace("mpi:", more))]
-    assert benchmarks[1:-1] == ["datasize", "datagen", "training", "training", "training"]
+    assert benchmarks[1:-1] == ["datasize", "datagen", *(["training"] * 6 + ["set"]) * 3]
 
 
 def test_another_encoding_is_named(cases_of):

@@ -26,10 +26,11 @@ def test_plan_costs_the_example_cluster_and_writes_nothing(site):
     path.write_text(path.read_text().replace("/lustre/seatrial", str(site.folder)))
     output = site.run(*SEATRIAL, "plan", "--profile", "local", fails=True)
     files = 5 * 64 * 2**41 // 146_600_628
-    assert f"To write: 704 TB in {files:,} files" in output
-    assert f"The datasets need 704 TB in {site.folder}" in output
-    row = re.search(r"unet3d-h100-x64 .* gpu\[01-64\] .* (\S+) *\n", output)
-    compute_s = 5 * (files // (64 * 7)) * 0.323
+    # Five runs write the same ten checkpoints of 978 GB, in 128 files each.
+    assert f"To write: 713 TB in {files + 1280:,} files" in output
+    assert f"The data needs 713 TB in {site.folder}" in output
+    row = re.search(r"unet3d-h100-x512-run1 .* gpu\[01-64\] .* (\S+) *\n", output)
+    compute_s = 5 * (files // (512 * 7)) * 0.323
     assert float(row[1]) == pytest.approx(64 * compute_s / 3600, rel=0.01)
     assert list(site.folder.iterdir()) == [path]
 

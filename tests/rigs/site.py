@@ -13,6 +13,7 @@ from seatrial.core.attempts import read_attempts
 from seatrial.core.files import write_whole
 from seatrial.core.machine import node_name
 from seatrial.core.result import Result
+from tests.rigs import needs
 
 CHECKOUT = Path(__file__).parents[2]
 NODE = node_name()
@@ -36,6 +37,12 @@ def storage(*entries, **settings):
     return {"storage": {"training": list(entries), "datagen_ranks_per_node": 2, **settings}}
 
 
+def checkpointing(model="llama3-8b", params=None, **entry):
+    """A campaign with one entry of `storage.checkpointing` that takes milliseconds."""
+    params = {"checkpoint.shrink_to": 2_000_000} | (params or {})
+    return {"storage": {"checkpointing": [{"model": model, "params": params, **entry}]}}
+
+
 def cases_of(campaign):
     return site.Site(campaign, on_slurm=False).cases({})
 
@@ -51,6 +58,7 @@ class Site:
         self.data = folder / "data"
         self.results = folder / "results" / "default"
         self.environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+        self.environment["HOME"] = str(folder)  # for the history of `seatrial storage`
         self.prefix = []  # of every command
         self.profile = "local"
         self.planted = ""
@@ -139,6 +147,14 @@ class Site:
 
     def train(self, entry, **settings):
         return self.measure(self.generate(entry, **settings)["training"])
+
+    def traced(self, case, calls):
+        """A case's result, and the system calls of these kinds that it made."""
+        trace = self.folder / "trace"
+        self.prefix = [needs.program("strace"), "-f", "-qq", "-y", f"-e{calls}", "-o", str(trace)]
+        result = self.measure(case)
+        self.prefix = []
+        return result, trace.read_text()
 
     def files(self, model="cosmoflow"):
         return sorted(path for path in (self.data / model / "train").rglob("*") if path.is_file())

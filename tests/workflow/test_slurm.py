@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from tests.rigs import campaigns, clusters, needs
-from tests.rigs.site import SEATRIAL
+from tests.rigs.site import SEATRIAL, checkpointing, storage, training
 from tests.rigs.waiting import ranks_of, until
 
 SWEEP = {"benchmarks": "imb-allreduce", "max_size": 4, "ranks_per_node": 1}
@@ -34,6 +34,18 @@ def start_held(site, campaign, *, results):
     until(lambda: reached.exists() and len(site.stored()) >= results, limit_s=200)
     until(lambda: len(site.run("squeue", "--noheader").splitlines()) == 1)
     return run
+
+
+def test_a_search_starts_its_probes_inside_one_job(site, slurm):
+    entry = training(params={"dataset.num_files_train": 40, "metric.au": 0}, accelerators="search")
+    entries = storage(entry | {"max_accelerators": 5}, **checkpointing(ranks=3)["storage"])
+    site.snakemake({"cluster": {"nodes": "node[1-2]"}} | entries)
+    search = site.result("storage/cosmoflow*")
+    assert search.one("accelerators").value == 5
+    assert sum(name.startswith("rule_capacity_search") for name in jobs(site)) == 1
+    hosts = site.result("storage/*/steps/confirm-x5").details["rank_hosts"]
+    assert hosts == ["node1", "node2", "node1", "node2", "node1"]
+    assert site.result("storage/llama3*").provenance.hosts == ("node1", "node2")
 
 
 def test_a_campaign_runs_on_the_nodes_of_the_partition(site, slurm):

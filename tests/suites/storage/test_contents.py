@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 
 from seatrial.suites.storage import contents
 from seatrial.suites.storage.dataset import Layout, Shape
-from seatrial.suites.storage.workloads import MODELS, workload
+from seatrial.suites.storage.workloads import MODELS, accelerators_of, workload
 
 
 def shape_of(model):
-    return Shape.of(model, workload(model, "h100", "full", {}))
+    return Shape.of(model, workload(model, accelerators_of(model)[0], "full", {}))
 
 
 @pytest.mark.parametrize(

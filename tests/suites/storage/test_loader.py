@@ -24,8 +24,8 @@ class Counting:
             yield 1
 
 
-def loader_of(tmp_path, model, steps, threads, log, limit=None):
-    chosen = workload(model, "h100", "full", {"reader.read_threads": threads})
+def loader_of(tmp_path, model, steps, threads, log, limit=None, params=None):
+    chosen = workload(model, "h100", "full", {"reader.read_threads": threads} | (params or {}))
     schedule = Schedule(chosen, 5000, steps)
     dataset = Dataset(tmp_path, Layout(total=5000, subfolders=0, format=chosen.format))
     readers = [Counting(log, limit) for _ in range(schedule.readers)]
@@ -37,8 +37,9 @@ def loader_of(tmp_path, model, steps, threads, log, limit=None):
     [
         ("unet3d", 4, 7, 4 * 7),  # a batch in each worker
         ("unet3d", 0, 7, 0),
-        ("resnet50", 8, 400, 2 * 400 + 2 * 8),  # two batches, and two records a stream
-        ("cosmoflow", 4, 1, 2 + 2 * 4),
+        # Two prefetched batches, one in each parsing thread, and two records a stream.
+        ("resnet50", 8, 400, (2 + 8) * 400 + 2 * 8),
+        ("cosmoflow", 4, 1, 2 + 1 + 2 * 4),
     ],
 )
 def test_readers_run_ahead_by_the_prefetch_and_no_further(tmp_path, model, threads, batch, ahead):
@@ -60,3 +61,22 @@ def test_a_readers_error_reaches_the_accelerator(tmp_path):
     loader = loader_of(tmp_path, "cosmoflow", 50, 4, [], limit=20)
     with pytest.raises(SeatrialError, match="planted"):
         list(map(loader.take, range(50)))
+
+
+@pytest.mark.parametrize(
+    ("model", "params", "ahead"),
+    [
+        ("cosmoflow", {"reader.prefetch_size": 0}, 1 + 2),
+        ("cosmoflow", {"reader.computation_threads": 5}, 2 + 5 + 2),
+        ("cosmoflow", {"framework": "pytorch"}, 2),
+        ("unet3d", {"reader.prefetch_size": 1}, 7),
+        ("unet3d", {"framework": "tensorflow"}, 3 * 7 + 2),
+        ("unet3d", {"reader.data_loader": "tensorflow"}, 3 * 7 + 2),
+    ],
+)
+def test_the_readers_parameters_set_how_far_it_runs_ahead(tmp_path, model, params, ahead):
+    log, batch = [], 7 if model == "unet3d" else 1
+    loader_of(tmp_path, model, 500, 1, log, params=params).take(0)
+    until(lambda: len(log) >= batch + ahead)
+    time.sleep(0.05)
+    assert len(log) == batch + ahead

@@ -12,13 +12,6 @@ def epochs_of(result):
     return [epoch for rank in result.details["ranks"] for epoch in rank]
 
 
-def traced(site, case, calls):
-    trace = site.folder / "trace"
-    site.prefix = [needs.program("strace"), "-f", "-qq", "-y", f"-e{calls}", "-o", str(trace)]
-    result = site.measure(case)
-    return result, trace.read_text()
-
-
 @pytest.mark.parametrize(
     ("model", "ranks", "files", "per_file", "batch", "threads"),
     [
@@ -56,7 +49,7 @@ def test_the_kernel_sees_the_reads_that_were_counted(site, model, direct):
     needs.disk(site.folder)
     params = {"dataset.record_length_bytes": 1e6, "reader.odirect": direct, "reader.batch_size": 4}
     case = site.generate(training(model, params))["training"]
-    result, trace = traced(site, case, "openat,preadv,preadv2")
+    result, trace = site.traced(case, "openat,preadv,preadv2")
     counts = [int(n) for n in re.findall(r"preadv2?\b.*\) += (\d+)$", trace, re.MULTILINE)]
     size_bytes = 2 * sum(path.stat().st_size for path in site.files(model))
     assert sum(epoch["size_bytes"] for epoch in epochs_of(result)) == size_bytes
@@ -70,7 +63,7 @@ def test_each_epoch_and_each_run_has_a_new_order_unless_seeded(site):
         params = {"reader.read_threads": 1, "reader.odirect": True, "train.seed": seed}
         site.prefix = []
         case = site.generate(training(params=params))["training"]
-        result, trace = traced(site, case, "openat")
+        result, trace = site.traced(case, "openat")
         numbers = [int(n) for n in re.findall(r"img_(\d+)_of.*O_DIRECT\b", trace)]
         return result.details["seed"], numbers[:16], numbers[16:]
 
@@ -153,7 +146,7 @@ def test_an_io_error_names_the_file(site):
 def test_too_few_files_are_refused(site):
     site.generate(training())
     case = site.size(training(params={"dataset.num_files_train": 17}))["training"]
-    assert "holds 16 and this run needs 17" in site.refusal(case)
+    assert "holds 16 of this format, size and spread, and this run needs 17" in site.refusal(case)
 
 
 def test_a_step_limit_evicts_what_is_read_however_large_the_dataset(site):

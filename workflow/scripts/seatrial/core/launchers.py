@@ -98,6 +98,9 @@ def case_command(
         start += ["-pmi-port"] * container.is_sealed
         # The image's own MPI library is used. The host's might not even load there.
         inside = ["env", "-u", "MPI4PY_LIBMPI", f"PYTHONPATH={CODE_FOLDER}", f"{CONTAINED}=1"]
+        # In a user namespace of its own, a rank may not reach into another's files or memory.
+        inside += ["UCX_POSIX_USE_PROC_LINK=n", "MPIR_CVAR_CH4_CMA_ENABLE=0"]
+        inside += [f"UCX_TLS={os.environ.get('UCX_TLS', '^cma')}"]
         inside += [container.python, "-P", "-m", _RANK, *folders]
         # One folder above the scratch, so that its removal is seen inside.
         rank = [*container.command([str(scratch.parent), *launch.mounts]), *inside]

@@ -32,11 +32,12 @@ Cache = Annotated[Literal["evict", "warm"], choice("cache setting", ["evict", "w
 # None stands for `search`.
 AcceleratorCount = Annotated[
     Count | None,
-    BeforeValidator(
-        lambda value: None if str(value).strip().lower() == "search" else value,
-        json_schema_input_type=int | Literal["search"],
-    ),
+    BeforeValidator(lambda value: None if str(value).strip().lower() == "search" else value),
 ]
+_COUNT_FORMS = [{"type": "integer", "minimum": 1}, {"const": "search"}]
+_COUNTS_SCHEMA = WithJsonSchema(
+    {"anyOf": [*_COUNT_FORMS, {"type": "array", "minItems": 1, "items": {"anyOf": _COUNT_FORMS}}]}
+)
 Runs = Annotated[Count, Field(le=100)]
 Repeats = Annotated[int, Field(ge=0, le=1000)]
 
@@ -50,7 +51,7 @@ class Training(Settings):
     accelerator: Annotated[str, choice("accelerator", ACCELERATORS)] = Field(
         description="The accelerator whose step time is emulated. No GPU is used."
     )
-    accelerators: Several[AcceleratorCount] = Field(
+    accelerators: Annotated[Several[AcceleratorCount], _COUNTS_SCHEMA] = Field(
         [1],
         description="How many to feed, one rank each. A list makes one case for each count. "
         "`search` finds the most that hold the AU floor.",

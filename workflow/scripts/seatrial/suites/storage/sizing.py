@@ -58,10 +58,10 @@ def datagen_cost(shape: Shape, nodes: int, files: int) -> Cost:
 
 
 def search_cost(workload: Workload, accelerators: int, nodes: int, files: int) -> Cost:
-    """A dozen probes, and two runs of the first probe's size to confirm with."""
+    """A dozen probes, and two whole runs at eight times the first count."""
     run_s = training_cost(workload, accelerators, nodes, files).seconds
     probe_s = min(run_s, _START_S + max(RULE_STEPS * workload.step_time_s, PROBE_S))
-    return Cost(seconds=12 * probe_s + 2 * run_s)
+    return Cost(seconds=12 * probe_s + 2 * max(run_s / 8, probe_s))
 
 
 def checkpoint_cost(size_bytes: int, nodes: int, passes: int, pause_s: float) -> Cost:

@@ -1,0 +1,68 @@
+"""What the storage benchmarks share: our steps, turns beside a peer, and the table."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from seatrial.campaign.settings import Campaign
+from seatrial.campaign.site import Site
+from seatrial.core import machine, pagecache
+from seatrial.core.files import write_whole
+from seatrial.core.plan import SPEC
+from seatrial.core.result import Result
+
+Rate = Callable[[], float]
+Row = tuple[str, str, str, str, str, bool]
+
+
+def run_steps(scratch: Path, storage: dict[str, Any], *benchmarks: str) -> Result:
+    """Run steps of a one-case campaign as its rules would. Gives the last one's result."""
+    campaign = Campaign.model_validate({"storage": {"data_dir": str(scratch)} | storage})
+    cases = Site(campaign, on_slurm=False).cases({})
+    for case in (case for case in cases if case.spec.benchmark in benchmarks):
+        folder = scratch / "results" / case.spec.folder
+        write_whole(folder / SPEC, case.spec.text())
+        command = [sys.executable, "-m", "seatrial", "measure", str(folder), "--out", str(folder)]
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            sys.exit(done.stderr)
+        result = Result.load(folder / case.output)
+    return result
+
+
+def beside(work: str, ours: Rate, peer: Rate, target: float, rounds: int) -> Row:
+    """Taking turns to go first, since a disk's speed drifts and one run warms the next."""
+    print(work, file=sys.stderr)
+    pairs = [(peer(), ours())[::-1] if number % 2 else (ours(), peer()) for number in range(rounds)]
+    ratios = [a / b for a, b in pairs]
+    ratio = statistics.median(ratios)
+    a, b = (f"{statistics.median(rates) / 1e9:.2f} GB/s" for rates in zip(*pairs, strict=True))
+    spread = f"{ratio:.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+    return work, a, b, spread, f"≥ {target}×", ratio >= target
+
+
+def evict(paths: Iterable[Path], *, settle: bool = True) -> None:
+    for path in paths:
+        with path.open("rb") as file:
+            pagecache.evict(file.fileno())
+    # A virtual machine hands freed memory back to its host within seconds, and uses it at half
+    # the speed afterwards. Both programs start after that.
+    time.sleep(3 * settle)
+
+
+def evicted(result: Result, metric: str) -> float:
+    if (cache := result.one(metric).conditions["cache"]) != "evicted":
+        sys.exit(f"The cache was '{cache}', not evicted: is the folder on a disk?")
+    return result.one(metric).value
+
+
+def show(rows: Iterable[Row], folder: Path, peer: str) -> None:
+    disk = machine.file_system(folder)["type"]
+    print(f"\n{len(machine.usable_cpus())} CPUs ({machine.cpu_model()}), {disk}\n")
+    print(f"| Work | Seatrial | {peer} | Ratio | Target |\n|---|---|---|---|---|")
+    for *cells, target, met in rows:
+        verdict = target and f"{target}: {'met' if met else 'MISSED'}"
+        print(f"| {' | '.join([*cells, verdict])} |")
