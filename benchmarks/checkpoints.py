@@ -26,7 +26,7 @@ def rows(scratch: Path, rounds: int) -> Iterator[Row]:
     def clear() -> None:
         shutil.rmtree(root, ignore_errors=True)
         os.sync()
-        time.sleep(3)
+        time.sleep(pairs.SETTLE_S)
 
     def write() -> float:
         clear()

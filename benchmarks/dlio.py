@@ -55,7 +55,9 @@ def _dlio(environment: Path, chosen: Workload, root: Path, *, train: bool) -> Pa
     command += [f"++workload.{key}={value}" for key, value in settings.items()]
     command += ["++workload.workflow.evaluation=False", "++workload.dataset.num_files_eval=0"]
     command += [f"++workload.dataset.num_subfolders_{kind}=0" for kind in ("train", "eval")]
-    variables = os.environ | {"PATH": f"{environment / 'bin'}:{os.environ['PATH']}"}
+    # Generation calls this program of DALI's, for index files that only DALI reads.
+    (output / "tfrecord2idx").symlink_to("/bin/true")
+    variables = os.environ | {"PATH": f"{environment / 'bin'}:{os.environ['PATH']}:{output}"}
     done = subprocess.run(command, cwd=output, env=variables, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)

@@ -15,6 +15,10 @@ from seatrial.core.files import write_whole
 from seatrial.core.plan import SPEC
 from seatrial.core.result import Result
 
+# A virtual machine hands freed memory back to its host for several seconds, and uses it more
+# slowly afterwards. Until that is over, the program that starts sooner wins.
+SETTLE_S = 10
+
 Rate = Callable[[], float]
 Row = tuple[str, str, str, str, str, bool]
 
@@ -48,9 +52,7 @@ def evict(paths: Iterable[Path], *, settle: bool = True) -> None:
     for path in paths:
         with path.open("rb") as file:
             pagecache.evict(file.fileno())
-    # A virtual machine hands freed memory back to its host within seconds, and uses it at half
-    # the speed afterwards. Both programs start after that.
-    time.sleep(3 * settle)
+    time.sleep(SETTLE_S * settle)
 
 
 def evicted(result: Result, metric: str) -> float:
