@@ -1,11 +1,10 @@
 import re
 
-import pytest
 from tfrecord.writer import TFRecordWriter
 
 from seatrial.core.mpi_install import find
 from tests.rigs import needs
-from tests.rigs.site import SEATRIAL, storage, training
+from tests.rigs.site import SEATRIAL, checkpointing, storage, training
 
 SWEEP = {"mpi": {"benchmarks": "imb-allreduce", "max_size": 4}}
 
@@ -31,7 +30,8 @@ def test_plan_costs_the_example_cluster_and_writes_nothing(site):
     assert f"The data needs 713 TB in {site.folder}" in output
     row = re.search(r"unet3d-h100-x512-run1 .* gpu\[01-64\] .* (\S+) *\n", output)
     compute_s = 5 * (files // (512 * 7)) * 0.323
-    assert float(row[1]) == pytest.approx(64 * compute_s / 3600, rel=0.01)
+    # Starting the job and a checkpoint add a little.
+    assert 1 <= float(row[1]) / (64 * compute_s / 3600) < 1.05
     assert list(site.folder.iterdir()) == [path]
 
 
@@ -73,6 +73,17 @@ def test_clean_leaves_a_dataset_that_is_not_this_campaigns_alone(site):
     (site.data / "cosmoflow/seatrial-dataset.json").unlink()
     assert "Seatrial did not write it" in site.run(*SEATRIAL, "clean")
     assert len(site.files()) == 20
+
+
+def test_checkpoints_alone_need_no_data_folder_and_clean_removes_only_ours(site):
+    (folder := site.folder / "fast").mkdir()
+    site.snakemake({"storage": checkpointing()["storage"] | {"checkpoint_dir": "fast"}})
+    assert site.result("inventory/*").details["file_system"]["folder"] == str(folder)
+    assert not site.data.exists()
+    (mine := next(folder.rglob("*.pt"))).write_text("mine")
+    assert "Would remove 7 checkpoint files" in site.run(*SEATRIAL, "clean", "--dry-run")
+    assert "Removed 7 checkpoint files" in site.run(*SEATRIAL, "clean")
+    assert [path for path in folder.rglob("*") if path.is_file()] == [mine]
 
 
 def test_a_launcher_that_does_not_match_its_library_is_named(site):

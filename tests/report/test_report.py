@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from seatrial.core.result import Result
 from tests.rigs import needs
-from tests.rigs.site import SEATRIAL, Site, storage, training, value
+from tests.rigs.site import SEATRIAL, Site, checkpointing, storage, training, value
 
 AWKWARD = "=<img src=x onerror=alert(1)> 'a b' $(touch made) {c}"
 
@@ -20,12 +20,14 @@ def campaign(tmp_path_factory):
         training("unet3d", {"metric.au": 0}, cache="warm"),
         training(params={"metric.au": 1}, accelerators=2),
         training("resnet50", {"dataset.data_folder": "<b>absent</b>"}),
+        training(params={"metric.au": 0}, accelerators="search", max_accelerators=1),
     ]
     others = {
         "mpi": {"benchmarks": "imb-allreduce", "max_size": 64},
         "node": {"benchmarks": "gemm-flops"},
     }
-    site.snakemake(storage(*entries, data_dir=AWKWARD) | others, fails=True)
+    settings = {"data_dir": AWKWARD} | checkpointing()["storage"]
+    site.snakemake(storage(*entries, **settings) | others, fails=True)
     return site
 
 
@@ -50,17 +52,17 @@ def page(campaign, browser, tmp_path):
 
 
 def result_of(site, model):
-    return Result.load(*site.results.glob(f"storage/{model}-*/result.json"))
+    return Result.load(*site.results.glob(f"storage/{model}-*x[0-9]*/result.json"))
 
 
 def test_every_figure_is_drawn(page):
     widths = page.eval_on_selector_all("img", "images => images.map(x => x.naturalWidth)")
-    assert len(widths) == 3
+    assert len(widths) == 5
     assert min(widths) > 500
 
 
 def test_the_first_screen_shows_the_failure_and_its_cause(page):
-    assert "5 of 6 cases were measured" in page.inner_text("#state")
+    assert "7 of 8 cases were measured" in page.inner_text("#state")
     gaps = page.locator("#gaps")
     assert "<b>absent</b> does not exist" in gaps.inner_text()
     assert gaps.bounding_box()["y"] < page.viewport_size["height"] / 2
@@ -75,8 +77,22 @@ def test_a_row_shows_the_stored_figure_its_floor_and_its_cache(campaign, page):
         assert all(word in row.inner_text() for word in [*words, "emulated h100"])
 
 
+def test_a_search_that_found_no_limit_claims_none(page):
+    assert "≥ 1 accelerators" in page.inner_text(".card[href='#capacity']")
+    assert "No limit was reached" in page.inner_text(".card[href='#capacity']")
+
+
+def test_the_stall_is_the_stored_time_and_its_ruling_gives_reasons(campaign, page):
+    result = result_of(campaign, "llama3")
+    shown = page.inner_text(".card[href='#checkpoints'] strong").split()
+    assert float(shown[0]) == pytest.approx(value(result, "write_time"), rel=0.01)
+    assert shown[1:] == ["s", "stall"]
+    ruling = page.locator(f"#rules-{result.spec.case}").text_content()
+    assert all(reason["text"] in ruling for reason in result.details["rules"]["reasons"])
+
+
 def test_smoke_is_said_over_every_section_of_figures(page):
-    for heading in ("h1", "#storage", "#mpi", "#node"):
+    for heading in ("h1", "#capacity", "#storage", "#checkpoints", "#mpi", "#node"):
         assert "smoke" in page.inner_text(heading)
 
 
@@ -103,7 +119,9 @@ def table_of(folder):
 
 
 def test_the_table_has_every_number_exactly(campaign):
-    paths = [*campaign.results.rglob("result.json"), *campaign.results.rglob("manifest.json")]
+    paths = [
+        x for name in ("result", "manifest") for x in campaign.results.glob(f"*/*/{name}.json")
+    ]
     stored = [
         (result.spec.case, m.node, m.part, m.metric, m.value, m.unit, m.better)
         for result in map(Result.load, paths)

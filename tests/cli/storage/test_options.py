@@ -21,6 +21,11 @@ def test_checkpoint_sizes_are_mlperfs_to_the_byte(ask):
         assert f"in {row['mode']} mode" in out
 
 
+def test_the_room_for_checkpoints_does_not_depend_on_the_reads(ask):
+    out = ask("checkpointing datasize -m llama3-8b -np 8 -cm 1 -cf c -ncw 2").out
+    assert "Disk space for 2 of them" in out
+
+
 def test_datasize_gives_the_readmes_count_and_a_command_that_runs(ask):
     out = ask(f"{SIZE} --data-dir 'my data' --param reader.read_threads=8").out
     assert "Number of training files: 56000" in out

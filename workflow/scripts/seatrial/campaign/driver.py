@@ -34,7 +34,7 @@ class Driver:
         orphans.take_over(site.folder)
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
-        if (storage := site.campaign.storage) and not storage.data_dir:
+        if (storage := site.campaign.storage) and storage.names_no_folder:
             storage.data_folder.mkdir(exist_ok=True)
         if site.transport == "slurm":
             self._watchdog = Watchdog(site.job_prefix, site.slurm.queue_limit)

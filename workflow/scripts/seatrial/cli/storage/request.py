@@ -161,6 +161,8 @@ def checkpointing(options: Namespace) -> Request:
         if by_option is not None and by_param is not None:
             raise CommandError(f"The number of checkpoints to {phase} is given twice.")
         entry[f"{phase}s"] = next(x for x in (by_option, by_param, COUNTS["full"]) if x is not None)
+    if options.command == "datasize":  # Reads take no room, however many they are.
+        entry["reads"] = None
     folder = _folder(options.checkpoint_folder, params, _CHECKPOINTS)
     if options.command == "run" and not (folder or params.keys() & {_CHECKPOINTS, _ROOT}):
         raise CommandError("checkpointing run needs --checkpoint-folder.")

@@ -174,4 +174,10 @@ class StorageSettings(SuiteSettings):
 
     @property
     def data_folder(self) -> Path:
-        return Path(self.data_dir or DEFAULT_DATA_DIR).absolute()
+        """The folder whose file system the inventory describes."""
+        only_checkpoints = None if self.training else self.checkpoint_dir
+        return Path(self.data_dir or only_checkpoints or DEFAULT_DATA_DIR).absolute()
+
+    @property
+    def names_no_folder(self) -> bool:
+        return not (self.data_dir or (self.checkpoint_dir and not self.training))
