@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, every start of Snakemake and of a rank compiles its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup run test lint format reference bench
+.PHONY: setup run test lint format reference bench bench-mpi
 
 setup: .venv/installed
 
@@ -37,8 +37,16 @@ reference: setup
 	sed -i '/^<!-- The rest is written/q' docs/campaign.md
 	{ echo; $(BIN)/seatrial schema --markdown; } >> docs/campaign.md
 
+# Intel MPI has the file names of the MPICH wheel, so it needs an environment of its own.
+.venv/imb/bin/IMB-MPI1:
+	$(PYTHON) -m venv .venv/imb
+	.venv/imb/bin/python -m pip install impi-rt
+
+bench-mpi: setup .venv/imb/bin/IMB-MPI1
+	$(BIN)/python -m benchmarks.mpi .venv/imb
+
 # make bench DIR=/folder/on/the/disk DLIO=/its/environment
-bench: setup
+bench: setup $(if $(filter x86_64,$(shell uname -m)),bench-mpi)
 	$(BIN)/python -m benchmarks.dryrun
 	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")
 	$(if $(DLIO),$(BIN)/python -m benchmarks.dlio "$$DLIO" $(if $(DIR),--dir "$$DIR"))

@@ -11,7 +11,7 @@ storage:
     - {model: llama3-8b}
 
 mpi:
-  benchmarks: [imb-allreduce]
+  benchmarks: [imb-pingpong, imb-allreduce, osu-bw]
 
 node:
   benchmarks: [gemm-flops]

@@ -22,9 +22,10 @@ storage:
     - {model: llama3-70b}
 
 mpi:
-  benchmarks: [imb-allreduce]
+  benchmarks: [imb-pingpong, osu-bw, imb-allreduce]
   nodes: [2, 8, all]
   ranks_per_node: [1, 8]
+  links: all-pairs
 
 node:
   benchmarks: [gemm-flops]

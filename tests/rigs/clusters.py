@@ -18,8 +18,8 @@ def slurm(site, *, accounting=False):
     return _inside(site, programs, "slurm-sandbox", *["-a"] * accounting)
 
 
-def ssh(site):
-    return _inside(site, ["sshd", "ssh"], "ssh-sandbox")
+def ssh(site, hosts=2):
+    return _inside(site, ["sshd", "ssh"], "ssh-sandbox", str(hosts))
 
 
 @contextmanager

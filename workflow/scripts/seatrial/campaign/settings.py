@@ -13,7 +13,7 @@ from seatrial.core.settings import Seconds, Settings, choice
 from seatrial.core.spec import NAME_PATTERN, Scale
 from seatrial.suites.inventory import cases as inventory
 from seatrial.suites.mpi import cases as mpi
-from seatrial.suites.mpi.cases import MpiSettings
+from seatrial.suites.mpi.settings import MpiSettings
 from seatrial.suites.node import cases as node
 from seatrial.suites.node.cases import NodeSettings
 from seatrial.suites.storage import cases as storage

@@ -131,9 +131,10 @@ class Site:
 
     def launch_of(self, case: Case, answers: Mapping[str, Answer]) -> Launch:
         nodes, benchmark = case.spec.nodes, benchmark_of(case.spec)
-        launch = self.launch(nodes, self.time_limit_s(case), gpus=benchmark.gpus)
+        launch = self.launch(nodes, self.time_limit_s(case), gpus=benchmark.gpus or case.gpus)
         names = {answers[x].hostname: x for x in nodes if x in answers and answers[x].hostname != x}
         more: dict[str, object] = {"nodes_by_hostname": names}
+        more |= {"mpi": case.mpi or self.mpi, "verbose": case.verbose}
         if self._container and case.spec.suite == "storage" and not benchmark.on_driver:
             folders = (str(self.folder.absolute()), case.data_folder, *case.more_folders)
             more |= {"container": self._container, "mounts": tuple(filter(None, folders))}
@@ -153,7 +154,8 @@ class Site:
         spec, benchmark = case.spec, benchmark_of(case.spec)
         if self.transport != "slurm" or benchmark.on_driver:
             return {}
-        wanted = self._allocation(spec.nodes, self.time_limit_s(case), gpus=benchmark.gpus)
+        gpus = benchmark.gpus or case.gpus
+        wanted = self._allocation(spec.nodes, self.time_limit_s(case), gpus=gpus)
         names = {"time": "runtime", "mem": "mem_mb"}
         names |= {"partition": "slurm_partition", "account": "slurm_account"}
         # After a node's failure the executor excludes every node of that job from all later

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from seatrial import __version__
 from seatrial.core.errors import SeatrialError, explain
+from seatrial.suites.mpi.recipes import RECIPES
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -51,6 +52,12 @@ def _measure(arguments: argparse.Namespace) -> None:
     measure(arguments.spec, arguments.out, here=arguments.here)
 
 
+def _mpi(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.mpi import mpi
+
+    mpi(arguments)
+
+
 def _report(arguments: argparse.Namespace) -> None:
     from seatrial.report.write import write_report
 
@@ -61,6 +68,23 @@ def _schema(arguments: argparse.Namespace) -> None:
     from seatrial.campaign.reference import json_schema, markdown
 
     print(markdown() if arguments.markdown else json_schema(), end="")
+
+
+def _add_mpi(mpi: argparse.ArgumentParser) -> None:
+    add = mpi.add_argument
+    add("name", metavar="NAME", help=", ".join(RECIPES))
+    add("-n", "--ranks", type=int, required=True, help="how many in all")
+    add("--hosts", nargs="+", help="as in a,b or gpu[01-04] or a:4; default: this machine")
+    add("--dtype", metavar="T", help="default: float32 for sums, else uint8")
+    add("--max-size", metavar="BYTES", help="a power of two, such as 65536 or 4MiB")
+    add("--iterations", metavar="N", help="at every size; default: as the original")
+    add("--engine", metavar="E", default="native", help="native (the default) or python")
+    add("--buffers", metavar="WHERE", default="host", help="host (the default) or gpu")
+    add("--mpi", help="openmpi, mpich, intel or a launcher's path; default: the MPICH wheel")
+    add("--csv", type=Path, metavar="FILE", help="also write MPIBenchmarks.jl's columns")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+    add("-q", "--quiet", action="store_true", help="print no table")
+    mpi.set_defaults(run=_mpi)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -116,6 +140,8 @@ def _parser() -> argparse.ArgumentParser:
     measure.set_defaults(run=_measure)
 
     commands.add_parser("storage", help="MLPerf Storage, with mlpstorage's command line")
+
+    _add_mpi(commands.add_parser("mpi", help="run one MPI benchmark and print its table"))
 
     report = commands.add_parser("report", help="write a campaign's report from its results")
     report.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>")

@@ -35,6 +35,8 @@ def _run(job: Job, handover: Handover) -> Delivery | None:
         outcome = importlib.import_module(benchmark.module).measure(job)
         return Delivery(outcome=outcome, hosts=(job.node,), versions={})
 
+    if benchmark.environment:
+        os.environ.update(benchmark.environment(job.spec))
     from seatrial.core.world import join, library  # Importing it starts MPI.
 
     world, joined = join(job.spec, job.node)
@@ -61,8 +63,8 @@ def main(scratch: str, campaign_dir: str) -> None:
     end_with_folder(Path(scratch))
     handover = Handover(Path(scratch))
     try:
-        node = Launch.load(handover.folder / LAUNCH).this_node()
-        job = Job(Spec.load(handover.folder / SPEC), Path(campaign_dir), node)
+        launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
+        job = Job(spec, Path(campaign_dir), launch.this_node(), launch.verbose)
         if delivery := _run(job, handover):
             handover.deliver(delivery)
         return

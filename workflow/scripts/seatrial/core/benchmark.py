@@ -56,6 +56,7 @@ class Job:
     spec: Spec
     campaign_dir: Path  # where a preparing step finds the outputs of the steps before it
     node: str  # the campaign's name for this machine, which need not be its host name
+    verbose: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Benchmark:
     requires: tuple[str, ...] = ()  # modules without which it is "not run"
     output: str = RESULT  # any other name marks a step that only prepares for a case
     scaled: bool = True  # whether the campaign's scale has any bearing on it
+    # Variables for its ranks, which MPI reads only as it starts.
+    environment: Callable[[Spec], Mapping[str, str]] | None = None
     # For a step that prepares something outside the results folder: is it still there?
     still_holds: Callable[[Result], bool] | None = None
 

@@ -28,6 +28,7 @@ class Launch(Document):
     container: Container | None = None
     mounts: tuple[str, ...] = ()  # the folders that a container needs
     nodes_by_hostname: dict[str, str] = Field(default_factory=dict)  # where the two differ
+    verbose: bool = False
 
     def this_node(self) -> str:
         return self.nodes_by_hostname.get(node_name(), node_name())

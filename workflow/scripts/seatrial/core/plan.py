@@ -8,6 +8,7 @@ from typing import Literal
 from seatrial.core.attempts import Attempt, read_attempts
 from seatrial.core.document import DamagedFileError, Document, Record, digest
 from seatrial.core.errors import SeatrialError
+from seatrial.core.mpi_install import Mpi
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 
@@ -58,6 +59,9 @@ class Case(Record):
     output: str = RESULT
     needs: tuple[str, ...] = ()  # the folders of cases that come earlier in the plan
     follows: bool = False  # whether no other case may come between it and the last that it needs
+    mpi: Mpi | None = None  # in place of the campaign's
+    gpus: bool = False  # whether it needs its nodes' GPUs, though its benchmark may not
+    verbose: bool = False
 
     @property
     def prepares(self) -> bool:

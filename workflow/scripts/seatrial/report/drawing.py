@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 from functools import wraps
+from typing import Concatenate, ParamSpec
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -18,14 +19,17 @@ BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 _COLOURS = [BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9"]
 WIDTH_IN = 10
 
-Drawing = Callable[[Sequence[CaseRecord]], Figure]
+Cases = Sequence[CaseRecord]
+More = ParamSpec("More")
 
 
-def embedded(draw: Drawing) -> Callable[[Sequence[CaseRecord]], str]:
+def embedded(
+    draw: Callable[Concatenate[Cases, More], Figure],
+) -> Callable[Concatenate[Cases, More], str]:
     @wraps(draw)
-    def embed(cases: Sequence[CaseRecord]) -> str:
+    def embed(cases: Cases, /, *more: More.args, **named: More.kwargs) -> str:
         style = {
-            "axes.prop_cycle": cycler(color=_COLOURS),
+            "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=_COLOURS),
             "axes.spines.right": False,
             "axes.spines.top": False,
             "axes.titlelocation": "left",
@@ -39,7 +43,7 @@ def embedded(draw: Drawing) -> Callable[[Sequence[CaseRecord]], str]:
         }
         svg = io.BytesIO()
         with matplotlib.rc_context(style):  # type: ignore[arg-type]
-            figure = draw(cases)
+            figure = draw(cases, *more, **named)
             # On the figure itself, because figures get pasted into other documents.
             if any(case.spec.scale == "smoke" for case in cases):
                 figure.suptitle("smoke scale", x=0.995, ha="right", size=9, color="#8a5a00")

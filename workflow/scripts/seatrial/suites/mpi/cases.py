@@ -1,81 +1,131 @@
-"""The suite's table, its section of the campaign file, and that section expanded into cases."""
+"""The suite's benchmarks, and its section of the campaign file expanded into cases."""
 
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
-from typing import Annotated
 
-from pydantic import Field, field_validator
-
+from seatrial.core import mpi_install
 from seatrial.core.benchmark import Benchmark, Scope
-from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
+from seatrial.core.mpi_install import Mpi
 from seatrial.core.plan import Case, Cost
-from seatrial.core.settings import Bytes, Count, NodeCount, Several, SuiteSettings, choice
-from seatrial.core.units import GIB, MIB
+from seatrial.suites.mpi.links.cases import ADAPTERS, LINKS, PAIRS, Links
+from seatrial.suites.mpi.options import Request, Sweep
+from seatrial.suites.mpi.recipes import RECIPES, Recipe
+from seatrial.suites.mpi.settings import MpiSettings
 
-BENCHMARKS = (
-    Benchmark("mpi", "imb-allreduce", f"{__package__}.allreduce", method=1, mpi=True, packed=True),
-)
-_BY_NAME = {benchmark.name: benchmark for benchmark in BENCHMARKS}
-_SECONDS_PER_SIZE = {"full": 10.0, "smoke": 0.5}  # IMB's own limit is 10
-
-
-class MpiSettings(SuiteSettings):
-    benchmarks: Several[Annotated[str, choice("benchmark", _BY_NAME)]] = Field(
-        description="The benchmarks to run."
+_SWEEPS = {
+    name: Benchmark(
+        "mpi",
+        name,
+        f"{__package__}.sweep_job",
+        method=2,
+        mpi=True,
+        packed=True,
+        environment=lambda spec: spec.settings_as(Sweep).environment,
     )
-    nodes: Several[NodeCount] = Field(
-        ["all"],
-        validate_default=True,
-        description="How many nodes, or `all`. A list makes one case for each count.",
-    )
-    ranks_per_node: Several[Count] = Field([2], description="A list makes one case for each count.")
-    max_size: Bytes = Field(
-        4 * MIB, ge=4, le=GIB, description="The largest message of the sweep, a power of two."
-    )
-
-    @field_validator("max_size")
-    @classmethod
-    def _power_of_two(cls, size_bytes: int) -> int:
-        if size_bytes.bit_count() != 1:
-            raise ValueError(f"{size_bytes:,} bytes is not a power of two, such as 4 MiB")
-        return size_bytes
-
-
-class Sweep(Record):
-    max_size_bytes: int
-    seconds_per_size: float
-    # Here MPI is what is measured, so these decide the result.
-    library: str
-    launcher_flags: tuple[str, ...]
+    for name in RECIPES
+}
+BENCHMARKS = (*_SWEEPS.values(), LINKS, ADAPTERS, PAIRS)
+# As in IMB and OSU. Any other level makes some libraries take a lock in every call.
+_THREADS = {"MPI4PY_RC_THREAD_LEVEL": "single"}
+_ROUND_S, _USUAL_RAILS = 0.3, 4
 
 
 def plan(settings: MpiSettings, scope: Scope) -> list[Case]:
-    sweep = Sweep(
-        max_size_bytes=settings.max_size,
-        seconds_per_size=_SECONDS_PER_SIZE[scope.scale],
-        library=scope.mpi,
-        launcher_flags=scope.launcher_flags,
-    )
-    cost = Cost(seconds=10 + settings.max_size.bit_length() * sweep.seconds_per_size / 5)
-    cases = {}
-    for name, count, per_node in product(
-        settings.benchmarks, settings.nodes, settings.ranks_per_node
+    try:
+        cases = {case.spec.case: case for case in _sweeps(settings, scope)}
+        return [*cases.values(), *([_links(settings, scope)] if settings.links else [])]
+    except SeatrialError as error:
+        raise SeatrialError(f"mpi: {error}") from None
+
+
+def _sweeps(settings: MpiSettings, scope: Scope) -> Iterator[Case]:
+    for name, count, per_node, engine, mpi, buffers in product(
+        settings.benchmarks or (),
+        settings.nodes,
+        settings.ranks_per_node,
+        settings.engines,
+        _libraries(tuple(settings.libraries or ())),
+        settings.buffers,
     ):
-        try:
-            chosen = _nodes_for(count, per_node, scope)
-        except SeatrialError as error:
-            raise SeatrialError(f"mpi: {error}") from None
-        nodes = len(chosen.nodes)
-        case = f"{name}-{nodes}x{per_node}"
-        cases[case] = _BY_NAME[name].case(case, sweep, chosen, cost=cost, ranks=nodes * per_node)
-    return list(cases.values())
+        chosen, ranks = _placed(RECIPES[name], scope.first(count), per_node)
+        request = Request(
+            name=name,
+            dtype=settings.dtype,
+            max_size=settings.max_size,
+            iterations=settings.iterations,
+            engine=engine,
+            buffers=buffers,
+        )
+        case = sweep_case(request, chosen, ranks, settings.environment, mpi)
+        yield case.model_copy(update={"verbose": settings.verbose})
 
 
-def _nodes_for(count: int | None, per_node: int, scope: Scope) -> Scope:
-    chosen = scope.first(count)
-    if len(chosen.nodes) * per_node < 2:
+def sweep_case(
+    request: Request, scope: Scope, ranks: int, environment: dict[str, str], mpi: Mpi | None = None
+) -> Case:
+    sweep = request.sweep(ranks, scope.scale).model_copy(
+        update={
+            "library": mpi.name if mpi else scope.mpi,
+            "launcher_flags": scope.launcher_flags,
+            "environment": _THREADS | environment,
+        }
+    )
+    nodes = len(scope.nodes)
+    words = [request.name, f"{nodes}x{-(-ranks // nodes)}"]
+    words += [mpi.kind, mpi.version] if mpi else []
+    words += [word for word in (sweep.engine, sweep.buffers) if word not in ("native", "host")]
+    cost = Cost(seconds=10 + sweep.max_size_bytes.bit_length() * sweep.seconds_per_size / 5)
+    case = _SWEEPS[request.name].case("-".join(words), sweep, scope, cost=cost, ranks=ranks)
+    return case.model_copy(update={"mpi": mpi, "gpus": sweep.buffers == "gpu"})
+
+
+def _placed(recipe: Recipe, scope: Scope, per_node: int) -> tuple[Scope, int]:
+    if recipe.operation.paired:
+        scope = scope.first(min(len(scope.nodes), 2))
+    if recipe.needs_two_ranks:
+        per_node = 2 // len(scope.nodes)
+    if len(scope.nodes) * per_node < 2:
         raise SeatrialError("one rank on one node has no one to talk to; raise ranks_per_node.")
-    for node in chosen.nodes:
+    for node in scope.nodes:
         if (slots := scope.slots.get(node) or per_node) < per_node:
             raise SeatrialError(f"ranks_per_node is {per_node}, and {node} has {slots} slot(s).")
-    return chosen
+    return scope, len(scope.nodes) * per_node
+
+
+@cache
+def _libraries(settings: tuple[str, ...]) -> Sequence[Mpi | None]:
+    """None stands for the campaign's own."""
+    if not settings:
+        return [None]
+    found: dict[str, Mpi] = {}
+    for setting in settings:
+        try:
+            mpi = mpi_install.find(None if setting.lower() == "wheel" else setting, None)
+        except SeatrialError as error:
+            raise SeatrialError(str(error).replace("cluster.mpi:", "libraries:")) from None
+        if found.setdefault(mpi.name, mpi) != mpi:
+            raise SeatrialError(
+                f"two of the libraries are {mpi.name}, and their results could not be told apart. "
+                "Give each a campaign of its own."
+            )
+    return list(found.values())
+
+
+def _links(settings: MpiSettings, scope: Scope) -> Case:
+    nodes = len(scope.nodes)
+    if nodes < 2:
+        raise SeatrialError("links needs two nodes or more; list them in cluster.nodes.")
+    links = Links(
+        mode=settings.links,
+        size_bytes=settings.link_size,
+        rails=settings.rails or (),
+        library=scope.mpi,
+        launcher_flags=scope.launcher_flags,
+        environment=_THREADS | settings.environment,
+    )
+    # A sample is given as long, because a slow node in it has to meet all the others.
+    rails = len(links.rails) or _USUAL_RAILS
+    cost = Cost(seconds=10 + rails * nodes * _ROUND_S)
+    return LINKS.case("links", links, scope, cost=cost, ranks=nodes)

@@ -1,0 +1,143 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from seatrial.core.errors import SeatrialError
+from seatrial.suites.mpi.links import rounds
+from seatrial.suites.mpi.links.conduct import rails_of
+from seatrial.suites.mpi.links.diagnosis import Diagnosis, Reading
+
+# The nodes on a switch, and the speed within it, within a pod of four switches, and beyond.
+TREES = {
+    "flat": (16, (1, 1, 1)),
+    "close tiers": (16, (1, 0.9, 0.8)),
+    "steep tiers": (32, (1, 0.7, 0.45)),
+    "a node alone on the last switch": (17, (1, 0.6, 0.6)),
+    "two nodes a switch": (2, (1, 0.8, 0.6)),
+}
+
+
+class Fabric:
+    """Each reading has 3% noise. The tiers show in both figures, and whatever else is playing."""
+
+    def __init__(self, tree, seed, count=256):
+        self.draw, self.count = np.random.default_rng(seed), count
+        per_switch, tiers = TREES[tree]
+        switch = np.arange(count) // per_switch
+        hops = sum(np.not_equal.outer(x, x).astype(int) for x in (switch, switch // 4))
+        self.latency_s, self.bytes_per_s = 1e-6 / np.take(tiers, hops), 25e9 * np.take(tiers, hops)
+        self.faults, self.crowded, self.plays = set(), np.ones((count, count)), 0
+        self.hops = hops
+
+    def slow(self, metric, *nodes):
+        """By 30%: so much less bandwidth, or so much more latency."""
+        a, b = nodes if len(nodes) == 2 else (nodes[0], slice(None))
+        matrix, factor = (self.bytes_per_s, 0.7) if metric == "bandwidth" else (self.latency_s, 1.3)
+        matrix[a, b] = matrix[b, a] = matrix[a, b] * factor
+        self.faults.add((tuple(sorted(nodes)), metric))
+
+    def play(self, pairs):
+        assert len({node for pair in pairs for node in pair}) == 2 * len(pairs)
+        self.plays += 1
+        where = tuple(np.array(pairs).T)
+        noise = self.draw.normal(1, 0.03, (2, len(pairs)))
+        rates = self.bytes_per_s[where] * (self.crowded[where] if len(pairs) > 1 else 1)
+        return list(map(Reading, self.latency_s[where] * noise[0], rates * noise[1]))
+
+    def accused(self, mode="all-pairs"):
+        self.diagnosis = Diagnosis(self.count, self.play)
+        self.diagnosis.survey(rounds.of(self.count, mode))
+        self.diagnosis.judge()
+        return {(culprit.nodes, culprit.metric) for culprit in self.diagnosis.culprits}
+
+
+@pytest.mark.parametrize("count", [*range(2, 12), 64, 255])
+def test_every_pair_meets_once_in_the_fewest_rounds(count):
+    turns = list(rounds.of(count, "all-pairs"))
+    assert len(turns) == count - 1 + count % 2
+    assert all(len({*np.ravel(pairs)}) == 2 * len(pairs) for pairs in turns)
+    met = sorted(tuple(sorted(pair)) for pairs in turns for pair in pairs)
+    assert met == list(combinations(range(count), 2))
+
+
+@pytest.mark.parametrize("count", [2, 9, 100, 4096])
+def test_a_sample_takes_few_rounds_and_leaves_no_node_out(count):
+    turns = list(rounds.of(count, "sampled"))
+    met = [frozenset(pair) for pairs in turns for pair in pairs]
+    assert len(turns) <= 28
+    assert len(met) == len(set(met))
+    assert np.bincount([node for pair in met for node in pair]).min() >= min(count - 1, 4)
+
+
+@pytest.mark.parametrize("tree", TREES)
+@pytest.mark.parametrize("mode", ["all-pairs", "sampled"])
+def test_a_healthy_tree_has_no_culprit(tree, mode):
+    assert [Fabric(tree, seed).accused(mode) for seed in range(3)] == [set()] * 3
+
+
+@pytest.mark.parametrize("tree", TREES)
+@pytest.mark.parametrize("seed", range(4))
+def test_every_30_percent_fault_among_256_nodes_is_named_and_nothing_else(tree, seed):
+    fabric = Fabric(tree, seed)
+    # One on each of several switches; see docs/mpi.md for what a matrix cannot tell apart.
+    places = iter(fabric.draw.permutation(np.arange(0, 255, 4)).tolist())
+    for metric in ("bandwidth", "latency"):
+        for _ in range(2):
+            fabric.slow(metric, next(places))
+        for hops in (0, 1, 2) if TREES[tree][0] > 2 else (1, 2):
+            a, healthy = next(places), np.arange(256) % 4 > 0
+            peers = np.flatnonzero((fabric.hops[a] == hops) & healthy & (np.arange(256) < 255))
+            fabric.slow(metric, a, int(fabric.draw.choice(peers)))
+    assert fabric.accused() == fabric.faults
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+@pytest.mark.parametrize("nodes", [(1,), (0, 2)])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_nodes_are_enough_to_tell_a_node_from_a_link(count, nodes, seed):
+    fabric = Fabric("flat", seed, count)
+    fabric.slow("bandwidth", *nodes)
+    assert fabric.accused() == fabric.faults
+
+
+def test_a_node_at_half_rate_is_told_from_uplinks_that_halve_a_full_round():
+    fabric = Fabric("flat", 0)
+    fabric.crowded[fabric.hops > 0] = 0.5
+    fabric.bytes_per_s[77] = fabric.bytes_per_s[:, 77] = 12.5e9
+    fabric.crowded[77] = fabric.crowded[:, 77] = 1
+    assert fabric.accused() == {((77,), "bandwidth")}
+
+
+def test_a_node_with_all_but_one_of_its_links_slow_is_one_culprit():
+    fabric = Fabric("flat", 0, 16)
+    for peer in range(2, 16):
+        fabric.slow("bandwidth", 0, peer)
+    assert fabric.accused() == {((0,), "bandwidth")}
+
+
+def test_pairs_that_only_collided_are_cleared_alone():
+    fabric = Fabric("flat", 1, 64)
+    fabric.crowded[fabric.draw.random((64, 64)) < 0.05] = 0.5
+    fabric.slow("bandwidth", 3, 40)
+    assert fabric.accused() == fabric.faults
+    assert fabric.diagnosis.cleared > 50
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sample_finds_the_slow_node_though_names_do_not_follow_the_cables(seed):
+    fabric = Fabric("steep tiers", seed)
+    order = np.ix_(*[fabric.draw.permutation(256)] * 2)
+    fabric.latency_s, fabric.bytes_per_s = fabric.latency_s[order], fabric.bytes_per_s[order]
+    fabric.slow("bandwidth", 100)
+    assert fabric.accused("sampled") == fabric.faults
+
+
+def test_the_rails_are_the_ports_that_most_nodes_have_up():
+    both = ["mlx5_0/1", "mlx5_1/1", "eth0", "lo"]
+    adapters = {"a": [*both, "mlx5_9/1"], "b": both, "c": ["mlx5_0/1", "eth0"]}
+    assert rails_of([], adapters) == ["mlx5_0/1", "mlx5_1/1"]
+    assert rails_of([], {"a": both[1:], "b": both[1:]}) == []
+    assert rails_of(["mlx5_1", "mlx5_0:1", "eth0"], adapters) == ["mlx5_1/1", "mlx5_0/1", "eth0"]
+    with pytest.raises(SeatrialError, match="ib0, which is up on 0 of the nodes"):
+        rails_of(["ib0"], adapters)

@@ -1,0 +1,140 @@
+"""Four hosts that talk over TCP, with links that the kernel really slows."""
+
+import csv
+import re
+
+import pytest
+
+from tests.rigs import clusters, needs, ranks
+from tests.rigs.site import SEATRIAL
+
+HOSTS = (1, 2, 3, 4)
+SLOW, SLOW_BYTES_PER_S = "200mbit", 25e6
+
+
+@pytest.fixture
+def hosts(site):
+    needs.program("tc", "/usr/sbin/tc")
+    with clusters.ssh(site, len(HOSTS)):
+        yield site
+
+
+def campaign(mpi=None, **settings):
+    cluster = {"nodes": "host[1-4]", **clusters.SSH, **({"mpi": mpi} if mpi else {})}
+    environment = {"UCX_TLS": "tcp,self", "FI_PROVIDER": "tcp", "OMPI_MCA_btl": "tcp,self"}
+    links = {"links": "all-pairs", "link_size": "256 KiB", "environment": environment}
+    return {"cluster": cluster, "mpi": links | settings}
+
+
+def shell(site, *lines):
+    site.run("sh", "-ec", "\n".join(lines))
+
+
+def slow_link(site, sender, receiver, device="eth0", network="10.78.0"):
+    tc, on = f"tc -n host{sender}", f"dev {device}"
+    shell(
+        site,
+        f"{tc} qdisc add {on} root handle 1: htb",
+        f"{tc} class add {on} parent 1: classid 1:1 htb rate {SLOW} burst 64k quantum 60000",
+        f"{tc} filter add {on} parent 1: u32 match ip dst {network}.{receiver} flowid 1:1",
+    )
+
+
+def add_rail(site, members):
+    shell(site, "ip link add rail1 type bridge", "ip link set rail1 up")
+    for i in members:
+        shell(
+            site,
+            f"ip link add second{i} type veth peer name eth1 netns host{i}",
+            f"ip link set second{i} master rail1 up",
+            f"ip -n host{i} address add 10.79.0.{i}/24 dev eth1",
+            f"ip -n host{i} link set eth1 up",
+        )
+
+
+def named(site):
+    """What the top of the report says of the network."""
+    page = (site.results / "report.html").read_text()
+    banner = re.search(r'id="slow">.*?</b>(.*?)\.</p>', page, re.S)
+    assert bool(banner) != ('id="no-culprit"' in page)
+    return " ".join(banner[1].split()) if banner else ""
+
+
+def test_a_healthy_network_has_no_culprit_and_its_curves_over_nodes(hosts):
+    sweeps = {"benchmarks": "imb-bcast", "nodes": [2, 3], "ranks_per_node": 1, "max_size": 2}
+    hosts.snakemake(campaign(**sweeps))
+    assert named(hosts) == ""
+    assert 'alt="imb-bcast against node count"' in (hosts.results / "report.html").read_text()
+    result = hosts.result("mpi/links")
+    assert {m.conditions["transport"] for m in result.measurements} == {"TCP"}
+    assert result.details["rails"][0]["rounds"] == 3
+    assert not any("RDMA" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("mpi", [None, "openmpi"])
+def test_a_link_that_is_slow_in_one_direction_is_named(hosts, mpi):
+    ranks.library(mpi or "wheel")
+    slow_link(hosts, 4, 2)
+    hosts.snakemake(campaign(mpi))
+    assert named(hosts) == "the link between host2 and host4 is slow"
+    rows = csv.DictReader((hosts.results / "mpi/links/table.csv").read_text().splitlines())
+    rates = {(row["node"], row["peer"]): float(row["bandwidth (MB/s)"]) for row in rows}
+    assert len(rates) == 6
+    assert 0.5 < rates["host2", "host4"] * 1e6 / SLOW_BYTES_PER_S < 1.05
+
+
+def test_a_host_with_a_slow_interface_is_named(hosts):
+    shell(hosts, f"tc qdisc add dev veth3 root tbf rate {SLOW} burst 64k latency 200ms")
+    hosts.snakemake(campaign())
+    assert named(hosts) == "node host3 is slow"
+
+
+def test_each_rail_has_its_own_culprits(hosts):
+    add_rail(hosts, (1, 2, 3))
+    slow_link(hosts, 1, 3, "eth1", "10.79.0")
+    hosts.snakemake(campaign(rails=["eth0", "eth1"]))
+    expected = "eth1 of host4 is down; the link between host1 and host3 is slow on eth1"
+    assert named(hosts) == expected
+
+
+def test_a_rail_that_the_library_does_not_keep_to_fails_the_case(hosts):
+    add_rail(hosts, HOSTS)
+    asked = campaign("openmpi", rails="eth1")
+    ranks.library("openmpi")
+    hosts.plant(
+        "update = os.environ.update\n"
+        "os.environ.update = lambda x: update({k: v.replace('eth1', 'eth0') for k, v in x.items()})"
+    )
+    assert "did not keep to eth1 on host[1-4]; it used TCP on eth0" in hosts.snakemake(
+        asked, fails=True
+    )
+
+
+def test_a_link_that_stalls_is_named_long_before_the_time_limit(hosts):
+    variables = ranks.plant(hosts, "stall", count=4096)
+    del hosts.environment["LD_PRELOAD"]
+    asked = campaign(link_size=4096)
+    asked["cluster"] |= {
+        "nodes": "host[1-2]",
+        "launcher_flags": ["env", *map("=".join, variables.items())],
+    }
+    assert "The link between host1 and host2 stalled" in hosts.snakemake(asked, fails=True)
+
+
+def test_the_command_flags_tcp_between_hosts_that_have_rdma(hosts):
+    hosts.plant(
+        "from seatrial.core import machine\n"
+        "machine.rdma_ports = lambda: [{'name': 'mlx5_0/1', 'active': True}]\n"
+        "os.environ['UCX_TLS'] = 'tcp,self'"
+    )
+    (ssh := hosts.folder / "bin/ssh").parent.mkdir()
+    ssh.write_text(
+        f'#!/bin/sh\nexec {needs.program("ssh")} {clusters.SSH["ssh_flags"]} -l tester "$@"\n'
+    )
+    ssh.chmod(0o755)
+    hosts.environment["PATH"] = f"{ssh.parent}:{hosts.environment['PATH']}"
+    output = hosts.run(
+        *SEATRIAL, "mpi", "osu-bw", "-n", 2, "--hosts", "host1,host3", "--max-size", 1
+    )
+    assert "# transport = TCP" in output
+    assert "MPI used TCP between host[1,3], which have active RDMA adapters" in output

@@ -1,0 +1,84 @@
+"""`seatrial mpi`: launch one MPI benchmark, and print its table."""
+
+import argparse
+import re
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from seatrial.campaign.preflight import preflight
+from seatrial.campaign.settings import Campaign
+from seatrial.campaign.site import Site
+from seatrial.campaign.suites import benchmark_of
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Case
+from seatrial.core.result import Result
+from seatrial.core.settings import problems
+from seatrial.core.supervise import Supervisor
+from seatrial.suites.mpi import csv_file
+from seatrial.suites.mpi.cases import sweep_case
+from seatrial.suites.mpi.options import Request
+
+_OF_THE_TABLE = re.compile(r"# | +(#bytes|\d+ +\d+ )")
+_OPTIONS = {"name": "NAME", "cluster.nodes": "--hosts", "cluster.mpi": "--mpi"}
+
+
+def mpi(arguments: argparse.Namespace) -> None:
+    site, case = _asked(arguments)
+    if arguments.csv:
+        csv_file.check(arguments.csv, overwrite=arguments.overwrite)
+    # Other hosts are likelier to see the working folder than this machine's temporary one.
+    parent = None if site.transport == "local" else Path.cwd()
+    with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=parent) as folder:
+        site.folder = Path(folder)
+        site.folder.chmod(0o755)
+        result = _measure(site, case)
+    if result.status != "measured":
+        raise SeatrialError(f"Not run: {result.reason}")
+    if arguments.csv:
+        csv_file.write(arguments.csv, result.details["csv"], overwrite=arguments.overwrite)
+    for warning in result.warnings if arguments.quiet else ():
+        print(f"Warning: {warning}", file=sys.stderr)
+
+
+def _asked(arguments: argparse.Namespace) -> tuple[Site, Case]:
+    cluster = {"nodes": arguments.hosts and ",".join(arguments.hosts), "mpi": arguments.mpi}
+    try:
+        request = Request.model_validate({x: getattr(arguments, x) for x in Request.model_fields})
+        given = {key: value for key, value in cluster.items() if value}
+        campaign = Campaign.model_validate(
+            {"scale": "full", "cluster": given, "mpi": {"benchmarks": request.name}}
+        )
+    except ValidationError as error:
+        key, _, problem = problems(error)[0].partition(": ")
+        option = _OPTIONS.get(key, f"--{key.replace('_', '-')}")
+        raise SeatrialError(f"{option}: {problem}") from None
+    request.sweep(arguments.ranks, campaign.scale)
+    try:
+        site = Site(campaign, on_slurm=False)
+    except SeatrialError as error:
+        raise SeatrialError(str(error).replace("cluster.mpi:", "--mpi:")) from None
+    if len(site.nodes) > arguments.ranks:
+        raise SeatrialError(f"{arguments.ranks} ranks are too few for {len(site.nodes)} hosts.")
+    case = sweep_case(request, site.scope({}), arguments.ranks, {})
+    return site, case.model_copy(update={"verbose": not arguments.quiet})
+
+
+def _measure(site: Site, case: Case) -> Result:
+    def show(line: str) -> None:
+        line = line.removeprefix(f"{case.spec.folder}: ")
+        with suppress(BrokenPipeError):  # as after `| head`; the CSV is still wanted
+            print(line, file=sys.stdout if _OF_THE_TABLE.match(line) else sys.stderr, flush=True)
+
+    answers = {}
+    if site.transport != "local":
+        findings = preflight(site, [], None)
+        if fault := findings.fault(case.spec.nodes, None):
+            raise SeatrialError(fault.replace("add it to cluster.exclude", "take it off --hosts"))
+        answers = dict(findings.answers)
+    launch = site.launch_of(case, answers).model_copy(update={"time_limit_s": None})
+    benchmark, folder = benchmark_of(case.spec), site.folder
+    return Supervisor(benchmark, case.spec, launch, folder, folder, show=show).run()

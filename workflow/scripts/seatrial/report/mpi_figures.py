@@ -1,0 +1,153 @@
+"""The figures of the MPI suite: curves over size and node count, comparisons, and heat maps."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, LogLocator
+
+from seatrial.analysis.links import Rail
+from seatrial.analysis.sweeps import Curve, curves, differing_in
+from seatrial.core.units import format_bytes, format_number
+from seatrial.report.drawing import VERMILION, WIDTH_IN, Cases, embedded, plain_log_ticks
+
+_RATE_TITLES = {"bus_bandwidth": "Bus bandwidth", "bandwidth": "Bandwidth"}
+_MOST_LABELS = 32
+_MOST_WRITTEN = 8  # nodes whose cells have room for their figures
+_CELLS = 256  # across a heat map
+
+
+def _over_sizes(axes: Axes) -> None:
+    axes.set_xscale("log", base=2)
+    axes.set_xlabel("message size")
+    axes.xaxis.set_major_locator(LogLocator(base=16))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: format_bytes(x, binary=True)))
+    axes.grid()
+
+
+def _panels(curve: Curve, lines: int) -> tuple[Figure, dict[str, Axes]]:
+    """One for each of the two kinds of figure that this benchmark has."""
+    figure = Figure(figsize=(WIDTH_IN, 2.9 + 0.22 * -(-lines // 3)))
+    kinds = [kind for kind in ("times", "rates") if getattr(curve, kind)]
+    return figure, dict(zip(kinds, figure.subplots(1, len(kinds), squeeze=False)[0], strict=True))
+
+
+def _legend(figure: Figure) -> None:
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower left", ncols=3)
+
+
+def _title(curve: Curve, kind: str) -> str:
+    metric = next(iter(getattr(curve, kind).values())).metric
+    return {"avg_time": "Time of one call", "latency": "Latency", **_RATE_TITLES}[metric]
+
+
+@embedded
+def over_sizes(cases: Cases) -> Figure:
+    first, *_ = lines = curves(cases)
+    figure, panels = _panels(first, len(lines))
+    for kind, axes in panels.items():
+        for curve in lines:
+            points = {size: m.value for size, m in getattr(curve, kind).items() if size}
+            values = np.array(list(points.values())) / (1e9 if kind == "rates" else 1)
+            axes.plot(list(points), values, marker=".", label=curve.case.spec.case)
+        axes.set_title(_title(first, kind))
+        if kind == "rates":
+            axes.set(ylim=(0, None), ylabel="GB/s")
+        else:
+            axes.set(yscale="log", ylabel="µs")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            plain_log_ticks(axes, "y")
+        _over_sizes(axes)
+    _legend(figure)
+    return figure
+
+
+@embedded
+def over_nodes(cases: Cases) -> Figure:
+    """Time at the smallest size that moves anything, and bandwidth at the largest."""
+    groups = differing_in("nodes", cases)
+    first = groups[0][0]
+    figure, panels = _panels(first, len(groups))
+    for kind, axes in panels.items():
+        sizes = [size for size in getattr(first, kind) if size] or [0]
+        size = max(sizes) if kind == "rates" else min(sizes)
+        counts = {len(curve.case.spec.nodes) for group in groups for curve in group}
+        for group in groups:
+            points = sorted((len(x.case.spec.nodes), getattr(x, kind)[size].value) for x in group)
+            nodes, values = np.array(points).T
+            label = group[0].case.spec.case.replace(f"-{group[0].conditions['nodes']}x", "-Nx", 1)
+            axes.plot(nodes, values / (1e9 if kind == "rates" else 1), marker="o", label=label)
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(sorted(counts), [f"{count:,}" for count in sorted(counts)])
+        axes.set(ylim=(0, None), xlabel="nodes, N", ylabel="GB/s" if kind == "rates" else "µs")
+        axes.set_title(_title(first, kind) + f" at {format_bytes(size, binary=True)}" * bool(size))
+        axes.grid()
+    _legend(figure)
+    return figure
+
+
+@embedded
+def compared(cases: Cases, condition: str) -> Figure:
+    """Each curve's time over that of the native loop, or of the first library."""
+    groups = differing_in(condition, cases)
+    figure = Figure(figsize=(WIDTH_IN, 2.9 + 0.22 * -(-len(groups) // 3)))
+    axes = figure.subplots()
+    for group in groups:
+        base, *others = sorted(group, key=lambda curve: curve.conditions["engine"])
+        for curve in others:
+            sizes = [size for size in curve.costs if size] or [0]  # Barrier has no other.
+            ratios = {size or 1: curve.costs[size] / base.costs[size] for size in sizes}
+            axes.plot(list(ratios), list(ratios.values()), marker=".", label=curve.case.spec.case)
+    axes.axhline(1, color="#555", linewidth=0.8)
+    name = "the native loop" if condition == "engine" else base.conditions["library"]
+    axes.set(ylim=(0, None), ylabel="times as long", title=f"Time, relative to {name}")
+    _over_sizes(axes)
+    _legend(figure)
+    return figure
+
+
+@embedded
+def heat_map(cases: Cases, rail: Rail) -> Figure:
+    """Dark is slow in both. Where a cell has to stand for several pairs, it shows the slowest."""
+    figure = Figure(figsize=(WIDTH_IN, 4.5))
+    count = len(rail.nodes)
+    starts = np.arange(0, count, step := -(-count // _CELLS))
+    panels = (
+        ("Bandwidth", "GB/s", rail.bytes_per_s / 1e9, np.fmin, "cividis"),
+        ("Latency", "µs", rail.latency_us, np.fmax, "cividis_r"),
+    )
+    for axes, (title, unit, values, slowest, colours) in zip(
+        figure.subplots(1, 2), panels, strict=True
+    ):
+        cells = slowest.reduceat(slowest.reduceat(rail.matrix(values), starts), starts, axis=1)
+        edge = len(starts) * step - 0.5
+        image = axes.imshow(
+            cells,
+            colormaps[colours].with_extremes(bad="white"),
+            vmin=0,  # From the least value, noise alone would fill the whole scale.
+            interpolation="none",
+            extent=(-0.5, edge, edge, -0.5),
+        )
+        figure.colorbar(image, label=unit, shrink=0.8)
+        ticks = range(0, count, -(-count // _MOST_LABELS))
+        names, size = [rail.nodes[tick] for tick in ticks], 9.5 if count <= 16 else 6.5
+        axes.set_xticks(ticks, names, rotation=90, size=size)
+        axes.set_yticks(ticks, names, size=size)
+        axes.set_title(title + f" on {rail.name}" * bool(rail.name))
+        for a, b in np.argwhere(~np.isnan(cells)) if count <= _MOST_WRITTEN else ():
+            is_dark = sum(image.cmap(image.norm(cells[a, b]))[:3]) < 1.45
+            figures = format_number(cells[a, b])
+            axes.text(b, a, figures, ha="center", va="center", size=8, c="w" if is_dark else "k")
+        _outline(axes, rail)
+    return figure
+
+
+def _outline(axes: Axes, rail: Rail) -> None:
+    count = len(rail.nodes)
+    side = max(1, count / 40)  # One cell of a large map is too small to see.
+    for a, *other in rail.accused:
+        width = side if other else count
+        for x, y in [(a, *other), (*other, a)] if other else [((count - 1) / 2, a)]:
+            corner = (x - width / 2, y - side / 2)
+            axes.add_patch(Rectangle(corner, width, side, fill=False, ec=VERMILION, lw=2))

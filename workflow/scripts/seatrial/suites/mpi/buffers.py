@@ -1,0 +1,42 @@
+"""Memory for messages: the library's own as in IMB, whole pages as in OSU, or a GPU's."""
+
+import mmap
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from seatrial.suites.mpi.patterns import Bytes
+
+
+@dataclass(frozen=True)
+class Buffer:
+    array: Any  # what mpi4py is handed
+    address: int
+    host: Bytes  # where it is filled and checked: itself, unless it is on a GPU
+    upload: Callable[[], object] = lambda: None
+    download: Callable[[], object] = lambda: None
+
+
+Allocator = Callable[[int], AbstractContextManager[Buffer]]
+
+
+def _on_host(memory: Any, size_bytes: int) -> Buffer:
+    whole = np.frombuffer(memory, np.uint8)
+    return Buffer(whole[:size_bytes], whole.ctypes.data, whole[:size_bytes])
+
+
+@contextmanager
+def from_library(size_bytes: int) -> Iterator[Buffer]:
+    """Some libraries send faster from memory of their own."""
+    memory = MPI.Alloc_mem(max(size_bytes, 1))
+    yield _on_host(memory, size_bytes)
+    MPI.Free_mem(memory)  # Not after an error, when a message may still be on its way into it.
+
+
+@contextmanager
+def whole_pages(size_bytes: int) -> Iterator[Buffer]:
+    yield _on_host(mmap.mmap(-1, max(size_bytes, 1), mmap.MAP_PRIVATE), size_bytes)

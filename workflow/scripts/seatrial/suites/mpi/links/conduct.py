@@ -1,0 +1,52 @@
+"""The links case: find the rails, run a step on each, and join their results."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from seatrial.core.benchmark import Benchmark, Job, Scope
+from seatrial.core.errors import SeatrialError
+from seatrial.core.result import Outcome, Result
+from seatrial.core.steps import Steps
+from seatrial.suites.mpi.links.cases import ADAPTERS, PAIRS, Links, is_port
+
+
+def measure(job: Job, steps: Steps) -> Outcome:
+    links, nodes = job.spec.settings_as(Links), job.spec.nodes
+
+    def step(benchmark: Benchmark, rail: str, members: Sequence[str]) -> Result:
+        name = "-".join(filter(None, [benchmark.name, *rail.split("/")]))
+        settings = links.model_copy(update={"rails": (rail,) if rail else ()})
+        scope = Scope(job.spec.scale or "full", tuple(members))
+        case = benchmark.case(name, settings, scope, cost=None, ranks=len(members))
+        return (benchmark is PAIRS and steps.stored(case)) or steps.run(benchmark, case)
+
+    adapters = step(ADAPTERS, "", nodes).details
+    results, findings = [], []
+    for rail in rails_of(links.rails, adapters) or [""]:
+        members = [node for node in nodes if not rail or rail in adapters[node]]
+        down = sorted({*nodes} - {*members})
+        findings += [{"kind": "down", "nodes": [node], "rail": rail} for node in down]
+        results.append(step(PAIRS, rail, members))
+        findings += results[-1].details["findings"]
+    return Outcome(
+        checks=tuple(dict.fromkeys(x for result in results for x in result.checks)),
+        warnings=tuple(dict.fromkeys(x for result in results for x in result.warnings)),
+        measurements=tuple(x for result in results for x in result.measurements),
+        details={"findings": findings, "rails": [result.details["rail"] for result in results]},
+    )
+
+
+def rails_of(named: Sequence[str], adapters: Mapping[str, Sequence[str]]) -> list[str]:
+    """Those named, or else the RDMA ports that most nodes have up, if they are several."""
+    counts = Counter(name for names in adapters.values() for name in names)
+    if not named:
+        ports = sorted(x for x, count in counts.items() if is_port(x) and 2 * count > len(adapters))
+        return ports if len(ports) > 1 else []
+    rails = [f"{x}/1" if f"{x}/1" in counts else x.replace(":", "/") for x in named]
+    for rail in rails:
+        if counts[rail] < 2:
+            raise SeatrialError(
+                f"mpi.rails names {rail}, which is up on {counts[rail]} of the nodes. They have "
+                f"{', '.join(name for name, _ in counts.most_common(20))}."
+            )
+    return list(dict.fromkeys(rails))

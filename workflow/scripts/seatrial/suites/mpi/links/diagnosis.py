@@ -1,0 +1,128 @@
+"""Play the rounds, measure suspects again alone, and keep those that stay slow."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from seatrial.suites.mpi.links import suspects
+from seatrial.suites.mpi.links.rounds import Pair
+from seatrial.suites.mpi.links.suspects import Speeds, Suspect
+
+Metric = Literal["bandwidth", "latency"]
+METRICS: tuple[Metric, ...] = ("bandwidth", "latency")
+_GUILTY = 0.85  # of the speed of the healthy pairs beside it
+_MOST_SUSPECTS = 500  # of a kind. Each holds up all the nodes for a second or two.
+
+
+class Reading(NamedTuple):
+    latency_s: float
+    bytes_per_s: float
+
+    def speed(self, metric: Metric) -> float:
+        return self.bytes_per_s if metric == "bandwidth" else 1 / self.latency_s
+
+
+Play = Callable[[list[Pair]], list[Reading]]  # measures these pairs at the same time
+
+
+@dataclass(frozen=True)
+class Culprit:
+    nodes: tuple[int, ...]
+    metric: Metric
+    speed: float
+    healthy_speed: float
+
+
+@dataclass
+class Diagnosis:
+    count: int
+    play: Play
+    speeds: dict[Metric, Speeds] = field(init=False)
+    culprits: list[Culprit] = field(default_factory=list)
+    cleared: int = 0
+    untried: int = 0
+
+    def __post_init__(self) -> None:
+        self.speeds = {x: np.zeros((self.count, self.count), np.float32) for x in METRICS}
+
+    def survey(self, rounds: Iterable[list[Pair]]) -> None:
+        for pairs in rounds:
+            for (a, b), reading in zip(pairs, self.play(pairs), strict=True):
+                for metric, speeds in self.speeds.items():
+                    speeds[a, b] = speeds[b, a] = reading.speed(metric)
+
+    def judge(self, metrics: Sequence[Metric] = METRICS) -> None:
+        """Nodes first, because every link of a slow node is slow."""
+        for metric in metrics:
+            self._complete_rows(metric)
+            self._try(suspects.nodes(self._unaccused(metric)), metric)
+            self._try(suspects.links(self._unaccused(metric)), metric)
+            self._join_rows(metric)
+
+    def _join_rows(self, metric: Metric) -> None:
+        """A node with most of its links slow is a slow node, whatever its best link does."""
+        links = [x for x in self.culprits if x.metric == metric and len(x.nodes) == 2]
+        for node, count in Counter(node for link in links for node in link.nodes).most_common():
+            if count >= 3 and 2 * count > np.count_nonzero(self.speeds[metric][node]):
+                own = [link for link in links if node in link.nodes]
+                speeds = median(x.speed for x in own), median(x.healthy_speed for x in own)
+                self.culprits = [x for x in self.culprits if x not in own]
+                self.culprits.append(Culprit((node,), metric, *speeds))
+
+    def _unaccused(self, metric: Metric) -> Speeds:
+        speeds = self.speeds[metric].copy()
+        for culprit in self.culprits:
+            a, b = culprit.nodes if len(culprit.nodes) == 2 else (culprit.nodes[0], slice(None))
+            speeds[a, b] = speeds[b, a] = 0
+        return speeds
+
+    def _complete_rows(self, metric: Metric) -> None:
+        """In a sample, a node may only seem slow because it has met none of its near peers."""
+        speeds = self.speeds[metric]
+        while strangers := {
+            suspect.nodes[0]: (suspect.expected, others)
+            for suspect in suspects.nodes(self._unaccused(metric))
+            if (others := self._strangers(suspect.nodes[0]))
+        }:
+            while strangers:
+                busy: set[int] = set()
+                pairs = []
+                for node, (_, others) in strangers.items():
+                    if not busy & {node, others[-1]}:
+                        pairs.append((node, others.pop()))
+                        busy.update(pairs[-1])
+                self.survey([pairs])
+                for node, other in pairs:
+                    expected, others = strangers[node]
+                    if not others or speeds[node, other] >= suspects.SUSPECT * expected:
+                        del strangers[node]
+
+    def _strangers(self, node: int) -> list[int]:
+        """Those it has not met, with its neighbours in the list last."""
+        unmet = np.flatnonzero(self.speeds["bandwidth"][node] == 0).tolist()
+        return sorted((x for x in unmet if x != node), key=lambda x: -abs(x - node))
+
+    def _try(self, found: Iterable[Suspect], metric: Metric) -> None:
+        worst_first = sorted(found, key=lambda suspect: suspect.speed / suspect.expected)
+        self.untried += len(worst_first[_MOST_SUSPECTS:])
+        for suspect in worst_first[:_MOST_SUSPECTS]:
+            if culprit := self._alone(suspect, metric):
+                self.culprits.append(culprit)
+            else:
+                self.cleared += 1
+
+    def _alone(self, suspect: Suspect, metric: Metric) -> Culprit | None:
+        """It must lose every comparison, so that a noisy network accuses no one."""
+        own, healthy = [], []
+        for pair, controls in suspect.trials:
+            speed, *beside = (self.play([x])[0].speed(metric) for x in (pair, *controls))
+            own.append(speed)
+            healthy.append(min(beside))
+            if max(own) >= min(healthy):
+                return None
+        culprit = Culprit(suspect.nodes, metric, median(own), median(healthy))
+        return culprit if culprit.speed < _GUILTY * culprit.healthy_speed else None

@@ -1,0 +1,152 @@
+"""The step for one rail: a rank on each node, all their meetings, and the culprits."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ClusterShell.RangeSet import RangeSet
+
+from seatrial.core import machine
+from seatrial.core.benchmark import Job
+from seatrial.core.hosts import fold
+from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
+from seatrial.core.world import World, library
+from seatrial.suites.mpi.links import rounds
+from seatrial.suites.mpi.links.cases import Links, is_port
+from seatrial.suites.mpi.links.diagnosis import METRICS, Culprit, Diagnosis, Metric
+from seatrial.suites.mpi.links.meeting import LATENCY_BYTES, Meetings
+from seatrial.suites.mpi.surroundings import Surroundings, observe
+
+_UNITS = {"bandwidth": "B/s", "latency": "us"}
+
+
+def measure(job: Job, world: World) -> Outcome | None:
+    links = job.spec.settings_as(Links)
+    rail = "".join(links.rails)
+    if rail:
+        _move_near(rail)
+    found = observe(world.comm, world.host)
+    meetings = Meetings(world, links.size_bytes, job.spec.scale or "full")
+    if world.rank:
+        meetings.follow()
+        return None
+    checks = [_on_its_rail(found, rail)] if rail else []
+    crowding = list(found.crowding())
+    diagnosis = Diagnosis(world.size, meetings.play)
+    turns = list(rounds.of(world.size, links.mode))
+    for done, pairs in enumerate(turns):
+        if done % 32 == 0:
+            print(f"round {done + 1} of {len(turns)}", flush=True)
+        diagnosis.survey([pairs])
+    # On shared CPUs a latency is the scheduler's.
+    diagnosis.judge(["bandwidth"] if crowding else METRICS)
+    meetings.end()
+
+    conditions: Conditions = {
+        "engine": "native",
+        "library": library(),
+        "transport": found.transport,
+        "binding": found.binding,
+    }
+    evidence = "every byte, after the last timed call in each direction of each pair"
+    return Outcome(
+        checks=(*checks, Check(name="the output is right", evidence=evidence)),
+        warnings=(*crowding, *found.slow_road(), *_doubts(diagnosis, crowded=bool(crowding))),
+        measurements=tuple(_medians(diagnosis, world.hosts, rail, links, conditions)),
+        details={
+            "findings": [_finding(x, world.hosts, rail) for x in diagnosis.culprits],
+            "rail": {
+                "name": rail,
+                "nodes": world.hosts,
+                "rounds": len(turns),
+                "suspects_cleared": diagnosis.cleared,
+                "pairs": _pairs_text(diagnosis),
+            },
+        },
+    )
+
+
+def _move_near(rail: str) -> None:
+    """From the other socket, a healthy adapter would look slow."""
+    folder = f"infiniband/{rail.split('/')[0]}" if is_port(rail) else f"net/{rail}"
+    with suppress(FileNotFoundError):  # A virtual interface has no place.
+        listed = Path("/sys/class", folder, "device/local_cpulist").read_text().strip()
+        if near := {*RangeSet(listed).intiter()} & {*machine.usable_cpus()}:
+            os.sched_setaffinity(0, near)
+
+
+def _on_its_rail(found: Surroundings, rail: str) -> Check:
+    """A library may ignore the variables that name the rail."""
+    kind = "RDMA" if is_port(rail) else "TCP"
+    strays = {
+        seat.host: ways
+        for rank, seat in enumerate(found.seats)
+        if [name for way, name in found.ways(rank) if way == kind] != [rail]
+        or (is_port(rail) and "TCP" in dict(found.ways(rank)))
+        for ways in [" and ".join(f"{way} on {name}" for way, name in found.ways(rank))]
+    }
+    evidence = f"each node received a probe over {rail} alone"
+    if strays:
+        instead = next(iter(strays.values())) or "a way that has no counter"
+        evidence = f"{library()} did not keep to {rail} on {fold(strays)}; it used {instead}."
+    return require(not strays, "the rail carried the messages", evidence)
+
+
+def _doubts(diagnosis: Diagnosis, *, crowded: bool) -> Iterator[str]:
+    if crowded:
+        yield "Only bandwidth was judged, because the ranks shared CPUs."
+    if diagnosis.count < 3:
+        yield "Two nodes have nothing to be compared with, so neither could be found slow."
+    if diagnosis.untried:
+        yield (
+            f"{diagnosis.untried:,} milder suspects were not measured again. So many point to "
+            "congestion or to a fault in a switch; see the heat map."
+        )
+
+
+def _value(metric: Metric, speed: float) -> float:
+    return float(speed if metric == "bandwidth" else 1e6 / speed)
+
+
+def _finding(culprit: Culprit, hosts: tuple[str, ...], rail: str) -> dict[str, Any]:
+    return {
+        "kind": "node" if len(culprit.nodes) == 1 else "link",
+        "nodes": [hosts[index] for index in culprit.nodes],
+        "rail": rail,
+        "metric": culprit.metric,
+        "unit": _UNITS[culprit.metric],
+        "value": _value(culprit.metric, culprit.speed),
+        "healthy": _value(culprit.metric, culprit.healthy_speed),
+    }
+
+
+def _medians(
+    diagnosis: Diagnosis, hosts: tuple[str, ...], rail: str, links: Links, shared: Conditions
+) -> Iterator[Measurement]:
+    for metric, speeds in diagnosis.speeds.items():
+        size_bytes = links.size_bytes if metric == "bandwidth" else LATENCY_BYTES
+        for host, row in zip(hosts, speeds, strict=True):
+            yield Measurement(
+                metric=f"median_{metric}",
+                value=float(np.median([_value(metric, speed) for speed in row[row > 0]])),
+                unit=_UNITS[metric],
+                better="higher" if metric == "bandwidth" else "lower",
+                node=host,
+                part=rail,
+                conditions=shared | {"size_bytes": size_bytes},
+            )
+
+
+def _pairs_text(diagnosis: Diagnosis) -> str:
+    """A line for each: two places in the list of nodes, microseconds, and bytes a second.
+
+    A thousand nodes have half a million pairs, which are too many for measurements.
+    """
+    rates, bandwidths = diagnosis.speeds["latency"], diagnosis.speeds["bandwidth"]
+    return "".join(
+        f"{a} {b} {1e6 / rates[a, b]:.4g} {bandwidths[a, b]:.4g}\n"
+        for a, b in np.argwhere(np.triu(bandwidths)).tolist()
+    )

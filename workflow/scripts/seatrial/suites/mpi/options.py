@@ -1,0 +1,107 @@
+"""What can be asked of a sweep over sizes, and why a request may be refused."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from seatrial.core.document import Record
+from seatrial.core.errors import SeatrialError
+from seatrial.core.settings import Bytes, Settings, choice
+from seatrial.core.spec import Scale
+from seatrial.core.units import GIB
+from seatrial.suites.mpi.recipes import RECIPES, Recipe
+
+ELEMENT_BYTES = {
+    **{f"{sign}int{bits}": bits // 8 for bits in (8, 16, 32, 64) for sign in ("u", "")},
+    "float32": 4,
+    "float64": 8,
+    "complex64": 8,
+    "complex128": 16,
+}
+ENGINES = ("native", "python")
+BUFFERS = ("host", "gpu")
+_SECONDS_PER_SIZE = {"full": 10.0, "smoke": 0.5}  # IMB's own limit is 10
+_MOST_ELEMENTS = 2**31 - 1
+
+
+def _power_of_two(size_bytes: int) -> int:
+    if size_bytes.bit_count() != 1:
+        raise ValueError(f"{size_bytes:,} bytes is not a power of two, such as 4 MiB")
+    return size_bytes
+
+
+def _hyphenated(name: object) -> object:
+    """The originals are spelled `imb_allreduce` and `osu_bw`."""
+    return name.replace("_", "-") if isinstance(name, str) else name
+
+
+Name = Annotated[str, choice("benchmark", RECIPES), BeforeValidator(_hyphenated)]
+DataType = Annotated[str, choice("data type", ELEMENT_BYTES)]
+Engine = Annotated[Literal["native", "python"], choice("engine", ENGINES)]
+Buffers = Annotated[Literal["host", "gpu"], choice("kind of buffer", BUFFERS)]
+Size = Annotated[Bytes, Field(ge=1, le=GIB), AfterValidator(_power_of_two)]
+Iterations = Annotated[int, Field(ge=1, le=10_000_000)]
+
+
+class Sweep(Record):
+    dtype: str
+    max_size_bytes: int
+    iterations: int | None = None  # None: as many as the original makes, within the seconds
+    seconds_per_size: float
+    engine: Literal["native", "python"] = "native"
+    buffers: Literal["host", "gpu"] = "host"
+    # Here MPI is what is measured, so these decide the result.
+    library: str = ""
+    launcher_flags: tuple[str, ...] = ()
+    environment: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENT_BYTES[self.dtype]
+
+
+class Request(Settings):
+    """One benchmark, as a campaign, the command or a program asks for it."""
+
+    name: Name
+    dtype: DataType | None = None
+    max_size: Size | None = None
+    iterations: Iterations | None = None
+    engine: Engine = "native"
+    buffers: Buffers = "host"
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.name]
+
+    def sweep(self, ranks: int, scale: Scale) -> Sweep:
+        sweep = Sweep(
+            dtype=self.dtype or self.recipe.dtype,
+            max_size_bytes=self.max_size or self.recipe.max_size_bytes,
+            iterations=self.iterations,
+            seconds_per_size=_SECONDS_PER_SIZE[scale],
+            engine=self.engine,
+            buffers=self.buffers,
+        )
+        _check(self.recipe, sweep, ranks)
+        return sweep
+
+
+def _check(recipe: Recipe, sweep: Sweep, ranks: int) -> None:
+    if sweep.max_size_bytes < sweep.element_bytes:
+        raise SeatrialError(
+            f"The largest size, {sweep.max_size_bytes} bytes, is smaller than one {sweep.dtype} "
+            f"of {sweep.element_bytes} bytes."
+        )
+    if recipe.needs_two_ranks and ranks != 2:
+        raise SeatrialError(f"{recipe.name} runs between exactly 2 ranks, not {ranks}.")
+    if ranks < 2:
+        raise SeatrialError(f"{recipe.name} needs 2 ranks or more: one has no one to talk to.")
+    if recipe.operation.paired and ranks % 2:
+        raise SeatrialError(f"{recipe.name} runs on pairs of ranks, and {ranks} is odd.")
+    elements = ranks * sweep.max_size_bytes // sweep.element_bytes
+    if elements > _MOST_ELEMENTS and {"offsets", "shares"} & {*recipe.operation.calls[0].words}:
+        raise SeatrialError(
+            f"{recipe.name} on {ranks:,} ranks would address {elements:,} elements, more than "
+            "MPI's 32-bit counts hold. Lower the largest size."
+        )
