@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import re
 import shutil
 from statistics import fmean, pstdev
@@ -83,6 +84,26 @@ def test_reportgen_judges_runs_and_sets_and_loses_no_file(done, ask, tmp_path):
     assert "no evidence to judge" in said.out
     assert f"{runs[1]['run_id']} is left out" in said.errors
     assert len(json.loads((tmp_path / "out/results.json").read_text())) == 7
+
+
+def test_a_sixth_read_takes_the_place_of_the_first_in_the_set(site):
+    site.run(*SAVE, "-ncw", 1, "-ncr", 1, "--loops", 5)
+    site.run(*SAVE, "-ncw", 0, "-ncr", 1)
+    site.run(*SEATRIAL, "storage", "reports", "reportgen", "-rd", "res")
+    assert "5 that write and 5 that read" in (site.folder / "res/sets.json").read_text()
+
+
+def test_a_write_leaves_copies_and_other_programs_empty_files(site):
+    site.run(*SAVE, "-ncw", 1, "-ncr", 0)
+    step = site.folder / "saved/llama3-8b/global_epoch1_step1"
+    copy = shutil.copytree(step, step.with_suffix(".keep"))
+    (
+        theirs := step.with_name("global_epoch9_step500") / "mp_rank_00_model_states.pt"
+    ).parent.mkdir()
+    theirs.touch()
+    os.truncate(next(step.iterdir()), 0)  # as by a rank that died
+    assert "removing 4 files" in site.run(*SAVE, "-ncw", 1, "-ncr", 0)
+    assert (theirs.exists(), len(list(copy.iterdir()))) == (True, 4)
 
 
 def test_closed_refuses_before_a_rank_starts_and_a_failure_exits_6(site):

@@ -121,6 +121,34 @@ def test_the_config_file_beats_the_command_line(ask, tmp_path):
     assert "nearest valid one is 'model'" in ask("training configview -c c.yaml", 2).errors
 
 
+def test_the_config_files_params_beat_only_the_same_keys(ask, tmp_path):
+    (tmp_path / "c.yaml").write_text("params: {reader.read_threads: 3}")
+    typed = "--param Reader.read_threads=5 dataset.num_files_train=999"
+    (shown,) = yaml.safe_load_all(ask(f"training configview -m unet3d -na 1 -c c.yaml {typed}").out)
+    assert shown["workload"]["reader"]["read_threads"] == 3
+    assert shown["workload"]["dataset"]["num_files_train"] == 999
+
+
+def test_what_if_foresees_the_rules_about_folders(ask):
+    line = "training run -m unet3d -g b200 -na 1 -cm 1 -dd d -rd r --closed --what-if"
+    assert (
+        "under test; they are on that one" in ask(f"{line} -p dataset.num_files_train=14000", 1).out
+    )
+    line = "checkpointing run -m llama3-8b -np 8 -cm 24 -cf /dev/shm --closed --what-if"
+    assert "it is on tmpfs" in ask(line, 1).out
+
+
+def test_a_rerun_takes_an_option_that_is_given_at_its_default(ask):
+    ask(f"{SIZE} --stream-log-level ERROR")
+    assert "files:" not in ask("history rerun 1").out
+    assert "files:" in ask("history rerun 1 --stream-log-level INFO").out
+
+
+def test_the_printed_datagen_command_keeps_oversubscribe(ask):
+    out = ask("training datasize -m unet3d -g h100 -ma 8 -cm 64 -s a:2,b:2 --oversubscribe").out
+    assert "4 on a" in ask(out.split(" storage ")[-1].strip() + " -dd d --what-if").out
+
+
 def test_configview_without_a_model_shows_them_all(ask):
     assert len(list(yaml.safe_load_all(ask("training configview -na 2").out))) == 4
 

@@ -75,3 +75,8 @@ def test_utilization_just_under_the_floor_does_not_read_as_meeting_it():
     assert rules.utilization(89.97, 90) == rules.rule(
         False, "AU is 89.9%; the least allowed is 90%."
     )
+
+
+def test_only_a_cache_that_was_seen_to_be_empty_counts_as_cleared():
+    divisions = [rules.cleared(label).division for label in ("evicted", "resident", "unverified")]
+    assert divisions == ["CLOSED", "INVALID", "INVALID"]

@@ -15,6 +15,7 @@ from seatrial.cli.storage import figures, layout
 from seatrial.cli.storage.layout import RunFolder
 from seatrial.cli.storage.log import RESULT, STATUS, CommandError, Exit, also_to_files, log
 from seatrial.cli.storage.request import Request, given_params
+from seatrial.core import machine
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.files import write_whole
 from seatrial.core.launchers import case_command
@@ -25,7 +26,7 @@ from seatrial.core.running import RUNNING
 from seatrial.core.supervise import Supervisor
 from seatrial.core.units import GIB, format_bytes
 from seatrial.suites.storage import rules
-from seatrial.suites.storage.rules import Ruling
+from seatrial.suites.storage.rules import RUNS, Reason, Ruling
 from seatrial.suites.storage.specs import CheckpointRun, TrainingRun
 from seatrial.suites.storage.table import CHECKPOINTING, DATAGEN
 
@@ -37,10 +38,26 @@ def _foreseen(request: Request, memory_bytes: Mapping[str, int]) -> Ruling | Non
     if spec.benchmark == DATAGEN.name:
         return None
     if spec.benchmark == CHECKPOINTING.name:
-        return rules.checkpointing(spec.settings_as(CheckpointRun), spec.ranks_by_node())
+        ruling = rules.checkpointing(spec.settings_as(CheckpointRun), spec.ranks_by_node())
+        return ruling.and_also(_of_folders(request, ruling))
     run = spec.settings_as(TrainingRun)
     total_bytes = sum(memory_bytes.get(x) or request.claimed_memory_bytes for x in spec.nodes)
-    return rules.training(run, spec.ranks_by_node(), total_bytes, run.workload.files or 0)
+    ruling = rules.training(run, spec.ranks_by_node(), total_bytes, run.workload.files or 0)
+    return ruling.and_also(_of_folders(request, ruling))
+
+
+def _of_folders(request: Request, ruling: Ruling) -> Iterator[Reason]:
+    """Known beforehand only if this machine runs the ranks: another may mount them otherwise."""
+    if request.site.transport != "local":
+        return
+    data, results = (
+        next(x for x in (path, *path.parents) if x.exists())
+        for folder in (request.case.data_folder, request.options.results_dir)
+        for path in [Path(str(folder)).absolute()]
+    )
+    yield rules.stable_storage(machine.file_system(data))
+    if ruling.version != "v2.0":
+        yield rules.results_apart(results, data)
 
 
 def _passes(request: Request, ruling: Ruling | None) -> bool:
@@ -72,6 +89,15 @@ def what_if(request: Request) -> None:
 
 
 def run(request: Request) -> None:
+    """A run that turns out INVALID does not stop the loops after it."""
+    rulings = [_once(request) for _ in range(request.options.loops)]
+    has_warm_up = request.options.program == "training" and len(rulings) > RUNS
+    for ruling in rulings[has_warm_up:]:
+        if ruling and not _passes(request, ruling):
+            raise _refusal(ruling)
+
+
+def _once(request: Request) -> Ruling | None:
     folder, spec = RunFolder.create(request.options), request.case.spec
     log.log(STATUS, f"Results go to {folder.path}")
     log.debug(spec.text())
@@ -103,8 +129,7 @@ def run(request: Request) -> None:
             files, size = result.details["files"], format_bytes(result.details["size_bytes"])
             log.log(RESULT, f"{files:,} files, {size}, are in {result.details['root']}")
         figures.show(result)
-    if ruling and not _passes(request, ruling):
-        raise _refusal(ruling)
+    return ruling
 
 
 def _measure(request: Request, folder: Path) -> Result:

@@ -2,12 +2,13 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from seatrial.cli.storage import history, job, request, sizes
+from seatrial.cli.storage.grammar import SHARED
 from seatrial.cli.storage.layout import RunFolder
 from seatrial.cli.storage.log import LEVELS, VERBOSE, CommandError, Exit, log, log_to_terminal
-from seatrial.cli.storage.options import PROGRAM, parse
+from seatrial.cli.storage.options import PROGRAM, parse, typed
 from seatrial.cli.storage.reportgen import reportgen
 from seatrial.core.errors import SeatrialError, explain
 
@@ -24,7 +25,7 @@ def storage(words: Sequence[str]) -> int:
     try:
         options = parse(words)
         if options.command == "rerun":
-            options = _earlier(options)
+            options = _earlier(options, typed(words))
         elif options.program != "history":
             history.record(words)
         asked = [VERBOSE] * options.verbose + [logging.DEBUG] * options.debug
@@ -36,13 +37,14 @@ def storage(words: Sequence[str]) -> int:
     return 0
 
 
-def _earlier(rerun: Namespace) -> Namespace:
+def _earlier(rerun: Namespace, given: Collection[str]) -> Namespace:
     """Shared options that are given now are laid over its own."""
     options = parse(history.words_of(rerun.rerun_id))
     if options.program == "history":
         raise CommandError("A history command is not run again.")
     usual = vars(parse(["history", "rerun", str(rerun.rerun_id)]))
     now = {name: value for name, value in vars(rerun).items() if value != usual[name]}
+    now |= {option.name: vars(rerun)[option.name] for option in SHARED if option.name in given}
     return Namespace(**vars(options) | now | ({"closed": False} if rerun.open else {}))
 
 
@@ -62,6 +64,4 @@ def _carry_out(options: Namespace) -> None:
     elif options.what_if:
         job.what_if(_JOBS[options.program, options.command](options))
     else:
-        asked = _JOBS[options.program, options.command](options)
-        for _ in range(options.loops):
-            job.run(asked)
+        job.run(_JOBS[options.program, options.command](options))

@@ -41,12 +41,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def typed(words: Sequence[str]) -> dict[str, Any]:
+    """Only what these words say, with no default."""
+    return vars(_parser().parse_args(words))
+
+
+def param_key(word: str) -> str:
+    key = word.partition("=")[0].strip().lower()
+    return key.lstrip("+").removeprefix("workload.")  # as in DLIO's overrides
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    given = vars(_parser().parse_args(words))
+    given = typed(words)
     program, command = given["program"], given["command"]
     options = {x.name: x for x in (*COMMANDS[program][command][1], *SHARED)}
     if path := given.get("config_file"):
-        given |= _from_file(Path(path), options)
+        filed = _from_file(Path(path), options)
+        if "params" in filed:
+            beaten = set(map(param_key, filed["params"]))
+            filed["params"] += [x for x in given.get("params", ()) if param_key(x) not in beaten]
+        given |= filed
     values = {name: option.default for name, option in options.items()} | given
     if missing := [options[x].flags.split()[0] for x in options if values[x] is REQUIRED]:
         raise CommandError(f"{program} {command} needs {', '.join(missing)}.")

@@ -107,16 +107,17 @@ def _sets(results: dict[Path, Result], folders: list[Path]) -> Iterator[Row]:
     starts = [attempt.started for folder in folders for attempt in read_attempts(folder)]
     for group in groups.values():
         spec, warm_up = results[group[0]].spec, None
+        counted = {folder: results[folder] for folder in group}
         if spec.benchmark == TRAINING.name:
             group = group[-RUNS - 1 :]
             warm_up = group.pop(0) if len(group) > 1 else None
         else:
-            phases = (
-                [x for x in group if results[x].spec.settings[p]] for p in ("writes", "reads")
-            )
-            last = {folder for phase in phases for folder in phase[-RUNS:]}
-            group = [folder for folder in group if folder in last]
-        runs = [results[folder] for folder in group]
+            for phase in ("write", "read"):
+                for older in [x for x in group if results[x].spec.settings[f"{phase}s"]][:-RUNS]:
+                    counted[older] = _without(phase, counted[older])
+            times = {"write_time", "read_time"}
+            group = [x for x in group if times & {m.metric for m in counted[x].measurements}]
+        runs = [counted[folder] for folder in group]
         outcome = sum_up(results[warm_up] if warm_up else None, runs, starts)
         model = spec.settings["model"]
         log.log(
@@ -145,3 +146,8 @@ def _csv(rows: list[Row]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([map(inert, columns), *([inert(row.get(x)) for x in columns] for row in flat)])
     return text.getvalue()
+
+
+def _without(phase: str, run: Result) -> Result:
+    kept = tuple(m for m in run.measurements if not m.metric.startswith(phase))
+    return run.model_copy(update={"measurements": kept})

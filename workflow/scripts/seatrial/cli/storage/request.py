@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.site import Site
 from seatrial.cli.storage.log import CommandError, log
+from seatrial.cli.storage.options import param_key
 from seatrial.core.errors import SeatrialError
 from seatrial.core.hosts import Slots, parse_hosts
 from seatrial.core.machine import is_this_machine, node_name
@@ -61,8 +62,7 @@ def _as_bad_arguments() -> Iterator[None]:
 def given_params(options: Namespace) -> dict[str, str]:
     params: dict[str, str] = {}
     for word in options.params:
-        key, _, value = (part.strip() for part in word.partition("="))
-        key = key.lower().lstrip("+").removeprefix("workload.")  # as in DLIO's overrides
+        key, value = param_key(word), word.partition("=")[2].strip()
         if not (key and value):
             raise CommandError(f"--params: expected KEY=VALUE, not '{word}'.")
         if params.setdefault(key, value) != value:

@@ -45,6 +45,7 @@ def training(options: Namespace) -> dict[str, Any]:
     for name in (*carried, "container_python", "container_flags"):
         if (value := getattr(options, name)) not in (None, "mpi"):
             words.append(f"--{name.replace('_', '-')}={value}")
+    words += ["--oversubscribe"] * options.oversubscribe
     words += [word for key, value in params.items() for word in ("--param", f"{key}={value}")]
     log.log(RESULT, f"To generate it:\n{PROGRAM} training datagen {shlex.join(words)}")
     return {"num_files_train": files, "num_subfolders_train": subfolders, "size_bytes": size_bytes}

@@ -4,6 +4,7 @@ The rules also demand MLPerf's own code, so a ruling describes a run and is no o
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from seatrial.core.document import Record
@@ -119,7 +120,8 @@ def stable_storage(file_system: Mapping[str, Any]) -> Reason:
     )
 
 
-def results_apart(apart: bool) -> Reason:
+def results_apart(results: Path, data: Path) -> Reason:
+    apart = not results.exists() or results.stat().st_dev != data.stat().st_dev
     where = "another" if apart else "that one"
     return rule(
         apart, f"The results must not be on the file system under test; they are on {where}."
@@ -155,8 +157,6 @@ def checkpointing(run: CheckpointRun, ranks: Mapping[str, int]) -> Ruling:
 
 
 def cleared(label: str) -> Reason:
-    stayed = label == "resident"
-    what = "stayed in" if stayed else "were evicted from"
-    return rule(
-        not stayed, f"Caches must be cleared before reading; the files {what} the page cache."
-    )
+    what = {"evicted": "were evicted from", "resident": "stayed in"}.get(label, "may have been in")
+    text = f"Caches must be cleared before reading; the files {what} the page cache."
+    return rule(label == "evicted", text)

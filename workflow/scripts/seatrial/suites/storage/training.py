@@ -2,7 +2,6 @@
 
 import secrets
 from dataclasses import asdict
-from pathlib import Path
 
 from seatrial.core import machine
 from seatrial.core.benchmark import Job
@@ -72,7 +71,7 @@ def measure(job: Job, world: World) -> Outcome | None:
         [rules.utilization(au.value, least), rules.stable_storage(file_system)]
     )
     if ruling.version != "v2.0":
-        ruling = ruling.and_also([rules.results_apart(_are_apart(job.campaign_dir, dataset.root))])
+        ruling = ruling.and_also([rules.results_apart(job.campaign_dir, dataset.root)])
     by_rules = sizing.files_by_rules(shape, world.size, chosen.batch_size, sum(memories))
     intact = f"{verified:,} of {files:,} files, picked at random, after the run"
     return Outcome(
@@ -141,7 +140,3 @@ def _verify_some(dataset: Dataset, shape: Shape, files: int, world: World, seed:
         if size_bytes >= _VERIFIED_BYTES or count == _MOST_VERIFIED_FILES:
             break
     return count
-
-
-def _are_apart(results: Path, dataset: Path) -> bool:
-    return not results.exists() or results.stat().st_dev != dataset.stat().st_dev

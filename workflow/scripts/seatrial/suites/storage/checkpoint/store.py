@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from seatrial.core.errors import SeatrialError
@@ -16,6 +17,7 @@ from seatrial.suites.storage.specs import CheckpointPlace
 
 _THREADS = 16  # On a network file system, each look at a file is a round trip.
 _OWNER_BYTES = 6
+_STEP = re.compile(r"global_epoch\d+_step\d+")
 
 
 def step_folder(epoch: int, step: int) -> str:
@@ -48,13 +50,22 @@ def look_at(path: Path) -> Stored:
         # No readahead: pages still on their way in would escape an eviction.
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
         head = file.read(len(START) + LABEL_BYTES)
-        ours = head.startswith(START) or not head  # A rank can die as it begins one.
-        return Stored(path, os.fstat(file.fileno()).st_size, head[len(START) :] if ours else None)
+        label = head[len(START) :] if head.startswith(START) else None
+        return Stored(path, os.fstat(file.fileno()).st_size, label)
 
 
 def survey(root: Path) -> list[Stored]:
+    """A copy in a folder of another name is the user's."""
+    paths = sorted(root.glob("global_epoch*_step*/*_states*.pt"))
     with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(look_at, sorted(root.glob("global_epoch*_step*/*_states*.pt"))))
+        found = list(pool.map(look_at, (x for x in paths if _STEP.fullmatch(x.parent.name))))
+    # A rank can die as it begins a file. An empty one is ours if it lies among ours.
+    labels = {file.path.parent: file.label for file in found if file.label is not None}
+    return [replace(x, label=labels.get(x.path.parent)) if _is_empty(x) else x for x in found]
+
+
+def _is_empty(file: Stored) -> bool:
+    return not (file.size_bytes or file.path.is_symlink() or file.path.is_dir())
 
 
 def remove(files: Iterable[Stored]) -> None:
@@ -87,6 +98,8 @@ def make_room(
         )
     ours = [file for file in stored if file.label is not None]
     check_room(place.root, files, size_bytes, (len(ours), sum(x.size_bytes for x in ours)))
+    if ours:
+        print(f"removing {len(ours):,} files of the last run from {place.root}", flush=True)
     remove(ours)
     for name in folders:
         (place.root / name).mkdir(parents=True, exist_ok=True)
