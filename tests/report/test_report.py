@@ -3,10 +3,8 @@ import json
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from seatrial.core.result import Result
-from tests.rigs import needs
 from tests.rigs.site import SEATRIAL, Site, checkpointing, storage, training, value
 
 AWKWARD = "=<img src=x onerror=alert(1)> 'a b' $(touch made) {c}"
@@ -29,26 +27,6 @@ def campaign(tmp_path_factory):
     settings = {"data_dir": AWKWARD} | checkpointing()["storage"]
     site.snakemake(storage(*entries, **settings) | others, fails=True)
     return site
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = needs.program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
-
-
-@pytest.fixture
-def page(campaign, browser, tmp_path):
-    """The report, away from its folder. It may load nothing else, and run nothing."""
-    address = shutil.copy(campaign.results / "report.html", tmp_path / "alone.html").as_uri()
-    page, events = browser.new_page(offline=True), []
-    page.on("request", lambda request: events.append(request.url))
-    page.on("console", lambda message: events.append(message.text))
-    page.goto(address)
-    yield page
-    assert events == [address]
-    page.close()
 
 
 def result_of(site, model):

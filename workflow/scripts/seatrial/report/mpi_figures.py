@@ -80,7 +80,8 @@ def over_nodes(cases: Cases) -> Figure:
             axes.plot(nodes, values / (1e9 if kind == "rates" else 1), marker="o", label=label)
         axes.set_xscale("log", base=2)
         axes.set_xticks(sorted(counts), [f"{count:,}" for count in sorted(counts)])
-        axes.set(ylim=(0, None), xlabel="nodes, N", ylabel="GB/s" if kind == "rates" else "µs")
+        axes.set_ylim(0, 1.1 * axes.dataLim.ymax)
+        axes.set(xlabel="nodes, N", ylabel="GB/s" if kind == "rates" else "µs")
         axes.set_title(_title(first, kind) + f" at {format_bytes(size, binary=True)}" * bool(size))
         axes.grid()
     _legend(figure)
@@ -125,7 +126,9 @@ def heat_map(cases: Cases, rail: Rail) -> Figure:
         image = axes.imshow(
             cells,
             colormaps[colours].with_extremes(bad="white"),
-            vmin=0,  # From the least value, noise alone would fill the whole scale.
+            # The scale spans a factor of two at least, or noise alone would fill it.
+            vmin=min(values.min(), values.max() / 2) if slowest is np.fmin else values.min(),
+            vmax=values.max() if slowest is np.fmin else max(values.max(), 2 * values.min()),
             interpolation="none",
             extent=(-0.5, edge, edge, -0.5),
         )
