@@ -116,10 +116,45 @@ def test_a_node_with_all_but_one_of_its_links_slow_is_one_culprit():
     assert fabric.accused() == {((0,), "bandwidth")}
 
 
+def test_a_slow_majority_is_named():
+    fabric = Fabric("flat", 0, 8)
+    fabric.bytes_per_s[:5] = fabric.bytes_per_s[:, :5] = 2.5e9
+    assert fabric.accused() == {((node,), "bandwidth") for node in range(5)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_node_alone_in_its_pod_or_in_a_scattered_allocation_is_not_accused(seed):
+    fabric = Fabric("steep tiers", seed, 161)
+    assert (fabric.accused(), fabric.diagnosis.lone) == (set(), {160})
+    fabric = Fabric("steep tiers", seed, 512)
+    chosen, fabric.count = np.ix_(*[np.sort(fabric.draw.permutation(512)[:32])] * 2), 32
+    fabric.latency_s, fabric.bytes_per_s = fabric.latency_s[chosen], fabric.bytes_per_s[chosen]
+    assert fabric.accused() == set()
+
+
+def test_a_slow_uplink_is_blamed_on_the_ways_across_it_and_on_no_node():
+    fabric = Fabric("flat", 0, 64)
+    for a, b in combinations(range(64), 2):
+        if a < 16 <= b and 3 in (a % 8, b % 8):
+            fabric.slow("bandwidth", a, b)
+    accused = fabric.accused()
+    assert accused <= fabric.faults
+    assert len(accused) > 0.9 * len(fabric.faults)  # A few have no sound detour.
+
+
+def test_suspects_are_counted_and_not_tried_once_the_time_is_up():
+    fabric = Fabric("flat", 0, 16)
+    fabric.slow("bandwidth", 3, 9)
+    diagnosis = Diagnosis(16, fabric.play, deadline=0)
+    diagnosis.survey(rounds.of(16, "all-pairs"))
+    diagnosis.judge()
+    assert (diagnosis.culprits, diagnosis.untried, fabric.plays) == ([], 1, 15)
+
+
 def test_pairs_that_only_collided_are_cleared_alone():
-    fabric = Fabric("flat", 1, 64)
-    fabric.crowded[fabric.draw.random((64, 64)) < 0.05] = 0.5
-    fabric.slow("bandwidth", 3, 40)
+    fabric = Fabric("flat", 1, 128)
+    fabric.crowded[(fabric.draw.random((128, 128)) < 0.1) & (fabric.hops > 0)] = 0.5
+    fabric.slow("bandwidth", 3, 9)
     assert fabric.accused() == fabric.faults
     assert fabric.diagnosis.cleared > 50
 
@@ -133,11 +168,11 @@ def test_a_sample_finds_the_slow_node_though_names_do_not_follow_the_cables(seed
     assert fabric.accused("sampled") == fabric.faults
 
 
-def test_the_rails_are_the_ports_that_most_nodes_have_up():
-    both = ["mlx5_0/1", "mlx5_1/1", "eth0", "lo"]
-    adapters = {"a": [*both, "mlx5_9/1"], "b": both, "c": ["mlx5_0/1", "eth0"]}
+def test_the_rails_are_the_ports_that_half_the_nodes_have_and_any_has_up():
+    usual = {"mlx5_0/1": True, "mlx5_1/1": False, "mlx5_2/1": False, "eth0": True}
+    adapters = {"a": usual | {"mlx5_1/1": True, "mlx5_9/1": True}, "b": usual, "c": usual}
     assert rails_of([], adapters) == ["mlx5_0/1", "mlx5_1/1"]
-    assert rails_of([], {"a": both[1:], "b": both[1:]}) == []
+    adapters["b"] = adapters["a"]
     assert rails_of(["mlx5_1", "mlx5_0:1", "eth0"], adapters) == ["mlx5_1/1", "mlx5_0/1", "eth0"]
     with pytest.raises(SeatrialError, match="ib0, which is up on 0 of the nodes"):
         rails_of(["ib0"], adapters)

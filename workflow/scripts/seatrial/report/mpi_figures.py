@@ -33,8 +33,10 @@ def _panels(curve: Curve, lines: int) -> tuple[Figure, dict[str, Axes]]:
     return figure, dict(zip(kinds, figure.subplots(1, len(kinds), squeeze=False)[0], strict=True))
 
 
-def _legend(figure: Figure) -> None:
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower left", ncols=3)
+def _legend(figure: Figure, columns: int = 3) -> None:
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside lower left", ncols=columns
+    )
 
 
 def _title(curve: Curve, kind: str) -> str:
@@ -90,21 +92,21 @@ def over_nodes(cases: Cases) -> Figure:
 
 @embedded
 def compared(cases: Cases, condition: str) -> Figure:
-    """Each curve's time over that of the native loop, or of the first library."""
+    """Each curve's time over that of the native loop, or of the first library that ran it."""
     groups = differing_in(condition, cases)
-    figure = Figure(figsize=(WIDTH_IN, 2.9 + 0.22 * -(-len(groups) // 3)))
+    figure = Figure(figsize=(WIDTH_IN, 2.9 + 0.22 * -(-sum(len(x) - 1 for x in groups) // 2)))
     axes = figure.subplots()
     for group in groups:
         base, *others = sorted(group, key=lambda curve: curve.conditions["engine"])
         for curve in others:
+            label = f"{curve.case.spec.case} ÷ {base.conditions[condition]}"
             sizes = [size for size in curve.costs if size] or [0]  # Barrier has no other.
             ratios = {size or 1: curve.costs[size] / base.costs[size] for size in sizes}
-            axes.plot(list(ratios), list(ratios.values()), marker=".", label=curve.case.spec.case)
+            axes.plot(list(ratios), list(ratios.values()), marker=".", label=label)
     axes.axhline(1, color="#555", linewidth=0.8)
-    name = "the native loop" if condition == "engine" else base.conditions["library"]
-    axes.set(ylim=(0, None), ylabel="times as long", title=f"Time, relative to {name}")
+    axes.set(ylim=(0, None), ylabel="times as long", title=f"Time, by {condition}")
     _over_sizes(axes)
-    _legend(figure)
+    _legend(figure, 2)
     return figure
 
 

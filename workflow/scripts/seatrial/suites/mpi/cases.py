@@ -29,7 +29,7 @@ _SWEEPS = {
 BENCHMARKS = (*_SWEEPS.values(), LINKS, ADAPTERS, PAIRS)
 # As in IMB and OSU. Any other level makes some libraries take a lock in every call.
 _THREADS = {"MPI4PY_RC_THREAD_LEVEL": "single"}
-_ROUND_S, _USUAL_RAILS = 0.3, 4
+_RAIL_S, _ROUND_S, _USUAL_RAILS = 30, 0.3, 4
 
 
 def plan(settings: MpiSettings, scope: Scope) -> list[Case]:
@@ -127,5 +127,5 @@ def _links(settings: MpiSettings, scope: Scope) -> Case:
     )
     # A sample is given as long, because a slow node in it has to meet all the others.
     rails = len(links.rails) or _USUAL_RAILS
-    cost = Cost(seconds=10 + rails * nodes * _ROUND_S)
+    cost = Cost(seconds=rails * (_RAIL_S + nodes * _ROUND_S))
     return LINKS.case("links", links, scope, cost=cost, ranks=nodes)

@@ -37,6 +37,11 @@ class Surroundings:
         received = self.seats[rank].received
         return sorted(way for way, count in received.items() if count >= _PROBE_BYTES / 16)
 
+    def came_by(self, rank: int, way: Way) -> bool:
+        """Whether all of its probe did. Other ports may carry a file system's traffic meanwhile."""
+        over_tcp = way[0] == "RDMA" and "TCP" in dict(self.ways(rank))
+        return self.seats[rank].received[way] >= 0.9 * _PROBE_BYTES and not over_tcp
+
     @property
     def transport(self) -> str:
         """Between the hosts, if there are several."""

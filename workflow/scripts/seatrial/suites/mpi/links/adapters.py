@@ -1,4 +1,4 @@
-"""The step that lists each node's RDMA ports and network interfaces that are up."""
+"""The step that lists each node's RDMA ports and network interfaces, and which are up."""
 
 import psutil
 
@@ -9,7 +9,6 @@ from seatrial.core.world import World
 
 
 def measure(job: Job, world: World) -> Outcome | None:
-    ports = [port["name"] for port in machine.rdma_ports() if port["active"]]
-    interfaces = [name for name, state in psutil.net_if_stats().items() if state.isup]
-    found = world.gather([*ports, *interfaces])
+    ports = {port["name"]: port["active"] for port in machine.rdma_ports()}
+    found = world.gather(ports | {name: x.isup for name, x in psutil.net_if_stats().items()})
     return None if world.rank else Outcome(details=dict(zip(world.hosts, found, strict=True)))

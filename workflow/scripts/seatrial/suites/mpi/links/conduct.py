@@ -22,12 +22,15 @@ def measure(job: Job, steps: Steps) -> Outcome:
 
     adapters = step(ADAPTERS, "", nodes).details
     results, findings = [], []
-    for rail in rails_of(links.rails, adapters) or [""]:
-        members = [node for node in nodes if not rail or rail in adapters[node]]
+    rails = rails_of(links.rails, adapters)
+    for rail in rails:
+        members = [node for node in nodes if adapters[node].get(rail)]
         down = sorted({*nodes} - {*members})
         findings += [{"kind": "down", "nodes": [node], "rail": rail} for node in down]
-        results.append(step(PAIRS, rail, members))
-        findings += results[-1].details["findings"]
+        if len(members) > 1:  # With one port there is no choice to take from the library.
+            results.append(step(PAIRS, rail if links.rails or rails[1:] else "", members))
+    results = results or [step(PAIRS, "", nodes)]
+    findings += [finding for result in results for finding in result.details["findings"]]
     return Outcome(
         checks=tuple(dict.fromkeys(x for result in results for x in result.checks)),
         warnings=tuple(dict.fromkeys(x for result in results for x in result.warnings)),
@@ -36,12 +39,12 @@ def measure(job: Job, steps: Steps) -> Outcome:
     )
 
 
-def rails_of(named: Sequence[str], adapters: Mapping[str, Sequence[str]]) -> list[str]:
-    """Those named, or else the RDMA ports that most nodes have up, if they are several."""
-    counts = Counter(name for names in adapters.values() for name in names)
+def rails_of(named: Sequence[str], adapters: Mapping[str, Mapping[str, bool]]) -> list[str]:
+    """Those named, or else the RDMA ports that half the nodes have and that are up on any."""
+    present = Counter(name for own in adapters.values() for name in own)
+    counts = Counter(name for own in adapters.values() for name, is_up in own.items() if is_up)
     if not named:
-        ports = sorted(x for x, count in counts.items() if is_port(x) and 2 * count > len(adapters))
-        return ports if len(ports) > 1 else []
+        return sorted(x for x in counts if is_port(x) and 2 * present[x] >= len(adapters))
     rails = [f"{x}/1" if f"{x}/1" in counts else x.replace(":", "/") for x in named]
     for rail in rails:
         if counts[rail] < 2:

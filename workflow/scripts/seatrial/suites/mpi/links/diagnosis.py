@@ -1,5 +1,7 @@
 """Play the rounds, measure suspects again alone, and keep those that stay slow."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +17,8 @@ from seatrial.suites.mpi.links.suspects import Speeds, Suspect
 Metric = Literal["bandwidth", "latency"]
 METRICS: tuple[Metric, ...] = ("bandwidth", "latency")
 _GUILTY = 0.85  # of the speed of the healthy pairs beside it
-_MOST_SUSPECTS = 500  # of a kind. Each holds up all the nodes for a second or two.
+_RECOVERED = 0.95  # of its expected speed. One such reading alone clears a link.
+_ALIKE = 0.05  # two suspects whose shortfalls differ by no more
 
 
 class Reading(NamedTuple):
@@ -43,6 +46,8 @@ class Diagnosis:
     play: Play
     speeds: dict[Metric, Speeds] = field(init=False)
     culprits: list[Culprit] = field(default_factory=list)
+    lone: set[int] = field(default_factory=set)  # slow, but no more than a tier of the tree is
+    deadline: float = math.inf  # for measuring again, by `time.monotonic`
     cleared: int = 0
     untried: int = 0
 
@@ -64,18 +69,19 @@ class Diagnosis:
             self._join_rows(metric)
 
     def _join_rows(self, metric: Metric) -> None:
-        """A node with most of its links slow is a slow node, whatever its best link does."""
+        """A node with next to no sound link is slow. With more, it is a switch's uplink."""
         links = [x for x in self.culprits if x.metric == metric and len(x.nodes) == 2]
+        degrees = np.count_nonzero(self._unaccused(metric, links=False), axis=1)
         for node, count in Counter(node for link in links for node in link.nodes).most_common():
-            if count >= 3 and 2 * count > np.count_nonzero(self.speeds[metric][node]):
+            if count >= max(3, min(degrees[node] - 1, 0.95 * degrees[node])):
                 own = [link for link in links if node in link.nodes]
                 speeds = median(x.speed for x in own), median(x.healthy_speed for x in own)
                 self.culprits = [x for x in self.culprits if x not in own]
                 self.culprits.append(Culprit((node,), metric, *speeds))
 
-    def _unaccused(self, metric: Metric) -> Speeds:
+    def _unaccused(self, metric: Metric, *, links: bool = True) -> Speeds:
         speeds = self.speeds[metric].copy()
-        for culprit in self.culprits:
+        for culprit in (x for x in self.culprits if links or len(x.nodes) == 1):
             a, b = culprit.nodes if len(culprit.nodes) == 2 else (culprit.nodes[0], slice(None))
             speeds[a, b] = speeds[b, a] = 0
         return speeds
@@ -89,6 +95,8 @@ class Diagnosis:
             if (others := self._strangers(suspect.nodes[0]))
         }:
             while strangers:
+                if time.monotonic() > self.deadline:
+                    return
                 busy: set[int] = set()
                 pairs = []
                 for node, (_, others) in strangers.items():
@@ -107,21 +115,38 @@ class Diagnosis:
         return sorted((x for x in unmet if x != node), key=lambda x: -abs(x - node))
 
     def _try(self, found: Iterable[Suspect], metric: Metric) -> None:
-        worst_first = sorted(found, key=lambda suspect: suspect.speed / suspect.expected)
-        self.untried += len(worst_first[_MOST_SUSPECTS:])
-        for suspect in worst_first[:_MOST_SUSPECTS]:
-            if culprit := self._alone(suspect, metric):
-                self.culprits.append(culprit)
-            else:
+        """Congestion makes many suspects that look alike, so the unusual ones go first."""
+        listed = list(found)
+        shortfalls = [round(x.speed / x.expected / _ALIKE) for x in listed]
+        counts = Counter(shortfalls)
+        order = sorted(range(len(listed)), key=lambda x: (counts[shortfalls[x]], shortfalls[x]))
+        named = set()
+        for suspect in (listed[index] for index in order):
+            if suspect.nodes in named:
+                continue
+            if time.monotonic() > self.deadline:
+                self.untried += 1
+            elif not (culprit := self._alone(suspect, metric)):
                 self.cleared += 1
+            elif suspect.tier and culprit.speed >= _GUILTY * median(
+                self._speed(pair, metric) for pair in suspect.tier
+            ):
+                self.lone.update(suspect.nodes)
+            else:
+                self.culprits.append(culprit)
+                named.add(suspect.nodes)
+
+    def _speed(self, pair: Pair, metric: Metric) -> float:
+        return self.play([pair])[0].speed(metric)
 
     def _alone(self, suspect: Suspect, metric: Metric) -> Culprit | None:
         """It must lose every comparison, so that a noisy network accuses no one."""
         own, healthy = [], []
         for pair, controls in suspect.trials:
-            speed, *beside = (self.play([x])[0].speed(metric) for x in (pair, *controls))
-            own.append(speed)
-            healthy.append(min(beside))
+            own.append(self._speed(pair, metric))
+            if own[0] >= _RECOVERED * suspect.expected and len(suspect.nodes) == 2:
+                return None
+            healthy.append(min(self._speed(control, metric) for control in controls))
             if max(own) >= min(healthy):
                 return None
         culprit = Culprit(suspect.nodes, metric, median(own), median(healthy))

@@ -22,7 +22,7 @@ _LATENCY = Recipe("The ping-pong", operations.PING_PONG, "latency", osu=((1000, 
 _STREAM = Recipe("The stream", operations.stream(_WINDOW), "bandwidth", osu=((20, 2),) * 2)
 _SECONDS = {"full": 0.2, "smoke": 0.05}  # for each of a pair's three measurements
 _SILENCE_S = {"full": 60, "smoke": 10}
-_SLOWEST_BYTES_PER_S = 1e6
+_SLOWEST_BYTES_PER_S = 1e7
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The step for one rail: a rank on each node, all their meetings, and the culprits."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -21,13 +22,16 @@ from seatrial.suites.mpi.links.meeting import LATENCY_BYTES, Meetings
 from seatrial.suites.mpi.surroundings import Surroundings, observe
 
 _UNITS = {"bandwidth": "B/s", "latency": "us"}
+_SPARE_S, _SPARE_ROUNDS = 120, 3
+_MANY_LINKS = 8
 
 
 def measure(job: Job, world: World) -> Outcome | None:
     links = job.spec.settings_as(Links)
     rail = "".join(links.rails)
-    if rail:
-        _move_near(rail)
+    ports = [port["name"] for port in machine.rdma_ports() if port["active"]]
+    if near := rail or "".join(ports[:1]):
+        _move_near(near)
     found = observe(world.comm, world.host)
     meetings = Meetings(world, links.size_bytes, job.spec.scale or "full")
     if world.rank:
@@ -37,10 +41,14 @@ def measure(job: Job, world: World) -> Outcome | None:
     crowding = list(found.crowding())
     diagnosis = Diagnosis(world.size, meetings.play)
     turns = list(rounds.of(world.size, links.mode))
+    start = time.monotonic()
     for done, pairs in enumerate(turns):
         if done % 32 == 0:
             print(f"round {done + 1} of {len(turns)}", flush=True)
         diagnosis.survey([pairs])
+    # Measuring suspects alone holds up all the nodes, and must leave time to store the result.
+    round_s = (time.monotonic() - start) / len(turns)
+    diagnosis.deadline = time.monotonic() + _SPARE_S + _SPARE_ROUNDS * world.size * round_s
     # On shared CPUs a latency is the scheduler's.
     diagnosis.judge(["bandwidth"] if crowding else METRICS)
     meetings.end()
@@ -54,7 +62,11 @@ def measure(job: Job, world: World) -> Outcome | None:
     evidence = "every byte, after the last timed call in each direction of each pair"
     return Outcome(
         checks=(*checks, Check(name="the output is right", evidence=evidence)),
-        warnings=(*crowding, *found.slow_road(), *_doubts(diagnosis, crowded=bool(crowding))),
+        warnings=(
+            *crowding,
+            *found.slow_road(),
+            *_doubts(diagnosis, world.hosts, crowded=bool(crowding)),
+        ),
         measurements=tuple(_medians(diagnosis, world.hosts, rail, links, conditions)),
         details={
             "findings": [_finding(x, world.hosts, rail) for x in diagnosis.culprits],
@@ -63,6 +75,7 @@ def measure(job: Job, world: World) -> Outcome | None:
                 "nodes": world.hosts,
                 "rounds": len(turns),
                 "suspects_cleared": diagnosis.cleared,
+                "suspects_untried": diagnosis.untried,
                 "pairs": _pairs_text(diagnosis),
             },
         },
@@ -80,29 +93,34 @@ def _move_near(rail: str) -> None:
 
 def _on_its_rail(found: Surroundings, rail: str) -> Check:
     """A library may ignore the variables that name the rail."""
-    kind = "RDMA" if is_port(rail) else "TCP"
+    way = "RDMA" if is_port(rail) else "TCP", rail
     strays = {
-        seat.host: ways
+        seat.host: " and ".join(f"{kind} on {name}" for kind, name in found.ways(rank))
         for rank, seat in enumerate(found.seats)
-        if [name for way, name in found.ways(rank) if way == kind] != [rail]
-        or (is_port(rail) and "TCP" in dict(found.ways(rank)))
-        for ways in [" and ".join(f"{way} on {name}" for way, name in found.ways(rank))]
+        if not found.came_by(rank, way)
     }
-    evidence = f"each node received a probe over {rail} alone"
+    evidence = f"each node received a probe over {rail}"
     if strays:
         instead = next(iter(strays.values())) or "a way that has no counter"
         evidence = f"{library()} did not keep to {rail} on {fold(strays)}; it used {instead}."
     return require(not strays, "the rail carried the messages", evidence)
 
 
-def _doubts(diagnosis: Diagnosis, *, crowded: bool) -> Iterator[str]:
+def _doubts(diagnosis: Diagnosis, hosts: tuple[str, ...], *, crowded: bool) -> Iterator[str]:
     if crowded:
         yield "Only bandwidth was judged, because the ranks shared CPUs."
     if diagnosis.count < 3:
         yield "Two nodes have nothing to be compared with, so neither could be found slow."
+    if lone := diagnosis.lone - {x.nodes[0] for x in diagnosis.culprits if len(x.nodes) == 1}:
+        yield (
+            f"{fold(hosts[x] for x in lone)}: no faster to any peer than other nodes are across "
+            "switches. That is a fault only if it shares its switch with a healthy node."
+        )
+    if sum(len(x.nodes) == 2 for x in diagnosis.culprits) >= _MANY_LINKS:
+        yield "So many slow links probably share a cable between two switches; see the heat map."
     if diagnosis.untried:
         yield (
-            f"{diagnosis.untried:,} milder suspects were not measured again. So many point to "
+            f"There was no time to measure {diagnosis.untried:,} suspects again. So many point to "
             "congestion or to a fault in a switch; see the heat map."
         )
 

@@ -2,7 +2,7 @@
 
 A healthy tree has tiers, so a pair is never compared with the whole matrix. But in any tree, the
 way from A to B is at least as fast as the slower of A to C and C to B. A link is suspect when such
-a detour beats it. A node is suspect when even its nearest peers have faster peers than it has.
+a detour beats it. A node is suspect when it is slower to its nearest than others are to theirs.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ Speeds = NDArray[np.float32]  # symmetric; higher is better, and 0 where there i
 TRIALS = 5
 SUSPECT = 0.9  # of the expected speed
 _SAME_TIER = 0.85  # of the best in that tier, which noise has raised
-_ALIKE = 0.93
+_ALIKE = 0.07
+_HEALTHY_QUANTILE = 0.9  # so a tenth of the nodes is enough to show what the others lack
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Suspect:
     expected: float
     # A pair of the suspect's, and pairs of which the slowest would be no faster if it were healthy.
     trials: tuple[tuple[Pair, tuple[Pair, ...]], ...]
+    tier: tuple[Pair, ...] = ()  # pairs of healthy nodes that were as slow, if there are many
 
 
 def _top_tier(speeds: Speeds) -> tuple[NDArray[np.bool_], Speeds]:
@@ -43,42 +45,24 @@ def _fastest(speeds: Speeds, among: NDArray[np.bool_]) -> list[int]:
 
 def nodes(speeds: Speeds) -> Iterator[Suspect]:
     near, top = _top_tier(speeds)
-    usual = np.array([np.median(top[row]) if row.any() else 0 for row in near])
-    low = top < SUSPECT * usual
-    for node in range(len(speeds)):
-        peers = near[node] & ~low
-        if peers.sum() <= 1:
-            yield from _beside_its_mate(speeds, node, int(speeds[node].argmax()))
-        elif low[node]:
-            tier = _tier_that_explains(speeds, peers, top[node])
-            # Its own best are tried even if they look slow too: one reading may have sunk both.
-            both = zip(
-                _fastest(speeds[node], near[node]), _fastest(speeds[node], peers), strict=True
-            )
-            trials = tuple(
-                ((node, own), ((peer, int(speeds[peer].argmax())), *tier)) for own, peer in both
-            )
-            yield Suspect((node,), float(top[node]), float(usual[node]), trials)
-
-
-def _tier_that_explains(speeds: Speeds, peers: NDArray[np.bool_], speed: float) -> list[Pair]:
-    """A node alone on its switch has no near peer, and is as slow as others across switches."""
-    members = np.flatnonzero(peers)
-    mutual = np.triu(speeds[np.ix_(members, members)])
-    if not mutual.any():
-        return []
-    across = np.quantile(mutual[mutual > 0], 0.25, method="lower")
-    first, second = members[np.argwhere(mutual == across)[0]].tolist()
-    return [(first, second)] if speed >= _ALIKE * across else []
-
-
-def _beside_its_mate(speeds: Speeds, node: int, mate: int) -> Iterator[Suspect]:
-    """Two nodes alone on a switch have the same speed to each other, so their rows must tell."""
-    common = (speeds[node] > 0) & (speeds[mate] > 0)
-    own, theirs = speeds[node, common], speeds[mate, common]
-    if common.sum() > 1 and np.quantile(own / theirs, 0.75, method="higher") < SUSPECT:
-        trials = tuple(((node, x), ((mate, x),)) for x in _fastest(speeds[node], common))
-        yield Suspect((node,), float(own.mean()), float(theirs.mean()), trials)
+    usual = float(np.quantile(top, _HEALTHY_QUANTILE, method="higher"))
+    healthy = top >= SUSPECT * usual
+    among_healthy = np.triu(speeds * np.outer(healthy, healthy))
+    for node in np.flatnonzero(~healthy & (top > 0)).tolist():
+        row, speed, mate = speeds[node], float(top[node]), int(speeds[node].argmax())
+        # To those farther off, a healthy node is as fast as its nearest peer is.
+        far = (row > 0) & ~near[node] & (speeds[mate] > 0)
+        if far.sum() > 1 and np.quantile(row[far] / speeds[mate, far], 0.75) < SUSPECT:
+            typical = np.quantile(row[far], 0.5, method="higher")  # so that all are of one tier
+            trials = tuple(((node, x), ((mate, x),)) for x in _fastest(-abs(row - typical), far))
+            yield Suspect((node,), speed, usual, trials)
+        others = _fastest(row, healthy)
+        trials = tuple(((node, mate), ((x, int(speeds[x].argmax())),)) for x in others)
+        # A node alone on its switch has no near peer, and is as slow as others across switches.
+        alike = np.argwhere(np.abs(among_healthy / speed - 1) < _ALIKE)
+        is_tier = len(alike) >= max(3, healthy.sum() / 2)
+        drawn = np.random.default_rng(node).choice(alike, TRIALS).tolist() if is_tier else []
+        yield Suspect((node,), speed, usual, trials, tuple((a, b) for a, b in drawn))
 
 
 def links(speeds: Speeds) -> Iterator[Suspect]:
