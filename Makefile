@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, every start of Snakemake and of a rank compiles its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup run test lint format reference bench bench-mpi
+.PHONY: setup run test test-gpu lint format reference bench bench-mpi
 
 setup: .venv/installed
 
@@ -19,6 +19,11 @@ run: setup
 
 test: lint
 	$(BIN)/pytest
+
+# Without a GPU this fails, where `make test` skips the same tests.
+test-gpu: setup
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/pytest tests/gpu
 
 lint: setup
 	$(BIN)/ruff check .

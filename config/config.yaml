@@ -14,4 +14,4 @@ mpi:
   benchmarks: [imb-pingpong, imb-allreduce, osu-bw]
 
 node:
-  benchmarks: [gemm-flops]
+  benchmarks: [system-info, gemm-flops, cpu-stream]

@@ -28,4 +28,6 @@ mpi:
   links: all-pairs
 
 node:
-  benchmarks: [gemm-flops]
+  benchmarks: [system-info, gemm-flops, mem-bw, nccl-bw, ib-loopback, model-benchmarks, gpu-burn]
+  collectives: {operations: allreduce, nodes: [1, 8, all]}
+  models: {names: gpt2-large, precisions: bf16, modes: data-parallel}

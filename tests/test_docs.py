@@ -47,8 +47,8 @@ def test_the_example_of_a_new_benchmark_reaches_the_report(site):
     (module,), (line,) = (blocks(CHECKOUT / "docs/architecture.md", x) for x in ("python", "text"))
     package = shutil.copytree(CHECKOUT / "workflow/scripts/seatrial", site.folder / "lib/seatrial")
     (package / "suites/node/hashing.py").write_text(module)
-    table = package / "suites/node/cases.py"
-    table.write_text(table.read_text().replace("BENCHMARKS = (\n", f"BENCHMARKS = (\n{line}"))
+    table = package / "suites/node/table.py"
+    table.write_text(table.read_text().replace("for entry in (\n", f"for entry in (\n{line}"))
     site.environment["PYTHONPATH"] = str(package.parent)
     site.snakemake({"node": {"benchmarks": ["sha256"]}})
     for name in ("report.html", "measurements.csv"):

@@ -1,8 +1,6 @@
 import json
 import re
-import subprocess
 import sys
-from importlib import metadata
 
 import pytest
 
@@ -75,18 +73,21 @@ def test_docker_under_slurm_is_refused():
         Site(Campaign.model_validate(settings), on_slurm=True)
 
 
-def test_the_containerfile_installs_all_that_a_rank_imports():
-    script = (
-        "import sys, importlib, mpi4py; mpi4py.rc.initialize = False; before = set(sys.modules)\n"
-        "import seatrial.cli.rank, seatrial.suites.storage.table as table\n"
-        "[importlib.import_module(x.module) for x in table.BENCHMARKS]\n"
-        "print(*{name.split('.')[0] for name in set(sys.modules) - before})"
-    )
-    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    owners = metadata.packages_distributions()
-    needed = {x.lower().replace("_", "-") for name in modules for x in owners.get(name, ())}
-    listed = (CHECKOUT / "Containerfile").read_text().splitlines()[-1].split()[:-1]
-    brought = {re.match(r"[\w-]+", x)[0] for name in listed for x in metadata.requires(name) or ()}
-    installed = {name.lower().replace("_", "-") for name in (*listed, *brought)}
-    assert "numpy" in needed
-    assert needed - {"seatrial"} <= installed
+def torch_step(site, stack):
+    """The Containerfile's own shell line, with a pip that prints its arguments."""
+    steps = (CHECKOUT / "Containerfile").read_text().replace("\\\n", "").splitlines()
+    (line,) = (x.removeprefix("RUN ") for x in steps if "$STACK" in x)
+    line = line.replace("/tmp/constraints.txt", "$0")
+    site.environment["STACK"] = stack
+    return site.start("sh", "-c", f'pip() {{ echo "$@"; }}; {line}', CHECKOUT / "constraints.txt")
+
+
+@pytest.mark.parametrize(("stack", "builds"), [("cuda", []), ("cpu", ["cpu"]), ("rocm", ["rocm"])])
+def test_one_argument_of_the_containerfile_chooses_the_build_of_torch(site, stack, builds):
+    asked = site.finish(torch_step(site, stack))
+    assert re.findall(r"/whl/([a-z]+)", asked) == builds
+    assert re.findall(r"(\w+)==", asked) == ["torch", "torchvision"]
+
+
+def test_the_containerfile_refuses_an_unknown_stack(site):
+    assert "not 'tpu'" in site.finish(torch_step(site, "tpu"), fails=True)

@@ -20,6 +20,14 @@ def bound(source, target, options="rw"):
     return mounted("--bind", f"-o{options}", source, target)
 
 
+def planted(folder, target, files):
+    """These files and their texts, in place of a folder of /sys."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"{text}\n")
+    return bound(folder, target)
+
+
 def through_fuse(source, target, *options):
     needs.fuse()
     target.mkdir(exist_ok=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from seatrial.core.gpus import gpus
 from seatrial.core.machine import file_system
 
 
@@ -31,6 +32,9 @@ def unshare(*kinds):
     if subprocess.run([*prefix, "true"], capture_output=True).returncode:
         pytest.skip(f"this user may not run unshare {' '.join(kinds)}")
     return prefix
+
+
+without_gpu = pytest.mark.skipif(bool(gpus()), reason="this machine has a GPU")
 
 
 def fuse():

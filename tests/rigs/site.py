@@ -47,8 +47,12 @@ def cases_of(campaign):
     return site.Site(campaign, on_slurm=False).cases({})
 
 
+def every(result, metric):
+    return [m for m in result.measurements if m.metric == metric]
+
+
 def value(result, metric):
-    (measurement,) = (m for m in result.measurements if m.metric == metric)
+    (measurement,) = every(result, metric)
     return measurement.value
 
 
@@ -120,6 +124,10 @@ class Site:
             write_whole(self.results / case.spec.folder / "spec.json", case.spec.text())
         return folders
 
+    def node(self, benchmark, **settings):
+        """The folder of a case of the node suite."""
+        return self.plan({"node": {"benchmarks": benchmark, **settings}})[benchmark]
+
     def measure(self, folder):
         self.run(*SEATRIAL, "measure", folder, "--out", folder)
         names = ("result.json", "manifest.json", "datasize.json")
@@ -180,6 +188,7 @@ class Site:
         (self.folder / "planted").mkdir(exist_ok=True)
         self.planted += code + "\n"
         body = "".join(f"    {line}\n" for line in self.planted.splitlines())
-        guard = "import os, sys\nif 'seatrial.cli.rank' in sys.orig_argv:\n"
+        marks = {"seatrial.cli.rank", "--multiprocessing-fork"}  # the latter: of one for each GPU
+        guard = f"import os, sys\nif {marks} & set(sys.orig_argv):\n"
         (self.folder / "planted" / "sitecustomize.py").write_text(guard + body)
         self.environment["PYTHONPATH"] = str(self.folder / "planted")

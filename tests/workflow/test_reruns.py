@@ -176,3 +176,19 @@ def test_a_dataset_that_failed_is_not_written_once_nothing_needs_it(site):
     site.snakemake(too_large, fails=True)
     assert rerun(site) == (set(), True)
     assert "All 4 cases were measured" in (site.results / "report.html").read_text()
+
+
+def test_a_new_tool_reruns_what_was_not_run_and_nothing_that_was_measured(site):
+    figures = [{"metric": "rate", "pattern": r"(\d+)", "unit": "x", "better": "higher"}]
+    command = {"name": "own", "container": {"runtime": "podman"}, "figures": figures}
+    campaign = CAMPAIGN | {"node": {"commands": [command]}}
+    if shutil.which("podman"):
+        pytest.skip("podman is installed already")
+    assert rerun(site, campaign)[0] == {f"node/command-own-{NODE}"}
+    assert site.result("node/*").status == "not run"
+    (podman := site.folder / "bin" / "podman").parent.mkdir()
+    podman.write_text("#!/bin/sh\necho 7\n")
+    podman.chmod(0o755)
+    site.environment["PATH"] += f":{podman.parent}"
+    assert rerun(site, campaign)[0] == {f"node/command-own-{NODE}"}
+    assert site.result("node/*").one("rate").value == 7

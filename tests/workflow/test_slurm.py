@@ -206,3 +206,23 @@ def test_neither_an_edit_nor_a_late_cancellation_costs_a_result(site, slurm):
     site.finish(run, fails=True)
     assert CASE in site.stored()
     assert [attempt.status for attempt in site.attempts()[CASE]] == ["measured"]
+
+
+def test_a_nodes_benchmarks_share_one_job_and_a_failure_loses_no_other(site, slurm):
+    figures = [{"metric": "rate", "pattern": r"(\d+)", "unit": "x", "better": "higher"}]
+    runs = {"first": "echo 1", "second": "cat mended", "third": "echo 3"}
+    commands = [{"name": name, "run": run, "figures": figures} for name, run in runs.items()]
+    campaign = {"cluster": {"nodes": "node[1-2]"}, "node": {"commands": commands}}
+    site.snakemake(campaign, fails=True)
+    assert sorted(name for name in jobs(site) if name.startswith("rule_node")) == [
+        f"rule_node_batch_wildcards_node{x}" for x in (1, 2)
+    ]
+    assert site.result("node/command-third-node2").provenance.hosts == ("node2",)
+    (failure,) = site.attempts()["node/command-second-node1"]
+    assert "mended" in failure.cause
+
+    before = site.stored()
+    (site.folder / "mended").write_text("2\n")
+    site.snakemake(campaign)
+    assert before.items() < site.stored().items()
+    assert site.result("node/command-second-node1").one("rate").value == 2

@@ -8,6 +8,7 @@ from functools import cache
 from snakemake.cli import parse_args
 from snakemake.settings.types import RerunTrigger
 
+from seatrial.campaign.batches import DONE
 from seatrial.campaign.driver import Driver
 from seatrial.campaign.file import load_campaign
 from seatrial.campaign.orphans import RESULTS_VARIABLE
@@ -83,7 +84,8 @@ def needs(suite):
         case = f"{suite}/{wildcards.case}"
         with without_traceback():
             output, paths = outlook().output(case), outlook().inputs(case)
-        if case in outlook().backlog.pending and os.path.exists(output):
+        is_due = case in outlook().backlog.pending or case in outlook().batches
+        if is_due and os.path.exists(output):
             workflow.dag.forcefiles.add(output)
         return paths
 

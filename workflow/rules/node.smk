@@ -9,3 +9,15 @@ rule node_benchmark:
         **asks("node"),
     shell:
         MEASURE
+
+
+rule node_batch:
+    input:
+        needs("batches"),
+    output:
+        f"{RESULTS}/batches/{{case}}/{DONE}",
+    priority: 1
+    resources:
+        **asks("batches"),
+    shell:
+        "{SEATRIAL} batch $(dirname {output})"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container
 from pathlib import Path
 
 from seatrial.campaign import orphans
+from seatrial.campaign.batches import LISTED
 from seatrial.campaign.outlook import Outlook
 from seatrial.campaign.preflight import preflight
 from seatrial.campaign.site import Site
@@ -65,6 +66,8 @@ class Driver:
         for name, case in outlook.cases.items():
             if not holds(path := folder / name / layout.LAUNCH, text := self._launch(case)):
                 write_whole(path, text, durable=False)
+        for name, batch in outlook.batches.items():
+            write_whole(folder / name / LISTED, batch.listing, durable=False)
         for name, fault in outlook.blocked.items():
             self._record_failure(outlook.cases[name], fault)
 
@@ -74,7 +77,14 @@ class Driver:
     def job_failed(self, output: str, message: str, slurm_job: str | None, logs: list[str]) -> None:
         """Record a failure that the case could not: it was refused, cancelled or killed."""
         folder = Path(output).parent
-        if not (case := self.outlook.cases.get(f"{folder.parent.name}/{folder.name}")):
+        name = f"{folder.parent.name}/{folder.name}"
+        if batch := self.outlook.batches.get(name):
+            # Of the cases that it began, only the last can have been cut short.
+            names = [case.spec.folder for case in batch.cases]
+            begun = [index for index, x in enumerate(names) if self._tries(self._site.folder / x)]
+            for member in names[max(begun, default=0) :]:
+                self.job_failed(self.outlook.output(member), message, slurm_job, logs)
+        if not (case := self.outlook.cases.get(name)):
             return
         if Path(output).exists():  # It ended after its result was written.
             return
@@ -82,7 +92,7 @@ class Driver:
         cause = cause or slurm.failure(message, slurm_job, case.spec.nodes) or KILLED
         if settle(folder, cause):
             return
-        tries = [x for x in read_attempts(folder) if x.started >= self._started]
+        tries = self._tries(folder)
         if not tries or tries[-1].status != "failed":
             self._record_failure(
                 case, cause + "".join(f" See {log}." for log in logs if Path(log).exists())
@@ -91,6 +101,9 @@ class Driver:
             # All that the case itself saw of a cancellation or a dead node was a signal.
             both = f"{cause} {tries[-1].cause}"
             append_attempt(folder, tries[-1].model_copy(update={"cause": both}))
+
+    def _tries(self, folder: Path) -> list[Attempt]:
+        return [attempt for attempt in read_attempts(folder) if attempt.started >= self._started]
 
     def _record_failure(self, case: Case, cause: str) -> None:
         spec, moment = case.spec, now()

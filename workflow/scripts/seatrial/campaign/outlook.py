@@ -11,14 +11,15 @@ from typing import Any
 
 from seatrial import __version__
 from seatrial.campaign.backlog import backlog
+from seatrial.campaign.batches import DONE, batches
 from seatrial.campaign.preflight import Findings
 from seatrial.campaign.site import Site
 from seatrial.core import plan as layout
 from seatrial.core.attempts import ATTEMPTS
-from seatrial.core.document import digest, json_text
+from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import holds
-from seatrial.core.fingerprint import fingerprint
+from seatrial.core.fingerprint import digest_for, fingerprint
 from seatrial.core.machine import is_this_machine
 from seatrial.core.plan import Case, Plan, inventory_folder
 from seatrial.core.settings import nearest
@@ -39,7 +40,8 @@ class Outlook:
             campaign=site.campaign.campaign,
             scale=site.campaign.scale,
             seatrial=__version__,
-            fingerprints={node: digest(self._fingerprints.get(node)) for node in site.nodes},
+            fingerprints=self._digests(measured=True),
+            with_optional_tools=self._digests(measured=False),
             excluded=site.excluded,
             cases=tuple(site.cases(memory, findings.fault)),
         )
@@ -52,6 +54,8 @@ class Outlook:
             if name in self.backlog.pending
             and (fault := findings.fault(case.spec.nodes, case.data_folder))
         }
+        ready = self.backlog.pending - self.blocked.keys() if site.transport == "slurm" else set()
+        self.batches = batches(case for name, case in self.cases.items() if name in ready)
 
     def _fingerprint(self, node: str) -> dict[str, Any] | None:
         if answer := self.findings.answers.get(node):
@@ -62,7 +66,14 @@ class Outlook:
             return dict(json.loads(layout.fingerprint_path(self.folder, node).read_bytes()))
         return None
 
+    def _digests(self, *, measured: bool) -> dict[str, str]:
+        known = self._fingerprints
+        return {node: digest_for(known.get(node), measured=measured) for node in self.site.nodes}
+
     def case(self, name: str) -> Case:
+        """A batch counts as one."""
+        if name in self.batches:
+            return self.batches[name].as_one
         if name not in self.cases:
             raise SeatrialError(
                 f"The campaign has no case {name}; the nearest is {nearest(name, self.cases)}."
@@ -70,14 +81,14 @@ class Outlook:
         return self.cases[name]
 
     def output(self, name: str) -> str:
-        return str(self.folder / name / self.case(name).output)
+        return str(self.folder / name / (DONE if name in self.batches else self.case(name).output))
 
     def outputs(self) -> list[str]:
-        """Without those of preparing steps that nothing waits for."""
+        """Without those of preparing steps that nothing waits for, or of the cases in a batch."""
+        batched = {case.spec.folder for batch in self.batches.values() for case in batch.cases}
         pending = self.backlog.pending
-        return [
-            self.output(x) for x, case in self.cases.items() if x in pending or not case.prepares
-        ]
+        wanted = (x for x, case in self.cases.items() if x in pending or not case.prepares)
+        return [self.output(x) for x in (*wanted, *self.batches) if x not in batched]
 
     def inputs(self, name: str) -> list[str]:
         """A finished case waits for nothing, so that nothing upstream reruns it."""

@@ -15,7 +15,7 @@ from seatrial.suites.inventory import cases as inventory
 from seatrial.suites.mpi import cases as mpi
 from seatrial.suites.mpi.settings import MpiSettings
 from seatrial.suites.node import cases as node
-from seatrial.suites.node.cases import NodeSettings
+from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.storage import cases as storage
 from seatrial.suites.storage.settings import StorageSettings
 

@@ -58,6 +58,18 @@ def _mpi(arguments: argparse.Namespace) -> None:
     mpi(arguments)
 
 
+def _node(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.node import node
+
+    node(arguments)
+
+
+def _batch(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.batch import batch
+
+    batch(arguments.folder)
+
+
 def _report(arguments: argparse.Namespace) -> None:
     from seatrial.report.write import write_report
 
@@ -85,6 +97,22 @@ def _add_mpi(mpi: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("-q", "--quiet", action="store_true", help="print no table")
     mpi.set_defaults(run=_mpi)
+
+
+def _add_node(node: argparse.ArgumentParser) -> None:
+    add = node.add_argument
+    add("name", metavar="NAME", nargs="?", help="a benchmark, a model, or all")
+    add("--list", action="store_true", help="show what there is, and what this machine can run")
+    add("--smoke", action="store_true", help="small sizes and few repeats")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a key of the campaign's node section, as in precisions=bf16 or disk.folder=/scratch",
+    )
+    add("--out", type=Path, metavar="DIR", help="also keep each case's result and log here")
+    node.set_defaults(run=_node)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -139,8 +167,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     measure.set_defaults(run=_measure)
 
+    batch = commands.add_parser("batch", help="run the cases that share a SLURM job")
+    batch.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>/batches/<node>")
+    batch.set_defaults(run=_batch)
+
     commands.add_parser("storage", help="MLPerf Storage, with mlpstorage's command line")
 
+    _add_node(commands.add_parser("node", help="run one node benchmark on this machine"))
     _add_mpi(commands.add_parser("mpi", help="run one MPI benchmark and print its table"))
 
     report = commands.add_parser("report", help="write a campaign's report from its results")

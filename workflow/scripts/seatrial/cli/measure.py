@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.launch import Launch
@@ -34,10 +34,10 @@ def measure(path: Path, out: Path | None, *, here: bool) -> None:
     parent = None if launch.transport == "local" else path.absolute().parent
     with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=parent) as scratch:
         Path(scratch).chmod(0o755)
-        _show(supervise(Path(scratch)).run())
+        show(supervise(Path(scratch)).run())
 
 
-def _show(result: Result) -> None:
+def show(result: Result) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     scale = f" at {result.spec.scale} scale" if result.spec.scale else ""
     console.print(f"{result.spec.folder}: {result.status}{scale}. {result.reason}".strip())
@@ -48,7 +48,7 @@ def _show(result: Result) -> None:
             if all(m.conditions.get(key) == value for m in result.measurements)
         }
         console.print(", ".join(f"{key}: {value}" for key, value in common.items()))
-        table = Table("metric", "of", "value", box=None)
+        table = Table(Column("metric", overflow="fold"), "of", "value", box=None)
         for m in result.measurements:
             own = (f"{key} {value}" for key, value in m.conditions.items() if key not in common)
             of = ", ".join(filter(None, [m.node, m.part, *own]))
@@ -56,5 +56,7 @@ def _show(result: Result) -> None:
         console.print(table)
     elif result.details:
         console.print_json(data=result.details)
+    for skipped in result.details.get("not_run", ()):
+        console.print(f"Not run: {skipped}")
     for warning in result.warnings:
         console.print(f"Warning: {warning}")

@@ -19,7 +19,7 @@ RUNTIMES: list[Runtime] = ["docker", "podman", "apptainer"]
 CODE_FOLDER = "/seatrial-code"
 
 
-class Container(Settings):
+class Image(Settings):
     image: str = Field(
         "localhost/seatrial",
         pattern=r"^[^-\x00][^\x00]*$",
@@ -29,9 +29,6 @@ class Container(Settings):
         None,
         description="Left out: `apptainer` for a file or folder; otherwise `docker`, or `podman` "
         "if this machine has only that.",
-    )
-    python: str = Field(
-        "python3", pattern=r"^[^-=\x00][^=\x00]*$", description="The Python inside the image."
     )
     flags: Words = Field((), description="More flags for `run`, or for `apptainer exec`.")
 
@@ -50,6 +47,12 @@ class Container(Settings):
     @property
     def name(self) -> str:
         return f"{self.image} under {self.runtime}"
+
+
+class Container(Image):
+    python: str = Field(
+        "python3", pattern=r"^[^-=\x00][^=\x00]*$", description="The Python inside the image."
+    )
 
     @property
     def is_sealed(self) -> bool:

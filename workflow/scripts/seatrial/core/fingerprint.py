@@ -2,14 +2,18 @@
 
 import os
 import platform
+import shutil
 from typing import Any
 
 import psutil
 
 from seatrial.core import machine
+from seatrial.core.document import digest
 from seatrial.core.gpus import gpus
 
 TOOLS = ("mpi4py", "mpich", "torch")
+EXTRAS = ("torchvision", "transformers", "triton")
+_PROGRAMS = ("fio", "ib_write_bw", "docker", "podman", "apptainer")
 
 
 def fingerprint() -> dict[str, Any]:
@@ -26,7 +30,15 @@ def fingerprint() -> dict[str, Any]:
         "kernel": platform.release(),
         "gpus": gpus(),
         "tools": machine.package_versions(*TOOLS),
+        "optional": [*machine.package_versions(*EXTRAS), *filter(shutil.which, _PROGRAMS)],
     }
+
+
+def digest_for(facts: dict[str, Any] | None, *, measured: bool) -> str:
+    """A new optional tool may let a case run that could not. It outdates no measurement."""
+    if facts and measured:
+        facts = {key: value for key, value in facts.items() if key != "optional"}
+    return digest(facts)
 
 
 def hardware(facts: dict[str, Any]) -> dict[str, Any]:

@@ -74,6 +74,7 @@ class Plan(Document):
     scale: Scale
     seatrial: str
     fingerprints: dict[str, str]  # a digest for each node
+    with_optional_tools: dict[str, str] | None = None  # the same, for results that are "not run"
     excluded: tuple[str, ...] = ()
     cases: tuple[Case, ...]
 
@@ -114,8 +115,9 @@ def standing(campaign_dir: Path, plan: Plan, case: Case) -> Standing:
         return Standing(case, None, str(error), attempts)
     if result.spec != case.spec:
         return Standing(case, None, "its spec has changed", attempts)
+    today = (result.status == "not run" and plan.with_optional_tools) or plan.fingerprints
     for node in case.spec.nodes:
-        if result.provenance.fingerprints.get(node) != plan.fingerprints[node]:
+        if result.provenance.fingerprints.get(node) != today[node]:
             return Standing(case, None, f"the fingerprint of {node} has changed", attempts)
     for source, summed_up in result.sources.items():
         if result_digest(campaign_dir / source) != summed_up:

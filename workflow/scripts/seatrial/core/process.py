@@ -14,11 +14,18 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
 
-def follow(command: list[str], limit_s: float | None, hear: Callable[[str], None]) -> int | None:
+def follow(
+    command: list[str],
+    limit_s: float | None,
+    hear: Callable[[str], None],
+    *,
+    has_input: bool = True,
+) -> int | None:
     """Its exit status, or None if its time ran out. `hear` gets each line of its output."""
     process = subprocess.Popen(
         command,
-        stdin=subprocess.PIPE,  # Never written to. Its closing tells the far end of ssh to stop.
+        # Never written to. Its closing tells the far end of ssh to stop.
+        stdin=subprocess.PIPE if has_input else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",

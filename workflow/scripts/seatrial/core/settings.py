@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     ValidationError,
     model_validator,
 )
@@ -118,10 +119,17 @@ def _as_memory(size_bytes: int) -> int:
 
 def _as_words(value: Any) -> Any:
     """Split as a shell would, and nothing else that a shell does."""
-    items = value if isinstance(value, list) else [value]
+    items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | int) and "\0" not in str(item) for item in items):
         raise ValueError("expected flags as on a command line, such as '--flag value'")
     return [word for item in items for word in shlex.split(str(item))]
+
+
+def _as_arguments(value: Any) -> Any:
+    """In a list, each item is one argument, as in a Containerfile."""
+    if isinstance(value, list | tuple) and all(isinstance(x, str | int | float) for x in value):
+        value = shlex.join(map(str, value))
+    return _as_words(value)
 
 
 def _as_folder(value: str) -> str:
@@ -143,7 +151,13 @@ Seconds = Annotated[
     BeforeValidator(lambda value: parse_seconds(str(value)), json_schema_input_type=str),
 ]
 Words = Annotated[
-    tuple[str, ...], BeforeValidator(_as_words, json_schema_input_type=str | list[str])
+    tuple[str, ...],
+    BeforeValidator(_as_words, json_schema_input_type=str | list[str]),
+    # They are split again when a spec is read.
+    PlainSerializer(lambda words: [*map(shlex.quote, words)], when_used="json"),
+]
+Arguments = Annotated[
+    tuple[str, ...], BeforeValidator(_as_arguments, json_schema_input_type=str | list[str])
 ]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(_as_folder)]
 # One value, a list, or values separated by commas or spaces.

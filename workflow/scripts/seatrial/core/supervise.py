@@ -21,10 +21,9 @@ import psutil
 from seatrial import __version__
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.benchmark import Benchmark, Job
-from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.files import naming, write_whole
-from seatrial.core.fingerprint import TOOLS
+from seatrial.core.fingerprint import EXTRAS, TOOLS, digest_for
 from seatrial.core.handover import Delivery, Handover
 from seatrial.core.launch import Launch
 from seatrial.core.launchers import case_command
@@ -99,22 +98,26 @@ class Supervisor:
         self.show(f"{self.spec.folder}: {line}")
 
     def _measure(self, started: datetime) -> Result:
-        fingerprints = {
-            node: digest(json.loads(path.read_bytes()))
+        facts = {
+            node: json.loads(path.read_bytes())
             for node in self.spec.nodes
             if (path := fingerprint_path(self.campaign_dir, node)).exists()
         }
-        conducts = self.benchmark.conducts
-        delivery, command = self._conduct(fingerprints) if conducts else self._launch(started)
+        if self.benchmark.conducts:
+            known = {node: digest_for(x, measured=True) for node, x in facts.items()}
+            delivery, command = self._conduct(known)
+        else:
+            delivery, command = self._launch(started)
+        measured = delivery.outcome.status == "measured"
         provenance = Provenance(
             hosts=delivery.hosts,
             started=started,
             finished=now(),
             command=tuple(command),
             versions={"seatrial": __version__, "python": platform.python_version()}
-            | ({} if self.launch.container else package_versions("numpy", *TOOLS))
+            | ({} if self.launch.container else package_versions("numpy", *TOOLS, *EXTRAS))
             | delivery.versions,
-            fingerprints=fingerprints,
+            fingerprints={node: digest_for(x, measured=measured) for node, x in facts.items()},
         )
         return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
 

@@ -67,8 +67,8 @@ def format_quantity(value: float, unit: str) -> str:
     """A measurement in the multiple of its unit that reads best."""
     if unit in ("B", "B/s"):
         return format_bytes(value) + unit[1:]
-    if unit == "GFLOP/s" and value >= 1000:
-        return f"{format_number(value / 1000)} TFLOP/s"
+    if unit in ("GFLOP/s", "GOP/s") and value >= 1000:
+        return f"{format_number(value / 1000)} T{unit[1:]}"
     if unit == "%":
         # Rounded down: 89.96 must not read as meeting a floor of 90.
         return f"{math.floor(round(value * 10, 6)) / 10:.1f}%"

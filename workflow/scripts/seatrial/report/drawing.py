@@ -10,9 +10,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from seatrial.analysis.campaign import CaseRecord
+from seatrial.core.units import format_bytes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -64,3 +65,11 @@ def plain_log_ticks(axes: Axes, name: str) -> None:
     axis = getattr(axes, f"{name}axis")
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def over_sizes(axes: Axes) -> None:
+    axes.set_xscale("log", base=2)
+    axes.set_xlabel("message size")
+    axes.xaxis.set_major_locator(LogLocator(base=16))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: format_bytes(x, binary=True)))
+    axes.grid()

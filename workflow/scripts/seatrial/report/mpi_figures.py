@@ -5,25 +5,24 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FuncFormatter, LogLocator
+from matplotlib.ticker import LogLocator
 
 from seatrial.analysis.links import Rail
 from seatrial.analysis.sweeps import Curve, curves, differing_in
 from seatrial.core.units import format_bytes, format_number
-from seatrial.report.drawing import VERMILION, WIDTH_IN, Cases, embedded, plain_log_ticks
+from seatrial.report.drawing import (
+    VERMILION,
+    WIDTH_IN,
+    Cases,
+    embedded,
+    over_sizes,
+    plain_log_ticks,
+)
 
 _RATE_TITLES = {"bus_bandwidth": "Bus bandwidth", "bandwidth": "Bandwidth"}
 _MOST_LABELS = 32
 _MOST_WRITTEN = 8  # nodes whose cells have room for their figures
 _CELLS = 256  # across a heat map
-
-
-def _over_sizes(axes: Axes) -> None:
-    axes.set_xscale("log", base=2)
-    axes.set_xlabel("message size")
-    axes.xaxis.set_major_locator(LogLocator(base=16))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: format_bytes(x, binary=True)))
-    axes.grid()
 
 
 def _panels(curve: Curve, lines: int) -> tuple[Figure, dict[str, Axes]]:
@@ -45,7 +44,7 @@ def _title(curve: Curve, kind: str) -> str:
 
 
 @embedded
-def over_sizes(cases: Cases) -> Figure:
+def against_size(cases: Cases) -> Figure:
     first, *_ = lines = curves(cases)
     figure, panels = _panels(first, len(lines))
     for kind, axes in panels.items():
@@ -60,7 +59,7 @@ def over_sizes(cases: Cases) -> Figure:
             axes.set(yscale="log", ylabel="µs")
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             plain_log_ticks(axes, "y")
-        _over_sizes(axes)
+        over_sizes(axes)
     _legend(figure)
     return figure
 
@@ -105,7 +104,7 @@ def compared(cases: Cases, condition: str) -> Figure:
             axes.plot(list(ratios), list(ratios.values()), marker=".", label=label)
     axes.axhline(1, color="#555", linewidth=0.8)
     axes.set(ylim=(0, None), ylabel="times as long", title=f"Time, by {condition}")
-    _over_sizes(axes)
+    over_sizes(axes)
     _legend(figure, 2)
     return figure
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import jinja2
 
 from seatrial import __version__
-from seatrial.analysis import links, sweeps
+from seatrial.analysis import links, parts, sweeps
 from seatrial.analysis.campaign import CampaignResults, load_results
 from seatrial.core.files import write_whole
 from seatrial.core.hosts import fold
 from seatrial.core.plan import MEASUREMENTS, REPORT
 from seatrial.core.result import now
 from seatrial.core.units import format_bytes, format_number, format_quantity
-from seatrial.report import figures, mpi_figures, storage_figures
+from seatrial.report import mpi_figures, node_figures, storage_figures
 from seatrial.report.table import measurements_csv, pairs_csv
 
 
@@ -41,13 +41,18 @@ def _page(results: CampaignResults) -> str:
     environment.filters |= {
         "quantity": lambda measurement: format_quantity(measurement.value, measurement.unit),
         "quantity_of": lambda figures, key: format_quantity(figures[key], figures["unit"]),
+        "in_unit": format_quantity,
         "bytes": format_bytes,
         "fold": fold,
         "number": format_number,
         "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
         "quoted": lambda path: shlex.quote(str(path)),
     }
-    environment.globals |= {"figures": figures, "storage_figures": storage_figures}
+    environment.globals |= {
+        "node_figures": node_figures,
+        "parts": parts,
+        "storage_figures": storage_figures,
+    }
     environment.globals |= {"mpi_figures": mpi_figures, "curves": sweeps, "rails": links.rails}
     environment.globals |= {"results": results, "plan": results.plan}
     return environment.get_template("report.html").render(version=__version__, now=now())

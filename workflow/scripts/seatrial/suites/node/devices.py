@@ -1,11 +1,8 @@
-"""The devices that a node benchmark measures, and how work on them is timed."""
+"""The devices that a node benchmark measures."""
 
-import itertools
 import os
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 import torch
@@ -25,6 +22,16 @@ class Device:
     part: str
     model: str
     handle: torch.device
+    bus_id: str = ""
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.kind != "cpu"
+
+    def select(self) -> None:
+        """For this thread's kernels and events."""
+        if self.is_gpu:
+            torch.cuda.set_device(self.handle)
 
 
 def node_devices() -> tuple[list[Device], list[str]]:
@@ -48,28 +55,12 @@ def node_devices() -> tuple[list[Device], list[str]]:
         model = f"CPU ({machine.cpu_model()}, {torch.get_num_threads()} threads)"
         warning = "This node has no GPU. These figures are its CPU's."
         return [Device("cpu", "cpu", model, torch.device("cpu"))], [warning]
-    kind: Kind = "rocm" if torch.version.hip else "cuda"
-    gpus = [
-        Device(kind, f"gpu{index}", torch.cuda.get_device_name(index), torch.device("cuda", index))
-        for index in range(usable)
-    ]
+    gpus = [_gpu(index) for index in range(usable)]
     return gpus, [f"{shortfall} {narrowed[0]} hides the others."] if usable < on_bus else []
 
 
-def time_calls(device: Device, work: Callable[[], object], calls: int) -> list[float]:
-    """The seconds of each call. A GPU runs them back to back, and its own events time them."""
-    if device.kind == "cpu":
-        marks = [time.perf_counter()]
-        for _ in range(calls):
-            work()
-            marks.append(time.perf_counter())
-        return [end - start for start, end in itertools.pairwise(marks)]
-    with torch.cuda.device(device.handle):
-        events = [torch.Event(device.handle, enable_timing=True) for _ in range(calls + 1)]
-        work()  # Keeps the GPU busy, so that the first interval holds no launch delay.
-        events[0].record()
-        for event in events[1:]:
-            work()
-            event.record()
-        torch.cuda.synchronize()
-        return [start.elapsed_time(end) / 1e3 for start, end in itertools.pairwise(events)]
+def _gpu(index: int) -> Device:
+    facts: Any = torch.cuda.get_device_properties(index)
+    bus_id = f"{facts.pci_domain_id:04x}:{facts.pci_bus_id:02x}:{facts.pci_device_id:02x}.0"
+    kind: Kind = "rocm" if torch.version.hip else "cuda"
+    return Device(kind, f"gpu{index}", facts.name, torch.device("cuda", index), bus_id)

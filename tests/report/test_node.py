@@ -1,0 +1,38 @@
+import pytest
+
+from tests.rigs import clusters, needs
+from tests.rigs.site import Site
+
+pytestmark = needs.without_gpu
+SLOW_ON_HOST3 = """
+import socket, time
+if socket.gethostname() == "host3":
+    from torch import distributed
+    reduce = distributed.all_reduce
+    distributed.all_reduce = lambda *a, **k: (time.sleep(0.1), reduce(*a, **k))[1]
+"""
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("site"))
+    figures = [{"metric": "number", "pattern": r"host(\d)", "unit": "<b>", "better": "higher"}]
+    node = {
+        "benchmarks": "system-info nccl-bw",
+        "collectives": {"operations": "allreduce", "nodes": 2, "max_size": 1024},
+        "commands": [{"name": "own", "run": "hostname", "figures": figures}],
+    }
+    with clusters.ssh(site, 4):
+        site.plant(SLOW_ON_HOST3)
+        site.snakemake({"cluster": clusters.SSH | {"nodes": "host[1-4]"}, "node": node})
+    return site
+
+
+def test_crossing_groups_name_the_node_that_slows_the_rest(page):
+    assert page.inner_text("#dragging").endswith("held host3.")
+
+
+def test_each_node_has_its_own_figure_and_a_unit_stays_text(page):
+    row = page.locator("tr", has_text="number").first.inner_text()
+    assert row.split() == ["number", *(x for n in "1234" for x in (n, "<b>"))]
+    assert "The 4 nodes are alike" in page.inner_text("body")

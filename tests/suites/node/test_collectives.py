@@ -1,0 +1,66 @@
+import pytest
+
+from seatrial.suites.node.collectives import OPERATIONS
+from seatrial.suites.node.team import transports
+from tests.rigs import needs
+from tests.rigs.site import NODE, value
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_bus_bandwidth_is_that_in_the_logs_of_nccl_tests(name):
+    log = needs.public_data(f"superbench/logs/nccl_{name}.log").read_text()
+    ranks = log.count("#   Rank ")
+    row = next(x.split() for x in log.splitlines() if x.split()[:1] == ["8589934592"])
+    algbw, busbw = map(float, row[-7:-5])
+    assert algbw * OPERATIONS[name].bus_factor(ranks) == pytest.approx(busbw, abs=0.02)
+
+
+@needs.without_gpu
+def test_every_collective_runs_on_two_ranks(site):
+    site.plant("import itertools, time, torch\ntime.perf_counter = itertools.count().__next__")
+    result = site.measure(site.node("nccl-bw", collectives={"max_size": "4 KiB"}))
+    halved = {"allgather", "reducescatter", "alltoall"}
+    for name in OPERATIONS:
+        assert value(result, f"{name}_8_time") == pytest.approx(1e6 / 20)  # 20 calls took 1 s.
+        rate = value(result, f"{name}_4096_algbw")
+        assert rate == pytest.approx(4096 * 20 / 1e9)
+        assert value(result, f"{name}_4096_busbw") == rate / (2 if name in halved else 1)
+    assert len(result.measurements) == 6 * 10 * 3
+    facts = {(m.conditions["ranks"], m.conditions["transport"]) for m in result.measurements}
+    assert facts == {(2, "TCP (gloo)")}
+
+
+@needs.without_gpu
+@pytest.mark.parametrize(
+    ("name", "function"), [("allreduce", "all_reduce"), ("alltoall", "all_to_all_single")]
+)
+def test_one_wrong_element_on_one_rank_fails_the_case(site, name, function):
+    site.plant(
+        f"from torch import distributed as d\nright = d.{function}\n"
+        "def wrong(out, *more):\n    right(out, *more)\n"
+        f"    out[-1] += d.get_rank() == 1 and len(out) == 256\nd.{function} = wrong"
+    )
+    cause = site.refusal(site.node("nccl-bw", collectives={"operations": name}))
+    assert f"the {name} is right on {NODE}" in cause
+    assert "1 element(s) of 1,024 bytes differ" in cause
+
+
+@needs.without_gpu
+def test_a_lost_rank_fails_the_case(site):
+    site.plant(
+        "from torch import distributed as d\nright = d.barrier\n"
+        "d.barrier = lambda: os.kill(os.getpid(), 9) if d.get_rank() else right()"
+    )
+    assert "SIGKILL" in site.refusal(site.node("nccl-bw"))
+
+
+def test_the_transport_is_read_from_the_lines_of_nccls_log():
+    lines = {
+        "Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM/read": "P2P",
+        "Channel 01 : 1[1] -> 0[0] via SHM/direct/direct": "SHM",
+        "Channel 00/0 : 8[0] -> 0[0] [receive] via NET/IB/0/GDRDMA": "NET/IB with GPUDirect",
+        "Channel 00/0 : 0[0] -> 8[0] [send] via NET/Socket/0": "NET/Socket",
+        "Channel 02/0 : 0[0] -> 8[0] [send] via NET/AWS Libfabric/1": "NET/AWS Libfabric",
+    }
+    for line, way in lines.items():
+        assert transports(f"gpu01:11:12 [0] NCCL INFO {line}\n") == {way}

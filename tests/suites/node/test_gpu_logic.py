@@ -1,0 +1,122 @@
+"""What surrounds a GPU, with CPU tensors and a mock of NVIDIA's driver. No figure is a GPU's."""
+
+import itertools
+import time
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+import torch
+
+from seatrial.core.errors import SeatrialError
+from seatrial.suites.node import counters, nvml, sensors, sysfs
+from seatrial.suites.node.compute.launch import time_launches
+from seatrial.suites.node.devices import Device
+from seatrial.suites.node.memory.copies import Copier
+from seatrial.suites.node.sheet import Sheet
+
+CPU = Device("cpu", "cpu", "CPU", torch.device("cpu"))
+BUS = "0000:17:00.0"
+
+
+@pytest.fixture
+def sheet():
+    return Sheet("n1", "gpu0")
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    def answer(**answers):
+        monkeypatch.setattr(nvml, "handle", lambda bus_id: "a GPU")
+        for name, function in answers.items():
+            assert hasattr(pynvml, name)
+            monkeypatch.setattr(pynvml, name, function)
+
+    return answer
+
+
+@pytest.mark.parametrize("passes", [1, 2])
+def test_a_copys_rate_is_its_bytes_over_its_time(monkeypatch, sheet, passes):
+    monkeypatch.setattr(time, "perf_counter", itertools.count().__next__)
+    target, source = torch.empty((2, 250_000), dtype=torch.int32)
+    Copier(CPU, sheet, "smoke").time("bw", torch.Tensor.copy_, target, source, passes)
+    assert sheet.measurements[0].value == pytest.approx(passes * 1e6 / 1e9)
+
+
+def test_a_copy_that_worked_only_in_the_warm_up_fails(sheet):
+    calls = itertools.count()
+
+    def move(target, source):
+        end = None if next(calls) < 3 else -1
+        target[:end] = source[:end]
+
+    with pytest.raises(SeatrialError, match="1 words differ"):
+        Copier(CPU, sheet, "smoke").time("bw", move, *torch.empty((2, 99), dtype=torch.int32))
+
+
+def test_only_wall_time_includes_the_wait_for_a_launch(monkeypatch, sheet):
+    clock = SimpleNamespace(s=0.0)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock.s)
+
+    def takes(seconds):
+        return lambda: setattr(clock, "s", clock.s + seconds)
+
+    time_launches(CPU, sheet, takes(5e-6), takes(4e-6), 10)
+    found = {(m.metric, m.unit): m.value for m in sheet.measurements}
+    assert found == pytest.approx({("event_time", "ms"): 0.005, ("wall_time", "ms"): 0.009})
+
+
+@pytest.mark.parametrize(
+    ("mask", "warnings"),
+    [(0x4, []), (0x44, ["gpu0 of n1 was slowed by heat for 100% of the time, at up to 91 °C."])],
+)
+def test_heat_is_a_warning_and_the_power_limit_is_not(driver, sheet, mask, warnings):
+    driver(
+        nvmlDeviceGetCurrentClocksThrottleReasons=lambda gpu: mask,
+        nvmlDeviceGetTemperature=lambda gpu, sensor: 91,
+        nvmlDeviceGetPowerUsage=lambda gpu: 699_500,
+        nvmlDeviceGetClockInfo=lambda gpu, clock: 1410,
+    )
+    with sensors.watching(BUS, sheet):
+        pass
+    assert sheet.warnings == warnings
+    assert sheet.details["sensors"]["power_w"]["most"] == 699.5
+
+
+def test_amds_sensors_and_counters_are_read_in_the_kernels_units(monkeypatch, tmp_path):
+    files = {"hwmon/hwmon3/temp2_input": 64000, "hwmon/hwmon3/power1_input": 550_000_000}
+    files |= {"ras/umc_err_count": "ue: 1\nce: 20", "ras/gfx_err_count": "ue: 0\nce: 3"}
+    for name, text in files.items():
+        (path := tmp_path / BUS / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    monkeypatch.setattr(sysfs, "PCI", tmp_path)
+    monkeypatch.setattr(nvml, "handle", lambda bus_id: None)
+    found = sensors.read(BUS)
+    assert (found["temperature_c"], found["power_w"], found["clock_mhz"]) == (64, 550, None)
+    assert counters.of_gpu(BUS) == {"ecc_corrected": 23, "ecc_uncorrected": 1}
+
+
+def test_a_counter_that_the_gpu_lacks_is_absent_and_not_zero(driver):
+    def unsupported(*arguments):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    driver(nvmlDeviceGetTotalEccErrors=unsupported)
+    assert counters.of_gpu(BUS) == {}
+
+
+def test_xids_are_counted_by_their_codes(driver):
+    queue = [79, 48, 48]
+
+    def wait(events, limit_ms):
+        if not queue:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_TIMEOUT)
+        return SimpleNamespace(eventData=queue.pop())
+
+    driver(
+        nvmlEventSetCreate=object,
+        nvmlDeviceRegisterEvents=lambda *arguments: None,
+        nvmlEventSetWait_v2=wait,
+    )
+    with counters.xids([BUS]) as raised:
+        pass
+    assert raised == {BUS: {48: 2, 79: 1}}

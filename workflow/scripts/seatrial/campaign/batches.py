@@ -1,0 +1,41 @@
+"""Under SLURM, a node's own benchmarks that are left to run share one job.
+
+Snakemake's groups cannot serve: when one member fails, they remove the results of the others.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from seatrial.campaign.suites import benchmark_of
+from seatrial.core.plan import Case, Cost
+
+LISTED, DONE = "cases.txt", "done"
+
+
+@dataclass(frozen=True)
+class Batch:
+    cases: tuple[Case, ...]
+
+    @property
+    def listing(self) -> str:
+        return "".join(f"{case.spec.folder}\n" for case in self.cases)
+
+    @property
+    def as_one(self) -> Case:
+        """What its job has to ask for."""
+        limits = [case.time_limit_s for case in self.cases]
+        together = {
+            "cost": Cost(seconds=sum(case.cost.seconds for case in self.cases if case.cost)),
+            "time_limit_s": sum(filter(None, limits)) if all(limits) else None,
+            "gpus": any(benchmark_of(case.spec).gpus for case in self.cases),
+        }
+        return self.cases[0].model_copy(update=together)
+
+
+def batches(pending: Iterable[Case]) -> dict[str, Batch]:
+    """By their folders."""
+    by_node: dict[str, list[Case]] = {}
+    for case in pending:
+        if case.spec.suite == "node" and len(case.spec.nodes) == 1:
+            by_node.setdefault(case.spec.nodes[0], []).append(case)
+    return {f"batches/{node}": Batch(tuple(x)) for node, x in by_node.items() if len(x) > 1}

@@ -1,0 +1,63 @@
+"""`seatrial node`: run one benchmark on this machine, or list them."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from seatrial.campaign.suites import benchmark_of
+from seatrial.cli.measure import show
+from seatrial.core.benchmark import Scope
+from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.launch import Launch
+from seatrial.core.machine import node_name
+from seatrial.core.settings import problems
+from seatrial.core.supervise import Supervisor
+from seatrial.suites.node.cases import plan
+from seatrial.suites.node.models.names import MODELS
+from seatrial.suites.node.settings import NodeSettings
+from seatrial.suites.node.table import ENTRIES
+
+
+def node(arguments: argparse.Namespace) -> None:
+    if arguments.list:
+        for entry in ENTRIES.values():
+            print(f"{entry.name:18}{entry.about:40}{entry.here()}")
+        print(f"\nA model's name runs model-benchmarks on it: {', '.join(MODELS)}.")
+        return
+    scope, unmeasured = Scope("smoke" if arguments.smoke else "full", (node_name(),)), []
+    for case in (cases := plan(_settings(arguments), scope)):
+        with tempfile.TemporaryDirectory(prefix="seatrial-") as scratch:
+            folder = arguments.out / case.spec.case if arguments.out else Path(scratch)
+            supervisor = Supervisor(benchmark_of(case.spec), case.spec, Launch(), folder, folder)
+            try:
+                show(result := supervisor.run())
+            except (SeatrialError, OSError) as error:
+                print(f"{case.spec.folder}: failed. {explain(error)}", file=sys.stderr)
+                unmeasured.append("failed")
+            else:
+                unmeasured += [result.status] * (result.status != "measured")
+    if "failed" in unmeasured or len(unmeasured) == len(cases):
+        raise SeatrialError(f"{len(unmeasured)} of {len(cases)} case(s) gave no figures.")
+
+
+def _settings(arguments: argparse.Namespace) -> NodeSettings:
+    if not (name := (arguments.name or "").strip().lower()):
+        raise SeatrialError("Name a benchmark; `seatrial node --list` shows them.")
+    given: dict[str, Any] = {"benchmarks": name}
+    for word in arguments.set:
+        key, _, value = word.partition("=")
+        section, _, leaf = key.strip().rpartition(".")
+        place = given.setdefault(section, {}) if section else given
+        if not (leaf and value and isinstance(place, dict)):
+            raise SeatrialError(
+                f"--set: expected a key of `node`, as in disk.size=1GiB, not '{word}'."
+            )
+        place[leaf] = value
+    try:
+        return NodeSettings.model_validate(given)
+    except ValidationError as error:
+        raise SeatrialError("; ".join(problems(error))) from None

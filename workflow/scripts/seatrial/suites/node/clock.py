@@ -1,0 +1,53 @@
+"""Time work on a device: by a GPU's own events, or by the host's clock for a CPU."""
+
+import itertools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from seatrial.suites.node.devices import Device
+
+Work = Callable[[], object]
+_BATCH_S, _MOST_IN_A_BATCH = 0.01, 1000
+
+
+def mark(device: Device) -> Any:
+    """The moment at which the device will have done all that it has been given so far."""
+    if not device.is_gpu:
+        return time.perf_counter()
+    event = torch.Event(device.handle, enable_timing=True)
+    event.record(torch.accelerator.current_stream(device.handle))
+    return event
+
+
+def seconds_between(start: Any, end: Any) -> float:
+    if isinstance(start, int | float):
+        return float(end - start)
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3
+
+
+def time_calls(device: Device, work: Work, calls: int) -> list[float]:
+    """The seconds of each call. A GPU runs them back to back."""
+    if device.is_gpu:
+        work()  # Keeps it busy, so that the first interval holds no launch delay.
+    marks = [mark(device)]
+    for _ in range(calls):
+        work()
+        marks.append(mark(device))
+    return list(itertools.starmap(seconds_between, itertools.pairwise(marks)))
+
+
+def time_short_calls(device: Device, work: Work, seconds: float) -> list[float]:
+    """The mean call of each batch, for calls so short that an event between them would count."""
+    once_s = min(time_calls(device, work, 2))
+    calls = max(1, min(_MOST_IN_A_BATCH, int(_BATCH_S / max(once_s, 1e-6))))
+
+    def batch() -> None:
+        for _ in range(calls):
+            work()
+
+    batches = max(2, min(100, int(seconds / max(once_s * calls, 1e-6))))
+    return [time_s / calls for time_s in time_calls(device, batch, batches)]

@@ -1,0 +1,1 @@
+"""Matrix products, convolutions, kernel launches and the burn-in."""

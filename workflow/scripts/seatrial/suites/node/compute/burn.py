@@ -1,0 +1,102 @@
+"""gpu-burn: verified products on all devices at once, with the error counters around them."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from seatrial.core.benchmark import Job
+from seatrial.core.result import Outcome
+from seatrial.suites.node import counters
+from seatrial.suites.node.clock import mark, seconds_between
+from seatrial.suites.node.compute.gemm import SIDES, Product, metric_of
+from seatrial.suites.node.devices import Device, node_devices
+from seatrial.suites.node.in_turn import working_on
+from seatrial.suites.node.precisions import PRECISIONS
+from seatrial.suites.node.sheet import Sheet, outcome_of
+from seatrial.suites.node.specs import Burn
+
+_INTERVALS = 60
+_QUEUED = 10  # products between two looks at the device
+_MOST_FADING = 0.1
+
+
+def measure(job: Job) -> Outcome:
+    seconds, (devices, warnings) = job.spec.settings_as(Burn).seconds, node_devices()
+    bus_ids = {device.part: device.bus_id for device in devices if device.is_gpu}
+
+    def count() -> dict[str, counters.Counts]:
+        return {part: counters.of_gpu(x) for part, x in bus_ids.items()} | counters.of_ports()
+
+    ready, failed = threading.Barrier(len(devices)), threading.Event()
+
+    def burn(device: Device) -> Sheet | None:
+        try:
+            with working_on(device, job.node) as sheet:
+                _burn(device, sheet, seconds, ready, failed)
+        except BaseException:
+            if failed.is_set():  # The first device to fail has the cause.
+                return None
+            failed.set()
+            ready.abort()
+            raise
+        return sheet
+
+    before = count()
+    with counters.xids(bus_ids.values()) as raised, ThreadPoolExecutor(len(devices)) as pool:
+        sheets = {sheet.part: sheet for sheet in pool.map(burn, devices) if sheet}
+    for part, after in count().items():
+        sheet = sheets.setdefault(part, Sheet(job.node, part))
+        sheet.details["counters"] = {"before": before.get(part, {}), "after": after}
+        risen = {x: after[x] - count for x, count in before.get(part, {}).items() if x in after}
+        if (codes := raised.get(bus_ids.get(part, ""))) is not None:
+            risen["xid"], sheet.details["xids"] = codes.total(), sorted(codes)
+        for name, rise in risen.items():
+            sheet.add(name, rise, "errors")
+            if rise > 0:
+                which = f" (codes {sheet.details['xids']})" * (name == "xid") if codes else ""
+                sheet.warnings.append(f"{name} of {part} on {job.node} rose by {rise:,}{which}.")
+        if part in bus_ids and "ecc_uncorrected" not in risen:
+            sheet.skip("ECC counters", f"{sheet.conditions['device']} reports none.")
+    return outcome_of(list(sheets.values()), warnings)
+
+
+def _burn(
+    device: Device, sheet: Sheet, seconds: float, ready: threading.Barrier, failed: threading.Event
+) -> None:
+    precision = PRECISIONS["fp16" if device.is_gpu and PRECISIONS["fp16"].is_on(device) else "fp32"]
+    side = SIDES["smoke"][device.is_gpu]
+    product = Product.of(device, precision, side)
+    product.compute()
+    sheet.require_close("first product", product.error(), precision.tolerance)
+    first, products = product.made.clone(), 0
+    intervals: dict[int, list[float]] = {}
+    ready.wait()
+    start = time.monotonic()
+    while (elapsed_s := time.monotonic() - start) < seconds and not failed.is_set():
+        wrong, marks = torch.zeros((), dtype=torch.int64, device=device.handle), []
+        for _ in range(_QUEUED):
+            product.spoil()
+            before = mark(device)
+            product.compute()
+            marks.append((before, mark(device)))
+            wrong += torch.count_nonzero(product.made != first)
+        products += _QUEUED
+        if count := int(wrong):
+            evidence = f"{count:,} element(s) differed after {elapsed_s:.0f} s."
+            sheet.require(False, "every product is the same", evidence)
+        times_s = intervals.setdefault(int(_INTERVALS * elapsed_s / seconds), [])
+        times_s += [seconds_between(*pair) for pair in marks]
+    sheet.require(products > 0, "every product is the same", f"{products:,} were, to the bit")
+
+    rates = {x: product.gflop * len(times_s) / sum(times_s) for x, times_s in intervals.items()}
+    overall = product.gflop * products / sum(map(sum, intervals.values()))
+    conditions = {"precision": precision.name, "side": side, "seconds": seconds}
+    sheet.add(metric_of(device, precision.name), overall, "GFLOP/s", rates.values(), **conditions)
+    sheet.details["sampled_at_s"] = [(x + 0.5) * seconds / _INTERVALS for x in rates]
+    ordered, quarter = list(rates.values()), max(len(rates) // 4, 1)
+    if (fading := 1 - sum(ordered[-quarter:]) / sum(ordered[:quarter])) > _MOST_FADING:
+        sheet.warnings.append(
+            f"{device.part} of {sheet.node} ended {fading:.0%} slower than it began."
+        )

@@ -1,0 +1,94 @@
+"""SuperBench's gemm-flops: the rate of a large matrix product, on each device and precision."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from seatrial.core.benchmark import Job
+from seatrial.core.result import Outcome
+from seatrial.suites.node import precisions
+from seatrial.suites.node.clock import time_calls
+from seatrial.suites.node.devices import Device
+from seatrial.suites.node.in_turn import each_device
+from seatrial.suites.node.precisions import PRECISIONS, Precision
+from seatrial.suites.node.sheet import Sheet
+from seatrial.suites.node.specs import Gemm
+
+_WARM_UPS = 5
+SIDES = {"full": (4096, 16384), "smoke": (1024, 8192)}  # on a CPU and on a GPU
+_CALLS = {"full": 20, "smoke": 10}
+_FP64_TENSOR_CORES = ((8, 0), (9, 0), (10, 0))  # A100, H100 and B200
+
+
+@dataclass(frozen=True)
+class Product:
+    a: torch.Tensor
+    b: torch.Tensor
+    made: torch.Tensor
+    compute: Callable[[], object]
+
+    @classmethod
+    def of(cls, device: Device, precision: Precision, side: int) -> "Product":
+        precision.select()
+        a, b = precisions.random(device, (2, side, side), precision.dtype_on(device), seed=0)
+        # The kernels for one-byte types want their second matrix by columns.
+        if precision.name == "int8":
+            made = torch.empty_like(a, dtype=torch.int32)
+            return cls(a, b.T, made, lambda: torch._int_mm(a, b.T, out=made))
+        if precision.name == "fp8":
+            made, one = torch.empty_like(a, dtype=torch.bfloat16), torch.ones((), device=a.device)
+            more = {"out_dtype": made.dtype, "out": made}
+            return cls(a, b.T, made, lambda: torch._scaled_mm(a, b.T, one, one, **more))  # type: ignore[arg-type]
+        made = torch.empty_like(a)
+        return cls(a, b, made, lambda: torch.mm(a, b, out=made))
+
+    @property
+    def gflop(self) -> float:
+        return 2 * len(self.a) ** 3 / 1e9
+
+    def spoil(self) -> None:
+        """So that an earlier right answer cannot stand in for the next."""
+        self.made.fill_(math.nan if self.made.is_floating_point() else -(2**31))
+
+    def error(self) -> float:
+        return precisions.product_error(self.a, self.b, self.made)
+
+
+def measure(job: Job) -> Outcome:
+    scale = job.spec.scale or "full"
+
+    def work(device: Device, sheet: Sheet) -> None:
+        for precision in (PRECISIONS[x] for x in job.spec.settings_as(Gemm).precisions):
+            if precision.is_on(device):
+                _one(device, sheet, precision, SIDES[scale][device.is_gpu], _CALLS[scale])
+            else:
+                sheet.skip(precision.name, f"{device.model} lacks it.")
+
+    return each_device(job, work)
+
+
+def _one(device: Device, sheet: Sheet, precision: Precision, side: int, calls: int) -> None:
+    product = Product.of(device, precision, side)
+    time_calls(device, product.compute, _WARM_UPS)
+    product.spoil()
+    times_s = time_calls(device, product.compute, calls)
+    sheet.require_close(f"{precision.name} product", product.error(), precision.tolerance)
+    sheet.add(
+        metric_of(device, precision.name),
+        product.gflop * calls / sum(times_s),
+        "GOP/s" if precision.name == "int8" else "GFLOP/s",
+        (product.gflop / time_s for time_s in times_s),
+        precision=precision.name,
+        side=side,
+    )
+
+
+def metric_of(device: Device, name: str) -> str:
+    """`tc` and `xdlops` mean matrix cores, which torch uses wherever there are any."""
+    cores = {"cpu": "", "rocm": "" if name == "fp64" else "_xdlops", "cuda": "_tc"}[device.kind]
+    if device.kind == "cuda" and name in ("fp32", "fp64"):
+        capability = torch.cuda.get_device_capability(device.handle)
+        cores *= name == "fp64" and capability in _FP64_TENSOR_CORES
+    return f"{name}{cores}_{'iops' if name == 'int8' else 'flops'}"

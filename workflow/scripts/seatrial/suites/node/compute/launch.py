@@ -1,0 +1,43 @@
+"""kernel-launch: how long a kernel that does nothing takes, by events and by the host's clock."""
+
+import time
+from functools import partial
+from statistics import fmean
+
+import torch
+
+from seatrial.core.benchmark import Job
+from seatrial.core.result import Outcome
+from seatrial.suites.node.clock import Work, mark, seconds_between
+from seatrial.suites.node.devices import Device
+from seatrial.suites.node.in_turn import each_device
+from seatrial.suites.node.sheet import Sheet
+
+_WARM_UPS = 100
+_LAUNCHES = {"full": 100_000, "smoke": 2000}
+
+
+def measure(job: Job) -> Outcome:
+    def work(device: Device, sheet: Sheet) -> None:
+        # One thread that spins for no cycles: the shortest way from Python to a kernel.
+        launch, wait = partial(torch.cuda._sleep, 0), torch.cuda.current_stream().synchronize
+        time_launches(device, sheet, launch, wait, _LAUNCHES[job.spec.scale or "full"])
+
+    return each_device(job, work, needs_gpu=True)
+
+
+def time_launches(device: Device, sheet: Sheet, launch: Work, wait: Work, count: int) -> None:
+    def by_events() -> float:
+        start = mark(device)
+        launch()
+        return seconds_between(start, mark(device))
+
+    def by_wall() -> float:
+        start = time.perf_counter()
+        launch()
+        wait()
+        return time.perf_counter() - start
+
+    for metric, once in (("event_time", by_events), ("wall_time", by_wall)):
+        times_s = [once() for _ in range(_WARM_UPS + count)][_WARM_UPS:]
+        sheet.add(metric, fmean(times_s) * 1e3, "ms", launched_from="Python")

@@ -1,0 +1,1 @@
+"""Copies to, from, within and between GPUs, and the host's own memory."""

@@ -1,0 +1,66 @@
+"""cpu-stream: STREAM's four loops on every core of each NUMA node in turn."""
+
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import torch
+
+from seatrial.core import machine
+from seatrial.core.benchmark import Job
+from seatrial.core.errors import SeatrialError
+from seatrial.core.result import Outcome
+from seatrial.core.units import GIB, MIB, format_bytes
+from seatrial.suites.node import sysfs
+from seatrial.suites.node.sheet import Sheet, outcome_of
+
+_ARRAY_BYTES = {"full": 4 * GIB, "smoke": 256 * MIB}  # STREAM wants four times the caches.
+_PASSES = {"full": 10, "smoke": 4}
+_ARRAYS_MOVED = {"copy": 2, "scale": 2, "add": 3, "triad": 3}
+_SCALAR = 3.0
+
+
+def measure(job: Job) -> Outcome:
+    scale, sheets = job.spec.scale or "full", []
+    array_bytes = _ARRAY_BYTES[scale]
+    if 4 * array_bytes > psutil.virtual_memory().available:
+        raise SeatrialError(f"It needs {format_bytes(4 * array_bytes)}, more than is free.")
+    torch.set_num_threads(1)
+    for numa, cpus in sysfs.numa_cpus().items():
+        cores = sysfs.one_for_each_core(cpus)
+        conditions = {"device": machine.cpu_model(), "cores": len(cores), "size_bytes": array_bytes}
+        sheets.append(sheet := Sheet(job.node, f"numa{numa}", conditions))  # type: ignore[arg-type]
+        _on_cores(sheet, cores, array_bytes // 8 // len(cores), _PASSES[scale])
+    return outcome_of(sheets)
+
+
+def _on_cores(sheet: Sheet, cores: list[int], count: int, passes: int) -> None:
+    marks: list[float] = []
+    together = threading.Barrier(len(cores), lambda: marks.append(time.perf_counter()))
+
+    def stream(core: int) -> int:
+        os.sched_setaffinity(0, [core])
+        a, b, c = (torch.full((count,), x, dtype=torch.float64) for x in (1.0, 2.0, 3.0))
+        for _ in range(passes):
+            together.wait()
+            c.copy_(a)
+            together.wait()
+            torch.mul(c, _SCALAR, out=b)
+            together.wait()
+            torch.add(a, b, out=c)
+            together.wait()
+            torch.add(b, c, alpha=_SCALAR, out=a)
+        together.wait()
+        # A pass multiplies a by s(s + 2), which stays a whole number that fp64 holds exactly.
+        return int(torch.count_nonzero(a != (_SCALAR * (_SCALAR + 2)) ** passes))
+
+    with ThreadPoolExecutor(len(cores)) as pool:
+        wrong = sum(pool.map(stream, cores))
+    sheet.require(not wrong, "the arrays are right", f"{wrong:,} elements differ")
+    for index, (name, arrays) in enumerate(_ARRAYS_MOVED.items()):
+        # As in STREAM, the first pass is a warm-up, and the best of the rest counts.
+        spans = [marks[x + 1] - marks[x] for x in range(4 + index, 4 * passes, 4)]
+        rates = [arrays * 8 * count * len(cores) / span / 1e6 for span in spans]
+        sheet.add(f"{name}_throughput", max(rates), "MB/s", rates)

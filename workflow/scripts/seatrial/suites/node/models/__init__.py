@@ -1,0 +1,1 @@
+"""Training and inference of real architectures, with random weights and data."""

@@ -1,0 +1,91 @@
+"""The number formats, which devices compute in them, and how close a product must come."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from seatrial.suites.node.devices import Device
+
+_CHECKED_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Precision:
+    name: str
+    dtype: torch.dtype
+    # The most that an element may be off, as a share of a typical element. Each is several
+    # times the largest rounding error, and fp32's is too tight for TF32 to pass as fp32.
+    tolerance: float
+    least_capability: tuple[int, int] = (0, 0)  # where NVIDIA's tensor cores gained it
+
+    def is_on(self, device: Device) -> bool:
+        """In hardware. An emulation's speed would say nothing, and may take hours."""
+        if device.kind == "cuda":
+            return torch.cuda.get_device_capability(device.handle) >= self.least_capability
+        if device.kind == "rocm":
+            return _architecture(device) in _AMD_ONLY_ON.get(self.name, [_architecture(device)])
+        flags = torch.cpu.get_capabilities()
+        return self.name in ("fp64", "fp32") or any(map(flags.get, _CPU_FLAGS.get(self.name, ())))
+
+    def dtype_on(self, device: Device) -> torch.dtype:
+        is_mi300 = device.kind == "rocm" and _architecture(device) == "gfx942"
+        return torch.float8_e4m3fnuz if self.name == "fp8" and is_mi300 else self.dtype
+
+    def select(self) -> None:
+        """TF32 is a way of computing with fp32 tensors."""
+        mode = "tf32" if self.name == "tf32" else "ieee"
+        torch.backends.cuda.matmul.fp32_precision = mode
+        torch.backends.cudnn.conv.fp32_precision = mode  # type: ignore[attr-defined]
+        torch.backends.cudnn.rnn.fp32_precision = mode  # type: ignore[attr-defined]
+
+
+_AMD_ONLY_ON = {"tf32": ["gfx942"], "fp8": ["gfx942", "gfx950", "gfx1200", "gfx1201"]}
+_CPU_FLAGS = {
+    "fp16": ("avx512_fp16", "amx_fp16"),
+    "bf16": ("avx512_bf16", "amx_bf16", "bf16"),
+    "int8": ("avx512_vnni",),
+}
+PRECISIONS = {
+    precision.name: precision
+    for precision in (
+        Precision("fp64", torch.float64, 1e-11),
+        Precision("fp32", torch.float32, 2e-4),
+        Precision("tf32", torch.float32, 1e-2, (8, 0)),
+        Precision("fp16", torch.float16, 1e-2, (7, 0)),
+        Precision("bf16", torch.bfloat16, 5e-2, (8, 0)),
+        Precision("fp8", torch.float8_e4m3fn, 1e-1, (8, 9)),
+        Precision("int8", torch.int8, 0, (7, 5)),
+    )
+}
+
+
+def _architecture(device: Device) -> str:
+    return str(torch.cuda.get_device_properties(device.handle).gcnArchName).split(":")[0]
+
+
+def fastest_fp32(device: Device) -> Precision:
+    return PRECISIONS["tf32" if PRECISIONS["tf32"].is_on(device) else "fp32"]
+
+
+def random(device: Device, shape: tuple[int, ...], dtype: torch.dtype, seed: int) -> torch.Tensor:
+    """Zeros draw less power, and so run faster than any real job."""
+    generator = torch.Generator(device.handle).manual_seed(seed)
+    if dtype == torch.int8:
+        return torch.randint(
+            -128, 128, shape, generator=generator, dtype=dtype, device=device.handle
+        )
+    drawn = torch.float16 if dtype.itemsize == 1 else dtype
+    return torch.randn(shape, generator=generator, dtype=drawn, device=device.handle).to(dtype)
+
+
+def exact(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def product_error(a: torch.Tensor, b: torch.Tensor, product: torch.Tensor) -> float:
+    """Over every element, as a share of √k, the typical size of a product of normal entries."""
+    b = exact(b)
+    blocks = zip(*(torch.split(x, _CHECKED_ROWS_AT_ONCE, -2) for x in (a, product)), strict=True)
+    worst = torch.stack([(exact(rows) @ b - exact(made)).abs().max() for rows, made in blocks])
+    return float(worst.max()) / math.sqrt(b.shape[-2])  # torch's max keeps a NaN; Python's may not

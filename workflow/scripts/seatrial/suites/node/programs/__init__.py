@@ -1,0 +1,1 @@
+"""Benchmarks that run another program: fio, perftest, or the user's own."""

@@ -1,0 +1,150 @@
+"""disk-benchmark: fio's sequential and random reads and writes, on a file or a named device."""
+
+import errno
+import json
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from seatrial.core import machine
+from seatrial.core.benchmark import Job
+from seatrial.core.errors import SeatrialError
+from seatrial.core.result import Outcome
+from seatrial.core.units import format_bytes
+from seatrial.suites.node.sheet import Sheet, outcome_of
+from seatrial.suites.node.specs import Disk
+
+_PATTERNS = {"seq": ["--bs=128k", "--numjobs=1"], "rand": ["--bs=4k", "--numjobs=4"]}
+_JOBS = {
+    "seq_read": "read",
+    "seq_write": "write",
+    "seq_readwrite": "rw",
+    "rand_read": "randread",
+    "rand_write": "randwrite",
+    "rand_readwrite": "randrw",
+}
+_SHARED = (
+    *("--output-format=json", "--ioengine=libaio", "--direct=1", "--iodepth=64", "--thread=1"),
+    *("--allow_file_create=0", "--fallocate=none", "--group_reporting=1"),
+)
+_TIMED = ("--time_based=1", "--norandommap=1", "--lat_percentiles=1", "--rwmixread=80")
+_PERCENTILES = (95.0, 99.0, 99.9)
+
+
+class _NotADiskError(SeatrialError):
+    pass
+
+
+def measure(job: Job) -> Outcome:
+    disk = job.spec.settings_as(Disk)
+    if not shutil.which("fio"):
+        return Outcome.not_run(f"fio is not installed on {job.node}.")
+    sheet = Sheet(job.node, disk.device or disk.folder, {"seconds": disk.seconds})
+    try:
+        with (device if disk.device else _scratch_file)(disk, sheet) as (name, target):
+            for job_name, access in _JOBS.items():
+                if disk.device and not disk.erases and "write" in job_name:
+                    sheet.skip("writes", f"node.disk.erase does not confirm {disk.device}.")
+                    continue
+                times = [f"--runtime={disk.seconds * 1e3:.0f}ms"]
+                times += [f"--ramp_time={disk.seconds / 6 * 1e3:.0f}ms"]
+                pattern = _PATTERNS[job_name.split("_")[0]]
+                report = _fio(job_name, *target, *_TIMED, *times, *pattern, f"--rw={access}")
+                record(report, name, sheet)
+    except _NotADiskError as error:
+        return Outcome.not_run(str(error))
+    return outcome_of([sheet])
+
+
+def _fio(name: str, *options: str) -> str:
+    done = subprocess.run(
+        ["fio", *_SHARED, *options, f"--name={name}"], capture_output=True, text=True
+    )
+    if done.returncode:
+        said = done.stderr.strip() or done.stdout.partition("{")[0].strip()
+        raise SeatrialError(f"fio's {name} failed: {said[-400:]}")
+    return done.stdout
+
+
+def _by_descriptor(descriptor: int) -> str:
+    """fio would split a path at each colon."""
+    return f"--filename=/proc/{os.getpid()}/fd/{descriptor}"
+
+
+@contextmanager
+def _scratch_file(disk: Disk, sheet: Sheet) -> Iterator[tuple[str, list[str]]]:
+    """It has no name, so it is gone however the case ends."""
+    if not Path(disk.folder).is_dir():
+        raise SeatrialError(f"{disk.folder} is no folder on {sheet.node}. Set node.disk.folder.")
+    found = machine.file_system(Path(disk.folder))
+    not_a_disk = _NotADiskError(
+        f"{disk.folder} is on {found['type']}, so memory would be measured. Set node.disk.folder."
+    )
+    if found["type"] in ("tmpfs", "ramfs"):
+        raise not_a_disk
+    if found["free_bytes"] < 1.1 * disk.size_bytes:
+        raise SeatrialError(
+            f"{disk.folder} has {format_bytes(found['free_bytes'])} free, and the file takes "
+            f"{format_bytes(disk.size_bytes)}. Lower node.disk.size."
+        )
+    sheet.conditions |= {"file_system": found["type"], "size_bytes": disk.size_bytes}
+    with tempfile.TemporaryFile(prefix=".seatrial-", dir=disk.folder) as file:
+        try:
+            os.close(os.open(f"/proc/self/fd/{file.fileno()}", os.O_RDWR | os.O_DIRECT))
+        except OSError as error:
+            raise not_a_disk if error.errno == errno.EINVAL else error from None
+        file.truncate(disk.size_bytes)
+        target = [_by_descriptor(file.fileno()), f"--size={disk.size_bytes}"]
+        # Reading a hole touches no disk.
+        filling = _fio("fill", *target, "--rw=write", "--bs=1m", "--end_fsync=1")
+        written = _jobs(filling)[0]["write"]["io_bytes"]
+        sheet.require(written == disk.size_bytes, "the file is filled", f"{written:,} bytes")
+        yield Path(found["source"]).name or found["type"], target
+
+
+@contextmanager
+def device(disk: Disk, sheet: Sheet) -> Iterator[tuple[str, list[str]]]:
+    """An exclusive open fails while the device or a part of it is mounted, swap, RAID or LVM.
+
+    It also keeps it from being mounted meanwhile.
+    """
+    path = str(disk.device)
+    if not stat.S_ISBLK(os.stat(path).st_mode):
+        raise SeatrialError(f"{path} is no block device on {sheet.node}.")
+    try:
+        descriptor = os.open(path, os.O_RDONLY | (os.O_EXCL if disk.erases else 0))
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        raise SeatrialError(
+            f"{path} is mounted or in use on {sheet.node}; it was not written."
+        ) from None
+    try:
+        yield Path(path).name, [_by_descriptor(descriptor), *["--readonly"] * (not disk.erases)]
+    finally:
+        os.close(descriptor)
+
+
+def _jobs(report: str) -> list[dict[str, Any]]:
+    """fio may put notes before its JSON."""
+    return list(json.loads(report[report.index("{") :])["jobs"])
+
+
+def record(report: str, disk: str, sheet: Sheet) -> None:
+    for job in _jobs(report):
+        stem = f"{disk}_{job['jobname']}"
+        moved = {way: job[way] for way in ("read", "write") if job[way]["io_bytes"]}
+        evidence = f"error {job['error']}, {sum(x['io_bytes'] for x in moved.values()):,} bytes"
+        sheet.require(bool(moved) and not job["error"], f"{job['jobname']} moved data", evidence)
+        for way, figures in moved.items():
+            sheet.add(f"{stem}_{way}_bw", figures["bw_bytes"] / 1e6, "MB/s")
+            sheet.add(f"{stem}_{way}_iops", figures["iops"], "IOPS")
+            for percent in _PERCENTILES:
+                latency_ns = figures["lat_ns"]["percentile"][f"{percent:.6f}"]
+                sheet.add(f"{stem}_{way}_lat_ns_{percent}", latency_ns, "ns")

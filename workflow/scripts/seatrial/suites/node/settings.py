@@ -1,0 +1,164 @@
+"""The suite's section of the campaign file."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from seatrial.core.containers import Image
+from seatrial.core.settings import (
+    Arguments,
+    Bytes,
+    Count,
+    Folder,
+    NodeCount,
+    Seconds,
+    Settings,
+    Several,
+    SuiteSettings,
+    choice,
+)
+from seatrial.core.units import GIB, MIB
+from seatrial.suites.node.models.names import MODELS
+from seatrial.suites.node.table import ENTRIES
+
+NAMES = [*ENTRIES, "all", *MODELS]
+_PRECISIONS = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
+_OPERATIONS = ["allreduce", "allgather", "broadcast", "reduce", "reducescatter", "alltoall"]
+_GROUPS = "1 is each node alone, and `all` all together. Any other count makes disjoint groups."
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"this is no regular expression: {error}") from None
+
+
+def _with_one_group(pattern: str) -> str:
+    if _compiled(pattern).groups != 1:
+        raise ValueError("put one pair of parentheses around the number, as in 'rate: (\\S+)'")
+    return pattern
+
+
+class CollectiveSettings(Settings):
+    operations: Several[Annotated[str, choice("operation", _OPERATIONS)]] = Field(
+        _OPERATIONS, description="By default all."
+    )
+    nodes: Several[NodeCount] = Field([1], description=_GROUPS)
+    max_size: Bytes | None = Field(
+        None, ge=1024, le=64 * GIB, description="By default 8 GiB, or what fits on the GPUs."
+    )
+
+
+class ModelSettings(Settings):
+    names: Several[Annotated[str, choice("model", MODELS)]] = Field(
+        ["resnet50", "bert-base", "gpt2-small", "lstm"], description="The models."
+    )
+    precisions: Several[Annotated[str, choice("precision", ["fp32", "fp16", "bf16"])]] = Field(
+        ["fp32", "fp16"], description="Each is a case."
+    )
+    actions: Several[Annotated[str, choice("action", ["train", "inference"])]] = Field(
+        ["train", "inference"], description="What is timed."
+    )
+    modes: Several[Annotated[str, choice("mode", ["device", "data-parallel"])]] = Field(
+        ["device", "data-parallel"], description="On each device alone, or on all at once."
+    )
+    nodes: Several[NodeCount] = Field([1], description=f"For `data-parallel`. {_GROUPS}")
+    batch_size: Count | None = Field(None, description="For each device. By default 32 on a GPU.")
+    duration: Seconds = Field(30, description="The longest that an action is timed on a device.")
+
+
+class DiskSettings(Settings):
+    folder: Folder = Field("/var/tmp", description="Where each node's scratch file goes.")
+    size: Bytes | None = Field(None, ge=MIB, description="Of that file. By default 16 GiB.")
+    duration: Seconds | None = Field(None, description="Of each of six jobs. By default 60 s.")
+    device: str | None = Field(
+        None, pattern="^/", description="A block device to read, in place of the file."
+    )
+    erase: str | None = Field(
+        None, description="The same name again, to write it too. **Its data is destroyed.**"
+    )
+
+    @model_validator(mode="after")
+    def _confirmed(self) -> Self:
+        if self.erase is not None and self.erase != self.device:
+            raise ValueError("erase must repeat the name that device gives")
+        return self
+
+
+class Figure(Settings):
+    metric: str = Field(pattern=r"^\w[\w./-]*$", description="Its name in the results.")
+    pattern: Annotated[str, AfterValidator(_with_one_group)] = Field(
+        description="A regular expression for a line of output, with one group for the number. "
+        "The last match counts."
+    )
+    unit: str = Field(description="That of the number.")
+    better: Annotated[Literal["higher", "lower"], choice("direction", ["higher", "lower"])] = Field(
+        description="Which way is good."
+    )
+
+
+class Command(Settings):
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,60}$", description="Starts its cases' names.")
+    run: Arguments = Field((), description="The program and its arguments. No shell reads them.")
+    container: Image | None = Field(None, description="Run it in this, or the image's own command.")
+    expect: Annotated[str, AfterValidator(lambda x: _compiled(x).pattern)] | None = Field(
+        None, description="A regular expression that a line must match, beside an exit status of 0."
+    )
+    figures: list[Figure] = Field(min_length=1, description="What its output gives.")
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not (self.run or self.container):
+            raise ValueError("give run, container or both")
+        if len({figure.metric for figure in self.figures}) < len(self.figures):
+            raise ValueError("two figures have the same metric")
+        return self
+
+
+class NodeSettings(SuiteSettings):
+    benchmarks: Several[Annotated[str, choice("benchmark", NAMES)]] | None = Field(
+        None, description="What to run on each node. A model's name runs `model-benchmarks` on it."
+    )
+    precisions: Several[Annotated[str, choice("precision", _PRECISIONS)]] = Field(
+        _PRECISIONS, description="For `gemm-flops`. By default all."
+    )
+    burn_in: Seconds | None = Field(None, description="Of `gpu-burn`. By default ten minutes.")
+    collectives: CollectiveSettings = Field(CollectiveSettings(), description="For `nccl-bw`.")
+    models: ModelSettings = Field(ModelSettings(), description="For `model-benchmarks`.")
+    disk: DiskSettings = Field(DiskSettings(), description="For `disk-benchmark`.")
+    commands: list[Command] = Field([], description="Your own benchmarks, each run on each node.")
+
+    @property
+    def names(self) -> list[str]:
+        named = self.benchmarks or []
+        every = [name for name in ENTRIES if name != "rccl-bw"] if "all" in named else []
+        own = ("model-benchmarks" if name in MODELS else name for name in named if name != "all")
+        return list(dict.fromkeys([*every, *own]))
+
+    @property
+    def model_names(self) -> list[str]:
+        named = self.benchmarks or []
+        wanted = {"all", "model-benchmarks"} & {*named} or "names" in self.models.model_fields_set
+        return [*(x for x in named if x in MODELS), *(self.models.names if wanted else ())]
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not (self.benchmarks or self.commands):
+            raise ValueError("give benchmarks, commands or both")
+        for key, users in _SECTIONS.items():
+            if key in self.model_fields_set and not {*users} & {*self.names}:
+                raise ValueError(f"{key} has no effect unless benchmarks has {users[0]}")
+        if len({command.name for command in self.commands}) < len(self.commands):
+            raise ValueError("two commands have the same name")
+        return self
+
+
+_SECTIONS = {
+    "precisions": ["gemm-flops"],
+    "burn_in": ["gpu-burn"],
+    "collectives": ["nccl-bw", "rccl-bw"],
+    "models": ["model-benchmarks"],
+    "disk": ["disk-benchmark"],
+}

@@ -1,0 +1,33 @@
+"""The settings in the specs of this suite's cases."""
+
+from seatrial.core.document import Record
+
+
+class Gemm(Record):
+    precisions: tuple[str, ...]
+
+
+class Burn(Record):
+    seconds: float
+
+
+class Collectives(Record):
+    operations: tuple[str, ...]
+    max_size_bytes: int | None  # None: by the scale and the device
+
+
+class ModelRun(Record):
+    model: str
+    precision: str
+    actions: tuple[str, ...]
+    data_parallel: bool
+    batch_size: int | None  # None: by the scale and the device
+    seconds: float
+
+
+class Disk(Record):
+    folder: str
+    device: str | None
+    erases: bool
+    size_bytes: int
+    seconds: float

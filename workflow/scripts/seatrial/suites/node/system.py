@@ -1,0 +1,127 @@
+"""system-info: how a node is built and set, as far as this user may read it."""
+
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pynvml
+
+from seatrial.core import machine
+from seatrial.core.benchmark import Job
+from seatrial.core.gpus import gpus
+from seatrial.core.result import Outcome
+from seatrial.core.units import format_bytes
+from seatrial.suites.node import nvml, sysfs
+
+Facts = dict[str, Any]
+_CPU = Path("/sys/devices/system/cpu")
+
+
+def measure(job: Job) -> Outcome:
+    parts = {"System": _system(), "CPU": _cpu(), "Memory": _memory()}
+    parts |= dict([*_gpus(), *_adapters(), *_disks()])
+    warnings = [
+        f"{name} has {facts['PCIe width']} of its {facts['PCIe width, most']} PCIe lanes."
+        for name, facts in parts.items()
+        if 0 < int(facts.get("PCIe width") or 0) < int(facts.get("PCIe width, most") or 0)
+    ]
+    return Outcome(warnings=tuple(warnings), details={"system": parts})
+
+
+def _read(folder: Path, files: dict[str, str]) -> Facts:
+    """None for one that is absent, or closed to this user."""
+    return {name: sysfs.text(folder / file) for name, file in files.items()}
+
+
+def _system() -> Facts:
+    firmware = {"maker": "sys_vendor", "product": "product_name", "board": "board_name"}
+    firmware |= {"BIOS": "bios_version", "BIOS date": "bios_date"}
+    return {
+        **_read(Path("/sys/class/dmi/id"), firmware),
+        "system": machine.operating_system(),
+        "kernel": platform.release(),
+        "IOMMU": "on" if any(Path("/sys/class/iommu").glob("*")) else "off",
+        **_read(Path("/proc/sys/kernel"), {"NUMA balancing": "numa_balancing"}),
+    }
+
+
+def _cpu() -> Facts:
+    files = {"microcode": "microcode/version", "governor": "cpufreq/scaling_governor"}
+    return {
+        "model": machine.cpu_model(),
+        "cores": psutil.cpu_count(logical=False),
+        "threads": psutil.cpu_count(),
+        "clock, most (MHz)": sysfs.number(_CPU, "cpu0/cpufreq/cpuinfo_max_freq", per=1e3),
+        **_read(_CPU / "cpu0", files),
+    }
+
+
+def _memory() -> Facts:
+    facts: Facts = {"size (GiB)": machine.memory_gib(), "swap": _size(psutil.swap_memory().total)}
+    facts |= _read(Path("/sys/kernel/mm"), {"huge pages": "transparent_hugepage/enabled"})
+    for folder in sorted(Path("/sys/devices/system/node").glob("node[0-9]*")):
+        total_kib = int((sysfs.text(folder / "meminfo") or "").split()[3])
+        cpus = sysfs.text(folder / "cpulist") or "none"
+        facts[f"NUMA {folder.name}"] = f"{total_kib / 2**20:.0f} GiB, CPUs {cpus}"
+    return facts
+
+
+def _size(size_bytes: float | None) -> str | None:
+    return None if size_bytes is None else format_bytes(size_bytes)
+
+
+def _slot(device: Path) -> Facts:
+    """An idle GPU lowers its link's speed, so only the width is judged."""
+    files = {"PCIe width": "current_link_width", "PCIe width, most": "max_link_width"}
+    files |= {"PCIe speed, most": "max_link_speed", "NUMA node": "numa_node"}
+    return {name: fact for name, fact in _read(device, files).items() if fact is not None}
+
+
+def _gpus() -> Iterator[tuple[str, Facts]]:
+    for found in gpus():
+        device = sysfs.PCI / found["bus_id"]
+        facts: Facts = {"model": sysfs.text(device / "product_name") or found["model"]}
+        if gpu := nvml.handle(found["bus_id"]):
+            ecc = nvml.ask(gpu, "EccMode")
+            facts |= {
+                "driver": found.get("driver"),
+                "memory": _size(found.get("memory_bytes")),
+                "firmware": nvml.ask(gpu, "VbiosVersion"),
+                "clock, most (MHz)": nvml.ask(gpu, "MaxClockInfo", pynvml.NVML_CLOCK_SM),
+                "memory clock, most (MHz)": nvml.ask(gpu, "MaxClockInfo", pynvml.NVML_CLOCK_MEM),
+                "power limit (W)": nvml.ask(gpu, "EnforcedPowerLimit", per=1e3),
+                "power limit, default (W)": nvml.ask(gpu, "PowerManagementDefaultLimit", per=1e3),
+                "ECC": ecc and ("on" if ecc[0] else "off"),
+            }
+        else:
+            facts |= _read(device, {"driver": "driver/module/version", "firmware": "vbios_version"})
+            facts |= {
+                "memory": _size(sysfs.number(device, "mem_info_vram_total")),
+                "clocks": (sysfs.text(device / "pp_dpm_sclk") or "").replace(" *", "") or None,
+                "power limit (W)": sysfs.number(device, "hwmon/*/power1_cap", per=1e6),
+                "ECC": "on" if (device / "ras/umc_err_count").exists() else None,
+            }
+        yield f"GPU {found['bus_id']}", facts | _slot(device)
+
+
+def _adapters() -> Iterator[tuple[str, Facts]]:
+    for port in sorted(sysfs.RDMA.glob("*/ports/*")):
+        adapter = port.parents[1]
+        facts = _read(adapter, {"board": "board_id", "firmware": "fw_ver"})
+        facts |= _read(port, {"state": "state", "rate": "rate", "link layer": "link_layer"})
+        yield f"RDMA {adapter.name}/{port.name}", facts | _slot(adapter / "device")
+    for device in sorted(Path("/sys/class/net").glob("*/device")):
+        facts = _read(device.parent, {"state": "operstate", "speed (Mb/s)": "speed", "MTU": "mtu"})
+        facts["driver"] = (device / "driver").resolve().name
+        yield f"NIC {device.parent.name}", facts | _slot(device)
+
+
+def _disks() -> Iterator[tuple[str, Facts]]:
+    for device in sorted(Path("/sys/block").glob("*/device")):
+        facts = _read(device, {"model": "model"})
+        facts["firmware"] = sysfs.text(device / "firmware_rev") or sysfs.text(device / "rev")
+        facts["size"] = _size(sysfs.number(device.parent, "size", per=1 / 512))
+        facts |= _read(device.parent, {"scheduler": "queue/scheduler"})
+        yield f"Disk {device.parent.name}", facts | _slot(device / "device")

@@ -1,0 +1,92 @@
+"""The suite's benchmarks, and what each needs of a machine."""
+
+import importlib.util
+import shutil
+from dataclasses import dataclass
+
+from seatrial.core import machine
+from seatrial.core.benchmark import Benchmark
+from seatrial.core.gpus import gpus
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    module: str
+    about: str
+    seconds: tuple[int, int] = (30, 120)  # at smoke and full scale, on eight GPUs
+    uses_gpus: bool = True
+    least_gpus: int = 0  # with none, it runs on the CPU
+    across_nodes: bool = False
+    packages: tuple[str, ...] = ("torch",)
+    program: str = ""
+    method: int = 1
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return Benchmark(
+            "node",
+            self.name,
+            f"{__package__}.{self.module}",
+            self.method,
+            mpi=self.across_nodes,
+            gpus=self.uses_gpus,
+            requires=self.packages,
+        )
+
+    def here(self) -> str:
+        """Whether this machine can run it, as far as can be said without trying."""
+        count = len(gpus())
+        lacking = [x for x in self.packages if not importlib.util.find_spec(x)]
+        lacking += ["a GPU"] * (count < self.least_gpus)
+        lacking += ["a second GPU"] * (count == 1 and self.name in _OF_SEVERAL_GPUS)
+        if self.name == "ib-loopback" and not any(x["active"] for x in machine.rdma_ports()):
+            lacking += ["an active RDMA port"]
+        lacking += [self.program] * bool(self.program and not shutil.which(self.program))
+        if lacking:
+            return f"no: it needs {' and '.join(lacking)}"
+        absent = [x for x in _MODEL_PACKAGES if not importlib.util.find_spec(x)]
+        if absent and self.name == "model-benchmarks":
+            return f"in part: it lacks {' and '.join(absent)}"
+        return "yes, on the CPU" if self.uses_gpus and self.packages and not count else "yes"
+
+
+_OF_SEVERAL_GPUS = ("sharding-matmul", "nccl-bw", "rccl-bw")
+_MODEL_PACKAGES = ("torchvision", "transformers")
+ENTRIES = {
+    entry.name: entry
+    for entry in (
+        Entry("system-info", "system", "parts, firmware and settings", (5, 5), packages=()),
+        Entry("gemm-flops", "compute.gemm", "matrix products by precision", (60, 240), method=2),
+        Entry("cublas-function", "compute.operators", "19 shapes of product", (30, 240)),
+        Entry("cudnn-function", "compute.operators", "18 shapes of convolution", (60, 300)),
+        Entry("matmul", "compute.matmul", "one large product", (30, 240)),
+        Entry("sharding-matmul", "compute.matmul", "that product, split among the GPUs"),
+        Entry("kernel-launch", "compute.launch", "an empty kernel's time", least_gpus=1),
+        Entry("mem-bw", "memory.copies", "host and device copies", least_gpus=1),
+        Entry("gpu-copy-bw", "memory.copies", "kernel and peer copies", (120, 240), least_gpus=1),
+        Entry("cpu-stream", "memory.stream", "host memory bandwidth", uses_gpus=False),
+        Entry("nccl-bw", "collectives", "collectives over sizes", (60, 300), across_nodes=True),
+        Entry("rccl-bw", "collectives", "the same, by AMD's name", (60, 300), across_nodes=True),
+        Entry(
+            "ib-loopback",
+            "programs.perftest",
+            "each RDMA adapter, through perftest",
+            (60, 480),
+            uses_gpus=False,
+            packages=(),
+            program="ib_write_bw",
+        ),
+        Entry(
+            "disk-benchmark",
+            "programs.fio",
+            "a disk, through fio",
+            uses_gpus=False,
+            packages=(),
+            program="fio",
+        ),
+        Entry("model-benchmarks", "models.steps", "training and inference", across_nodes=True),
+        Entry("gpu-burn", "compute.burn", "verified products for a set time"),
+    )
+}
+COMMAND = Entry("command", "programs.command", "the user's own", (600, 600), packages=())
