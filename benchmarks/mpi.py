@@ -69,7 +69,7 @@ def _summary(ratios: dict[int, float], target: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", type=Path, help="a Python environment with impi-rt")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=41)
     parser.add_argument("--benchmarks", nargs="+", choices=_NAMES, default=list(_NAMES))
     parser.add_argument("--engine", default="native")
     parser.add_argument("--sizes", action="store_true", help="also print each size")

@@ -21,7 +21,7 @@ def test_sizes_and_counts_are_those_of_the_originals():
     assert (latency.sizes(1, 2), stream.sizes(1, 2)) == ([0, 1, 2], [1, 2])
     counts = [imb.iterations(size) for size in (0, 32768, 65536, MIB, 4 * MIB, 2**30)]
     assert counts == [1000, 1000, 640, 40, 10, 1]
-    assert [imb.warm_up(0, count) for count in (1000, 40, 3)] == [100, 10, 3]
+    assert [imb.warm_up(0, count) for count in (1000, 40, 3)] == [1100, 50, 6]
     for name, expected in {
         "osu-latency": [(10000, 100), (1000, 10)],
         "osu-reduce": [(1000, 100), (100, 10)],

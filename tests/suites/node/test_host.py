@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from tests.rigs import mounts, needs
+from tests.rigs.site import every
 
 
 def test_stream_counts_the_arrays_that_each_loop_moves(site):

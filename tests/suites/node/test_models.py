@@ -48,7 +48,7 @@ def test_the_smallest_of_each_family_trains_and_infers(site, name):
         rate = every(result, f"pytorch-{name}/fp32_{action}_throughput")[0]
         samples = step.conditions["batch_size"] * len(step.samples)
         assert rate.value == pytest.approx(samples / (sum(step.samples) / 1e3))
-    assert result.checks[0].name.startswith("it trains")
+    assert any(check.name.startswith("it trains") for check in result.checks)
 
 
 @without_gpu

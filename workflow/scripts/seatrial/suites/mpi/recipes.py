@@ -48,7 +48,9 @@ class Recipe:
     def warm_up(self, size_bytes: int, iterations: int) -> int:
         if self.osu:
             return min(self.osu[size_bytes > _OSU_SMALL_BYTES][1], iterations)
-        return max(iterations // 10, min(10, iterations))
+        # IMB first makes a whole pass, to time it. Where the library changes its algorithm, that
+        # takes the page faults of its new queues, which would double the figure.
+        return iterations + max(iterations // 10, min(10, iterations))
 
 
 _COLLECTIVE = (1000, 100), (100, 10)
