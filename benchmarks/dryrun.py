@@ -26,7 +26,7 @@ def _dry_run(nodes: int) -> tuple[float, int]:
             process = subprocess.Popen(command, cwd=scratch, stdout=output, stderr=output)
             _, status, usage = os.wait4(process.pid, 0)
             elapsed_s = time.perf_counter() - start
-        if status or log.read_text().count("rule node_benchmark:") != nodes:
+        if status or log.read_text().count("rule node_batch:") != nodes:
             sys.exit(log.read_text()[-2000:])
     return elapsed_s, usage.ru_maxrss * KIB
 
