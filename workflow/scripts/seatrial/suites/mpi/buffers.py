@@ -4,12 +4,16 @@ import mmap
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
+from seatrial.core.units import KIB, MIB
 from seatrial.suites.mpi.patterns import Bytes
+
+_MAPPED_BYTES, _ALWAYS_MAPPED_BYTES = 128 * KIB, 33 * MIB  # by glibc's malloc
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,24 @@ def _on_host(memory: Any, size_bytes: int) -> Buffer:
     return Buffer(whole[:size_bytes], whole.ctypes.data, whole[:size_bytes])
 
 
+@cache
+def _fresh_offset() -> int:
+    """Where in a page IMB's large buffers start, each being a fresh mapping.
+
+    Python's heap would serve them from anywhere, and a copy's speed varies twofold with that.
+    """
+    memory = MPI.Alloc_mem(_ALWAYS_MAPPED_BYTES)
+    offset = memory.address % mmap.PAGESIZE
+    MPI.Free_mem(memory)
+    return offset
+
+
 @contextmanager
 def from_library(size_bytes: int) -> Iterator[Buffer]:
     """Some libraries send faster from memory of their own."""
-    memory = MPI.Alloc_mem(max(size_bytes, 1))
-    yield _on_host(memory, size_bytes)
+    memory = MPI.Alloc_mem(size_bytes + mmap.PAGESIZE)
+    start = (_fresh_offset() - memory.address) % mmap.PAGESIZE if size_bytes >= _MAPPED_BYTES else 0
+    yield _on_host(memory[start:], size_bytes)
     MPI.Free_mem(memory)  # Not after an error, when a message may still be on its way into it.
 
 
