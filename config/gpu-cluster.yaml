@@ -31,3 +31,10 @@ node:
   benchmarks: [system-info, gemm-flops, mem-bw, nccl-bw, ib-loopback, model-benchmarks, gpu-burn]
   collectives: {operations: allreduce, nodes: [1, 8, all]}
   models: {names: gpt2-large, precisions: bf16, modes: data-parallel}
+
+# Put the contract's figures here. See docs/verdict.md.
+accept:
+  - {benchmark: gemm-flops, metric: bf16_tc_flops, at_least: 650 TFLOP/s}
+  - {benchmark: mem-bw, metric: h2d_bw, at_least: 50 GB/s}
+  - {benchmark: ib-loopback, metric: ib_write_bw_8388608, at_least: 350 Gb/s}
+  - {benchmark: gpu-burn, metric: ecc_uncorrected, at_most: 0}

@@ -32,5 +32,5 @@ def test_a_rank_that_finds_itself_alone_refuses_to_measure(site):
     shutil.copy(case / "spec.json", site.folder)
     (site.folder / "launch.json").write_text("{}")
     site.run(sys.executable, "-m", "seatrial.cli.rank", site.folder, site.results, fails=True)
-    assert "expected 2 ranks" in Handover(site.folder).cause()
+    assert "expected 2 ranks" in Handover(site.folder).failure().cause
     assert Handover(site.folder).delivery() is None

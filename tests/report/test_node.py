@@ -29,7 +29,8 @@ def campaign(tmp_path_factory):
 
 
 def test_crossing_groups_name_the_node_that_slows_the_rest(page):
-    assert page.inner_text("#dragging").endswith("held host3.")
+    assert "slow in every group that held host3" in page.inner_text("#suspects")
+    assert page.inner_text("#suspects").count("every group") == 1
 
 
 def test_each_node_has_its_own_figure_and_a_unit_stays_text(page):

@@ -35,15 +35,15 @@ def result_of(site, model):
 
 def test_every_figure_is_drawn(page):
     widths = page.eval_on_selector_all("img", "images => images.map(x => x.naturalWidth)")
-    assert len(widths) == 5
+    assert len(widths) == 4
     assert min(widths) > 500
 
 
-def test_the_first_screen_shows_the_failure_and_its_cause(page):
+def test_the_verdict_counts_the_failure_and_its_cause_follows(page):
     assert "7 of 8 cases were measured" in page.inner_text("#state")
     gaps = page.locator("#gaps")
     assert "<b>absent</b> does not exist" in gaps.inner_text()
-    assert gaps.bounding_box()["y"] < page.viewport_size["height"] / 2
+    assert "2 case(s) failed" in page.inner_text("#verdict")
 
 
 def test_a_row_shows_the_stored_figure_its_floor_and_its_cache(campaign, page):
@@ -75,7 +75,7 @@ def test_smoke_is_said_over_every_section_of_figures(page):
 
 
 def test_a_users_text_stays_text(campaign, page):
-    assert AWKWARD in page.inner_text("#inventory + .scroll")
+    assert AWKWARD in page.inner_text("#data-folder")
     assert not list(campaign.folder.rglob("made"))
 
 

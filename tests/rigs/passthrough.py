@@ -45,6 +45,13 @@ class Passthrough(mfusepy.Operations):
     def release(self, path, fh):
         os.close(fh)
 
+    def truncate(self, path, length, fh=None):
+        os.truncate(self.real(path), length)
+
+    def statfs(self, path):
+        status = os.statvfs(self.options.source)
+        return {key: getattr(status, key) for key in dir(status) if key.startswith(("f_b", "f_fr"))}
+
     def mkdir(self, path, mode):
         os.mkdir(self.real(path), mode)
 

@@ -53,11 +53,12 @@ def add_rail(site, members):
 
 
 def named(site):
-    """What the top of the report says of the network."""
+    """The culprits in the report. The verdict must warn of them."""
     page = (site.results / "report.html").read_text()
-    banner = re.search(r'id="slow">.*?</b>(.*?)\.</p>', page, re.S)
-    assert bool(banner) != ('id="no-culprit"' in page)
-    return " ".join(banner[1].split()) if banner else ""
+    table = page.partition('id="culprits"')[2].partition("</table>")[0]
+    assert bool(table) != ('id="no-culprit"' in page)
+    assert bool(table) == ("The network is slower" in page)
+    return "; ".join(re.findall(r'<tr><td class="text">(.*?)</td>', table))
 
 
 def test_a_healthy_network_has_no_culprit_and_its_curves_over_nodes(hosts):

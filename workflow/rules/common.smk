@@ -13,9 +13,10 @@ from seatrial.campaign.driver import Driver
 from seatrial.campaign.file import load_campaign
 from seatrial.campaign.orphans import RESULTS_VARIABLE
 from seatrial.campaign.outlook import PREFLIGHT, Outlook
+from seatrial.campaign.settings import SUITES
 from seatrial.campaign.site import REQUESTED, Site
 from seatrial.core.errors import SeatrialError, explain
-from seatrial.core.plan import MEASUREMENTS, REPORT
+from seatrial.core import plan as layout
 
 
 @contextmanager
@@ -41,13 +42,13 @@ if not IN_JOB:
         # The files are read again because `configfile:` would merge the user's over the default.
         files = workflow.overwrite_configfiles or [DEFAULT_CAMPAIGN]
         campaign = load_campaign(files, workflow.config_settings.config or {})
-        site = Site(campaign, on_slurm=executor_name() == "slurm")
+        site = Site(campaign, on_slurm=executor_name() == "slurm", file=Path(files[-1]))
     os.environ[RESULTS_VARIABLE] = str(site.folder)
     workflow.register_resource("hosts", len(site.nodes))
     workflow.register_resource("fabric_and_storage", 1)
 
 RESULTS = os.environ[RESULTS_VARIABLE]
-REPORTS = [f"{RESULTS}/{REPORT}", f"{RESULTS}/{MEASUREMENTS}"]
+REPORTS = [f"{RESULTS}/{name}" for name in layout.REPORTS]
 SEATRIAL = f"{shlex.quote(sys.executable)} -P -m seatrial"
 MEASURE = "{SEATRIAL} measure $(dirname {output})/spec.json --out $(dirname {output})"
 
@@ -121,3 +122,7 @@ def every_output(wildcards):
     if not outlook().report_is_current():
         workflow.dag.forcefiles.update(REPORTS)
     return outlook().outputs()
+
+
+def outputs_of(suite):
+    return lambda wildcards: outlook().outputs(suite)

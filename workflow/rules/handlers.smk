@@ -40,15 +40,21 @@ def begin_run():
 def end_run():
     """The report rule does not run after a failure, nor when the target is one result."""
     from seatrial.analysis.campaign import load_results
+    from seatrial.analysis.verdict import judge
+    from seatrial.report.plain import for_terminal
     from seatrial.report.write import write_report
 
     with without_traceback():
         try:
             driver().end_jobs()
         finally:
+            results = load_results(site.folder)
+            verdict = judge(results)
             if not outlook().report_is_current():
-                write_report(site.folder)
-    for case in load_results(site.folder).cases:
+                write_report(verdict)
+    for case in results.cases:
         if case.status == "failed":
             print(f"Failed: {case.spec.folder}: {case.cause}", file=sys.stderr)
-    print(f"The report is {REPORTS[0]}", file=sys.stderr)
+    print(f"{for_terminal(verdict)}\nThe report is {REPORTS[0]}", file=sys.stderr)
+    if verdict.errors:
+        sys.exit(1)

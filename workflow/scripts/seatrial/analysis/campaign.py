@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
+from seatrial.analysis.figures import Collector, Figure
 from seatrial.core.attempts import Attempt
+from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Plan, Standing, Status, require_plan, standing
 from seatrial.core.result import Measurement, Result
 from seatrial.core.running import RUNNING
@@ -17,8 +20,11 @@ class CaseRecord:
     needs: tuple[str, ...]
     status: Status
     cause: str  # of any status but "measured"
+    # Of the node suite, its measurements are in the campaign's figures alone.
     result: Result | None
     earlier_failures: list[Attempt]
+    defects: list[Attempt]  # every wrong result on the record, and hardware that is missing now
+    is_damaged: bool
 
     def all(self, metric: str) -> list[Measurement]:
         return [m for m in (self.result.measurements if self.result else ()) if m.metric == metric]
@@ -33,6 +39,13 @@ class CampaignResults:
     folder: Path
     plan: Plan
     cases: list[CaseRecord]
+    figures: list[Figure]
+
+    def intact(self) -> Self:
+        """For a reader that has no place to say that a result is left out."""
+        if damaged := [case.cause for case in self.cases if case.is_damaged]:
+            raise SeatrialError(damaged[0])
+        return self
 
     def measured(self, suite: str, benchmark: str | None = None) -> list[CaseRecord]:
         return [
@@ -56,25 +69,41 @@ class CampaignResults:
         return sets + [run for run in runs if run.spec.folder not in summed]
 
 
-def load_results(folder: Path) -> CampaignResults:
-    plan = require_plan(folder)
+def load_results(folder: Path, *, with_errors: bool = False) -> CampaignResults:
+    plan, collector = require_plan(folder), Collector(with_errors=with_errors)
+    families: set[str] = set()
     records: dict[str, CaseRecord] = {}
     blockers: dict[str, str] = {}  # for each case, the failure that it stands or waits behind
     for case in plan.cases:
         name, state = case.spec.folder, standing(folder, plan, case)
         failures = [attempt for attempt in state.attempts if attempt.status == "failed"]
-        if state.result:
-            cause = state.result.reason
+        defects = [x for x in failures if x.defect and x.defect.kind == "wrong result"]
+        if result := state.result:
+            cause = result.reason
+            collector.add(case.spec, result)
+            if case.spec.suite == "node":
+                result = _thinned(result, keeps_checks=case.spec.family not in families)
+                families.update([case.spec.family] * (result.status == "measured"))
         elif state.status == "failed":
-            cause, blockers[name] = failures.pop().cause, name
+            last = failures.pop()
+            cause, blockers[name] = last.cause, name
+            defects += [last] * bool(last.defect and last not in defects)
         elif blocker := next((blockers[need] for need in case.needs if need in blockers), None):
             cause, blockers[name] = f"It needs {blocker}, which failed.", blocker
         else:
             cause = _why_waiting(folder / name, state)
         records[name] = CaseRecord(
-            case.spec, case.prepares, case.needs, state.status, cause, state.result, failures
+            *(case.spec, case.prepares, case.needs, state.status, cause),
+            *(result, failures, defects, state.is_damaged),
         )
-    return CampaignResults(folder, plan, list(records.values()))
+    return CampaignResults(folder, plan, list(records.values()), collector.figures)
+
+
+def _thinned(result: Result, *, keeps_checks: bool) -> Result:
+    """The report plots a burn-in's samples, and shows the checks of one case of each family."""
+    plotted = result.measurements if result.spec.benchmark == "gpu-burn" else ()
+    kept = {"measurements": tuple(m for m in plotted if m.samples)}
+    return result.model_copy(update=kept | ({} if keeps_checks else {"checks": ()}))
 
 
 def _why_waiting(folder: Path, state: Standing) -> str:

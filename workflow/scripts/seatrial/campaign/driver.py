@@ -13,6 +13,7 @@ from seatrial.campaign.watchdog import Watchdog
 from seatrial.core import plan as layout
 from seatrial.core import slurm
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
+from seatrial.core.errors import Defect
 from seatrial.core.files import holds, write_whole
 from seatrial.core.hosts import fold
 from seatrial.core.plan import Case, spec_digest
@@ -52,7 +53,7 @@ class Driver:
         """Write the specs, before the jobs that make these files start."""
         outlook, folder = self.outlook, self._site.folder
         # Should this run be killed, no report is better than one of other results.
-        for name in (layout.REPORT, layout.MEASUREMENTS):
+        for name in layout.REPORTS:
             (folder / name).unlink(missing_ok=True)
         for name in outlook.cases:
             output = outlook.output(name)
@@ -69,7 +70,10 @@ class Driver:
         for name, batch in outlook.batches.items():
             write_whole(folder / name / LISTED, batch.listing, durable=False)
         for name, fault in outlook.blocked.items():
-            self._record_failure(outlook.cases[name], fault)
+            spec = outlook.cases[name].spec
+            lacks = spec.suite == "inventory" and spec.nodes[0] in outlook.findings.lacking
+            defect = Defect("missing hardware", spec.nodes) if lacks else None
+            self._record_failure(outlook.cases[name], fault, defect)
 
     def _launch(self, case: Case) -> str:
         return self._site.launch_of(case, self.outlook.findings.answers).text()
@@ -105,7 +109,7 @@ class Driver:
     def _tries(self, folder: Path) -> list[Attempt]:
         return [attempt for attempt in read_attempts(folder) if attempt.started >= self._started]
 
-    def _record_failure(self, case: Case, cause: str) -> None:
+    def _record_failure(self, case: Case, cause: str, defect: Defect | None = None) -> None:
         spec, moment = case.spec, now()
         attempt = Attempt(
             started=moment,
@@ -114,6 +118,7 @@ class Driver:
             spec=spec_digest(spec),
             status="failed",
             cause=cause,
+            defect=defect,
         )
         append_attempt(self._site.folder / spec.folder, attempt)
 

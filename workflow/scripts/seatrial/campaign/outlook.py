@@ -43,6 +43,8 @@ class Outlook:
             fingerprints=self._digests(measured=True),
             with_optional_tools=self._digests(measured=False),
             excluded=site.excluded,
+            acceptance=site.acceptance,
+            run_with=site.run_with,
             cases=tuple(site.cases(memory, findings.fault)),
         )
         self.cases = {case.spec.folder: case for case in self.plan.cases}
@@ -83,12 +85,14 @@ class Outlook:
     def output(self, name: str) -> str:
         return str(self.folder / name / (DONE if name in self.batches else self.case(name).output))
 
-    def outputs(self) -> list[str]:
+    def outputs(self, suite: str | None = None) -> list[str]:
         """Without those of preparing steps that nothing waits for, or of the cases in a batch."""
         batched = {case.spec.folder for batch in self.batches.values() for case in batch.cases}
         pending = self.backlog.pending
         wanted = (x for x, case in self.cases.items() if x in pending or not case.prepares)
-        return [self.output(x) for x in (*wanted, *self.batches) if x not in batched]
+        names = (x for x in (*wanted, *self.batches) if x not in batched)
+        suites = (suite, "inventory")
+        return [self.output(x) for x in names if not suite or self.case(x).spec.suite in suites]
 
     def inputs(self, name: str) -> list[str]:
         """A finished case waits for nothing, so that nothing upstream reruns it."""
@@ -98,7 +102,7 @@ class Outlook:
         return needs + [str(self.folder / PREFLIGHT)] * (name in self.blocked)
 
     def report_is_current(self) -> bool:
-        reports = [self.folder / layout.REPORT, self.folder / layout.MEASUREMENTS]
+        reports = [self.folder / name for name in layout.REPORTS]
         if not all(path.exists() for path in reports) or any(self.changed_files()):
             return False
         sources = [self.folder / layout.PLAN, *map(Path, self.outputs())]

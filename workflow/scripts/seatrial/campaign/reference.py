@@ -22,7 +22,9 @@ def _tables(path: str, section: dict[str, Any], definitions: dict[str, Any]) -> 
     inner = []
     for key, field in section["properties"].items():
         forms = list(_forms(field, definitions))
-        default = "" if field.get("default") in (None, {}) else f"`{json.dumps(field['default'])}`"
+        default = (
+            "" if field.get("default") in (None, {}, []) else f"`{json.dumps(field['default'])}`"
+        )
         if key in section.get("required", ()):
             default = "required"
         names = dict.fromkeys(f"`{name}`" for form in forms for name in form.get("enum", ()))

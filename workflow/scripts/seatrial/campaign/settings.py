@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from seatrial.campaign.cluster import ClusterSettings
+from seatrial.campaign.cluster import ClusterSettings, Hosts
+from seatrial.core.acceptance import Criterion, Outliers
 from seatrial.core.benchmark import Scope
 from seatrial.core.plan import Case
 from seatrial.core.settings import Seconds, Settings, choice
@@ -19,11 +20,15 @@ from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.storage import cases as storage
 from seatrial.suites.storage.settings import StorageSettings
 
-_SUITES = ("storage", "mpi", "node")
+SUITES = ("storage", "mpi", "node")
+
+
+def _as_criteria(value: Any) -> Any:
+    return [item for item in value if item is not None] if isinstance(value, list) else [value]
 
 
 class Campaign(Settings):
-    HEADINGS = _SUITES  # An empty one is a mistake to report, not a suite to leave out.
+    HEADINGS = SUITES  # An empty one is a mistake to report, not a suite to leave out.
 
     campaign: str = Field("default", description="Its name. Results go to `results/<campaign>/`.")
     scale: Annotated[Scale, choice("scale", ["smoke", "full"])] = Field(
@@ -41,6 +46,16 @@ class Campaign(Settings):
     storage: StorageSettings | None = Field(None, description="MLPerf Storage.")
     mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
     node: NodeSettings | None = Field(None, description="Benchmarks of each node's parts.")
+    accept: Annotated[list[Criterion], BeforeValidator(_as_criteria)] = Field(
+        [], description="What the cluster has to meet. With none, no verdict accepts it."
+    )
+    outliers: Outliers = Field(Outliers(), description="Parts that are worse than their like.")
+    only: Hosts | None = Field(
+        None,
+        min_length=1,
+        description="Measure no more than these nodes, each alone and over the links between "
+        "them. `seatrial run --only` sets it.",
+    )
 
     @field_validator("campaign", mode="before")
     @classmethod
@@ -54,8 +69,8 @@ class Campaign(Settings):
 
     @model_validator(mode="after")
     def _measures_something(self) -> Self:
-        if not any(getattr(self, suite) for suite in _SUITES):
-            raise ValueError(f"it measures nothing; add one of: {', '.join(_SUITES)}")
+        if not any(getattr(self, suite) for suite in SUITES):
+            raise ValueError(f"it measures nothing; add one of: {', '.join(SUITES)}")
         return self
 
     @property
@@ -65,14 +80,27 @@ class Campaign(Settings):
     def cases(self, scope: Scope) -> list[Case]:
         """In an order in which each comes after those that it needs."""
         data_dir = self.storage.data_folder if self.storage else None
+        if self.only:
+            return self._narrowed(len(scope.nodes)).cases(scope)
         cases = [
             *inventory.plan(data_dir, self.cluster.expect, scope),
             *(storage.plan(self.storage, scope) if self.storage else ()),
             *(mpi.plan(self.mpi, scope) if self.mpi else ()),
             *(node.plan(self.node, scope) if self.node else ()),
         ]
-        limits = {x: suite.time_limit for x in _SUITES if (suite := getattr(self, x))}
+        limits = {x: suite.time_limit for x in SUITES if (suite := getattr(self, x))}
         return [
             case.model_copy(update={"time_limit_s": limits.get(case.spec.suite) or self.time_limit})
             for case in cases
         ]
+
+    def _narrowed(self, count: int) -> Self:
+        """Storage and MPI sweeps measure a whole cluster, and say nothing of a few nodes."""
+        changes: dict[str, Any] = {"only": None, "storage": None, "mpi": None}
+        if self.mpi and self.mpi.links and count > 1:
+            changes["mpi"] = self.mpi.model_copy(update={"benchmarks": None})
+        if self.node:
+            parts = {"collectives": self.node.collectives, "models": self.node.models}
+            alone = {name: x.model_copy(update={"nodes": [1]}) for name, x in parts.items()}
+            changes["node"] = self.node.model_copy(update=alone)
+        return self.model_copy(update=changes)

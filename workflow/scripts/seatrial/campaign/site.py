@@ -11,6 +11,7 @@ from seatrial.campaign.cluster import SlurmSettings
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core import mpi_install, slurm
+from seatrial.core.acceptance import Acceptance
 from seatrial.core.benchmark import Fault, Scope, no_fault
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
@@ -36,7 +37,7 @@ _MARGIN_S = 120  # A job outlives its case's limit, so that it can record why it
 class Site:
     """It asks SLURM only when it has to, so that a dry run of listed nodes needs no cluster."""
 
-    def __init__(self, campaign: Campaign, *, on_slurm: bool) -> None:
+    def __init__(self, campaign: Campaign, *, on_slurm: bool, file: Path | None = None) -> None:
         self.campaign, cluster = campaign, campaign.cluster
         self.folder = campaign.folder
         self.slurm = cluster.slurm or SlurmSettings()
@@ -49,7 +50,12 @@ class Site:
                 f"cluster.exclude names {fold(unknown)}, which the campaign's nodes do not "
                 f"include; the nearest is {nearest(unknown[0], [*listed, ''])}."
             )
-        self.slots = {x: slots for x, slots in listed.items() if x not in (cluster.exclude or ())}
+        if unknown := [node for node in campaign.only or () if node not in listed]:
+            raise SeatrialError(f"only names {fold(unknown)}, which the campaign's nodes lack.")
+        if campaign.only:
+            self.excluded = tuple(node for node in listed if node not in campaign.only)
+        left_out = set(self.excluded)
+        self.slots = {x: slots for x, slots in listed.items() if x not in left_out}
         self.nodes = tuple(self.slots)
         if not self.nodes:
             raise SeatrialError("The campaign has no node to test.")
@@ -62,6 +68,10 @@ class Site:
         self._container = campaign.storage.container if campaign.storage else None
         if self._container:
             self._container.check_launcher(self.mpi, on_slurm=on_slurm)
+        self.run_with: tuple[str, ...] = (os.path.relpath(file),) if file else ()
+        if on_slurm != (cluster.slurm is not None):
+            self.run_with += ("--profile", "slurm" if on_slurm else "local")
+        self.acceptance = Acceptance.of(campaign.accept, campaign.outliers)
 
     @cached_property
     def partition(self) -> slurm.Partition:
@@ -86,7 +96,16 @@ class Site:
         return job_prefix(self.folder)
 
     def cases(self, memory_bytes: Mapping[str, int], fault: Fault = no_fault) -> list[Case]:
-        return self.campaign.cases(self.scope(memory_bytes, fault))
+        cases = self.campaign.cases(self.scope(memory_bytes, fault))
+        # Found now, and not after days of measuring.
+        planned = {x for case in cases for x in (case.spec.benchmark, case.spec.suite)}
+        for number, criterion in enumerate(() if self.campaign.only else self.campaign.accept):
+            if (name := criterion.benchmark) and name.lower() not in planned:
+                raise SeatrialError(
+                    f"accept[{number}]: the campaign runs no benchmark '{name}'; the nearest is "
+                    f"'{nearest(name, planned)}'."
+                )
+        return cases
 
     def scope(self, memory_bytes: Mapping[str, int], fault: Fault = no_fault) -> Scope:
         cluster = self.campaign.cluster

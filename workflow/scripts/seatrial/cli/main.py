@@ -3,7 +3,7 @@
 import argparse
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from seatrial import __version__
@@ -11,6 +11,8 @@ from seatrial.core.errors import SeatrialError, explain
 from seatrial.suites.mpi.recipes import RECIPES
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Their exit codes 1 and 2 are answers, for which an error must not be taken.
+_ANSWERING, _NO_ANSWER = ("verdict", "compare", "result"), 3
 
 
 def _init(arguments: argparse.Namespace) -> None:
@@ -29,7 +31,7 @@ def _plan(arguments: argparse.Namespace) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     from seatrial.cli.workflow import run
 
-    run(arguments.file, arguments.profile, arguments.more)
+    run(arguments.file, arguments.profile, arguments.more, arguments.only, arguments.name)
 
 
 def _status(arguments: argparse.Namespace) -> None:
@@ -71,9 +73,27 @@ def _batch(arguments: argparse.Namespace) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from seatrial.report.write import write_report
+    from seatrial.cli.verdict import report
 
-    print(write_report(arguments.folder))
+    report(arguments.folder)
+
+
+def _verdict(arguments: argparse.Namespace) -> int:
+    from seatrial.cli.verdict import verdict
+
+    return verdict(arguments.campaign)
+
+
+def _clear(arguments: argparse.Namespace) -> None:
+    from seatrial.cli.verdict import clear
+
+    clear(arguments.folder, arguments.name, arguments.reason)
+
+
+def _compare(arguments: argparse.Namespace) -> int:
+    from seatrial.cli.verdict import compare
+
+    return compare(arguments.old, arguments.new, arguments.least_effect)
 
 
 def _schema(arguments: argparse.Namespace) -> None:
@@ -115,6 +135,26 @@ def _add_node(node: argparse.ArgumentParser) -> None:
     node.set_defaults(run=_node)
 
 
+def _add_judging(add_command: Callable[..., argparse.ArgumentParser]) -> None:
+    verdict = add_command("verdict", help="exit 0 on accept, 1 on reject, 2 on incomplete")
+    verdict.add_argument("campaign", type=Path, nargs="?", help="results/<campaign>, or its file")
+    verdict.set_defaults(run=_verdict)
+
+    compare = add_command("compare", help="show what moved; exit 1 on a regression")
+    compare.add_argument("old", type=Path, metavar="OLD", help="results/<campaign>")
+    compare.add_argument("new", type=Path, metavar="NEW")
+    compare.add_argument("--least-effect", default="5%", metavar="SHARE", help="default: 5%%")
+    compare.set_defaults(run=_compare)
+
+    clear = add_command("clear", help="let a wrong result on the record count no longer")
+    clear.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>")
+    clear.add_argument("name", metavar="CASE", help="a case, or a node")
+    clear.add_argument("--reason", required=True, help="which the report shows")
+    clear.set_defaults(run=_clear)
+
+    add_command("result", help="SuperBench's diagnosis, summary and baselines")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="seatrial",
@@ -138,6 +178,8 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser(
         "run", help="run a campaign, or resume it", epilog="Arguments after -- go to Snakemake."
     )
+    run.add_argument("--only", metavar="NODES", help="measure these again, in a new campaign")
+    run.add_argument("--as", dest="name", help="its name; with --only, <campaign>-again")
     run.set_defaults(run=_run)
     for command in (plan, run):
         command.add_argument("file", type=Path, nargs="?", help="default: campaign.yaml")
@@ -176,6 +218,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_node(commands.add_parser("node", help="run one node benchmark on this machine"))
     _add_mpi(commands.add_parser("mpi", help="run one MPI benchmark and print its table"))
 
+    _add_judging(commands.add_parser)
     report = commands.add_parser("report", help="write a campaign's report from its results")
     report.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>")
     report.set_defaults(run=_report)
@@ -204,13 +247,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             from seatrial.cli.storage.main import storage
 
             return storage(words[1:])
+        if words[:1] == ["result"]:
+            from seatrial.cli.result import result
+
+            return result(words[1:])
         more = argparse.Namespace(more=words[split + 1 :])
         arguments = _parser().parse_args(words[:split], more)
-        arguments.run(arguments)
+        return int(arguments.run(arguments) or 0)
     except (SeatrialError, OSError) as error:
         print(f"seatrial: {explain(error)}", file=sys.stderr)
-        return 1
+        return _NO_ANSWER if words[0] in _ANSWERING else 1
     except KeyboardInterrupt:
         print("seatrial: interrupted", file=sys.stderr)
         return 130
-    return 0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
-from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.errors import SeatrialError, defect_of, explain
 from seatrial.core.fingerprint import TOOLS
 from seatrial.core.handover import Delivery, Handover
 from seatrial.core.launch import Launch
@@ -61,7 +61,7 @@ def _run(job: Job, handover: Handover) -> Delivery | None:
 def main(scratch: str, campaign_dir: str) -> None:
     end_with_input()
     end_with_folder(Path(scratch))
-    handover = Handover(Path(scratch))
+    handover, defect = Handover(Path(scratch)), None
     try:
         launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
         job = Job(spec, Path(campaign_dir), launch.this_node(), launch.verbose)
@@ -69,14 +69,14 @@ def main(scratch: str, campaign_dir: str) -> None:
             handover.deliver(delivery)
         return
     except (SeatrialError, OSError) as error:
-        cause = explain(error)
+        cause, defect = explain(error), defect_of(error)
     except KeyboardInterrupt:
         cause = "It was interrupted."
     except Exception as error:
         traceback.print_exc()
         cause = f"{type(error).__name__} on {node_name()}: {error}"
     try:
-        handover.fail(cause)
+        handover.fail(cause, defect)
     except OSError:  # The results disk is what failed.
         print(cause, file=sys.stderr)
     with suppress(OSError):

@@ -10,9 +10,7 @@ from seatrial.core.spec import Spec
 
 
 def family(spec: Spec) -> str:
-    """The case's folder, with the name of its node left out."""
-    own = len(spec.nodes) == 1 and f"-{spec.case}".endswith(f"-{spec.nodes[0]}")
-    return spec.folder.removesuffix(spec.nodes[0]) + "*" if own else spec.folder
+    return f"{spec.suite}/{spec.family}"
 
 
 def nodes_of(specs: Iterable[Spec]) -> str:

@@ -44,16 +44,24 @@ def results_folder(given: Path | None) -> Path:
     return load_campaign([campaign_file(given)], {}).folder
 
 
-def site_of(path: Path, profile: str | None) -> Site:
-    campaign = load_campaign([path], {})
+def site_of(path: Path, profile: str | None, changes: dict[str, str] | None = None) -> Site:
+    campaign = load_campaign([path], changes or {})
     on_slurm = profile == "slurm" if profile else campaign.cluster.slurm is not None
     return Site(campaign, on_slurm=on_slurm)
 
 
-def run(given: Path | None, profile: str | None, more: list[str]) -> None:
+def run(
+    given: Path | None, profile: str | None, more: list[str], only: str | None, name: str | None
+) -> None:
     """Become Snakemake, so that a signal reaches the driver itself."""
     path = campaign_file(given)
-    profile = "slurm" if site_of(path, profile).transport == "slurm" else "local"
+    own = load_campaign([path], {}).campaign
+    if only is not None and (name := name or f"{own[:90]}-again") == own:
+        raise SeatrialError("With --only, --as needs another name than the campaign's own.")
+    changes = {key: x for key, x in (("only", only), ("campaign", name)) if x is not None}
+    profile = "slurm" if site_of(path, profile, changes).transport == "slurm" else "local"
+    if changes:
+        more = [*more, "--config", *(f"{key}={value}" for key, value in changes.items())]
     command = [sys.executable, "-P", "-m", "snakemake", *more, "--configfile", str(path.absolute())]
     command += ["--snakefile", str(_pipeline() / "Snakefile")]
     os.execv(sys.executable, [*command, "--profile", str(_pipeline() / "profiles" / profile)])

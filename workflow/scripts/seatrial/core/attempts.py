@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from seatrial.core.document import Record
+from seatrial.core.errors import Defect
 from seatrial.core.files import naming
 
 ATTEMPTS = "attempts.jsonl"
@@ -20,6 +21,8 @@ class Attempt(Record):
     spec: str  # a digest, which tells tries at today's spec from tries at an earlier one
     status: Literal["measured", "not run", "failed"]
     cause: str = ""
+    defect: Defect | None = None
+    cleared: str = ""  # the user's reason why its defect no longer counts
 
 
 def append_attempt(folder: Path, attempt: Attempt) -> None:

@@ -42,7 +42,7 @@ class Document(Record):
             return cls.model_validate(content)
         except ValidationError as error:
             cause = problems(error)[0]
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             cause = str(error)
         raise DamagedFileError(f"{path} is not a valid {cls.__name__.lower()} file: {cause}")
 

@@ -1,6 +1,8 @@
 """Errors that a user can act on. They are shown without a traceback."""
 
 import errno
+from dataclasses import dataclass
+from typing import Literal
 
 _ADVICE = {
     errno.ENOSPC: "The disk is full: free some space and run again.",
@@ -10,8 +12,25 @@ _ADVICE = {
 }
 
 
+@dataclass(frozen=True)
+class Defect:
+    """What makes a failure the hardware's, and so a reason to reject it."""
+
+    kind: Literal["wrong result", "missing hardware"]
+    nodes: tuple[str, ...] = ()  # none for a shared file system, or where no node can be told
+    part: str = ""
+
+
 class SeatrialError(Exception):
     """Says what is wrong, where, and what to do next."""
+
+    def __init__(self, message: str, defect: Defect | None = None) -> None:
+        super().__init__(message)
+        self.defect = defect
+
+
+def defect_of(error: BaseException) -> Defect | None:
+    return error.defect if isinstance(error, SeatrialError) else None
 
 
 def explain(error: SeatrialError | OSError) -> str:

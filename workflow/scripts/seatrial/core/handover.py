@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial.core.document import Record
+from seatrial.core.errors import Defect
 from seatrial.core.files import write_whole
 from seatrial.core.machine import node_name
 from seatrial.core.result import Outcome
@@ -17,6 +18,11 @@ class Delivery(Record):
     outcome: Outcome
     hosts: tuple[str, ...]
     versions: dict[str, str]
+
+
+class Failure(Record):
+    cause: str
+    defect: Defect | None
 
 
 @dataclass(frozen=True)
@@ -37,10 +43,14 @@ class Handover:
         """Whether the ranks got as far as finding each other."""
         return (self.folder / "joined").exists()
 
-    def fail(self, cause: str) -> None:
-        write_whole(self.folder / f"cause-{node_name()}-{os.getpid()}", cause, durable=False)
+    def fail(self, cause: str, defect: Defect | None = None) -> None:
+        # A path that is not UTF-8 has no form in JSON.
+        failure = Failure(cause=cause.encode(errors="replace").decode(), defect=defect)
+        path = self.folder / f"cause-{node_name()}-{os.getpid()}"
+        write_whole(path, failure.model_dump_json(), durable=False)
 
-    def cause(self) -> str | None:
-        """The first failure; later ones tend to follow from it."""
-        first = min(self.folder.glob("cause-*"), key=os.path.getmtime, default=None)
-        return first.read_text(encoding="utf-8") if first else None
+    def failure(self) -> Failure | None:
+        """The first, as later ones tend to follow from it; but a defect is never passed over."""
+        paths = sorted(self.folder.glob("cause-*"), key=os.path.getmtime)
+        failures = [Failure.model_validate_json(path.read_bytes()) for path in paths]
+        return min(failures, key=lambda failure: not failure.defect, default=None)

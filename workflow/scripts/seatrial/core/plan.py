@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from seatrial.core.acceptance import Acceptance
 from seatrial.core.attempts import Attempt, read_attempts
 from seatrial.core.document import DamagedFileError, Document, Record, digest
 from seatrial.core.errors import SeatrialError
@@ -17,8 +18,9 @@ SPEC = "spec.json"
 LAUNCH = "launch.json"
 RESULT = "result.json"
 LOG = "log.txt"
-REPORT = "report.html"
-MEASUREMENTS = "measurements.csv"
+REPORT, MARKDOWN, JUNIT = "report.html", "report.md", "junit.xml"
+MEASUREMENTS, SUSPECTS, DRAIN = "measurements.csv", "suspects.txt", "drain.txt"
+REPORTS = (REPORT, MARKDOWN, JUNIT, MEASUREMENTS, SUSPECTS, DRAIN)
 
 Status = Literal["measured", "not run", "failed", "waiting"]
 
@@ -76,6 +78,8 @@ class Plan(Document):
     fingerprints: dict[str, str]  # a digest for each node
     with_optional_tools: dict[str, str] | None = None  # the same, for results that are "not run"
     excluded: tuple[str, ...] = ()
+    acceptance: Acceptance = Acceptance()
+    run_with: tuple[str, ...] = ()  # the arguments with which `seatrial run` does the same
     cases: tuple[Case, ...]
 
 
@@ -93,6 +97,7 @@ class Standing:
     result: Result | None  # only one that answers the planned spec on today's nodes
     outdated: str  # why the stored output, if there is one, does not count
     attempts: list[Attempt]
+    is_damaged: bool = False
 
     @property
     def status(self) -> Status:
@@ -112,7 +117,7 @@ def standing(campaign_dir: Path, plan: Plan, case: Case) -> Standing:
     except FileNotFoundError:
         return Standing(case, None, "", attempts)
     except DamagedFileError as error:
-        return Standing(case, None, str(error), attempts)
+        return Standing(case, None, str(error), attempts, is_damaged=True)
     if result.spec != case.spec:
         return Standing(case, None, "its spec has changed", attempts)
     today = (result.status == "not run" and plan.with_optional_tools) or plan.fingerprints

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from seatrial.core.document import Document, Record
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.spec import Spec
 
 Conditions = dict[str, str | int | float]
@@ -33,9 +33,9 @@ class Check(Record):
     evidence: str
 
 
-def require(held: bool, name: str, evidence: str) -> Check:
+def require(held: bool, name: str, evidence: str, defect: Defect | None = None) -> Check:
     if not held:
-        raise SeatrialError(f"The check '{name}' failed: {evidence}")
+        raise SeatrialError(f"The check '{name}' failed: {evidence}", defect)
     return Check(name=name, evidence=evidence)
 
 

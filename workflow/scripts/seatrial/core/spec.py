@@ -1,5 +1,6 @@
 """What to measure. A spec holds all that decides a result, and nothing that does not."""
 
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
@@ -31,6 +32,13 @@ class Spec(Document):
     def folder(self) -> str:
         """Where the case lives, relative to the campaign's folder."""
         return f"{self.suite}/{self.case}"
+
+    @property
+    def family(self) -> str:
+        """The case's name, with a `*` for its node or group if the others have one like it."""
+        if len(self.nodes) == 1 and f"-{self.case}".endswith(f"-{self.nodes[0]}"):
+            return self.case.removesuffix(self.nodes[0]) + "*"
+        return re.sub(r"(?<=\dnodes-)[ab]\d+$", "*", self.case)
 
     def ranks_by_node(self) -> dict[str, int]:
         counts = self.shares or deal(self.ranks, [None] * len(self.nodes))

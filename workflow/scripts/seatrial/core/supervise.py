@@ -21,7 +21,7 @@ import psutil
 from seatrial import __version__
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.benchmark import Benchmark, Job
-from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.errors import SeatrialError, defect_of, explain
 from seatrial.core.files import naming, write_whole
 from seatrial.core.fingerprint import EXTRAS, TOOLS, digest_for
 from seatrial.core.handover import Delivery, Handover
@@ -73,9 +73,9 @@ class Supervisor:
             result = self._measure(attempt.started)
             set_aside(self.folder / self.benchmark.output)
             write_whole(self.folder / self.benchmark.output, result.text())
-            ending = {"status": result.status, "cause": result.reason}
+            ending: dict[str, object] = {"status": result.status, "cause": result.reason}
         except (SeatrialError, OSError) as error:
-            ending = {"cause": explain(error)}
+            ending = {"cause": explain(error), "defect": defect_of(error)}
             raise
         except BaseException as error:
             interrupted = isinstance(error, KeyboardInterrupt)
@@ -133,7 +133,8 @@ class Supervisor:
             try:
                 return step._try()
             except (SeatrialError, OSError) as error:
-                raise SeatrialError(f"Its step {spec.case} failed: {explain(error)}") from None
+                cause = f"Its step {spec.case} failed: {explain(error)}"
+                raise SeatrialError(cause, defect_of(error)) from None
 
         def say(line: str) -> None:
             with (self.folder / LOG).open("a", encoding="utf-8") as log:
@@ -158,11 +159,12 @@ class Supervisor:
         if self.launch.ssh_user:
             handover.folder.chmod(0o777)  # The ranks answer as that user.
         status, last_words = self._follow(command, started)
-        delivery, cause = handover.delivery(), handover.cause()
-        if status != 0 or cause or not delivery:
-            # A rank's own cause would be no more than the interruption that ended it.
-            cause = cause if status is not None else None
-            raise SeatrialError(cause or f"{self._ending(status, handover)} {last_words}".strip())
+        delivery, failure = handover.delivery(), handover.failure()
+        # At the time limit, a rank's own cause would be no more than the interruption.
+        if failure and (status is not None or failure.defect):
+            raise SeatrialError(failure.cause, failure.defect)
+        if status != 0 or not delivery:
+            raise SeatrialError(f"{self._ending(status, handover)} {last_words}".strip())
         return delivery, command
 
     def _check_memory(self) -> None:

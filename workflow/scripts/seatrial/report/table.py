@@ -2,24 +2,43 @@
 
 import csv
 import io
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.figures import Figure
 from seatrial.analysis.links import rails
+from seatrial.core.files import replacing
 
-COLUMNS = "suite,benchmark,case,node,part,metric,value,unit,better,floor,scale,conditions"
+COLUMNS = (
+    *("suite", "benchmark", "case", "node", "part", "metric", "value", "unit", "better", "floor"),
+    *("scale", "conditions"),
+)
 
 
-def measurements_csv(results: CampaignResults) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS.split(","))
-    for case in results.cases:
-        spec = case.spec
-        for m in case.result.measurements if case.result else ():
-            conditions = "; ".join(f"{key}={value}" for key, value in m.conditions.items())
-            row = [spec.suite, spec.benchmark, spec.case, m.node, m.part, m.metric, m.value]
-            writer.writerow(map(inert, [*row, m.unit, m.better, m.floor, spec.scale, conditions]))
-    return text.getvalue()
+def rows(
+    results: CampaignResults,
+    conditions: Callable[[Figure], object],
+    text: Callable[[str], object] = str,
+) -> Iterator[tuple[object, ...]]:
+    for figure in results.figures:
+        metric, rest = text(figure.metric), (text(figure.unit), figure.better, figure.floor)
+        shown = conditions(figure)
+        for place, value in zip(figure.places, figure.column, strict=True):
+            spec = place.spec
+            where = text(spec.case), text(place.node), text(place.part)
+            yield spec.suite, spec.benchmark, *where, metric, value, *rest, spec.scale, shown
+
+
+def write_measurements(results: CampaignResults, path: Path) -> None:
+    def conditions(figure: Figure) -> object:
+        return inert("; ".join(f"{key}={value}" for key, value in figure.conditions.items()))
+
+    with replacing(path, durable=False) as file, io.TextIOWrapper(file, "utf-8", newline="") as out:
+        writer = csv.writer(out, lineterminator="\n")
+        writer.writerow(COLUMNS)
+        writer.writerows(rows(results, conditions, cache(inert)))
 
 
 def pairs_csv(case: CaseRecord) -> str:

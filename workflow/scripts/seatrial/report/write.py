@@ -1,36 +1,39 @@
-"""Write `report.html`, `measurements.csv` and the `table.csv` of each MPI case."""
+"""Write a campaign's report in all its forms, and the `table.csv` of each MPI case."""
 
 import shlex
-from pathlib import Path
 
 import jinja2
 
 from seatrial import __version__
-from seatrial.analysis import links, parts, sweeps
-from seatrial.analysis.campaign import CampaignResults, load_results
+from seatrial.analysis import findings, links, parts, sweeps
+from seatrial.analysis.verdict import Verdict
+from seatrial.core import plan as layout
 from seatrial.core.files import write_whole
 from seatrial.core.hosts import fold
-from seatrial.core.plan import MEASUREMENTS, REPORT
 from seatrial.core.result import now
 from seatrial.core.units import format_bytes, format_number, format_quantity
-from seatrial.report import mpi_figures, node_figures, storage_figures
-from seatrial.report.table import measurements_csv, pairs_csv
+from seatrial.report import grouping, mpi_figures, node_figures, plain, storage_figures
+from seatrial.report.junit import junit
+from seatrial.report.table import pairs_csv, write_measurements
 
 
-def write_report(folder: Path) -> Path:
-    results = load_results(folder)
-    write_whole(folder / MEASUREMENTS, measurements_csv(results))
+def write_report(verdict: Verdict) -> None:
+    results, folder = verdict.results, verdict.results.folder
+    write_measurements(results, folder / layout.MEASUREMENTS)
     for case in (case for case in results.cases if case.spec.suite == "mpi"):
         path = folder / case.spec.folder / "table.csv"
         if case.status == "measured" and case.result:
             write_whole(path, case.result.details.get("csv") or pairs_csv(case), durable=False)
         else:
             path.unlink(missing_ok=True)  # It would be that of a result which no longer counts.
-    write_whole(folder / REPORT, _page(results))
-    return folder / REPORT
+    for name, nodes in ((layout.SUSPECTS, verdict.suspects), (layout.DRAIN, verdict.drain)):
+        write_whole(folder / name, f"{fold(nodes)}\n" if nodes else "", durable=False)
+    write_whole(folder / layout.MARKDOWN, plain.markdown(verdict), durable=False)
+    write_whole(folder / layout.JUNIT, junit(verdict), durable=False)
+    write_whole(folder / layout.REPORT, _page(verdict))
 
 
-def _page(results: CampaignResults) -> str:
+def _page(verdict: Verdict) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("seatrial.report"),
         autoescape=True,
@@ -47,12 +50,19 @@ def _page(results: CampaignResults) -> str:
         "number": format_number,
         "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
         "quoted": lambda path: shlex.quote(str(path)),
+        "culprit": findings.culprit,
     }
     environment.globals |= {
-        "node_figures": node_figures,
+        "grouping": grouping,
         "parts": parts,
+        "curves": sweeps,
+        "rails": links.rails,
+        "mpi_figures": mpi_figures,
+        "node_figures": node_figures,
         "storage_figures": storage_figures,
+        "verdict": verdict,
+        "commands": plain.commands(verdict),
+        "results": verdict.results,
+        "plan": verdict.results.plan,
     }
-    environment.globals |= {"mpi_figures": mpi_figures, "curves": sweeps, "rails": links.rails}
-    environment.globals |= {"results": results, "plan": results.plan}
     return environment.get_template("report.html").render(version=__version__, now=now())

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from seatrial import __version__
-from seatrial.campaign.file import read_settings
 from seatrial.cli.storage.grammar import COMMANDS, REQUIRED, SHARED, Option
 from seatrial.cli.storage.log import CommandError, log
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.settings import with_valid_keys
+from seatrial.core.user_files import read_settings
 from seatrial.suites.storage.params import flattened
 
 PROGRAM = "seatrial storage"

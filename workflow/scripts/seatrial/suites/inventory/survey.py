@@ -6,7 +6,7 @@ import mpi4py
 
 from seatrial.core import machine
 from seatrial.core.benchmark import Job
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.fingerprint import fingerprint, hardware
 from seatrial.core.result import Check, Outcome
 from seatrial.suites.inventory.cases import Survey
@@ -28,7 +28,7 @@ def measure(job: Job) -> Outcome:
         "mpi_library": _mpi_library(),
     }
     if shortfall := Expect.model_validate(survey.expect).shortfall(job.node, details):
-        raise SeatrialError(shortfall)
+        raise SeatrialError(shortfall, Defect("missing hardware", (job.node,)))
     check = Check(name="it has what cluster.expect names", evidence=", ".join(survey.expect))
     return Outcome(checks=(check,) if survey.expect else (), details=details)
 

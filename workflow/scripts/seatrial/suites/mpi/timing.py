@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 from mpi4py import MPI
 
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.suites.mpi import python_engine
 from seatrial.suites.mpi.buffers import Allocator
 from seatrial.suites.mpi.exchange import Exchange, prepared
@@ -94,8 +94,12 @@ class Timer:
         if wrong := [rank for rank, count in enumerate(counts) if count]:
             rank, others = wrong[0], f" and on {len(wrong) - 1:,} more" * (len(wrong) > 1)
             sender = f" from {self.hosts[1 - rank]}" if self.recipe.needs_two_ranks else ""
+            suspects = range(2) if self.recipe.needs_two_ranks else wrong
+            hosts = tuple(dict.fromkeys(self.hosts[x] for x in suspects))
             raise AgreedError(
                 f"{self.recipe.name} of {part.size_bytes:,} bytes delivered {counts[rank]:,} wrong "
                 f"byte(s){sender} on rank {rank} ({self.hosts[rank]}){others}. Suspect the memory, "
-                "the network or the MPI library."
+                "the network or the MPI library.",
+                # Where all hold a wrong result, as after a reduction, none stands out.
+                Defect("wrong result", hosts if len(hosts) <= 2 else ()),
             )

@@ -126,7 +126,7 @@ def _time(member: team.Member, name: str, count: int, size_bytes: int) -> None:
     )
     if wrong:
         evidence = f"{wrong:,} element(s) of {size_bytes:,} bytes differ."
-        member.own.require(False, f"the {name} is right", evidence)
+        member.own.verify(False, f"the {name} is right", evidence)
     time_s = fmean(member.from_all(total_s)) / _ITERATIONS
     rate, conditions = size_bytes / time_s / 1e9, {"operation": name, "size_bytes": size_bytes}
     for figure, value, unit in (

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from seatrial.core import machine
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.gpus import gpus_on_bus
 
 Kind = Literal["cpu", "cuda", "rocm"]
@@ -46,7 +46,8 @@ def node_devices() -> tuple[list[Device], list[str]]:
     if usable < on_bus and not (usable and narrowed):
         raise SeatrialError(
             f"{shortfall} Check the driver, that this build of torch suits it, and "
-            f"{' and '.join(narrowed) or 'the kernel log'}."
+            f"{' and '.join(narrowed) or 'the kernel log'}.",
+            Defect("missing hardware"),
         )
     if usable == 0:
         # Snakemake sets OMP_NUM_THREADS to 1, which would measure one core.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from seatrial.core.errors import Defect
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
 
 _TIMES = ("ns", "us", "ms", "errors")
@@ -37,16 +38,21 @@ class Sheet:
             )
         )
 
-    def require(self, held: bool, name: str, evidence: str) -> None:
+    def require(self, held: bool, name: str, evidence: str, defect: Defect | None = None) -> None:
         place = " ".join(filter(None, [self.node, self.part]))
-        self.checks.append(require(held, f"{name} on {place}" if place else name, evidence))
+        self.checks.append(require(held, f"{name} on {place}" if place else name, evidence, defect))
+
+    def verify(self, held: bool, name: str, evidence: str) -> None:
+        """A check of what the part computed."""
+        nodes = (self.node,) if self.node else ()
+        self.require(held, name, evidence, Defect("wrong result", nodes, self.part))
 
     def require_close(self, what: str, error: float, tolerance: float) -> None:
         evidence = (
             f"against fp64, its worst element is off by {error:.1e} of a typical one "
             f"(limit {tolerance:.0e})"
         )
-        self.require(error <= tolerance, f"the {what} is right", evidence)
+        self.verify(error <= tolerance, f"the {what} is right", evidence)
 
     def skip(self, what: str, why: str) -> None:
         self.not_run.append(f"{what}: {why}")

@@ -22,6 +22,7 @@ from torch.multiprocessing.spawn import ProcessException, spawn
 from seatrial.core import machine
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
+from seatrial.core.handover import Handover
 from seatrial.core.result import Outcome
 from seatrial.suites.node import sysfs
 from seatrial.suites.node.devices import Device, node_devices
@@ -114,13 +115,13 @@ def _start(orders: _Orders) -> list[Sheet]:
     try:
         spawn(_serve, (orders,), count)  # type: ignore[no-untyped-call]
     except ProcessException as error:
-        # The others fail next, for having lost the first.
-        causes = sorted(folder.glob("*.cause"), key=lambda path: path.stat().st_mtime_ns)
+        if failure := Handover(folder).failure():
+            raise SeatrialError(failure.cause, failure.defect) from None
         part = orders.devices[error.error_index].part
         ending = (
             f"The process on {part} of {orders.node} ended: {str(error).strip().splitlines()[-1]}"
         )
-        raise SeatrialError(causes[0].read_text() if causes else ending) from None
+        raise SeatrialError(ending) from None
     return [x for index in range(count) for x in pickle.loads((folder / str(index)).read_bytes())]
 
 
@@ -153,7 +154,7 @@ def _serve(index: int, orders: _Orders) -> None:
             ways = member.from_all(transports(said) if device.is_gpu else {"TCP (gloo)"})
             distributed.destroy_process_group()
     except SeatrialError as error:
-        (orders.folder / f"{index}.cause").write_text(str(error))
+        Handover(orders.folder).fail(str(error), error.defect)
         os._exit(1)  # An orderly exit would wait for the others.
     _name_transport(joint, set().union(*ways))
     (orders.folder / str(index)).write_bytes(pickle.dumps([own] if rank else [joint, own]))

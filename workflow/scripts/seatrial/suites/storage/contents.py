@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import naming
 from seatrial.core.formats import jpeg, npz, tfrecord, zipstream
 from seatrial.core.keystream import Source
@@ -22,13 +22,15 @@ _VERIFIERS = {"npz": zipstream.verify, "tfrecord": tfrecord.verify, "jpeg": jpeg
 # The formats whose files are read whole, and what the last bytes of such a file must pass.
 END_CHECKS = {"npz": zipstream.check_end, "jpeg": jpeg.check_end}
 END_BYTES = zipstream.END.size
+CORRUPT = Defect("wrong result", part="storage")
 
 
 class DataFileError(SeatrialError):
-    def __init__(self, path: str, fault: str) -> None:
+    def __init__(self, path: str, fault: str, defect: Defect | None = None) -> None:
         super().__init__(
             f"The data file {path} is {fault}. In a dataset that Seatrial generated, the next run "
-            "writes a missing or truncated file again; delete a corrupt one first."
+            "writes a missing or truncated file again; delete a corrupt one first.",
+            defect,
         )
 
 
@@ -110,5 +112,5 @@ def verify(shape: Shape, path: str) -> int:
         try:
             _VERIFIERS[shape.format](file)
         except ValueError as error:
-            raise DataFileError(path, f"corrupt: {error}") from None
+            raise DataFileError(path, f"corrupt: {error}", CORRUPT) from None
         return os.fstat(file.fileno()).st_size

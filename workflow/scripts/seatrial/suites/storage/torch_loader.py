@@ -114,7 +114,7 @@ class _Samples(data.Dataset[Any]):
             pixels = data.default_collate([self[position] for position in positions])
         except (SeatrialError, OSError) as error:
             # Raised here, torch would wrap its message in a traceback.
-            return error if isinstance(error, OSError) else SeatrialError(str(error))
+            return error if isinstance(error, OSError) else SeatrialError(str(error), error.defect)
         decoder, before_s, self._cpu_s = self._decoder, self._cpu_s, time.process_time()
         batch = _Batch(
             pixels,

@@ -85,7 +85,7 @@ def _burn(
         products += _QUEUED
         if count := int(wrong):
             evidence = f"{count:,} element(s) differed after {elapsed_s:.0f} s."
-            sheet.require(False, "every product is the same", evidence)
+            sheet.verify(False, "every product is the same", evidence)
         times_s = intervals.setdefault(int(_INTERVALS * elapsed_s / seconds), [])
         times_s += [seconds_between(*pair) for pair in marks]
     sheet.require(products > 0, "every product is the same", f"{products:,} were, to the bit")

@@ -54,7 +54,7 @@ class Copier:
         _settle(source, target)
         times_s = time_calls(self.device, lambda: move(target, source), loops)
         wrong = int(torch.count_nonzero(target.cpu() != source.cpu()))
-        self.sheet.require(not wrong, f"the copy of {metric} is right", f"{wrong:,} words differ")
+        self.sheet.verify(not wrong, f"the copy of {metric} is right", f"{wrong:,} words differ")
         gb = passes * source.nbytes / 1e9
         samples = (gb / time_s for time_s in times_s)
         self.sheet.add(metric, gb * loops / sum(times_s), "GB/s", samples, size_bytes=source.nbytes)

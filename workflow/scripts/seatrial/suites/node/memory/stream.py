@@ -58,7 +58,7 @@ def _on_cores(sheet: Sheet, cores: list[int], count: int, passes: int) -> None:
 
     with ThreadPoolExecutor(len(cores)) as pool:
         wrong = sum(pool.map(stream, cores))
-    sheet.require(not wrong, "the arrays are right", f"{wrong:,} elements differ")
+    sheet.verify(not wrong, "the arrays are right", f"{wrong:,} elements differ")
     for index, (name, arrays) in enumerate(_ARRAYS_MOVED.items()):
         # As in STREAM, the first pass is a warm-up, and the best of the rest counts.
         spans = [marks[x + 1] - marks[x] for x in range(4 + index, 4 * passes, 4)]

@@ -140,7 +140,7 @@ class _Session:
         self.own.require(is_sound, "it trains", evidence)
         if self.run.data_parallel:
             versions = len(set(self.from_all(after)))
-            self.figures.require(versions == 1, "the ranks agree", f"{versions} set(s) of weights")
+            self.figures.verify(versions == 1, "the ranks agree", f"{versions} set(s) of weights")
         return times_ms
 
     @torch.no_grad()
@@ -159,7 +159,7 @@ class _Session:
         errors = [(x - y).abs().max() for x, y in zip(outputs, itertools.cycle(again))]
         error = float(torch.stack(errors).max() / again[0].abs().max())
         evidence = f"{len(outputs)} differ from a later one's by {error:.1e} of the largest value"
-        self.own.require(error <= 1e-2, "the outputs repeat", evidence)
+        self.own.verify(error <= 1e-2, "the outputs repeat", evidence)
         return times_ms
 
     def _time_ms(self, step: Callable[[], object]) -> list[float]:

@@ -21,6 +21,7 @@ from seatrial.core.units import MIB
 from seatrial.suites.storage.cache import Residency
 from seatrial.suites.storage.checkpoint.shards import Shard
 from seatrial.suites.storage.checkpoint.store import look_at
+from seatrial.suites.storage.contents import CORRUPT
 
 TRANSFER_BYTES = MIB
 _LEAST_HANDED_OVER_BYTES = MIB // 4
@@ -161,7 +162,8 @@ def verify(files: Sequence[Written], most_bytes: int) -> int:
                     if os.pread(source.fileno(), len(expected), offset) != bytes(expected):
                         raise SeatrialError(
                             f"The checkpoint file {file.path} is corrupt: the {len(expected):,} "
-                            f"bytes from offset {offset:,} are not those that were written."
+                            f"bytes from offset {offset:,} are not those that were written.",
+                            CORRUPT,
                         )
                     compared_bytes += len(expected)
     return compared_bytes

@@ -84,7 +84,8 @@ def _grow(steps: Steps, trials: Trials, files: int, trial: Trial) -> None:
     except SeatrialError as error:
         raise SeatrialError(
             f"{error} To end the search sooner, set max_accelerators below {trial.accelerators:,}; "
-            "its finished probes are kept."
+            "its finished probes are kept.",
+            error.defect,
         ) from None
 
 

@@ -1,0 +1,60 @@
+import pytest
+
+from seatrial.cli.main import main
+from tests.rigs.fleets import edited, fleet
+
+EVERY = [(f"gpu{node:04}", f"gpu{gpu}") for node in range(1, 7) for gpu in range(8)]
+
+
+@pytest.fixture
+def compared(tmp_path, capsys):
+    old = fleet(tmp_path / "old")
+
+    def compare(new):
+        return main(["compare", str(old), str(new)]), "".join(capsys.readouterr())
+
+    return compare
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_noise_is_no_regression(compared, tmp_path, seed):
+    code, said = compared(fleet(tmp_path / "new", seed=seed))
+    assert code == 0
+    assert "of 240 figures, 0 are worse and 0 better" in said
+
+
+@pytest.mark.parametrize(
+    ("slow", "code", "words"),
+    [
+        ({("gpu0002", "gpu1"): 0.85}, 1, "5 are worse and 0 better"),
+        ({("gpu0002", "gpu1"): 1.15}, 0, "0 are worse and 5 better"),
+        (dict.fromkeys(EVERY, 0.94), 1, "parts of gpu[0001-0006]"),
+    ],
+)
+def test_what_moved_is_shown_and_only_a_loss_fails(compared, tmp_path, slow, code, words):
+    found, said = compared(fleet(tmp_path / "new", seed=1, slow=slow))
+    assert (found, words in said) == (code, True)
+
+
+def test_a_change_of_means_is_shown_beside_the_loss(compared, tmp_path):
+    with edited(new := fleet(tmp_path / "new"), "inventory/gpu0002") as result:
+        result["details"]["kernel"] = "6.2"
+    with edited(new, "node/mem-bw-gpu0002") as result:
+        result["measurements"][0] |= {"value": 1e5}
+        result["measurements"][0]["conditions"]["device"] = "older GPU"
+    code, said = compared(new)
+    assert code == 1
+    assert "device was made-up GPU, and is older GPU" in said
+    assert "Inventory of gpu0002: kernel was 6.1, and is 6.2" in said
+
+
+def test_a_lost_figure_is_a_regression_and_a_node_left_out_is_not(compared, tmp_path):
+    new = fleet(tmp_path / "new", nodes=4)
+    assert compared(new)[0] == 0
+    (new / "node/mem-bw-gpu0003/result.json").unlink()
+    code, said = compared(new)
+    assert (code, "node/mem-bw-* on gpu0003" in said) == (1, True)
+
+
+def test_a_smoke_run_does_not_compare_with_a_full_one(compared, tmp_path):
+    assert compared(fleet(tmp_path / "new", scale="smoke"))[0] == 3

@@ -1,0 +1,147 @@
+import json
+import shlex
+
+import pytest
+
+from seatrial.cli.main import main
+from seatrial.results import load_measurements
+from tests.rigs.fleets import FLOOR, edited, fleet, verdict_of
+
+SLOW = {("gpu0003", "gpu5"): 0.8}
+CASE = "node/gemm-flops-gpu0002"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "fleet"
+
+
+def code(folder):
+    return main(["verdict", str(folder)])
+
+
+def test_a_healthy_fleet_that_meets_its_criteria_is_accepted(folder, capsys):
+    assert code(fleet(folder, FLOOR)) == 0
+    assert "Verdict: accept" in capsys.readouterr().out
+    assert verdict_of(folder).judgements[0].checked == 6 * 8
+
+
+def test_one_gpu_below_the_floor_rejects_and_its_findings_are_joined(folder, capsys):
+    assert code(fleet(folder, FLOOR, slow=SLOW)) == 1
+    assert "scontrol update NodeName=gpu0003 State=DRAIN" in capsys.readouterr().out
+    ((node, findings),) = verdict_of(folder).suspects.items()
+    assert node == "gpu0003"
+    assert [x.kind for x in findings] == ["criterion", *["outlier"] * 5]
+    assert all(x.text.startswith("gpu5 rate") for x in findings)
+
+
+@pytest.mark.parametrize(("reject", "word"), [(False, "accept"), (True, "reject")])
+def test_an_outlier_warns_unless_it_is_set_to_reject(folder, reject, word):
+    lax = FLOOR | {"at_least": "1 TFLOP/s"}
+    verdict = verdict_of(fleet(folder, lax, slow=SLOW, outliers={"reject": reject}))
+    assert (verdict.word, list(verdict.suspects)) == (word, ["gpu0003"])
+    assert bool(verdict.drain) == reject
+    assert shlex.split(verdict.again_command)[-4:] == ["--only", "gpu0003", "--as", "fleet-again1"]
+
+
+@pytest.mark.parametrize(
+    ("limits", "value", "status"),
+    [
+        ({"at_least": "0.65 PFLOP/s"}, 650_000, "met"),
+        ({"at_least": "0.65 PFLOP/s"}, 649_999.9, "broken"),
+        ({"at_most": "800 TFLOPS"}, 800_001, "broken"),
+        ({"baseline": "700 TFLOP/s", "within": "7%"}, 651_000, "met"),
+        ({"baseline": "700 TFLOP/s", "within": "7%"}, 650_999, "broken"),
+        ({"baseline": "700 TFLOP/s", "within": "7%"}, 900_000, "met"),
+    ],
+)
+def test_a_limit_is_exact(folder, limits, value, status):
+    with edited(fleet(folder, {"metric": "RATE0", **limits}), CASE) as result:
+        result["measurements"][0]["value"] = value
+    (judgement,) = verdict_of(folder).judgements
+    assert judgement.status == status
+    for finding in judgement.findings:
+        shown, limit = finding.text.split(" is ")[1].split(", ")
+        assert not limit.endswith(shown)
+
+
+def test_a_file_of_baselines_is_kept_with_the_results(folder, tmp_path):
+    (path := tmp_path / "baseline.json").write_text(json.dumps({"mem-bw/rate1": 700_000}))
+    fleet(folder, {"metric": "*", "baseline": str(path), "within": "10%"}, slow=SLOW)
+    path.unlink()
+    (judgement,) = verdict_of(folder).judgements
+    assert (judgement.checked, judgement.broken) == (48, 1)
+    assert "4 metric(s) have no baseline" in judgement.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"metric": "rate"}, "The nearest metric is rate0"),
+        ({"where": {"side": "8192"}}, "matches no measurement"),
+        ({"case": "other*"}, "matches no measurement"),
+        ({"at_least": "650 GB/s"}, "does not convert to GFLOP/s"),
+    ],
+)
+def test_a_criterion_that_cannot_be_applied_is_an_error(folder, capsys, change, cause):
+    assert code(fleet(folder, FLOOR, FLOOR | change)) == 2
+    assert cause in capsys.readouterr().out
+
+
+def test_conditions_choose_figures_by_value(folder):
+    assert code(fleet(folder, FLOOR | {"where": {"Side": "16 KiB", "device": "*gpu"}})) == 0
+
+
+@pytest.mark.parametrize(("kept", "gap"), [(7, "Not every GPU of gpu0002"), (0, "gpu0002 gave no")])
+def test_a_part_without_the_figure_is_no_pass(folder, kept, gap):
+    with edited(fleet(folder, FLOOR), CASE) as result:
+        del result["measurements"][kept:]
+    verdict = verdict_of(folder)
+    assert verdict.word == "incomplete"
+    assert gap in verdict.shortfalls[0]
+
+
+def test_what_was_not_judged_is_incomplete(folder):
+    assert "no criteria" in verdict_of(fleet(folder)).shortfalls[0]
+    smoke = verdict_of(fleet(folder, FLOOR, scale="smoke"))
+    assert (smoke.word, smoke.summary[:13]) == ("incomplete", "All went well")
+    with edited(fleet(folder, FLOOR), "node/mem-bw-gpu0001") as result:
+        result |= {"status": "not run", "reason": "No tool.", "measurements": []}
+    assert verdict_of(folder).shortfalls == ["1 case(s) could not be run."]
+
+
+def test_the_one_node_with_another_driver_or_a_gpu_less_is_named(folder):
+    with edited(fleet(folder, FLOOR), "inventory/gpu0004") as result:
+        result["details"]["gpus"] = [
+            gpu | {"driver": "0.9"} for gpu in result["details"]["gpus"][1:]
+        ]
+    assert [x.text for x in verdict_of(folder).suspects["gpu0004"]] == [
+        "GPUs: 7 × made-up GPU, and on 5 others 8 × made-up GPU",
+        "GPU driver: 0.9, and on 5 others 1.0",
+    ]
+
+
+def test_a_damaged_result_is_named_with_its_line(folder, capsys):
+    path = fleet(folder, FLOOR) / CASE / "result.json"
+    path.write_text("\n".join(path.read_text().splitlines()[:30]))
+    assert code(folder) == 2
+    assert f"{path} is not a valid result file" in (said := capsys.readouterr().out)
+    assert "line 30" in said
+    with pytest.raises(Exception, match="line 30"):
+        load_measurements(folder)
+
+
+def test_a_newer_format_is_refused_and_is_no_verdict(folder, capsys):
+    with edited(fleet(folder, FLOOR), CASE) as result:
+        result["format"] = 2
+    assert code(folder) == 3
+    assert "Upgrade Seatrial" in capsys.readouterr().err
+
+
+def test_the_results_load_as_a_data_frame(folder):
+    frame = load_measurements(str(fleet(folder, slow=SLOW)))
+    stored = json.loads((folder / CASE / "result.json").read_text())["measurements"]
+    assert len(frame) == 6 * 8 * 5
+    assert list(frame[frame.case == "gemm-flops-gpu0002"].value) == [m["value"] for m in stored]
+    assert frame.groupby(["node", "part"]).value.mean().idxmin() == ("gpu0003", "gpu5")
+    assert frame.conditions[0]["side"] == 16384

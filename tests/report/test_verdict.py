@@ -1,0 +1,84 @@
+import csv
+from xml.etree import ElementTree
+
+import pytest
+
+from seatrial.cli.main import main
+from tests.rigs.fleets import FLOOR, edited, fleet
+from tests.rigs.site import Site
+
+AWKWARD = "=<img src=x onerror=alert(1)>\x1b[31m"
+SLOW = {("gpu0003", "gpu5"): 0.8, ("gpu0011", "gpu0"): 0.001}
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("site"))
+    fleet(site.results, FLOOR, nodes=12, slow=SLOW)
+    with edited(site.results, "node/gemm-flops-gpu0003") as result:
+        result["measurements"][5]["part"] = AWKWARD
+    with edited(site.results, "node/mem-bw-gpu0004") as result:
+        result |= {"status": "not run", "reason": AWKWARD, "measurements": []}
+    assert main(["report", str(site.results)]) == 0
+    return site
+
+
+def test_the_first_screen_says_what_and_why_and_whom(page):
+    verdict = page.locator("#verdict")
+    assert verdict.inner_text().startswith("Reject")
+    assert "gemm-flops rate0 ≥ 650 TFLOP/s is broken on gpu[0003,0011]" in verdict.inner_text()
+    assert sum(verdict.bounding_box()[x] for x in ("y", "height")) < page.viewport_size["height"]
+
+
+def test_the_questions_come_in_a_readers_order(page):
+    found = page.eval_on_selector_all("h2", "all => all.map(x => x.id)")
+    assert found == ["untested", "faults", "inventory", "node", "evidence"]
+
+
+def test_a_table_sorts_by_a_click_on_its_heading(page):
+    def first():
+        return page.locator("#nodes td").first.inner_text().split()[0]
+
+    heading = page.locator("#nodes th", has_text="mem-bw")
+    assert first() == "gpu0001"
+    heading.click()
+    assert first() == "gpu0011"
+    heading.press("Enter")
+    assert page.locator("#nodes tr").nth(-2).inner_text().startswith("gpu0011")  # Gaps come last.
+
+
+def test_quantities_sort_by_size_and_not_by_digits(page):
+    rising = ["900 ns", "2 µs", "1.5 ms"], ["999 kB/s", "1 MiB/s", "1,001 MB/s", "2 GB/s"]
+    for texts in rising:
+        sizes = page.evaluate("texts => texts.map(size)", texts)
+        assert sizes == sorted(set(sizes))
+
+
+def test_on_paper_nothing_is_folded_away(page):
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("details:not([open])").count() == 0
+    assert page.evaluate(
+        "[...document.querySelectorAll('.long')].every(x => x.scrollHeight <= x.clientHeight + 1)"
+    )
+
+
+def test_the_host_lists_and_junit_agree_with_the_page(campaign):
+    assert (campaign.results / "drain.txt").read_text() == "gpu[0003,0011]\n"
+    root = ElementTree.parse(campaign.results / "junit.xml").getroot()
+    assert [root.get(x) for x in ("tests", "failures", "errors", "skipped")] == [
+        "74",
+        "2",
+        "0",
+        "1",
+    ]
+    assert (campaign.results / "report.md").read_text().startswith("# default: reject\n")
+
+
+def test_a_users_text_stays_text_everywhere(campaign, page):
+    assert AWKWARD in page.text_content("#suspects")
+    assert AWKWARD in page.text_content("#gaps")
+    text = (campaign.results / "report.md").read_text()
+    assert text.count("<img") == text.count(r"\<img") > 0
+    with (campaign.results / "measurements.csv").open() as file:
+        assert f"'{AWKWARD}" in {row["part"] for row in csv.DictReader(file)}

@@ -1,0 +1,142 @@
+"""What moved between two campaigns, beyond its noise."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from seatrial.analysis import inventory, noise
+from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.figures import Figure, Place
+from seatrial.core.errors import SeatrialError
+
+# These say what did the work, and not what work it was. A change in them may be the regression.
+_MEANS = ("device", "library", "transport", "binding", "threads", "file_system", "cores")
+# They explain a figure or are its far tail, and differ from one run to the next.
+_EXPLAINING = re.compile(
+    r"^(rank|epoch|trial|client|cache|open)_|_(wait|harness)$|^(oversleep|(min|max)_time)$"
+    r"|(^|_)p?(9\d[.\d]*|max)(_time)?$"
+)
+_LEAST_FOR_A_SPREAD = 5
+
+
+@dataclass(frozen=True)
+class Move:
+    figure: Figure  # the new one
+    places: list[Place]  # at which it moved
+    old: float  # these three are medians over those places
+    new: float
+    gain: float  # as a share of the old; negative if it is worse
+    means: str  # what changed about how it was measured
+
+
+@dataclass
+class Comparison:
+    compared: int = 0
+    moves: list[Move] = field(default_factory=list)
+    lost: dict[str, set[str]] = field(default_factory=dict)  # nodes, by family of cases
+    unmatched: set[str] = field(default_factory=set)  # families with figures that NEW does not ask
+    inventory: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
+
+    @property
+    def has_regressed(self) -> bool:
+        return bool(self.lost) or any(move.gain < 0 for move in self.moves)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    was: Figure
+    now: Figure
+    old: list[int]
+    new: list[int]
+
+    @property
+    def gains(self) -> noise.Values:
+        before = self.was.values[self.old]
+        change = self.now.sign * (self.now.values[self.new] - before)
+        return np.asarray(np.divide(change, np.abs(before), out=np.sign(change), where=before != 0))
+
+    @property
+    def own_noise(self) -> noise.Values:
+        errors = np.frombuffer(self.was.errors)[self.old], np.frombuffer(self.now.errors)[self.new]
+        return np.asarray(np.hypot(*errors) / np.maximum(np.abs(self.was.values[self.old]), 1e-300))
+
+    @property
+    def pool(self) -> tuple[str, str]:
+        """A sweep's sizes, like a fleet's nodes, show how much figures move by chance."""
+        return self.now.family, re.sub(r"_\d+", "", self.now.metric)
+
+
+def _identity(figure: Figure) -> tuple[object, ...]:
+    work = sorted(item for item in figure.conditions.items() if item[0] not in _MEANS)
+    return figure.suite, figure.family, figure.metric, figure.unit, *work
+
+
+def _key(place: Place) -> tuple[str, str, str]:
+    return place.spec.case, place.node, place.part
+
+
+def _pairs(old: CampaignResults, new: CampaignResults, comparison: Comparison) -> list[_Pair]:
+    planned = {case.spec.folder: case.spec for case in new.cases if not case.prepares}
+    today: dict[tuple[object, ...], list[Figure]] = {}
+    for figure in new.figures:
+        today.setdefault(_identity(figure), []).append(figure)
+    steps, pairs = {case.spec.folder for case in old.cases if case.prepares}, []
+    for was in old.figures:
+        if _EXPLAINING.search(was.metric) or was.places[0].spec.folder in steps:
+            continue
+        left = {_key(place): index for index, place in enumerate(was.places)}
+        for now in today.get(_identity(was), ()):
+            both = [(left.pop(k), i) for i, x in enumerate(now.places) if (k := _key(x)) in left]
+            if both:
+                pairs.append(_Pair(was, now, [x for x, _ in both], [x for _, x in both]))
+        for place in (was.places[index] for index in left.values()):
+            family, spec = f"{was.suite}/{was.family}", planned.get(place.spec.folder)
+            if spec and spec.settings == place.spec.settings and spec.nodes == place.spec.nodes:
+                comparison.lost.setdefault(family, set()).update(filter(None, [place.node]))
+            else:
+                comparison.unmatched.add(family)
+    return pairs
+
+
+def compare(old: CampaignResults, new: CampaignResults, least_effect: float) -> Comparison:
+    if old.plan.scale != new.plan.scale:
+        raise SeatrialError(f"A {old.plan.scale} run does not compare with a {new.plan.scale} run.")
+    comparison = Comparison(inventory=inventory.changes(*map(inventory.facts, (old, new))))
+    pairs = _pairs(old, new, comparison)
+    comparison.compared = sum(len(pair.new) for pair in pairs)
+    if not (pairs or comparison.lost):
+        raise SeatrialError(f"{old.folder} and {new.folder} have no figure in common.")
+    pools: dict[tuple[str, str], list[noise.Values]] = {}
+    for pair in pairs:
+        pools.setdefault(pair.pool, []).append(pair.gains)
+    pooled = {key: np.concatenate(listed) for key, listed in pools.items()}
+    spreads = {
+        key: noise.spread(gains - np.median(gains)) * (len(gains) >= _LEAST_FOR_A_SPREAD)
+        for key, gains in pooled.items()
+    }
+    sigmas = noise.sigmas(comparison.compared)
+    for pair in pairs:
+        gains, own, spread = pair.gains, pair.own_noise, spreads[pair.pool]
+        moved = np.abs(gains) > np.maximum(least_effect, sigmas * np.maximum(own, spread))
+        # What all of a pool did together is known far better than what one place did.
+        every = pooled[pair.pool]
+        shift = float(np.median(every))
+        unsure = 1.25 * max(spread, float(np.median(own))) / np.sqrt(len(every))
+        if len(every) >= _LEAST_FOR_A_SPREAD and abs(shift) > max(least_effect, sigmas * unsure):
+            moved |= np.sign(shift) * gains > least_effect
+        for chosen in (moved & (gains < 0), moved & (gains > 0)):
+            comparison.moves += (
+                [_move(pair, np.flatnonzero(chosen).tolist())] if chosen.any() else []
+            )
+    comparison.moves.sort(key=lambda move: move.gain)
+    return comparison
+
+
+def _move(pair: _Pair, chosen: list[int]) -> Move:
+    old, new = pair.was.values[pair.old][chosen], pair.now.values[pair.new][chosen]
+    was, now = pair.was.conditions, pair.now.conditions
+    means = "; ".join(f"{x} was {was.get(x)}, and is {now[x]}" for x in now if was.get(x) != now[x])
+    places = [pair.now.places[pair.new[index]] for index in chosen]
+    medians = (float(np.median(x)) for x in (old, new, pair.gains[chosen]))
+    return Move(pair.now, places, next(medians), next(medians), next(medians), means)

@@ -1,0 +1,106 @@
+"""Measurements in columns, since a thousand nodes have too many for an object each."""
+
+import math
+from array import array
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seatrial.core.hosts import fold
+from seatrial.core.result import Conditions, Result
+from seatrial.core.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    spec: Spec
+    node: str  # empty for a figure of all the case's nodes
+    part: str
+
+    @cached_property
+    def owner(self) -> str:
+        """The node that answers for it. None does for a file system that it merely reads."""
+        alone = len(self.spec.nodes) == 1 and self.spec.suite != "storage"
+        return self.node or (self.spec.nodes[0] if alone else "")
+
+    @cached_property
+    def label(self) -> str:
+        return f"{self.node or fold(self.spec.nodes)} {self.part}".strip()
+
+
+@dataclass(eq=False)
+class Figure:
+    """One metric of one family of cases, under equal conditions, at each place that gave it."""
+
+    suite: str
+    benchmark: str  # for a set of runs, that of the runs
+    family: str
+    metric: str
+    unit: str
+    better: Literal["higher", "lower"]
+    floor: float | None
+    conditions: Conditions
+    places: list[Place] = field(default_factory=list)
+    column: "array[float]" = field(default_factory=lambda: array("d"))
+    # The standard error of each value, from its samples; 0 where it has none.
+    errors: "array[float]" = field(default_factory=lambda: array("d"))
+
+    @property
+    def values(self) -> NDArray[np.float64]:
+        return np.frombuffer(self.column)
+
+    @property
+    def sign(self) -> int:
+        """Times a difference, it gives the gain."""
+        return 1 if self.better == "higher" else -1
+
+    @cached_property
+    def median(self) -> float:
+        return float(np.median(self.values))
+
+    @property
+    def worst(self) -> tuple[Place, float]:
+        index = int(np.argmin(self.sign * self.values))
+        return self.places[index], self.column[index]
+
+    @property
+    def name(self) -> str:
+        """SuperBench's names for operator shapes run to 300 characters."""
+        if self.metric.startswith("name_"):
+            return str(self.conditions.get("shape", self.metric))
+        size = self.conditions.get("size_bytes") if self.suite == "mpi" else None
+        return self.metric if size is None else f"{self.metric} at {size:,} bytes"
+
+
+class Collector:
+    def __init__(self, *, with_errors: bool) -> None:
+        self._with_errors = with_errors
+        self._found: dict[tuple[object, ...], Figure] = {}
+
+    @property
+    def figures(self) -> list[Figure]:
+        return list(self._found.values())
+
+    def add(self, spec: Spec, result: Result) -> None:
+        benchmark = result.details["of"] if spec.benchmark == "set" else spec.benchmark
+        origin, places = (spec.suite, benchmark, spec.family), dict[tuple[str, str], Place]()
+        for m in result.measurements:
+            key = (origin, m.metric, m.unit, m.better, m.floor, *m.conditions.items())
+            if (figure := self._found.get(key)) is None:
+                figure = Figure(*origin, m.metric, m.unit, m.better, m.floor, m.conditions)
+                self._found[key] = figure
+            if (place := places.get((m.node, m.part))) is None:
+                place = places[m.node, m.part] = Place(spec, m.node, m.part)
+            figure.places.append(place)
+            figure.column.append(m.value)
+            if self._with_errors:
+                figure.errors.append(_standard_error(m.samples))
+
+
+def _standard_error(samples: tuple[float, ...]) -> float:
+    if (count := len(samples)) < 2:
+        return 0.0
+    return math.dist(samples, [sum(samples) / count] * count) / math.sqrt(count * (count - 1))

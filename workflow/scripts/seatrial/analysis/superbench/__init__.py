@@ -1,0 +1,1 @@
+"""SuperBench's result analysis: its names, raw results, rules and baselines."""

@@ -1,0 +1,141 @@
+"""Which nodes break SuperBench's diagnosis rules."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from seatrial.analysis.noise import Values
+from seatrial.analysis.superbench.expression import Expression
+from seatrial.analysis.superbench.names import baseline_of
+from seatrial.analysis.superbench.raw import Raw
+from seatrial.analysis.superbench.rules import DiagnosisRule
+from seatrial.core.errors import SeatrialError
+
+_MISSED = "FailedTest"
+
+
+@dataclass
+class Record:
+    """Of one node."""
+
+    is_defective: bool = False
+    categories: set[str] = field(default_factory=set)
+    details: set[str] = field(default_factory=set)
+    broken: set[str] = field(default_factory=set)  # metrics
+    stored: dict[str, int | dict[str, float]] = field(default_factory=dict)
+    unjudged: dict[str, str] = field(default_factory=dict)  # why, by rule
+
+    def fail(self, category: str, detail: str) -> None:
+        self.is_defective = True
+        self.categories.add(category)
+        self.details.add(detail)
+
+
+@dataclass
+class Diagnosis:
+    raw: Raw
+    records: list[Record]
+    columns: dict[str, Values] = field(default_factory=dict)  # each variance or value judged
+    variances: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+
+def diagnose(
+    raw: Raw, rules: Mapping[str, DiagnosisRule], baselines: Mapping[str, float]
+) -> Diagnosis:
+    found = Diagnosis(raw, [Record() for _ in raw.nodes])
+    for name, rule in rules.items():
+        try:
+            if not rule.criteria:
+                _store(found, name, rule)
+            elif rule.function == "multi_rules":
+                _join(found, name, rule, rule.criteria)
+            else:
+                _check(found, name, rule, rule.criteria, baselines)
+        except ValueError as error:
+            raise SeatrialError(f"Rule {name}: {error}.") from None
+    if not found.columns and not any(record.is_defective for record in found.records):
+        raise SeatrialError("No rule matches any metric, so nothing was checked.")
+    for node, record in zip(raw.nodes, found.records, strict=True):
+        passes = not record.is_defective
+        for name, why in record.unjudged.items():
+            found.warnings.append(f"Rule {name} cannot be judged on {node}: {why}.")
+            if passes:
+                record.fail(_MISSED, f"{name}_miss")
+    found.columns = dict(sorted(found.columns.items()))
+    return found
+
+
+def _store(found: Diagnosis, name: str, rule: DiagnosisRule) -> None:
+    columns = {metric: found.raw.columns[metric].tolist() for metric in rule.metrics_in(found.raw)}
+    for metric in columns:
+        found.columns.setdefault(metric, np.full(len(found.records), np.nan))
+    for index, record in enumerate(found.records):
+        record.stored[name] = {metric: column[index] for metric, column in columns.items()}
+
+
+def _join(found: Diagnosis, name: str, rule: DiagnosisRule, criteria: Expression) -> None:
+    for record in found.records:
+        used = [x for key in criteria.keys if isinstance(x := record.stored.get(key), dict)]
+        lacking = [metric for stored in used for metric in stored if math.isnan(stored[metric])]
+        is_broken = False
+        try:
+            if lacking:
+                record.unjudged[name] = f"it lacks {min(lacking)}"
+            else:
+                is_broken = criteria(record.stored)
+        except ArithmeticError as error:
+            record.unjudged[name] = str(error)
+        if rule.store:
+            record.stored[name] = int(is_broken)
+        if is_broken:
+            record.categories.add(rule.categories)
+            record.details.add(f"{name}:{criteria.text}")
+            record.is_defective |= not rule.store
+
+
+def _check(
+    found: Diagnosis,
+    name: str,
+    rule: DiagnosisRule,
+    criteria: Expression,
+    baselines: Mapping[str, float],
+) -> None:
+    raw, counts = found.raw, [0] * len(found.records)
+    idle = [x for x, metrics in rule.matches(raw).items() if not metrics]
+    for index, record in enumerate(found.records if rule.function == "failure_check" else ()):
+        counts[index] += len(idle)
+        record.details.update(f"{pattern}_miss" for pattern in idle)
+        record.categories.update([rule.categories] * bool(idle))
+        record.is_defective |= bool(idle) and not rule.store
+    for metric in rule.metrics_in(raw):
+        values = judged = raw.columns[metric]
+        baseline = None
+        found.variances.discard(metric)
+        if rule.function == "variance":
+            if not (baseline := baseline_of(metric, baselines)):
+                what = "no baseline" if baseline is None else "a baseline of 0"
+                raise ValueError(f"{metric} has {what}; see --baseline-file")
+            judged = (values - baseline) / baseline
+            found.variances.add(metric)
+        found.columns[metric] = judged
+        for index, (record, x) in enumerate(zip(found.records, judged.tolist(), strict=True)):
+            try:
+                if math.isnan(x):
+                    record.fail(_MISSED, f"{metric}_miss")
+                    counts[index] += rule.function == "failure_check"
+                elif criteria(x):
+                    said = f"VAL: {values[index]:.4f}"
+                    if baseline:
+                        said = f"B/L: {baseline:.4f} {said} VAR: {x * 100:.2f}%"
+                    record.details.add(f"{metric}({said} Rule:{criteria.text})")
+                    record.broken.add(metric)
+                    record.categories.update([rule.categories] * (not rule.store))
+                    record.is_defective |= not rule.store
+                    counts[index] += 1
+            except ArithmeticError as error:
+                record.unjudged[name] = str(error)
+    for record, count in zip(found.records, counts, strict=True):
+        record.stored |= {name: count} if rule.store else {}

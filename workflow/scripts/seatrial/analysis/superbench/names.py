@@ -1,0 +1,57 @@
+"""SuperBench's names for our figures: `<benchmark>[:<label>]/<metric>[:<rank>]`."""
+
+import re
+from collections.abc import Mapping
+
+from seatrial.analysis.figures import Figure
+
+# The keys under which SuperBench's default configuration runs these models.
+_MODEL_KEYS = ("gpt", "bert", "lstm", "resnet", "densenet", "vgg")
+
+
+def key_of(benchmark: str, family: str) -> str:
+    """A label tells apart the cases that give one metric."""
+    if benchmark == "command":
+        return f"command:{family.removeprefix('command-').removesuffix('-*')}"
+    labels = re.findall(r"-(\d+nodes)(?:-\*)?$", family)
+    if benchmark == "model-benchmarks":
+        benchmark = next((f"{x}_models" for x in _MODEL_KEYS if family.startswith(x)), benchmark)
+        labels += ["device"] * ("-parallel" not in family)
+    return ":".join([benchmark, *labels])
+
+
+def stem(figure: Figure) -> str:
+    return f"{key_of(figure.benchmark, figure.family)}/{figure.metric}"
+
+
+def of_parts(figure: Figure) -> dict[str, str]:
+    """Each part's name. A GPU or an adapter has its number as the rank."""
+    name, parts = stem(figure), sorted({place.part for place in figure.places}, key=_naturally)
+    if figure.benchmark == "ib-loopback" or (
+        "/" in parts[0].lstrip("/") and figure.unit == "errors"
+    ):
+        return {part: f"{name}:{index}" for index, part in enumerate(parts)}
+    numbers = {part: re.fullmatch(r"(?:gpu|numa)(\d+)", part) for part in parts}
+    # There is one figure for a node's matmul, that of its slowest GPU.
+    is_plain = figure.benchmark in ("matmul", "gpu-copy-bw")
+    return {x: name if is_plain or not n else f"{name}:{n[1]}" for x, n in numbers.items()}
+
+
+def _naturally(part: str) -> list[str]:
+    return [word.zfill(9) if word.isdigit() else word for word in re.split(r"(\d+)", part)]
+
+
+def without_rank(metric: str) -> str:
+    return re.sub(r":\d+$", "", metric)
+
+
+def benchmark_of(name: str) -> str:
+    """Of a metric or of a pattern."""
+    return re.split("[/:]", name, maxsplit=1)[0]
+
+
+def baseline_of(metric: str, baselines: Mapping[str, float]) -> float | None:
+    whole = [metric.partition("/")[0]] if ":" not in metric else []
+    return next(
+        (baselines[x] for x in (metric, without_rank(metric), *whole) if x in baselines), None
+    )

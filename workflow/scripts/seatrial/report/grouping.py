@@ -1,0 +1,52 @@
+"""A thousand nodes' cases, gathered so that what they have in common is said once."""
+
+from collections.abc import Iterable
+
+from seatrial.analysis.campaign import CaseRecord
+
+_MOST_TOLD_APART = 20
+
+
+def families(cases: Iterable[CaseRecord]) -> dict[str, list[CaseRecord]]:
+    found: dict[str, list[CaseRecord]] = {}
+    for case in cases:
+        found.setdefault(f"{case.spec.suite}/{case.spec.family}", []).append(case)
+    return found
+
+
+def told_apart(cases: list[CaseRecord]) -> list[CaseRecord]:
+    """Of a family: the first that was measured, and those with a failure to show."""
+    first = [case for case in cases if case.status == "measured"][:1] or cases[:1]
+    troubled = [x for x in cases if x.status == "failed" or x.earlier_failures]
+    troubled.sort(key=lambda case: not case.defects)
+    return list({x.spec.folder: x for x in first + troubled[:_MOST_TOLD_APART]}.values())
+
+
+def warnings(cases: Iterable[CaseRecord]) -> dict[str, list[str]]:
+    """Each with the cases that gave it."""
+    found: dict[str, list[str]] = {}
+    for case in cases:
+        for warning in case.result.warnings if case.result else ():
+            found.setdefault(warning, []).append(case.spec.case)
+    return found
+
+
+def hints(cases: Iterable[CaseRecord]) -> dict[str, list[str]]:
+    """For each node, the warnings of its own cases that few others share, such as of heat."""
+    own = [case for case in cases if len(case.spec.nodes) == 1 and case.spec.suite == "node"]
+    node_of = {case.spec.case: case.spec.nodes[0] for case in own}
+    found, half = dict[str, list[str]](), len(set(node_of.values())) / 2
+    for warning, names in warnings(own).items():
+        nodes = {node_of[name] for name in names}
+        for node in nodes if len(nodes) <= half else ():
+            found.setdefault(node, []).append(warning)
+    return found
+
+
+def skipped(cases: Iterable[CaseRecord]) -> dict[tuple[str, str], list[str]]:
+    """What was left out of cases that were measured: the nodes, by benchmark and reason."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for case in cases:
+        for reason in case.result.details.get("not_run", ()) if case.result else ():
+            found.setdefault((case.spec.benchmark, reason), []).extend(case.spec.nodes)
+    return found

@@ -1,0 +1,51 @@
+"""`junit.xml`: the verdict, each criterion and each case as a test."""
+
+import re
+from collections import Counter
+from xml.etree import ElementTree
+
+from seatrial.analysis.verdict import Verdict
+
+_TAGS = {
+    **dict.fromkeys(("reject", "broken"), "failure"),
+    **dict.fromkeys(("incomplete", "error", "failed"), "error"),
+    **dict.fromkeys(("not judged", "not run", "waiting"), "skipped"),
+}
+
+
+def junit(verdict: Verdict) -> str:
+    plan = verdict.results.plan
+    root = ElementTree.Element("testsuites", name=plan.campaign)
+    suites: dict[str, ElementTree.Element] = {}
+
+    def add(suite: str, name: str, status: str, lines: list[str], seconds: float = 0) -> None:
+        if suite not in suites:
+            suites[suite] = ElementTree.SubElement(root, "testsuite", name=suite)
+        group = f"{suite}.smoke" if plan.scale == "smoke" else suite
+        facts = {"classname": group, "name": _legal(name), "time": f"{seconds:.3f}"}
+        test = ElementTree.SubElement(suites[suite], "testcase", facts)
+        if status in _TAGS:
+            lines = [_legal(line) for line in lines if line] or [status]
+            ending = ElementTree.SubElement(test, _TAGS[status], message=lines[0])
+            ending.text = "\n".join(lines)
+
+    add("verdict", "accepted", verdict.word, verdict.reasons + verdict.errors + verdict.shortfalls)
+    for x in verdict.judgements:
+        lines = [f"{finding.node} {finding.text}".strip() for finding in x.findings]
+        add("criteria", str(x.criterion), x.status, [*lines, x.error, x.gap])
+    for case in verdict.results.cases:
+        if not case.prepares or case.status == "failed":
+            ran = case.result.provenance if case.result else None
+            seconds = (ran.finished - ran.started).total_seconds() if ran else 0
+            add(case.spec.suite, case.spec.case, case.status, [case.cause], seconds)
+    for element in (root, *suites.values()):
+        counts = Counter(inner.tag for inner in element.iter())
+        tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        element.attrib |= {name: str(counts[tag]) for name, tag in tags.items()}
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+
+
+def _legal(text: str) -> str:
+    """XML cannot hold most control characters, such as those that colour a program's output."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text)

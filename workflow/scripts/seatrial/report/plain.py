@@ -1,0 +1,97 @@
+"""The verdict as text: for a terminal, and as `report.md`."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from seatrial.analysis import parts
+from seatrial.analysis.verdict import Verdict
+from seatrial.core.hosts import fold
+from seatrial.core.units import format_quantity
+
+_MOST_SUSPECTS, _MOST_FINDINGS = 20, 3
+_STORAGE_HEADLINES = ("accelerators", "au", "bytes_per_second", "write_time", "read_time")
+
+
+def for_terminal(verdict: Verdict) -> str:
+    lines = [f"Verdict: {verdict.word}. {verdict.summary}"]
+    lines += [f"  {line}" for line in (*verdict.reasons, *verdict.errors, *verdict.shortfalls)]
+    lines += [f"  Warning: {line}" for line in verdict.warnings]
+    if verdict.suspects:
+        lines.append(f"Suspects: {fold(verdict.suspects)}")
+    for node, findings in list(verdict.suspects.items())[:_MOST_SUSPECTS]:
+        lines += [f"  {node}: {x.text} ({x.source})" for x in findings[:_MOST_FINDINGS]]
+    lines += [f"{what}: {command}" for what, command in commands(verdict).items()]
+    return "\n".join(lines)
+
+
+def commands(verdict: Verdict) -> dict[str, str]:
+    """Offered, and never run."""
+    folder, found = verdict.results.folder, {}
+    if verdict.drain:
+        found["To drain the nodes at fault"] = verdict.drain_command
+    if verdict.suspects:
+        found["To measure the suspects again, keeping these results"] = verdict.again_command
+    if wrong := [finding for finding in verdict.findings if finding.kind == "wrong result"]:
+        words = ["seatrial", "clear", str(folder), wrong[0].source, "--reason", "…"]
+        found["To clear a wrong result, once its cause is gone"] = shlex.join(words)
+    return found
+
+
+def escaped(text: object) -> str:
+    """A user's text must not become markup, a link or another cell."""
+    line = " ".join(str(text).split())
+    return re.sub(r"[\\`|<\[]|&(?=#?\w+;)|(?<![\w*])[*_](?=\S)", r"\\\g<0>", line)
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return [f"| {' | '.join(map(escaped, line))} |" for line in lines]
+
+
+def markdown(verdict: Verdict) -> str:
+    plan = verdict.results.plan
+    blocks = [
+        [f"# {escaped(plan.campaign)}: {verdict.word}" + " (smoke)" * (plan.scale == "smoke")],
+        [verdict.summary],
+        [f"- {escaped(x)}" for x in (*verdict.reasons, *verdict.errors, *verdict.shortfalls)]
+        + [f"- Warning: {escaped(x)}" for x in verdict.warnings],
+    ]
+    for title, headings, rows in _tables(verdict):
+        blocks += [[f"## {title}"], markdown_table(headings, rows)] if rows else []
+    for what, command in commands(verdict).items():
+        blocks += [[f"{what}:"], [f"    {' '.join(command.splitlines())}"]]
+    blocks.append(["The evidence is in `report.html`. These are not official MLPerf results."])
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def _tables(verdict: Verdict) -> Iterator[tuple[str, list[str], Sequence[Sequence[object]]]]:
+    judged = [(x.criterion, x.status, x.checked, x.worst) for x in verdict.judgements]
+    yield "Criteria", ["Criterion", "Status", "Figures", "Worst"], judged
+    gaps = [(gap.family, gap.nodes, gap.status, gap.cause) for gap in verdict.gaps]
+    yield "Not tested", ["Cases", "Nodes", "Status", "Cause"], gaps
+    blamed = [*verdict.suspects.items(), ("shared", verdict.shared)]
+    found = [
+        (node, x.kind, x.text, x.source) for node, each in blamed for x in each[:_MOST_FINDINGS]
+    ]
+    yield "Findings", ["Node", "Kind", "Evidence", "Case"], found
+    figures = verdict.results.figures
+    shown = [x for x in figures if x.suite == "storage" and x.metric in _STORAGE_HEADLINES]
+    for curve in ([x for x in figures if x.family == name] for name in _sweeps(verdict)):
+        sizes = sorted({x.conditions.get("size_bytes", 0) for x in curve} - {0}) or [0]
+        ends = (x for x in curve if x.conditions.get("size_bytes", 0) in (sizes[0], sizes[-1]))
+        shown += [x for x in ends if not re.match(r"p\d|min_|max_", x.metric)]
+    shown += parts.headlines([x for x in figures if x.suite not in ("storage", "mpi")])
+    rows = [
+        (
+            *(x.family, x.name, x.conditions.get("device", "")),
+            *(format_quantity(value, x.unit) for value in (x.median, x.worst[1])),
+            x.worst[0].label,
+        )
+        for x in shown
+    ]
+    yield "Figures", ["Cases", "Metric", "Device", "Median", "Worst", "Where"], rows
+
+
+def _sweeps(verdict: Verdict) -> list[str]:
+    return [case.spec.family for case in verdict.results.measured("mpi")]
