@@ -1,12 +1,14 @@
 """A campaign's results, for a user's own analysis."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from seatrial.analysis.campaign import load_results
-from seatrial.report.table import COLUMNS, rows
+from seatrial.analysis.figures import Figure
+from seatrial.report.table import COLUMNS
 
 __all__ = ["load_measurements"]
 
@@ -18,5 +20,13 @@ def load_measurements(folder: str | os.PathLike[str]) -> pd.DataFrame:
     result raises `SeatrialError`.
     """
     results = load_results(Path(folder)).intact()
-    frame = pd.DataFrame(rows(results, lambda figure: figure.conditions), columns=COLUMNS)
-    return frame.astype({"value": float, "floor": float})
+    rows = (row for figure in results.figures for row in _rows(figure))
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"value": float, "floor": float})
+
+
+def _rows(figure: Figure) -> Iterator[tuple[object, ...]]:
+    rest = figure.unit, figure.better, figure.floor
+    for place, value in zip(figure.places, figure.column, strict=True):
+        spec = place.spec
+        where = spec.suite, spec.benchmark, spec.case, place.node, place.part
+        yield *where, figure.metric, value, *rest, spec.scale, figure.conditions

@@ -1,5 +1,8 @@
 """A campaign's results, read from the list of planned cases and never from a glob."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -69,6 +72,19 @@ class CampaignResults:
         return sets + [run for run in runs if run.spec.folder not in summed]
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Millions of short-lived measurements would have Python walk its heap again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_uncollected()
 def load_results(folder: Path, *, with_errors: bool = False) -> CampaignResults:
     plan, collector = require_plan(folder), Collector(with_errors=with_errors)
     families: set[str] = set()

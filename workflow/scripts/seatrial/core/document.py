@@ -1,11 +1,12 @@
 """Versioned JSON files: specs, results, plans and dataset markers."""
 
+import codecs
 import hashlib
 import json
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import problems
@@ -29,21 +30,21 @@ class Document(Record):
     def text(self) -> str:
         return json_text(self.model_dump(mode="json"))
 
+    @field_validator("format")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version > FORMAT:
+            raise SeatrialError(f"has format {version}, and this Seatrial reads up to {FORMAT}")
+        return version
+
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            content = json.loads(path.read_bytes())
-            version = content.get("format") if isinstance(content, dict) else None
-            if isinstance(version, int) and version > FORMAT:
-                raise SeatrialError(
-                    f"{path} has format {version}, and this Seatrial reads up to {FORMAT}. "
-                    "Upgrade Seatrial."
-                )
-            return cls.model_validate(content)
+            return cls.model_validate_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        except SeatrialError as error:
+            raise SeatrialError(f"{path} {error}. Upgrade Seatrial.") from None
         except ValidationError as error:
             cause = problems(error)[0]
-        except (ValueError, RecursionError) as error:
-            cause = str(error)
         raise DamagedFileError(f"{path} is not a valid {cls.__name__.lower()} file: {cause}")
 
 

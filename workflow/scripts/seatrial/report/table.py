@@ -2,12 +2,11 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.figures import Figure
+from seatrial.analysis.figures import Place
 from seatrial.analysis.links import rails
 from seatrial.core.files import replacing
 
@@ -17,28 +16,28 @@ COLUMNS = (
 )
 
 
-def rows(
-    results: CampaignResults,
-    conditions: Callable[[Figure], object],
-    text: Callable[[str], object] = str,
-) -> Iterator[tuple[object, ...]]:
-    for figure in results.figures:
-        metric, rest = text(figure.metric), (text(figure.unit), figure.better, figure.floor)
-        shown = conditions(figure)
-        for place, value in zip(figure.places, figure.column, strict=True):
-            spec = place.spec
-            where = text(spec.case), text(place.node), text(place.part)
-            yield spec.suite, spec.benchmark, *where, metric, value, *rest, spec.scale, shown
-
-
 def write_measurements(results: CampaignResults, path: Path) -> None:
-    def conditions(figure: Figure) -> object:
-        return inert("; ".join(f"{key}={value}" for key, value in figure.conditions.items()))
+    """The cells of a place, and those of a figure, are quoted once: rows run into millions."""
 
-    with replacing(path, durable=False) as file, io.TextIOWrapper(file, "utf-8", newline="") as out:
-        writer = csv.writer(out, lineterminator="\n")
-        writer.writerow(COLUMNS)
-        writer.writerows(rows(results, conditions, cache(inert)))
+    @cache
+    def where(place: Place) -> str:
+        spec = place.spec
+        return _cells(spec.suite, spec.benchmark, spec.case, place.node, place.part)
+
+    with replacing(path, durable=False) as file:
+        file.write(f"{_cells(*COLUMNS)}\n".encode())
+        for figure in results.figures:
+            conditions = "; ".join(f"{key}={value}" for key, value in figure.conditions.items())
+            metric, scale = _cells(figure.metric), figure.places[0].spec.scale
+            rest = _cells(figure.unit, figure.better, figure.floor, scale, conditions)
+            pairs = zip(figure.places, figure.column, strict=True)
+            file.write("".join(f"{where(x)},{metric},{y},{rest}\n" for x, y in pairs).encode())
+
+
+def _cells(*cells: object) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(map(inert, cells))
+    return text.getvalue().removesuffix("\r\n")
 
 
 def pairs_csv(case: CaseRecord) -> str:
