@@ -73,7 +73,7 @@ def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
         ("storage:", "storage:\n  host_memory: 512", "give a unit"),
         ("scale: full", "scale: full\nscale: smoke", "'scale' is given twice"),
         ("scale: full", "scale: full\nScale: smoke", "'scale' is given twice"),
-        ("scale: full", "node:", "node.benchmarks: this key is required"),
+        ("scale: full", "node:", "node: give benchmarks, commands or both"),
         ("campaign: site", "campaign: ../up", "a name has up to 100 letters"),
         ("campaign: site", "campaign: $(id)", "a name has up to 100 letters"),
         ("  training:", "\ttraining:", "line 4"),
