@@ -37,4 +37,4 @@ accept:
   - {benchmark: gemm-flops, metric: bf16_tc_flops, at_least: 650 TFLOP/s}
   - {benchmark: mem-bw, metric: h2d_bw, at_least: 50 GB/s}
   - {benchmark: ib-loopback, metric: ib_write_bw_8388608, at_least: 350 Gb/s}
-  - {benchmark: gpu-burn, metric: ecc_uncorrected, at_most: 0}
+  - {benchmark: gpu-burn, metric: link_downed, at_most: 0}

@@ -50,7 +50,8 @@ def test_a_change_of_means_is_shown_beside_the_loss(compared, tmp_path):
 
 def test_a_lost_figure_is_a_regression_and_a_node_left_out_is_not(compared, tmp_path):
     new = fleet(tmp_path / "new", nodes=4)
-    assert compared(new)[0] == 0
+    code, said = compared(new)
+    assert (code, "leaves them out: gpu[0005-0006]" in said) == (0, True)
     (new / "node/mem-bw-gpu0003/result.json").unlink()
     code, said = compared(new)
     assert (code, "node/mem-bw-* on gpu0003" in said) == (1, True)
@@ -58,3 +59,19 @@ def test_a_lost_figure_is_a_regression_and_a_node_left_out_is_not(compared, tmp_
 
 def test_a_smoke_run_does_not_compare_with_a_full_one(compared, tmp_path):
     assert compared(fleet(tmp_path / "new", scale="smoke"))[0] == 3
+
+
+def test_a_loss_on_half_of_the_nodes_does_not_pass_for_noise(compared, tmp_path):
+    factors = {"gpu0001": 0.9, "gpu0002": 0.8, "gpu0003": 0.5}
+    slow = {place: factors[place[0]] for place in EVERY if place[0] in factors}
+    assert "120 are worse and 0 better" in compared(fleet(tmp_path / "new", seed=1, slow=slow))[1]
+
+
+def test_a_loss_that_grows_with_the_size_does_not_pass_for_noise(tmp_path, capsys):
+    for name, slope in (("old", 0), ("new", 0.03)):
+        with edited(fleet(tmp_path / name, nodes=1), "node/mem-bw-gpu0001") as result:
+            first = result["measurements"][0] | {"samples": []}
+            points = ({"metric": f"bw_{2**n}", "value": 1 - slope * n} for n in range(23))
+            result["measurements"] = [first | point for point in points]
+    assert main(["compare", str(tmp_path / "old"), str(tmp_path / "new")]) == 1
+    assert "21 are worse" in capsys.readouterr().out

@@ -145,3 +145,47 @@ def test_the_results_load_as_a_data_frame(folder):
     assert list(frame[frame.case == "gemm-flops-gpu0002"].value) == [m["value"] for m in stored]
     assert frame.groupby(["node", "part"]).value.mean().idxmin() == ("gpu0003", "gpu5")
     assert frame.conditions[0]["side"] == 16384
+
+
+def test_a_node_with_fewer_adapters_than_its_like_is_no_pass(folder):
+    fleet(folder, FLOOR)
+    for number in range(1, 7):
+        with edited(folder, f"node/gemm-flops-gpu{number:04}") as result:
+            for m in result["measurements"]:
+                m["part"] = m["part"].replace("gpu", "mlx5_")
+            del result["measurements"][5 if number == 2 else 8 :]
+    assert "gpu0002 gave fewer such figures" in verdict_of(folder).shortfalls[0]
+
+
+def test_a_baseline_that_nothing_measured_is_no_pass(folder, tmp_path):
+    listed = {"mem-bw/rate1": 700_000, "mem-bw/return_code": 0, "nccl-bw/allreduce_8_busbw": 1}
+    (path := tmp_path / "baseline.json").write_text(json.dumps(listed))
+    criterion = {"metric": "*", "baseline": str(path), "within": "10%"}
+    assert "1 metric(s) that no case gave" in verdict_of(fleet(folder, criterion)).shortfalls[0]
+    assert code(fleet(folder, criterion | {"benchmark": "mem-bw"})) == 0
+
+
+def test_results_do_not_answer_a_file_that_asks_for_other_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    fleet(tmp_path / "results/default", FLOOR)
+    campaign = {"scale": "full", "node": {"benchmarks": "all"}, "accept": [FLOOR]}
+    (tmp_path / "campaign.yaml").write_text(json.dumps(campaign))
+    assert main(["verdict"]) == 2
+    assert "More than its criteria have changed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("memory_gib", "suspects"), [(2047, []), (2048 - 64, ["gpu0004"])])
+def test_a_missing_module_of_memory_is_named_and_a_gibibyte_is_not(folder, memory_gib, suspects):
+    with edited(fleet(folder, FLOOR), "inventory/gpu0004") as result:
+        result["details"]["memory_gib"] = memory_gib
+    assert list(verdict_of(folder).suspects) == suspects
+
+
+def test_damage_to_the_record_of_a_fault_or_to_an_inventory_is_no_verdict(folder, capsys):
+    path = fleet(folder, FLOOR) / CASE / "attempts.jsonl"
+    path.write_text('{"status":"failed","defect":{"kind":"wrong result","no')
+    assert (code(folder), f"{path}, line 1" in capsys.readouterr().err) == (3, True)
+    path.unlink()
+    with edited(folder, "inventory/gpu0004") as result:
+        del result["details"]["gpus"]
+    assert (code(folder), "gpu0004/result.json" in capsys.readouterr().err) == (3, True)

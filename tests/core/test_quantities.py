@@ -38,6 +38,8 @@ def test_units_convert(text, unit, value):
         ("650 TOPS", "GFLOP/s", "does not convert"),
         ("3 GB", "GB/s", "does not convert"),
         ("3 gb/s", "GB/s", "bits or bytes"),
+        ("6 gib/S", "GB/s", "write Gib/s or GiB/s"),
+        ("500 mb", "B", "write Mb or MB"),
         ("2,5 us", "us", "no comma"),
         ("1 000 MB/s", "MB/s", "not a number"),
         ("1e999 s", "s", "not a number"),

@@ -1,6 +1,7 @@
 import errno
 import os
 import stat
+import subprocess
 
 import pytest
 
@@ -80,3 +81,15 @@ def test_a_mounted_device_is_only_ever_read(mounted):
         assert "--readonly" in options
     with pytest.raises(SeatrialError, match="is mounted or in use"):
         fio.device(Disk(erases=True, **mounted), Sheet("a")).__enter__()
+
+
+def test_a_device_that_holds_a_signature_is_not_written(tmp_path, monkeypatch):
+    needs.program("blkid")
+    (path := tmp_path / "device").write_bytes(bytes(2**20))
+    subprocess.run([needs.program("mkswap"), path], check=True, capture_output=True)
+    before = path.read_bytes()
+    monkeypatch.setattr(stat, "S_ISBLK", lambda mode: True)
+    disk = Disk(folder="", device=str(path), erases=True, size_bytes=2**20, seconds=1)
+    with pytest.raises(SeatrialError, match=r"is not blank.*swap"):
+        fio.device(disk, Sheet("a")).__enter__()
+    assert path.read_bytes() == before

@@ -2,14 +2,16 @@
 
 import itertools
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pynvml
 import pytest
 import torch
 
-from seatrial.core.errors import SeatrialError
-from seatrial.suites.node import counters, nvml, sensors, sysfs
+from seatrial.core.errors import Defect, SeatrialError
+from seatrial.suites.node import counters, devices, nvml, sensors, sysfs, system
+from seatrial.suites.node.compute import burn
 from seatrial.suites.node.compute.launch import time_launches
 from seatrial.suites.node.devices import Device
 from seatrial.suites.node.memory.copies import Copier
@@ -120,3 +122,31 @@ def test_xids_are_counted_by_their_codes(driver):
     with counters.xids([BUS]) as raised:
         pass
     assert raised == {BUS: {48: 2, 79: 1}}
+
+
+@pytest.mark.parametrize(("visible", "fails"), [("0,1,2,3", True), ("0,1,2", False)])
+def test_a_list_of_visible_gpus_excuses_only_those_that_it_leaves_out(monkeypatch, visible, fails):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(devices, "gpus_on_bus", lambda: [{}] * 4)
+    monkeypatch.setattr(devices, "_gpu", str)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    with pytest.raises(SeatrialError, match="can use 3") if fails else nullcontext():
+        assert len(devices.node_devices()[0]) == 3
+
+
+def test_a_narrow_slot_shows_behind_a_devices_own_bridge(tmp_path):
+    (gpu := tmp_path / "slot/bridge/gpu").mkdir(parents=True)
+    for folder, width in ((gpu, 16), (gpu.parent, 16), (gpu.parents[1], 8)):
+        (folder / "current_link_width").write_text(f"{width}\n")
+    assert system._slot(gpu)["PCIe width"] == "8"
+
+
+def test_an_uncorrected_ecc_error_in_the_burn_in_is_a_wrong_result(monkeypatch):
+    errors = itertools.count()
+    monkeypatch.setattr(counters, "of_ports", lambda: {"gpu3": {"ecc_uncorrected": next(errors)}})
+    monkeypatch.setattr(burn, "node_devices", lambda: ([CPU], []))
+    spec = SimpleNamespace(settings_as=lambda model: model(seconds=0.1))
+    with pytest.raises(SeatrialError, match="ecc_uncorrected of gpu3 on n1 rose by 1") as caught:
+        burn.measure(SimpleNamespace(spec=spec, node="n1"))
+    assert caught.value.defect == Defect("wrong result", ("n1",), "gpu3")

@@ -1,5 +1,6 @@
 """What moved between two campaigns, beyond its noise."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -36,6 +37,7 @@ class Comparison:
     moves: list[Move] = field(default_factory=list)
     lost: dict[str, set[str]] = field(default_factory=dict)  # nodes, by family of cases
     unmatched: set[str] = field(default_factory=set)  # families with figures that NEW does not ask
+    left_out: set[str] = field(default_factory=set)  # nodes that NEW excludes or does not list
     inventory: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
 
     @property
@@ -83,7 +85,10 @@ def _pairs(old: CampaignResults, new: CampaignResults, comparison: Comparison) -
         today.setdefault(_identity(figure), []).append(figure)
     steps, pairs = {case.spec.folder for case in old.cases if case.prepares}, []
     for was in old.figures:
-        if _EXPLAINING.search(was.metric) or was.places[0].spec.folder in steps:
+        is_users_own = was.benchmark == "command"
+        if (_EXPLAINING.search(was.metric) and not is_users_own) or (
+            was.places[0].spec.folder in steps
+        ):
             continue
         left = {_key(place): index for index, place in enumerate(was.places)}
         for now in today.get(_identity(was), ()):
@@ -94,6 +99,8 @@ def _pairs(old: CampaignResults, new: CampaignResults, comparison: Comparison) -
             family, spec = f"{was.suite}/{was.family}", planned.get(place.spec.folder)
             if spec and spec.settings == place.spec.settings and spec.nodes == place.spec.nodes:
                 comparison.lost.setdefault(family, set()).update(filter(None, [place.node]))
+            elif left_out := set(place.spec.nodes) - new.plan.fingerprints.keys():
+                comparison.left_out |= left_out
             else:
                 comparison.unmatched.add(family)
     return pairs
@@ -107,14 +114,11 @@ def compare(old: CampaignResults, new: CampaignResults, least_effect: float) -> 
     comparison.compared = sum(len(pair.new) for pair in pairs)
     if not (pairs or comparison.lost):
         raise SeatrialError(f"{old.folder} and {new.folder} have no figure in common.")
-    pools: dict[tuple[str, str], list[noise.Values]] = {}
+    pools: dict[tuple[str, str], list[_Pair]] = {}
     for pair in pairs:
-        pools.setdefault(pair.pool, []).append(pair.gains)
-    pooled = {key: np.concatenate(listed) for key, listed in pools.items()}
-    spreads = {
-        key: noise.spread(gains - np.median(gains)) * (len(gains) >= _LEAST_FOR_A_SPREAD)
-        for key, gains in pooled.items()
-    }
+        pools.setdefault(pair.pool, []).append(pair)
+    pooled = {key: np.concatenate([x.gains for x in pool]) for key, pool in pools.items()}
+    spreads = {key: _chance(pool, pooled[key]) for key, pool in pools.items()}
     sigmas = noise.sigmas(comparison.compared)
     for pair in pairs:
         gains, own, spread = pair.gains, pair.own_noise, spreads[pair.pool]
@@ -131,6 +135,21 @@ def compare(old: CampaignResults, new: CampaignResults, least_effect: float) -> 
             )
     comparison.moves.sort(key=lambda move: move.gain)
     return comparison
+
+
+def _chance(pool: list[_Pair], gains: noise.Values) -> float:
+    """The scatter of the changes. A regression of many sizes or nodes must not pass for it."""
+    if len(gains) < _LEAST_FOR_A_SPREAD:
+        return 0
+    scatter = noise.spread(gains - np.median(gains))
+    earlier = [x.was.values / x.was.median - 1 for x in pool if x.was.median]
+    if fleets := [x for x in earlier if len(x) >= _LEAST_FOR_A_SPREAD]:
+        # One run differs from the next by no more than one part did from another.
+        expected = math.sqrt(2) * noise.spread(np.concatenate(fleets))
+    else:
+        steps = np.diff(gains)  # from one size to the next
+        expected = noise.spread(steps - np.median(steps)) / math.sqrt(2)
+    return scatter if scatter < 2 * expected else expected
 
 
 def _move(pair: _Pair, chosen: list[int]) -> Move:

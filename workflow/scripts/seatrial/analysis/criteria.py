@@ -1,10 +1,12 @@
 """Hold a campaign's figures to its acceptance criteria."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from statistics import median_high
 from typing import Literal
 
 import numpy as np
@@ -54,11 +56,10 @@ def _holds(condition: object, wanted: str) -> bool:
 class Judge:
     def __init__(self, results: CampaignResults) -> None:
         self._results = results
-        self._gpus = {
-            case.spec.nodes[0]: len(case.result.details["gpus"])
-            for case in results.measured("inventory")
-            if case.result
-        }
+        cases = results.measured("inventory")
+        surveys = {case.spec.nodes[0]: case.result.details for case in cases if case.result}
+        self._gpus = {node: len(survey["gpus"]) for node, survey in surveys.items()}
+        self._kinds = {x: (survey["cpu"]["model"], self._gpus[x]) for x, survey in surveys.items()}
         # A set's mean stands for its runs, and a warm-up for nothing.
         self._passed_over: dict[str, set[str] | None] = {
             run: {m.metric for m in case.result.measurements}
@@ -89,7 +90,11 @@ class Judge:
         families = {(figure.suite, figure.family) for figure in matched}
         if matched:
             own = (x for x in cases if (x.spec.suite, x.spec.family) in families)
-            judgement.gap = self._gap(own, matched)
+            judgement.gap = (
+                self._gap(own, matched)
+                or self._fewer(matched)
+                or self._unmeasured(criterion, matched)
+            )
             return judgement
         hint = ""
         if named:
@@ -191,6 +196,39 @@ class Judge:
                     short.add(node)
         gaps = [f"{fold(lacking)} gave no such figure."] * bool(lacking)
         return " ".join(gaps + [f"Not every GPU of {fold(short)} gave it."] * bool(short))
+
+    def _fewer(self, matched: dict[Figure, list[int]]) -> str:
+        """A node may lack a port, a disk or a pair of GPUs. Ranks are dealt out unevenly."""
+        counts = Counter(
+            (x.family, x.places[index].spec.case, x.places[index].node)
+            for x, chosen in matched.items()
+            for index in (chosen if x.suite != "storage" and x.places[0].node else ())
+        )
+        alike: dict[object, list[tuple[str, int]]] = {}
+        for (family, _, node), count in counts.items():
+            alike.setdefault((family, self._kinds.get(node)), []).append((node, count))
+        short: set[str] = set()
+        for members in alike.values():
+            usual = median_high(count for _, count in members)
+            short |= {node for node, count in members if count < usual}
+        return f"{fold(short)} gave fewer such figures than their like." if short else ""
+
+    def _unmeasured(self, criterion: Criterion, matched: dict[Figure, list[int]]) -> str:
+        if not (file := criterion.baseline_file) or criterion.where or criterion.case:
+            return ""
+        given = {name for figure in matched for name in names.of_parts(figure).values()}
+        given |= {x for name in given for x in (names.without_rank(name), name.partition("/")[0])}
+        benchmarks = {names.benchmark_of(name) for name in given}
+        absent = [
+            name
+            for name in self._results.plan.acceptance.baselines[file]
+            if name not in given and "return_code" not in name
+            if not criterion.benchmark or names.benchmark_of(name) in benchmarks
+            if _like(names.without_rank(name).partition("/")[2], criterion.metric)
+        ]
+        if not absent:
+            return ""
+        return f"{file} lists {len(absent):,} metric(s) that no case gave, such as {absent[0]}."
 
 
 def _in_cases(figure: Figure, pattern: str | None) -> list[int]:

@@ -1,5 +1,7 @@
 """What each node is made of, and which nodes differ."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +9,8 @@ from typing import Any
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.outliers import LEAST_PLACES
+from seatrial.core.document import DamagedFileError
+from seatrial.core.plan import RESULT
 
 Fact = tuple[str, str]  # a part, and what is said of it
 Facts = dict[Fact, dict[str, list[str]]]  # for each, the nodes that have each value
@@ -45,7 +49,11 @@ def facts(results: CampaignResults) -> Facts:
             found.setdefault((part, name), {}).setdefault(shown, []).append(node)
 
     for case in results.measured("inventory"):
-        add(case.spec.nodes[0], NODE, _of_survey(case.result.details) if case.result else {})
+        try:
+            add(case.spec.nodes[0], NODE, _of_survey(case.result.details) if case.result else {})
+        except (KeyError, TypeError) as error:
+            path = results.folder / case.spec.folder / RESULT
+            raise DamagedFileError(f"{path} holds no valid inventory: {error!r}") from None
     cases = results.measured("node", "system-info")
     systems = {x.spec.nodes[0]: x.result.details["system"] for x in cases if x.result}
     having = Counter(part for system in systems.values() for part in system)
@@ -73,10 +81,17 @@ def oddities(known: Facts) -> Iterator[Finding]:
             continue
         what = name if part == NODE else part if name == _PRESENCE else f"{part}, {name}"
         for value, nodes in having.items():
-            for node in nodes if len(nodes) <= max(1, count // 4) else ():
+            is_odd = len(nodes) <= max(1, count // 4) and not _same_memory(value, usual)
+            for node in nodes if is_odd else ():
                 text = f"{what}: {value}, and on {len(having[usual]):,} others {usual}"
                 case = f"inventory/{node}" if part == NODE else f"node/system-info-{node}"
                 yield Finding("inventory", node, text, case)
+
+
+def _same_memory(one: str, other: str) -> bool:
+    """Firmware keeps a little back, and not the same on all. One module of 32 is 3%."""
+    a, b = (re.fullmatch(r"(\d+) GiB(.*)", x.replace(",", "")) for x in (one, other))
+    return bool(a and b and a[2] == b[2] and math.isclose(int(a[1]), int(b[1]), rel_tol=0.015))
 
 
 def changes(old: Facts, new: Facts) -> dict[tuple[str, str, str], list[str]]:

@@ -1,5 +1,6 @@
 """Parts that are worse than their like, found without a baseline."""
 
+import re
 from collections.abc import Iterator, Sequence
 from statistics import median
 
@@ -12,6 +13,7 @@ from seatrial.core.units import format_quantity
 
 LEAST_PLACES = 3  # Of two, either may be the odd one.
 _LEAST_FOR_A_SLOT = 8
+_OF_THE_HARNESS = re.compile("^(client_|cache_|oversleep)|_harness$")
 
 
 def is_compared(figure: Figure) -> bool:
@@ -19,7 +21,8 @@ def is_compared(figure: Figure) -> bool:
     if figure.suite == "mpi" or not figure.places[0].node:
         return False
     if figure.suite == "storage":
-        return len({place.node for place in figure.places}) >= LEAST_PLACES
+        nodes = {place.node for place in figure.places}
+        return len(nodes) >= LEAST_PLACES and not _OF_THE_HARNESS.search(figure.metric)
     return len(figure.places) >= LEAST_PLACES
 
 

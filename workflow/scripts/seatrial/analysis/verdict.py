@@ -24,7 +24,6 @@ _HEADLINES = {
     "inventory": "The inventory differs from the rest",
     "network": "The network is slower than elsewhere",
 }
-_PARTNERS = 2  # A slow link shows only beside healthy ones.
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,7 @@ class Verdict:
     judgements: list[Judgement]
     findings: list[Finding]
     facts: inventory.Facts
+    is_stale: bool = False  # whether the campaign's file now asks for other work
 
     @property
     def word(self) -> Word:
@@ -100,6 +100,9 @@ class Verdict:
             counts[gap.status] += len(gap.cases)
         words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
         lines = [f"{count:,} case(s) {words[status]}." for status, count in counts.items()]
+        lines += ["More than its criteria have changed in the campaign file; run it again."] * (
+            self.is_stale
+        )
         lines += [case.cause for case in self.results.cases if case.is_damaged][:5]
         lines += [f"Excluded, and so untested: {fold(plan.excluded)}."] * bool(plan.excluded)
         lines += [f"{x.criterion} is not fully judged. {x.gap}" for x in self.judgements if x.gap]
@@ -123,7 +126,7 @@ class Verdict:
         if self.word == "reject":
             return "The cluster does not deliver what it must."
         unjudged = any(judgement.status != "met" for judgement in self.judgements)
-        if self.gaps or unjudged or self.results.plan.excluded:
+        if self.gaps or unjudged or self.is_stale or self.results.plan.excluded:
             return "Nothing that was measured rejects the cluster, but not all of it was judged."
         return f"All went well: {measured}."
 
@@ -158,7 +161,8 @@ class Verdict:
         if not nodes:
             return ""
         if any(finding.kind == "network" for finding in self.findings):
-            nodes += [node for node in plan.fingerprints if node not in self.suspects][:_PARTNERS]
+            # A slow link shows only beside healthy ones, which have to be the most.
+            nodes += [x for x in plan.fingerprints if x not in self.suspects][: len(nodes) + 1]
         names = (f"{plan.campaign[:90]}-again{number}" for number in itertools.count(1))
         name = next(x for x in names if not (self.results.folder.parent / x).exists())
         return shlex.join(["seatrial", "run", *plan.run_with, "--only", fold(nodes), "--as", name])

@@ -44,6 +44,7 @@ class Outlook:
             with_optional_tools=self._digests(measured=False),
             excluded=site.excluded,
             acceptance=site.acceptance,
+            asked=site.campaign.asked,
             run_with=site.run_with,
             cases=tuple(site.cases(memory, findings.fault)),
         )

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from seatrial.campaign.cluster import ClusterSettings, Hosts
 from seatrial.core.acceptance import Criterion, Outliers
 from seatrial.core.benchmark import Scope
+from seatrial.core.document import digest
 from seatrial.core.plan import Case
 from seatrial.core.settings import Seconds, Settings, choice
 from seatrial.core.spec import NAME_PATTERN, Scale
@@ -76,6 +77,10 @@ class Campaign(Settings):
     @property
     def folder(self) -> Path:
         return Path("results", self.campaign)
+
+    @property
+    def asked(self) -> str:
+        return digest(self.model_dump(mode="json", exclude={"accept", "outliers"}))
 
     def cases(self, scope: Scope) -> list[Case]:
         """In an order in which each comes after those that it needs."""

@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -260,3 +261,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("seatrial: interrupted", file=sys.stderr)
         return 130
+    except Exception:
+        if words[0] not in _ANSWERING:
+            raise
+        traceback.print_exc()
+        return _NO_ANSWER

@@ -33,12 +33,13 @@ def verdict(given: Path | None) -> int:
     """Of a campaign file, by the criteria that it has now."""
     if given and not given.exists():
         raise SeatrialError(f"There is no {given}.")
-    results = load_results(results_folder(given))
+    results, is_stale = load_results(results_folder(given)), False
     if not (given and given.is_dir()):
         campaign = load_campaign([campaign_file(given)], {})
+        is_stale = campaign.asked != results.plan.asked
         acceptance = Acceptance.of(campaign.accept, campaign.outliers)
         results = replace(results, plan=results.plan.model_copy(update={"acceptance": acceptance}))
-    found = judge(results)
+    found = replace(judge(results), is_stale=is_stale)
     print(for_terminal(found))
     return _CODES[found.word]
 
@@ -75,6 +76,8 @@ def compare(old: Path, new: Path, least_effect: str) -> int:
         tables.show(headings, map(_row, found.moves[:_MOST_MOVES]))
     for family, nodes in found.lost.items():
         print(f"Lost: {new} lacks figures of {family}" + f" on {fold(nodes)}" * bool(nodes))
+    if found.left_out:
+        print(f"Not compared, as {new} leaves them out: {fold(found.left_out)}")
     if found.unmatched:
         print(f"Not compared, as {new} asks for other work: {', '.join(sorted(found.unmatched))}")
     for (what, was, now_is), names in found.inventory.items():

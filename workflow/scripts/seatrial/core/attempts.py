@@ -1,6 +1,5 @@
 """The record of every try at a case. Lines are only ever appended."""
 
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -8,7 +7,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from seatrial.core.document import Record
-from seatrial.core.errors import Defect
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import naming
 
 ATTEMPTS = "attempts.jsonl"
@@ -37,8 +36,14 @@ def read_attempts(folder: Path) -> list[Attempt]:
     """A later line about the same try says more, and takes the earlier one's place."""
     attempts = {}
     path = folder / ATTEMPTS
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValidationError):  # half a line
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
             attempt = Attempt.model_validate_json(line)
             attempts[attempt.started] = attempt
+        except ValidationError:  # Half a line is passed over, unless it would reject.
+            if b'"defect":{' in line:
+                raise SeatrialError(
+                    f"{path}, line {number}: the record of a fault is damaged. Read it, and "
+                    "repair or delete that line."
+                ) from None
     return list(attempts.values())

@@ -79,6 +79,7 @@ class Plan(Document):
     with_optional_tools: dict[str, str] | None = None  # the same, for results that are "not run"
     excluded: tuple[str, ...] = ()
     acceptance: Acceptance = Acceptance()
+    asked: str = ""  # a digest of the campaign without its criteria
     run_with: tuple[str, ...] = ()  # the arguments with which `seatrial run` does the same
     cases: tuple[Case, ...]
 

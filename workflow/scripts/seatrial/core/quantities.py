@@ -19,9 +19,9 @@ def parse(text: str) -> tuple[float, str]:
             f"'{text[:60]}' is not a number with a unit; write it like 650 TFLOP/s or 2.5 us, "
             "with no comma"
         )
-    if re.fullmatch(f"[kmgtp]b{_PER_SECOND}", match[2]):
-        upper = match[2][0].upper()
-        raise ValueError(f"'{match[2]}' may be bits or bytes; write {upper}b/s or {upper}B/s")
+    if loose := re.fullmatch(f"([kmgtp])(i?)b((?i:{_PER_SECOND})?)", match[2]):
+        bits, whole = (f"{loose[1].upper()}{loose[2]}{x}{'/s' * bool(loose[3])}" for x in "bB")
+        raise ValueError(f"'{match[2]}' may be bits or bytes; write {bits} or {whole}")
     return value, match[2]
 
 

@@ -41,7 +41,9 @@ def commands(verdict: Verdict) -> dict[str, str]:
 def escaped(text: object) -> str:
     """A user's text must not become markup, a link or another cell."""
     line = " ".join(str(text).split())
-    return re.sub(r"[\\`|<\[]|&(?=#?\w+;)|(?<![\w*])[*_](?=\S)", r"\\\g<0>", line)
+    return re.sub(
+        r"[\\`|<\[]|&(?=#?\w+;)|(?<![\w*])[*_](?=\S)|\*(?=\S.*\*)|~(?=.*~)", r"\\\g<0>", line
+    )
 
 
 def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

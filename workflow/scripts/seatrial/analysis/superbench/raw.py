@@ -19,7 +19,7 @@ from seatrial.core.units import MIB
 from seatrial.core.user_files import read_text
 
 _MOST_BYTES, _MOST_CELLS = 512 * MIB, 50_000_000
-_RETURN_CODES = {"measured": 0, "not run": 31, "failed": 32}
+_RETURN_CODES = {"measured": 0, "not run": 31, "failed": 32, "waiting": 32}
 _BETWEEN = re.compile(r"[\s,\[\]]*")
 
 
@@ -109,7 +109,7 @@ def of_campaign(results: CampaignResults) -> Raw:
         for metric, pairs in cells.items():
             put(metric, [x for x, _ in pairs], [x for _, x in pairs], figure.sign)
     for case in results.cases:
-        if (spec := case.spec).suite == "node" and case.status in _RETURN_CODES:
+        if (spec := case.spec).suite == "node":
             model = f"/pytorch-{spec.settings['model']}" if "model" in spec.settings else ""
             metric = f"{names.key_of(spec.benchmark, spec.family)}{model}/return_code"
             where = [rows[node] for node in spec.nodes]

@@ -89,7 +89,9 @@ def _sweep(member: team.Member, orders: tuple[Collectives, str]) -> None:
     for name in settings.operations:
         blocks = 1 if OPERATIONS[name].in_place else member.ranks
         sizes = (8 << n for n in range((largest_bytes // 8).bit_length()))
-        counts = sorted({size_bytes // 4 // blocks for size_bytes in sizes} - {0})
+        # As in nccl-tests, a block is a multiple of 16 bytes: NCCL is far slower on any other.
+        mask = -4 if blocks > 1 else -1
+        counts = sorted({(size_bytes // 4 // blocks) & mask for size_bytes in sizes} - {0})
         for count in counts:
             _time(member, name, count, 4 * count * blocks)
         evidence = f"every element on every rank, at each of {len(counts)} sizes"

@@ -43,7 +43,8 @@ def node_devices() -> tuple[list[Device], list[str]]:
         f"{machine.node_name()} has {on_bus} GPU(s) on its PCI bus, and torch "
         f"{torch.__version__} can use {usable}."
     )
-    if usable < on_bus and not (usable and narrowed):
+    listed = min([on_bus, *(len(os.environ[name].split(",")) for name in narrowed)])
+    if usable < listed:
         raise SeatrialError(
             f"{shortfall} Check the driver, that this build of torch suits it, and "
             f"{' and '.join(narrowed) or 'the kernel log'}.",

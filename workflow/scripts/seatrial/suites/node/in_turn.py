@@ -17,6 +17,9 @@ from seatrial.suites.node.sheet import Sheet, outcome_of
 def working_on(device: Device, node: str, load: str = "") -> Iterator[Sheet]:
     """`load` says what was asked of it, should that not fit."""
     sheet = Sheet(node, device.part, {"device": device.model})
+    place = f"{device.part} of {node}"
+    if device.bus_id:  # Torch's number need not be the one that the maker's tools show.
+        sheet.details["bus_id"], place = device.bus_id, f"{place} ({device.bus_id})"
     device.select()
     try:
         with sensors.watching(device.bus_id, sheet):
@@ -25,8 +28,8 @@ def working_on(device: Device, node: str, load: str = "") -> Iterator[Sheet]:
         # The CPU's allocator has no exception of its own.
         if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
             advice = load or "See whether another program is using it."
-            raise SeatrialError(f"{device.part} of {node} ran out of memory. {advice}") from None
-        raise SeatrialError(f"{device.part} of {node} failed: {error}") from None
+            raise SeatrialError(f"{place} ran out of memory. {advice}") from None
+        raise SeatrialError(f"{place} failed: {error}") from None
     if device.is_gpu:
         torch.cuda.empty_cache()
 

@@ -76,7 +76,12 @@ def _slot(device: Path) -> Facts:
     """An idle GPU lowers its link's speed, so only the width is judged."""
     files = {"PCIe width": "current_link_width", "PCIe width, most": "max_link_width"}
     files |= {"PCIe speed, most": "max_link_speed", "NUMA node": "numa_node"}
-    return {name: fact for name, fact in _read(device, files).items() if fact is not None}
+    facts = {name: fact for name, fact in _read(device, files).items() if fact is not None}
+    # A GPU behind a bridge of its own has all its lanes, whatever the slot gave that bridge.
+    way = (device, *device.resolve().parents)
+    if widths := [width for x in way if (width := sysfs.number(x, "current_link_width"))]:
+        facts["PCIe width"] = f"{min(widths):.0f}"
+    return facts
 
 
 def _gpus() -> Iterator[tuple[str, Facts]]:

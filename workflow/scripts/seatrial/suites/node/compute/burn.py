@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from seatrial.core.benchmark import Job
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.suites.node import counters
 from seatrial.suites.node.clock import mark, seconds_between
@@ -20,6 +21,8 @@ from seatrial.suites.node.specs import Burn
 _INTERVALS = 60
 _QUEUED = 10  # products between two looks at the device
 _MOST_FADING = 0.1
+# Double-bit ECC, failed row remapping, NVLink, fallen off the bus, uncontained ECC.
+_HARDWARE_XIDS = {48, 64, 74, 79, 95}
 
 
 def measure(job: Job) -> Outcome:
@@ -43,9 +46,13 @@ def measure(job: Job) -> Outcome:
             raise
         return sheet
 
-    before = count()
+    before, sheets, failure = count(), {}, None
     with counters.xids(bus_ids.values()) as raised, ThreadPoolExecutor(len(devices)) as pool:
-        sheets = {sheet.part: sheet for sheet in pool.map(burn, devices) if sheet}
+        try:
+            sheets = {sheet.part: sheet for sheet in pool.map(burn, devices) if sheet}
+        except SeatrialError as error:  # The counters may tell its cause.
+            failure = error
+    rises, broken = [], []
     for part, after in count().items():
         sheet = sheets.setdefault(part, Sheet(job.node, part))
         sheet.details["counters"] = {"before": before.get(part, {}), "after": after}
@@ -56,9 +63,15 @@ def measure(job: Job) -> Outcome:
             sheet.add(name, rise, "errors")
             if rise > 0:
                 which = f" (codes {sheet.details['xids']})" * (name == "xid") if codes else ""
-                sheet.warnings.append(f"{name} of {part} on {job.node} rose by {rise:,}{which}.")
+                rises.append(f"{name} of {part} on {job.node} rose by {rise:,}{which}.")
+                sheet.warnings.append(rises[-1])
+        if risen.get("ecc_uncorrected", 0) > 0 or _HARDWARE_XIDS & {*(codes or ())}:
+            broken.append(Defect("wrong result", (job.node,), part))
         if part in bus_ids and "ecc_uncorrected" not in risen:
-            sheet.skip("ECC counters", f"{sheet.conditions['device']} reports none.")
+            sheet.skip("ECC counters", f"{sheet.conditions.get('device')} reports none.")
+    if failure or broken:
+        defect = (failure and failure.defect) or next(iter(broken), None)
+        raise SeatrialError(" ".join([str(failure or "A GPU lost data."), *rises]), defect)
     return outcome_of(list(sheets.values()), warnings)
 
 

@@ -27,10 +27,19 @@ def measure(job: Job) -> Outcome:
 
 
 def time_launches(device: Device, sheet: Sheet, launch: Work, wait: Work, count: int) -> None:
+    start_event, end_event = mark(device), mark(device)
+    stream = torch.accelerator.current_stream(device.handle) if device.is_gpu else None
+
     def by_events() -> float:
-        start = mark(device)
+        if stream is None:
+            start = mark(device)
+            launch()
+            return seconds_between(start, mark(device))
+        # Making an event takes as long as the launch, so the two are used again.
+        start_event.record(stream)
         launch()
-        return seconds_between(start, mark(device))
+        end_event.record(stream)
+        return seconds_between(start_event, end_event)
 
     def by_wall() -> float:
         start = time.perf_counter()

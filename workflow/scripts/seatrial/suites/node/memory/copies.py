@@ -4,9 +4,11 @@ import importlib.util
 import mmap
 import os
 import shutil
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -105,6 +107,8 @@ def _movers(sheet: Sheet) -> dict[str, Mover]:
         sheet.skip("copies by a kernel", "Triton is not installed.")
     elif not any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang"))):
         sheet.skip("copies by a kernel", "Triton needs a C compiler for its launcher.")
+    elif not Path(sysconfig.get_path("include"), "Python.h").exists():
+        sheet.skip("copies by a kernel", "Triton needs Python's headers for its launcher.")
     else:
         from seatrial.suites.node.memory import kernel
 

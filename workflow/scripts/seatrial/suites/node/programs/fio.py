@@ -100,12 +100,16 @@ def _scratch_file(disk: Disk, sheet: Sheet) -> Iterator[tuple[str, list[str]]]:
         except OSError as error:
             raise not_a_disk if error.errno == errno.EINVAL else error from None
         file.truncate(disk.size_bytes)
-        target = [_by_descriptor(file.fileno()), f"--size={disk.size_bytes}"]
-        # Reading a hole touches no disk.
-        filling = _fio("fill", *target, "--rw=write", "--bs=1m", "--end_fsync=1")
-        written = _jobs(filling)[0]["write"]["io_bytes"]
-        sheet.require(written == disk.size_bytes, "the file is filled", f"{written:,} bytes")
-        yield Path(found["source"]).name or found["type"], target
+        yield Path(found["source"]).name or found["type"], _filled(file.fileno(), disk, sheet)
+
+
+def _filled(descriptor: int, disk: Disk, sheet: Sheet) -> list[str]:
+    """Reading a hole touches no disk, and reading a block that was never written no flash."""
+    target = [_by_descriptor(descriptor), f"--size={disk.size_bytes}"]
+    filling = _fio("fill", *target, "--rw=write", "--bs=1m", "--end_fsync=1")
+    written = _jobs(filling)[0]["write"]["io_bytes"]
+    sheet.require(written == disk.size_bytes, "what is read is filled", f"{written:,} bytes")
+    return target
 
 
 @contextmanager
@@ -126,9 +130,29 @@ def device(disk: Disk, sheet: Sheet) -> Iterator[tuple[str, list[str]]]:
             f"{path} is mounted or in use on {sheet.node}; it was not written."
         ) from None
     try:
-        yield Path(path).name, [_by_descriptor(descriptor), *["--readonly"] * (not disk.erases)]
+        if disk.erases:
+            _require_blank(path, sheet.node)
+            sheet.conditions["size_bytes"] = disk.size_bytes
+            yield Path(path).name, _filled(descriptor, disk, sheet)
+        else:
+            sheet.conditions["blocks"] = "as found"
+            sheet.warnings.append(
+                f"{path} is read as it is. A new or trimmed SSD answers without reading its "
+                "flash, and so seems faster than it is."
+            )
+            yield Path(path).name, [_by_descriptor(descriptor), "--readonly"]
     finally:
         os.close(descriptor)
+
+
+def _require_blank(path: str, node: str) -> None:
+    """One name is another disk on each node, and may be mounted from another."""
+    probe = subprocess.run(["blkid", "--probe", path], capture_output=True, text=True)
+    if probe.returncode != 2 or probe.stderr:  # Its code for having found nothing.
+        raise SeatrialError(
+            f"{path} on {node} is not blank, and was not written: "
+            f"{(probe.stdout + probe.stderr).strip()}. If it may be erased, run wipefs on it."
+        )
 
 
 def _jobs(report: str) -> list[dict[str, Any]]:
