@@ -54,5 +54,6 @@ bench-mpi: setup .venv/imb/bin/IMB-MPI1
 bench: setup $(if $(filter x86_64,$(shell uname -m)),bench-mpi)
 	$(BIN)/python -m benchmarks.dryrun
 	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.inference
 	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")
 	$(if $(DLIO),$(BIN)/python -m benchmarks.dlio "$$DLIO" $(if $(DIR),--dir "$$DIR"))

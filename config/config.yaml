@@ -15,3 +15,6 @@ mpi:
 
 node:
   benchmarks: [system-info, gemm-flops, cpu-stream]
+
+inference:
+  models: ["random:tiny"]

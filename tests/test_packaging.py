@@ -46,5 +46,5 @@ def test_init_and_run_give_a_report_outside_the_checkout(site, source):
     path.write_text(path.read_text().replace("h100", small))
     output = site.run(seatrial, "run")
     assert f"{packages}/seatrial/pipeline/profiles/local" in output
-    assert "All 8 cases were measured" in (site.results / "report.html").read_text()
+    assert "All 9 cases were measured" in (site.results / "report.html").read_text()
     assert (packages / "seatrial/pipeline/profiles/slurm/config.yaml").exists()

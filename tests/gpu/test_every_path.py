@@ -115,3 +115,13 @@ def test_mpi_sends_from_gpu_buffers(site):
     if "does not report support" in result.reason:
         pytest.skip(result.reason)
     assert result.measurements[0].conditions["buffers"] == "gpu"
+
+
+@pytest.mark.parametrize("provider", ["PyTorch", "OrtGenAI", "llama-cpp"])
+def test_each_runtime_answers_on_every_gpu(site, parts, provider):
+    cases = site.plan({"inference": {"models": "random:smollm2-135m", "providers": provider}})
+    site.measure(cases["fetch"])
+    result = site.measure(cases["llm"])
+    if result.status == "not run" and provider != "PyTorch":
+        pytest.skip(result.reason)
+    assert list(by_part(result)) == parts

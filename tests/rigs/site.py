@@ -188,7 +188,8 @@ class Site:
         (self.folder / "planted").mkdir(exist_ok=True)
         self.planted += code + "\n"
         body = "".join(f"    {line}\n" for line in self.planted.splitlines())
-        marks = {"seatrial.cli.rank", "--multiprocessing-fork"}  # the latter: of one for each GPU
+        # The last two mark the processes of one GPU, and of one inference runtime.
+        marks = {"seatrial.cli.rank", "--multiprocessing-fork", "seatrial.suites.inference.worker"}
         guard = f"import os, sys\nif {marks} & set(sys.orig_argv):\n"
         (self.folder / "planted" / "sitecustomize.py").write_text(guard + body)
         self.environment["PYTHONPATH"] = str(self.folder / "planted")

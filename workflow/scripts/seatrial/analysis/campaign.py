@@ -23,7 +23,7 @@ class CaseRecord:
     needs: tuple[str, ...]
     status: Status
     cause: str  # of any status but "measured"
-    # Of the node suite, its measurements are in the campaign's figures alone.
+    # Of a suite that runs on each node, its measurements are in the campaign's figures alone.
     result: Result | None
     earlier_failures: list[Attempt]
     defects: list[Attempt]  # every wrong result on the record, and hardware that is missing now
@@ -97,7 +97,7 @@ def load_results(folder: Path, *, with_errors: bool = False) -> CampaignResults:
         if result := state.result:
             cause = result.reason
             collector.add(case.spec, result)
-            if case.spec.suite == "node":
+            if case.spec.suite in ("node", "inference"):
                 result = _thinned(result, keeps_checks=case.spec.family not in families)
                 families.update([case.spec.family] * (result.status == "measured"))
         elif state.status == "failed":
@@ -116,9 +116,12 @@ def load_results(folder: Path, *, with_errors: bool = False) -> CampaignResults:
 
 
 def _thinned(result: Result, *, keeps_checks: bool) -> Result:
-    """The report plots a burn-in's samples, and shows the checks of one case of each family."""
-    plotted = result.measurements if result.spec.benchmark == "gpu-burn" else ()
-    kept = {"measurements": tuple(m for m in plotted if m.samples)}
+    """The report shows few samples, and the checks of one case of each family."""
+    is_burn_in = result.spec.benchmark == "gpu-burn"
+    shown = (
+        m for m in result.measurements if is_burn_in or m.conditions.get("category") == "Overall"
+    )
+    kept = {"measurements": tuple(m for m in shown if m.samples)}
     return result.model_copy(update=kept | ({} if keeps_checks else {"checks": ()}))
 
 

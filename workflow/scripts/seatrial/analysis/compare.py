@@ -15,7 +15,7 @@ from seatrial.core.errors import SeatrialError
 _MEANS = ("device", "library", "transport", "binding", "threads", "file_system", "cores")
 # They explain a figure or are its far tail, and differ from one run to the next.
 _EXPLAINING = re.compile(
-    r"^(rank|epoch|trial|client|cache|open)_|_(wait|harness)$|^(oversleep|(min|max)_time)$"
+    r"^(rank|epoch|trial|client|cache|open)_|_(wait|harness)$|^(oversleep|(min|max|load)_time)$"
     r"|(^|_)p?(9\d[.\d]*|max)(_time)?$"
 )
 _LEAST_FOR_A_SPREAD = 5

@@ -71,6 +71,8 @@ class Figure:
         """SuperBench's names for operator shapes run to 300 characters."""
         if self.metric.startswith("name_"):
             return str(self.conditions.get("shape", self.metric))
+        if "category" in self.conditions:
+            return f"{self.metric} ({self.conditions['category']})"
         size = self.conditions.get("size_bytes") if self.suite == "mpi" else None
         return self.metric if size is None else f"{self.metric} at {size:,} bytes"
 

@@ -23,7 +23,8 @@ def is_compared(figure: Figure) -> bool:
     if figure.suite == "storage":
         nodes = {place.node for place in figure.places}
         return len(nodes) >= LEAST_PLACES and not _OF_THE_HARNESS.search(figure.metric)
-    return len(figure.places) >= LEAST_PLACES
+    # A load happens once, and so has no noise to be judged by.
+    return len(figure.places) >= LEAST_PLACES and figure.metric != "load_time"
 
 
 def _usual(figure: Figure) -> noise.Values:

@@ -24,6 +24,7 @@ from seatrial.core.machine import is_this_machine
 from seatrial.core.plan import Case, Plan, inventory_folder
 from seatrial.core.settings import nearest
 from seatrial.core.units import GIB
+from seatrial.suites.inference.cases import FETCH
 
 PREFLIGHT = "preflight"  # a file that no job ever makes: what needs it cannot start
 
@@ -55,6 +56,7 @@ class Outlook:
             name: fault
             for name, case in self.cases.items()
             if name in self.backlog.pending
+            and case.spec.benchmark != FETCH.name  # It serves every node, and runs on none.
             and (fault := findings.fault(case.spec.nodes, case.data_folder))
         }
         ready = self.backlog.pending - self.blocked.keys() if site.transport == "slurm" else set()

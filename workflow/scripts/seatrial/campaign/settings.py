@@ -13,6 +13,8 @@ from seatrial.core.document import digest
 from seatrial.core.plan import Case
 from seatrial.core.settings import Seconds, Settings, choice
 from seatrial.core.spec import NAME_PATTERN, Scale
+from seatrial.suites.inference import cases as inference
+from seatrial.suites.inference.settings import InferenceSettings
 from seatrial.suites.inventory import cases as inventory
 from seatrial.suites.mpi import cases as mpi
 from seatrial.suites.mpi.settings import MpiSettings
@@ -21,7 +23,7 @@ from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.storage import cases as storage
 from seatrial.suites.storage.settings import StorageSettings
 
-SUITES = ("storage", "mpi", "node")
+SUITES = ("storage", "mpi", "node", "inference")
 
 
 def _as_criteria(value: Any) -> Any:
@@ -47,6 +49,7 @@ class Campaign(Settings):
     storage: StorageSettings | None = Field(None, description="MLPerf Storage.")
     mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
     node: NodeSettings | None = Field(None, description="Benchmarks of each node's parts.")
+    inference: InferenceSettings | None = Field(None, description="LLM inference on each node.")
     accept: Annotated[list[Criterion], BeforeValidator(_as_criteria)] = Field(
         [], description="What the cluster has to meet. With none, no verdict accepts it."
     )
@@ -92,6 +95,7 @@ class Campaign(Settings):
             *(storage.plan(self.storage, scope) if self.storage else ()),
             *(mpi.plan(self.mpi, scope) if self.mpi else ()),
             *(node.plan(self.node, scope) if self.node else ()),
+            *(inference.plan(self.inference, scope) if self.inference else ()),
         ]
         limits = {x: suite.time_limit for x in SUITES if (suite := getattr(self, x))}
         return [

@@ -4,6 +4,7 @@ from seatrial.core.benchmark import Benchmark
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import nearest
 from seatrial.core.spec import Spec
+from seatrial.suites.inference import cases as inference
 from seatrial.suites.inventory import cases as inventory
 from seatrial.suites.mpi import cases as mpi
 from seatrial.suites.node import cases as node
@@ -11,7 +12,7 @@ from seatrial.suites.storage import cases as storage
 
 _BENCHMARKS: dict[str, Benchmark] = {
     f"{benchmark.suite}/{benchmark.name}": benchmark
-    for suite in (inventory, storage, mpi, node)
+    for suite in (inventory, storage, mpi, node, inference)
     for benchmark in suite.BENCHMARKS
 }
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from seatrial import __version__
 from seatrial.core.errors import SeatrialError, explain
-from seatrial.suites.mpi.recipes import RECIPES
 
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ENDINGS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # Their exit codes 1 and 2 are answers, for which an error must not be taken.
 _ANSWERING, _NO_ANSWER = ("verdict", "compare", "result"), 3
 
@@ -104,6 +103,8 @@ def _schema(arguments: argparse.Namespace) -> None:
 
 
 def _add_mpi(mpi: argparse.ArgumentParser) -> None:
+    from seatrial.suites.mpi.recipes import RECIPES
+
     add = mpi.add_argument
     add("name", metavar="NAME", help=", ".join(RECIPES))
     add("-n", "--ranks", type=int, required=True, help="how many in all")
@@ -215,6 +216,7 @@ def _parser() -> argparse.ArgumentParser:
     batch.set_defaults(run=_batch)
 
     commands.add_parser("storage", help="MLPerf Storage, with mlpstorage's command line")
+    commands.add_parser("client", help="LLM inference, with MLPerf Client's command line")
 
     _add_node(commands.add_parser("node", help="run one node benchmark on this machine"))
     _add_mpi(commands.add_parser("mpi", help="run one MPI benchmark and print its table"))
@@ -248,6 +250,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             from seatrial.cli.storage.main import storage
 
             return storage(words[1:])
+        if words[:1] == ["client"]:
+            from seatrial.cli.client.main import client
+
+            return client(words[1:])
         if words[:1] == ["result"]:
             from seatrial.cli.result import result
 

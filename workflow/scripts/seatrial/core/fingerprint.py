@@ -12,8 +12,11 @@ from seatrial.core.document import digest
 from seatrial.core.gpus import gpus
 
 TOOLS = ("mpi4py", "mpich", "torch")
-EXTRAS = ("torchvision", "transformers", "triton")
-_PROGRAMS = ("fio", "ib_write_bw", "docker", "podman", "apptainer")
+EXTRAS = (
+    *("torchvision", "transformers", "triton", "gguf", "openvino-genai", "mlx-lm", "onnx-ir"),
+    *("onnxruntime-genai", "onnxruntime-genai-cuda"),
+)
+_PROGRAMS = ("fio", "ib_write_bw", "docker", "podman", "apptainer", "llama-server")
 
 
 def fingerprint() -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 import os
 import platform
 import socket
+import sys
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -30,10 +31,14 @@ def memory_gib() -> int:
 
 
 def usable_cpus() -> frozenset[int]:
+    if sys.platform != "linux":
+        return frozenset(range(os.cpu_count() or 1))
     return frozenset(os.sched_getaffinity(0))
 
 
 def cpu_model() -> str:
+    if sys.platform != "linux":
+        return platform.processor() or platform.machine()
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
     if "model name" in facts:

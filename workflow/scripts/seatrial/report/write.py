@@ -5,14 +5,21 @@ import shlex
 import jinja2
 
 from seatrial import __version__
-from seatrial.analysis import findings, links, parts, sweeps
+from seatrial.analysis import findings, inference, links, parts, sweeps
 from seatrial.analysis.verdict import Verdict
 from seatrial.core import plan as layout
 from seatrial.core.files import write_whole
 from seatrial.core.hosts import fold
 from seatrial.core.result import now
 from seatrial.core.units import format_bytes, format_number, format_quantity
-from seatrial.report import grouping, mpi_figures, node_figures, plain, storage_figures
+from seatrial.report import (
+    grouping,
+    inference_figures,
+    mpi_figures,
+    node_figures,
+    plain,
+    storage_figures,
+)
 from seatrial.report.junit import junit
 from seatrial.report.table import pairs_csv, write_measurements
 
@@ -57,6 +64,8 @@ def _page(verdict: Verdict) -> str:
         "parts": parts,
         "curves": sweeps,
         "rails": links.rails,
+        "inference": inference,
+        "inference_figures": inference_figures,
         "mpi_figures": mpi_figures,
         "node_figures": node_figures,
         "storage_figures": storage_figures,

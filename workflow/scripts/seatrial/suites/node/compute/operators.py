@@ -34,6 +34,9 @@ def measure(job: Job) -> Outcome:
             if not precision.is_on(device):
                 sheet.skip("the shapes in half precision", f"{device.model} lacks it.")
                 continue
+            if is_half and not (device.is_gpu or isinstance(shape, Blas)):
+                sheet.skip("the shapes in half precision", "a CPU emulates their gradients.")
+                continue
             precision.select()
             if isinstance(shape, Blas):
                 a, b, made = _matrices(device, shape, precision.dtype)

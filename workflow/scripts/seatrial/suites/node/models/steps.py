@@ -103,6 +103,10 @@ class _Session:
         conditions: dict[str, Any] = {"batch_size": self._batch_size, "precision": arithmetic.name}
         conditions |= {} if run.model in CNNS else {"length": self._effort.length}
         for action in run.actions:
+            is_emulated = run.precision == "fp16" and run.model in CNNS and not device.is_gpu
+            if is_emulated and action == "train":  # A step would take minutes.
+                self.figures.skip("training in fp16", "a CPU emulates a convolution's gradient.")
+                continue
             times_ms = (self._train if action == "train" else self._infer)(network, batches)
             stem = f"pytorch-{run.model}/{run.precision}_{action}"
             rate = self._batch_size / fmean(times_ms) * 1e3

@@ -1,0 +1,100 @@
+"""Our token rate beside llama-bench's and a bare transformers loop's, on the CPU."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.pairs import Row, show
+from seatrial.suites.inference.providers.table import provider_named
+from seatrial.suites.inference.runtime import threads_for
+from seatrial.suites.inference.task import Options
+
+_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_PROMPT, _ANSWER, _ITERATIONS, _TOLERANCE = 32, 65, 3, 0.05
+_THREADS = threads_for(Options())
+_BARE = f"""
+import sys, time, torch, transformers
+torch.set_num_threads({_THREADS})
+model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], dtype=torch.float32)
+times = []
+with torch.inference_mode():
+    for _ in range(1 + {_ITERATIONS}):
+        out = model(torch.arange(300, 300 + {_PROMPT})[None])
+        start = time.perf_counter()
+        for _ in range({_ANSWER - 1}):
+            out = model(out.logits[:, -1:].argmax(-1), None, None, out[1])
+        times.append(time.perf_counter() - start)
+print({_ITERATIONS * (_ANSWER - 1)} / sum(times[1:]))
+"""
+
+
+def _output(*command: object) -> str:
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return done.stdout
+
+
+def _ours(folder: Path, provider: str, precision: str) -> float:
+    _output(
+        *(sys.executable, "-m", "seatrial", "client", "--model", _MODEL, "--provider", provider),
+        *("--option", "device_type=CPU", "--option", f"precision={precision}"),
+        *("--lengths", f"{_PROMPT}/{_ANSWER}", "--iterations", _ITERATIONS),
+        *("-d", folder, "-o", folder),
+    )
+    result = json.loads((folder / "results.json").read_text().splitlines()[-1])
+    return float(result["overall_results"]["Geomean 2nd+ Token Generation Rate"])
+
+
+def _llama_bench(folder: Path) -> float:
+    """The same tokens after the same prompt. It chooses them at random, and samples none."""
+    (model,) = folder.glob("converted/*/model.gguf")
+    words = ("-p", 0, "-n", _ANSWER - 1, "-d", _PROMPT, "-r", _ITERATIONS, "-t", _THREADS)
+    (result,) = json.loads(
+        _output("llama-bench", "-m", model, *words, "-dev", "none", "-fa", 1, "-o", "json")
+    )
+    return float((_ANSWER - 1) * 1e9 / result["avg_ns"])
+
+
+def _bare_loop(folder: Path) -> float:
+    (model,) = folder.glob("models/*")
+    return float(_output(sys.executable, "-c", _BARE, model))
+
+
+def _row(work: str, ours: Callable[[], float], peer: Callable[[], float], rounds: int) -> Row:
+    pairs = [(peer(), ours())[::-1] if number % 2 else (ours(), peer()) for number in range(rounds)]
+    ratios = [a / b for a, b in pairs]
+    a, b = (f"{statistics.median(rates):.1f} tokens/s" for rates in zip(*pairs, strict=True))
+    ratio = statistics.median(ratios)
+    spread = f"{ratio:.3f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+    return work, a, b, spread, f"within {_TOLERANCE:.0%}", abs(ratio - 1) <= _TOLERANCE
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=10)
+    rounds, rows = parser.parse_args().rounds, []
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=".") as scratch:
+        folder = Path(scratch)
+        for provider, precision, name, peer in (
+            ("llama-cpp", "fp16", "llama-bench", _llama_bench),
+            ("PyTorch", "fp32", "a bare transformers loop", _bare_loop),
+        ):
+            if reason := provider_named(provider).lacking():
+                print(f"Not run: {reason}")
+                continue
+            ours = partial(_ours, folder, provider, precision)
+            rows.append(
+                _row(f"{provider}, {precision}, beside {name}", ours, partial(peer, folder), rounds)
+            )
+        show(rows, folder, "Peer")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+import json
+import shutil
+
+from tests.rigs import clusters
+from tests.rigs.inference import install_echo, prompt_file, write
+from tests.rigs.site import NODE, SEATRIAL
+
+
+def echo(site, **config):
+    site.environment["PYTHONPATH"] = str(install_echo(site.folder / "packages"))
+    return {"name": "echo", "config": config}
+
+
+def test_under_slurm_one_fetch_serves_all_nodes_and_the_slow_device_is_drained(site):
+    site.profile = "slurm"
+    providers = [echo(site, pace_s=0.05, slow_on="node3 gpu1")]
+    campaign = {
+        "scale": "full",
+        "inference": {"models": "random:tiny", "providers": providers, "lengths": "8/8"},
+        "accept": [{"benchmark": "llm", "metric": "token_rate", "at_least": "8 tokens/s"}],
+    }
+    with clusters.slurm(site):
+        site.snakemake(campaign)
+    (manifest,) = site.results.glob("inference/*/manifest.json")
+    assert "srun" not in json.loads(manifest.read_text())["provenance"]["command"]
+    site.prefix = []
+    said = site.run(*SEATRIAL, "verdict", site.results, fails=True)
+    assert "node3: gpu1 token_rate" in said
+    assert "Figures are worse than their like on node3" in said
+    assert (site.results / "drain.txt").read_text() == "node3\n"
+    assert "8 × made-up GPU" in (site.results / "report.html").read_text()
+
+
+def test_a_crash_fails_its_own_case_and_only_an_edited_prompt_is_measured_again(site):
+    providers = [echo(site), {"name": "echo", "config": {"crash": 1}}, "WindowsML"]
+    write(site.folder / "p.json", prompt_file())
+    settings = {"models": "random:tiny", "prompts": "p.json", "providers": providers}
+    assert "crashed with SIGSEGV" in site.snakemake({"inference": settings}, fails=True)
+    assert "needs Windows" in site.result("inference/*windowsml*").reason
+    first = site.stored()
+
+    shutil.rmtree(site.folder / "downloads")
+    settings |= {"providers": providers[:1], "download": "skip_all"}
+    site.snakemake({"inference": settings})
+    assert (site.stored(), (site.folder / "downloads").exists()) == (first, False)
+
+    write(site.folder / "p.json", prompt_file(category="<b>edited"))
+    site.snakemake({"inference": settings})
+    result = site.result(f"inference/tiny-random-echo-{NODE}")
+    assert result.measurements[0].conditions["category"] == "<b>edited"
+    assert result.measurements[0].conditions["model"] == "tiny (random weights)"
+    assert "&lt;b&gt;edited" in (site.results / "report.html").read_text()

@@ -1,0 +1,1 @@
+"""LLM inference, by MLPerf Client's method and from its files."""

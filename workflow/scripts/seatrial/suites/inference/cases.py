@@ -1,0 +1,93 @@
+"""The suite's section of the campaign file, expanded into cases."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from seatrial.core.benchmark import Benchmark, Scope
+from seatrial.core.document import Record, digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Case, Cost
+from seatrial.core.result import Result
+from seatrial.suites.inference.files.sources import local_path, stamp
+from seatrial.suites.inference.models import tasks_of_models
+from seatrial.suites.inference.scenario import System, read_scenarios
+from seatrial.suites.inference.settings import InferenceSettings
+from seatrial.suites.inference.task import Task
+
+_USUAL_GPUS, _RUN_S, _FETCH_S = 8, 15, 3600
+
+
+def _is_still_there(manifest: Result) -> bool:
+    return all(Path(path).exists() for path in manifest.details.get("hashes", ()))
+
+
+FETCH = Benchmark(
+    "inference",
+    "fetch",
+    f"{__package__}.fetch",
+    method=1,
+    on_driver=True,
+    output="manifest.json",
+    scaled=False,
+    still_holds=_is_still_there,
+)
+LLM = Benchmark("inference", "llm", f"{__package__}.measure", method=1, gpus=True)
+BENCHMARKS = (FETCH, LLM)
+
+
+class Work(Record):
+    task: Task
+    local_files: str  # a digest, by which an edited prompt or model is measured again
+    fetched_in: str  # the folder of the step that fetches
+
+
+class Fetching(Work):
+    cache_dir: str
+    behaviour: str
+    copies_local: bool
+
+
+def plan(settings: InferenceSettings, scope: Scope) -> list[Case]:
+    try:
+        listed = list(_tasks(settings, scope))
+    except SeatrialError as error:
+        raise SeatrialError(f"inference: {error}") from None
+    cases, counts, each_node = list[Case](), Counter[str](), scope.each_node()
+    for label, task, system in listed:
+        name = _slug(label, task)
+        counts[name] += 1
+        name += f".{counts[name]}" * (counts[name] > 1)
+        stamps = [stamp(source) for source in task.sources if local_path(source)]
+        work = Work(task=task, local_files=digest(stamps), fetched_in=f"inference/fetch-{name}")
+        in_file = system.behaviour if system.behaviour in ("forced", "skip_all") else "normal"
+        fetching = Fetching(
+            **dict(work),
+            cache_dir=settings.cache_dir or str(Path("downloads").absolute()),
+            behaviour=settings.download or in_file,
+            copies_local=system.copies_local,
+        )
+        is_small = task.model.file == "random:tiny"
+        cost = Cost(seconds=10 if is_small else _FETCH_S)
+        cases.append(FETCH.case(f"fetch-{name}", fetching, scope.first(1), cost=cost))
+        runs = (len(task.prompts) + len(task.lengths)) * (task.warm_up + task.iterations)
+        cost = Cost(seconds=20 if is_small else _USUAL_GPUS * (60 + runs * (_RUN_S + task.delay_s)))
+        for node, alone in each_node.items():
+            case = LLM.case(f"{name}-{node}", work, alone, cost=cost, needs=(work.fetched_in,))
+            cases.append(case)
+    return cases
+
+
+def _tasks(settings: InferenceSettings, scope: Scope) -> Iterator[tuple[str, Task, System]]:
+    for path in (Path(name).expanduser() for name in settings.scenarios):
+        content, tasks = read_scenarios(path, settings.prompt_set)
+        is_of_one = len({task.model.name for task in tasks}) == 1
+        yield from ((path.stem if is_of_one else x.model.name, x, content.system) for x in tasks)
+    for task in tasks_of_models(settings, is_smoke=scope.scale == "smoke"):
+        yield task.model.name.replace(" weights)", ""), task, System()
+
+
+def _slug(label: str, task: Task) -> str:
+    words = [label[:32], task.provider[:16], task.options.device_type, task.options.precision]
+    return re.sub(r"[^a-z0-9._]+", "-", "-".join(filter(None, words)).lower()).strip("-.")

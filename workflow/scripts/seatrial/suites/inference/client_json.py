@@ -1,0 +1,60 @@
+"""What MLPerf Client's JSON files have in common: how they are read, and refused."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.settings import nearest, problems
+from seatrial.core.units import MIB
+from seatrial.core.user_files import read_text
+
+MOST_BYTES = 16 * MIB
+Content = TypeVar("Content", bound=BaseModel)
+
+
+class Section(BaseModel):
+    """Its keys may be in any letter case. One that is null takes its default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        known, found = {key.lower(): key for key in keys}, {}
+        for key, value in given.items():
+            name = known.get(str(key).strip().lower(), key)
+            if name not in keys and cls.model_config["extra"] == "forbid":
+                raise ValueError(
+                    f"unknown key '{key}'; the nearest valid one is '{nearest(key, keys)}'"
+                )
+            if name in found:
+                raise ValueError(f"the key '{name}' is given twice")
+            found[name] = value
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"the key '{key}' is given twice")
+        found[key] = value
+    return found
+
+
+def read_json(path: Path, model: type[Content], kind: str) -> Content:
+    try:
+        text = read_text(path, MOST_BYTES, kind)
+        return model.model_validate(json.loads(text, object_pairs_hook=_once_each))
+    except ValidationError as error:
+        causes = "; ".join(problems(error)[:5])
+        raise SeatrialError(f"{path} is not a valid file of {kind}: {causes}") from None
+    except (ValueError, RecursionError) as error:
+        raise SeatrialError(f"{path} is not valid JSON: {error}") from None

@@ -1,0 +1,21 @@
+"""The step that fills the cache, on the machine that drives the campaign."""
+
+from pathlib import Path
+
+from seatrial.core.benchmark import Job
+from seatrial.core.result import Outcome
+from seatrial.suites.inference.cases import Fetching
+from seatrial.suites.inference.files.cache import Cache
+from seatrial.suites.inference.files.gather import gather
+from seatrial.suites.inference.providers.table import provider_named
+
+
+def measure(job: Job) -> Outcome:
+    order = job.spec.settings_as(Fetching)
+    provider = provider_named(order.task.provider)
+    # The nodes share this Python, but may have a program that this machine lacks.
+    lacking = provider.absent_packages() if provider.module else provider.lacking()
+    if reason := order.task.unsupported or lacking:
+        return Outcome.not_run(reason)
+    files = gather(order.task, Cache(Path(order.cache_dir), order.behaviour, order.copies_local))
+    return Outcome(details=files.model_dump(mode="json"))

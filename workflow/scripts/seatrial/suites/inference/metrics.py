@@ -1,0 +1,55 @@
+"""MLPerf Client's arithmetic. Pure."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, geometric_mean
+
+from seatrial.suites.inference.task import Prompt, Run
+
+OVERALL = "Overall"
+Answered = Sequence[tuple[Prompt, Sequence[Run]]]  # without the warm-up
+
+
+@dataclass(frozen=True)
+class Score:
+    first_token_s: float
+    token_rate: float | None  # None where an answer had no second token
+    input_tokens: float
+    generated_tokens: float
+
+
+def of_prompt(prompt: Prompt, runs: Sequence[Run]) -> Score:
+    """The rate is one over the mean time between tokens, and not the mean of the rates."""
+    longer = (run for run in runs if len(run.tokens) > 1)
+    gaps_s = [(run.last_token_s - run.first_token_s) / (len(run.tokens) - 1) for run in longer]
+    return Score(
+        fmean(run.first_token_s for run in runs),
+        1 / fmean(gaps_s) if any(gaps_s) else None,
+        len(prompt.tokens),
+        fmean(len(run.tokens) for run in runs),
+    )
+
+
+def _joined(listed: Sequence[Score], mean: Callable[[Iterable[float]], float]) -> Score:
+    rates = [score.token_rate for score in listed if score.token_rate]
+    return Score(
+        mean([score.first_token_s for score in listed]),
+        mean(rates) if len(rates) == len(listed) else None,
+        fmean(score.input_tokens for score in listed),
+        fmean(score.generated_tokens for score in listed),
+    )
+
+
+def scores(answered: Answered, *, is_whole: bool) -> dict[str, Score]:
+    """By category. With a prompt left out, an overall score would not compare with another."""
+    listed: dict[str, list[Score]] = {}
+    for prompt, runs in answered:
+        listed.setdefault(prompt.category, []).append(of_prompt(prompt, runs))
+    found = {category: _joined(each, fmean) for category, each in listed.items()}
+    return found | ({OVERALL: _joined(list(found.values()), geometric_mean)} if is_whole else {})
+
+
+def by_iteration(answered: Answered, *, is_whole: bool) -> list[dict[str, Score]]:
+    """The scores that each iteration would have given alone, which show the spread."""
+    rounds = range(len(answered[0][1]))
+    return [scores([(x, [runs[n]]) for x, runs in answered], is_whole=is_whole) for n in rounds]

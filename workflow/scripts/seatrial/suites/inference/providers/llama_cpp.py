@@ -1,0 +1,133 @@
+"""llama.cpp, through a `llama-server` of its own on this machine's loopback."""
+
+import http.client
+import json
+import os
+import re
+import secrets
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from seatrial.core.errors import SeatrialError
+from seatrial.core.machine import cpu_model
+from seatrial.suites.inference.providers.interface import SEED, Device, Loaded, Request
+from seatrial.suites.inference.task import Options, Run, Search
+
+_SERVER = "llama-server"
+_PREFIXES = {"cuda": "CUDA", "metal": "MTL|Metal", "vulkan": "Vulkan", "rocm": "ROCm"}
+_ALWAYS = (
+    *("--offline", "--no-webui", "--no-warmup", "--parallel", "1", "--log-verbosity", "1"),
+    *("--no-cache-prompt", "--cache-ram", "0"),
+    # It would quietly leave layers on the CPU, and so hide a GPU that lacks memory.
+    *("--fit", "off"),
+)
+
+
+def _environment(**more: str) -> dict[str, str]:
+    """Without the variables that stand for its flags."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")} | more
+
+
+def _said(flag: str) -> str:
+    done = subprocess.run([_SERVER, flag], env=_environment(), capture_output=True, text=True)
+    if done.returncode:
+        raise SeatrialError(f"{_SERVER} {flag} failed: {done.stderr.strip()[-300:]}")
+    return done.stdout + done.stderr
+
+
+def devices(options: Options) -> list[Device]:
+    return listed_devices(_said("--list-devices"), options.backend)
+
+
+def listed_devices(text: str, backend: str | None) -> list[Device]:
+    """With no backend named, the first that it lists: two may offer the same GPU."""
+    wanted = (
+        _PREFIXES.get(backend.lower(), re.escape(backend))
+        if backend
+        else "|".join(_PREFIXES.values())
+    )
+    lines = re.findall(rf"^\s+(({wanted})\d*): (.*) \(\d+ MiB", text, re.MULTILINE)
+    own = [(handle, name) for handle, prefix, name in lines if prefix == lines[0][1]]
+    found = [Device(type="GPU", index=n, name=x[1], handle=x[0]) for n, x in enumerate(own)]
+    return [*found, Device(type="CPU", name=cpu_model(), handle="none")]
+
+
+def flags(request: Request) -> list[str]:
+    options, threads = request.options, str(request.threads)
+    layers = 999 if options.gpu_layers is None else options.gpu_layers
+    words = ["--model", str(request.model), "--device", request.device.handle, *_ALWAYS]
+    words += ["--gpu-layers", str(layers)] * (request.device.type == "GPU")
+    words += ["--ctx-size", str(request.context_tokens + 1), "--threads", threads]
+    words += ["--threads-batch", threads, *["--no-mmap"] * bool(options.no_mmap)]
+    return words + ["--flash-attn", "on" if options.fa else "off"] * (options.fa is not None)
+
+
+@contextmanager
+def load(request: Request) -> Iterator[Loaded]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, key = free.getsockname()[1], secrets.token_hex()
+
+    def ask(path: str, body: object = None) -> tuple[int, Any]:
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        try:
+            content, headers = (
+                json.dumps(body) if body else None,
+                {"Authorization": f"Bearer {key}"},
+            )
+            connection.request("POST" if body else "GET", path, content, headers)
+            answer = connection.getresponse()
+            return answer.status, json.loads(answer.read().decode(errors="replace"))
+        finally:
+            connection.close()
+
+    def generate(prompt: Sequence[int], search: Search) -> Run:
+        try:
+            status, answer = ask("/completion", _completion(prompt, search))
+        except ConnectionError:
+            raise SeatrialError(f"{_SERVER} ended with status {server.wait()}.") from None
+        if status != http.client.OK:
+            raise SeatrialError(f"{_SERVER} says: {answer['error']['message']}")
+        return _run(answer, len(prompt), search)
+
+    command = [_SERVER, *flags(request), "--host", "127.0.0.1", "--port", str(port)]
+    environment = _environment(LLAMA_API_KEY=key)
+    with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with suppress(ConnectionError):
+                    if (answer := ask("/props"))[0] == http.client.OK:
+                        break
+                time.sleep(0.005)
+            else:
+                raise SeatrialError(f"{_SERVER} did not load the model (status {server.poll()}).")
+            yield Loaded(generate, f"llama.cpp {answer[1]['build_info']}", pid=server.pid)
+        finally:
+            server.kill()
+
+
+def _completion(prompt: Sequence[int], search: Search) -> dict[str, Any]:
+    body = {"prompt": prompt, "n_predict": search.new_tokens, "ignore_eos": not search.stop_tokens}
+    body |= {"cache_prompt": False, "return_tokens": True, "seed": SEED}
+    body["response_fields"] = ["tokens", "timings"]
+    if search.method == "greedy":
+        return body | {"samplers": ["top_k"], "top_k": 1}
+    sampling = {"temperature": search.temperature, "top_k": search.top_k, "top_p": search.top_p}
+    return body | sampling | {"samplers": list(sampling)}
+
+
+def _run(answer: dict[str, Any], prompt_tokens: int, search: Search) -> Run:
+    """By the server's own clock, which holds no HTTP. Its prompt's time ends at the first token."""
+    timings, tokens = answer["timings"], answer["tokens"]
+    if (timings["prompt_n"], timings["predicted_n"]) != (prompt_tokens, len(tokens)):
+        raise SeatrialError(
+            f"{_SERVER} timed {timings['prompt_n']} of the prompt's {prompt_tokens} tokens, and "
+            f"{timings['predicted_n']} of the answer's {len(tokens)}."
+        )
+    first_s = timings["prompt_ms"] / 1e3
+    return Run(
+        tokens=tokens, first_token_s=first_s, last_token_s=first_s + timings["predicted_ms"] / 1e3
+    )

@@ -1,0 +1,142 @@
+"""The process that holds a runtime: `python -m seatrial.suites.inference.worker FOLDER PARENT`.
+
+A crash then ends no more than one device's runs, and the peak of memory is the runtime's own.
+"""
+
+import importlib
+import os
+import re
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from seatrial.core.document import Record
+from seatrial.core.errors import SeatrialError
+from seatrial.core.files import write_whole
+from seatrial.core.units import KIB
+from seatrial.suites.inference.providers.interface import Device, Loaded, Request
+from seatrial.suites.inference.providers.table import provider_named
+from seatrial.suites.inference.task import Prompt, Run, Task
+
+ORDER, REPLY = "order.json", "reply.json"
+DONE = " is done: "
+
+
+class Order(Record):
+    task: Task
+    request: Request | None = None  # None asks for the devices
+    prompts: tuple[Prompt, ...] = ()
+
+
+class Answer(Record):
+    runs: tuple[Run, ...] = ()  # the warm-up first
+    fault: str = ""
+
+
+class Reply(Record):
+    fault: str = ""
+    devices: tuple[Device, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    version: str = ""
+    precision: str = ""
+    load_s: float = 0
+    peak_bytes: int = 0
+    peak_device_bytes: int | None = None
+
+
+def _serve(order: Order) -> Reply:
+    module = importlib.import_module(provider_named(order.task.provider).module)
+    if not order.request:
+        return Reply(devices=module.devices(order.task.options))
+    if hasattr(module, "prepare"):
+        module.prepare(order.request)
+    start = time.perf_counter()
+    with module.load(order.request) as loaded:
+        load_s = time.perf_counter() - start
+        answers = tuple(_answer(loaded, prompt, order.task) for prompt in order.prompts)
+        return Reply(
+            answers=answers,
+            version=loaded.version,
+            precision=loaded.precision,
+            load_s=load_s,
+            peak_bytes=_peak_bytes(loaded.pid),
+            peak_device_bytes=loaded.peak_device_bytes and loaded.peak_device_bytes(),
+        )
+
+
+def _answer(loaded: Loaded, prompt: Prompt, task: Task) -> Answer:
+    if prompt.fault:
+        return Answer(fault=f"{prompt.name} {prompt.fault}.")
+    runs = []
+    try:
+        for _ in range(task.warm_up + task.iterations):
+            time.sleep(task.delay_s)
+            start = time.perf_counter()
+            runs.append(run := loaded.generate(prompt.tokens, prompt.search))
+            _check(run, prompt, time.perf_counter() - start)
+    except Exception as error:
+        fault = f"{prompt.name} failed: {_cause(error)}"
+        if task.skips_failed:
+            return Answer(fault=fault)
+        raise SeatrialError(fault) from None
+    print(f"{prompt.name}{DONE}{len(prompt.tokens):,} in, {len(run.tokens):,} out", flush=True)
+    return Answer(runs=tuple(runs))
+
+
+def _check(run: Run, prompt: Prompt, took_s: float) -> None:
+    most, count = prompt.search.new_tokens, len(run.tokens)
+    if not (1 if prompt.search.stop_tokens else most) <= count <= most or min(run.tokens) < 0:
+        raise SeatrialError(f"it gave {count:,} tokens, where {most:,} were asked for.")
+    # A server's clock is not this one, and may tick more coarsely.
+    if not 0 < run.first_token_s <= run.last_token_s <= took_s + 0.02:
+        raise SeatrialError(f"it claims {run.last_token_s:.3f} s of a call of {took_s:.3f} s.")
+
+
+def _peak_bytes(pid: int) -> int:
+    """Not getrusage's, which a process inherits. macOS tells only what is resident now."""
+    if sys.platform == "linux":
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * KIB
+    memory = psutil.Process(pid).memory_info()
+    return int(getattr(memory, "peak_wset", memory.rss))
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, SeatrialError | OSError | RuntimeError | ValueError):
+        traceback.print_exc()
+    text = " ".join(str(error).split())[:600].encode(errors="replace").decode()
+    return text if isinstance(error, SeatrialError) else f"{type(error).__name__}: {text}"
+
+
+def end_children(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(pid).children(recursive=True):
+            child.kill()
+
+
+def _end_with(parent: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
+    end_children(os.getpid())
+    os._exit(1)
+
+
+def main(folder: str, parent: str) -> None:
+    threading.Thread(target=_end_with, args=[psutil.Process(int(parent))], daemon=True).start()
+    try:
+        reply = _serve(Order.model_validate_json(Path(folder, ORDER).read_bytes()))
+    except Exception as error:
+        reply = Reply(fault=_cause(error))
+    write_whole(Path(folder, REPLY), reply.model_dump_json(), durable=False)
+    sys.stdout.flush()
+    os._exit(0)  # Some runtimes crash or hang as the interpreter takes them apart.
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
