@@ -55,5 +55,6 @@ bench: setup $(if $(filter x86_64,$(shell uname -m)),bench-mpi)
 	$(BIN)/python -m benchmarks.dryrun
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.inference
+	$(BIN)/python -m benchmarks.vectordb
 	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")
 	$(if $(DLIO),$(BIN)/python -m benchmarks.dlio "$$DLIO" $(if $(DIR),--dir "$$DIR"))

@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.pairs import Row, show
+from benchmarks.pairs import alike, output, show
 from seatrial.suites.inference.providers.table import provider_named
 from seatrial.suites.inference.runtime import threads_for
 from seatrial.suites.inference.task import Options
@@ -34,15 +31,8 @@ print({_ITERATIONS * (_ANSWER - 1)} / sum(times[1:]))
 """
 
 
-def _output(*command: object) -> str:
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    return done.stdout
-
-
 def _ours(folder: Path, provider: str, precision: str) -> float:
-    _output(
+    output(
         *(sys.executable, "-m", "seatrial", "client", "--model", _MODEL, "--provider", provider),
         *("--option", "device_type=CPU", "--option", f"precision={precision}"),
         *("--lengths", f"{_PROMPT}/{_ANSWER}", "--iterations", _ITERATIONS),
@@ -57,23 +47,14 @@ def _llama_bench(folder: Path) -> float:
     (model,) = folder.glob("converted/*/model.gguf")
     words = ("-p", 0, "-n", _ANSWER - 1, "-d", _PROMPT, "-r", _ITERATIONS, "-t", _THREADS)
     (result,) = json.loads(
-        _output("llama-bench", "-m", model, *words, "-dev", "none", "-fa", 1, "-o", "json")
+        output("llama-bench", "-m", model, *words, "-dev", "none", "-fa", 1, "-o", "json")
     )
     return float((_ANSWER - 1) * 1e9 / result["avg_ns"])
 
 
 def _bare_loop(folder: Path) -> float:
     (model,) = folder.glob("models/*")
-    return float(_output(sys.executable, "-c", _BARE, model))
-
-
-def _row(work: str, ours: Callable[[], float], peer: Callable[[], float], rounds: int) -> Row:
-    pairs = [(peer(), ours())[::-1] if number % 2 else (ours(), peer()) for number in range(rounds)]
-    ratios = [a / b for a, b in pairs]
-    a, b = (f"{statistics.median(rates):.1f} tokens/s" for rates in zip(*pairs, strict=True))
-    ratio = statistics.median(ratios)
-    spread = f"{ratio:.3f}× ({min(ratios):.2f} to {max(ratios):.2f})"
-    return work, a, b, spread, f"within {_TOLERANCE:.0%}", abs(ratio - 1) <= _TOLERANCE
+    return float(output(sys.executable, "-c", _BARE, model))
 
 
 def main() -> None:
@@ -90,9 +71,8 @@ def main() -> None:
                 print(f"Not run: {reason}")
                 continue
             ours = partial(_ours, folder, provider, precision)
-            rows.append(
-                _row(f"{provider}, {precision}, beside {name}", ours, partial(peer, folder), rounds)
-            )
+            work = f"{provider}, {precision}, beside {name}"
+            rows.append(alike(work, ours, partial(peer, folder), "tokens/s", _TOLERANCE, rounds))
         show(rows, folder, "Peer")
 
 

@@ -1,4 +1,4 @@
-"""What the storage benchmarks share: our steps, turns beside a peer, and the table."""
+"""What the benchmarks share: our steps, turns beside a peer, and the table."""
 
 import statistics
 import subprocess
@@ -30,22 +30,43 @@ def run_steps(scratch: Path, storage: dict[str, Any], *benchmarks: str) -> Resul
     for case in (case for case in cases if case.spec.benchmark in benchmarks):
         folder = scratch / "results" / case.spec.folder
         write_whole(folder / SPEC, case.spec.text())
-        command = [sys.executable, "-m", "seatrial", "measure", str(folder), "--out", str(folder)]
-        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-            sys.exit(done.stderr)
+        output(sys.executable, "-m", "seatrial", "measure", folder, "--out", folder)
         result = Result.load(folder / case.output)
     return result
 
 
-def beside(work: str, ours: Rate, peer: Rate, target: float, rounds: int) -> Row:
-    """Taking turns to go first, since a disk's speed drifts and one run warms the next."""
+def output(*command: object) -> str:
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return done.stdout
+
+
+def _in_turns(work: str, ours: Rate, peer: Rate, rounds: int) -> tuple[float, float, float, str]:
+    """Each one's median, and their ratio's. Speeds drift, and one run warms the next."""
     print(work, file=sys.stderr)
     pairs = [(peer(), ours())[::-1] if number % 2 else (ours(), peer()) for number in range(rounds)]
     ratios = [a / b for a, b in pairs]
-    ratio = statistics.median(ratios)
-    a, b = (f"{statistics.median(rates) / 1e9:.2f} GB/s" for rates in zip(*pairs, strict=True))
-    spread = f"{ratio:.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
-    return work, a, b, spread, f"≥ {target}×", ratio >= target
+    ratio, (a, b) = statistics.median(ratios), map(statistics.median, zip(*pairs, strict=True))
+    return a, b, ratio, f"{ratio:.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def beside(work: str, ours: Rate, peer: Rate, target: float, rounds: int) -> Row:
+    a, b, ratio, spread = _in_turns(work, ours, peer, rounds)
+    return (
+        work,
+        f"{a / 1e9:.2f} GB/s",
+        f"{b / 1e9:.2f} GB/s",
+        spread,
+        f"≥ {target}×",
+        ratio >= target,
+    )
+
+
+def alike(work: str, ours: Rate, peer: Rate, unit: str, tolerance: float, rounds: int) -> Row:
+    a, b, ratio, spread = _in_turns(work, ours, peer, rounds)
+    is_met = abs(ratio - 1) <= tolerance
+    return work, f"{a:,.1f} {unit}", f"{b:,.1f} {unit}", spread, f"within {tolerance:.0%}", is_met
 
 
 def evict(paths: Iterable[Path], *, settle: bool = True) -> None:

@@ -18,3 +18,9 @@ node:
 
 inference:
   models: ["random:tiny"]
+
+time_to_train:
+  - {model: cosmoflow, stage_dir: /var/tmp}
+
+vectordb:
+  - {index: HNSW, index_params: {M: 8}, search_widths: [10, 40, 200]}

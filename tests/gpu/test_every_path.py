@@ -125,3 +125,11 @@ def test_each_runtime_answers_on_every_gpu(site, parts, provider):
     if result.status == "not run" and provider != "PyTorch":
         pytest.skip(result.reason)
     assert list(by_part(result)) == parts
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_small_network_converges_on_all_gpus(site, parts, precision):
+    entry = {"data_dir": str(site.folder), "runs": 1, "precision": precision}
+    cases = site.plan({"time_to_train": entry})
+    site.measure(cases["fields"])
+    assert site.measure(cases["train"]).one("time_to_train").conditions["ranks"] == len(parts)

@@ -61,4 +61,4 @@ def test_a_full_results_disk_is_named(site):
 def test_the_entry_point_has_a_default_target(site):
     output = site.run(*SNAKEMAKE, *LOCAL, "--dry-run")
     assert all(f"rule {name}:" in output for name in ("datagen", "mpi_sweep", "report", "all"))
-    assert list(site.folder.iterdir()) in ([], [site.folder / ".snakemake"])
+    assert {path.name for path in site.folder.iterdir()} <= {".snakemake", ".cache"}  # Snakemake's

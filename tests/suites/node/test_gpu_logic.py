@@ -9,11 +9,12 @@ import pynvml
 import pytest
 import torch
 
+from seatrial.core import devices, sysfs
+from seatrial.core.devices import Device
 from seatrial.core.errors import Defect, SeatrialError
-from seatrial.suites.node import counters, devices, nvml, sensors, sysfs, system
+from seatrial.suites.node import counters, nvml, sensors, system
 from seatrial.suites.node.compute import burn
 from seatrial.suites.node.compute.launch import time_launches
-from seatrial.suites.node.devices import Device
 from seatrial.suites.node.memory.copies import Copier
 from seatrial.suites.node.sheet import Sheet
 

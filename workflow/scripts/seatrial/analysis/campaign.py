@@ -96,7 +96,8 @@ def load_results(folder: Path, *, with_errors: bool = False) -> CampaignResults:
         defects = [x for x in failures if x.defect and x.defect.kind == "wrong result"]
         if result := state.result:
             cause = result.reason
-            collector.add(case.spec, result)
+            if not (case.prepares and case.spec.suite == "vectordb"):  # Its search repeats them.
+                collector.add(case.spec, result)
             if case.spec.suite in ("node", "inference"):
                 result = _thinned(result, keeps_checks=case.spec.family not in families)
                 families.update([case.spec.family] * (result.status == "measured"))

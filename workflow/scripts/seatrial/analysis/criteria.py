@@ -63,7 +63,8 @@ class Judge:
         # A set's mean stands for its runs, and a warm-up for nothing.
         self._passed_over: dict[str, set[str] | None] = {
             run: {m.metric for m in case.result.measurements}
-            for case in results.measured("storage", "set")
+            for case in results.cases
+            if case.spec.benchmark == "set"
             for run in (case.needs if case.result else ())
             if case.result
         }

@@ -13,6 +13,8 @@ from seatrial.core.hosts import fold
 from seatrial.core.result import Conditions, Result
 from seatrial.core.spec import Spec
 
+_SEARCH = ("search_width", "batch_size", "processes")
+
 
 @dataclass(frozen=True, eq=False)
 class Place:
@@ -22,8 +24,8 @@ class Place:
 
     @cached_property
     def owner(self) -> str:
-        """The node that answers for it. None does for a file system that it merely reads."""
-        alone = len(self.spec.nodes) == 1 and self.spec.suite != "storage"
+        """The node that answers for it. None does for a file system or a server that it uses."""
+        alone = len(self.spec.nodes) == 1 and self.spec.suite not in ("storage", "vectordb")
         return self.node or (self.spec.nodes[0] if alone else "")
 
     @cached_property
@@ -73,6 +75,9 @@ class Figure:
             return str(self.conditions.get("shape", self.metric))
         if "category" in self.conditions:
             return f"{self.metric} ({self.conditions['category']})"
+        if self.suite == "vectordb" and "processes" in self.conditions:
+            point = (f"{key} {self.conditions[key]}" for key in _SEARCH if key in self.conditions)
+            return f"{self.metric} ({', '.join(point)})"
         size = self.conditions.get("size_bytes") if self.suite == "mpi" else None
         return self.metric if size is None else f"{self.metric} at {size:,} bytes"
 

@@ -36,14 +36,14 @@ class Driver:
         orphans.take_over(site.folder)
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
-        if (storage := site.campaign.storage) and storage.names_no_folder:
-            storage.data_folder.mkdir(exist_ok=True)
+        folders = {case.data_folder for case in cases if case.data_folder}
+        if site.campaign.makes_data_folder and str(site.campaign.data_folder) in folders:
+            site.campaign.data_folder.mkdir(exist_ok=True)
         if site.transport == "slurm":
             self._watchdog = Watchdog(site.job_prefix, site.slurm.queue_limit)
             self._watchdog.start()
         if site.transport != "local":
             say(f"Preflight: waiting for {fold(site.nodes)} to answer.")
-        folders = {case.data_folder for case in cases if case.data_folder}
         findings = preflight(site, folders, self._watchdog)
         for fault in (findings.unfit | findings.lacking).values():
             say(f"Preflight: {fault}")

@@ -21,12 +21,16 @@ from seatrial.suites.mpi.settings import MpiSettings
 from seatrial.suites.node import cases as node
 from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.storage import cases as storage
-from seatrial.suites.storage.settings import StorageSettings
+from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, StorageSettings
+from seatrial.suites.time_to_train import cases as time_to_train
+from seatrial.suites.time_to_train.settings import TimeToTrain
+from seatrial.suites.vectordb import cases as vectordb
+from seatrial.suites.vectordb.settings import VectorDb
 
-SUITES = ("storage", "mpi", "node", "inference")
+SUITES = ("storage", "mpi", "node", "inference", "time_to_train", "vectordb")
 
 
-def _as_criteria(value: Any) -> Any:
+def _as_entries(value: Any) -> Any:
     return [item for item in value if item is not None] if isinstance(value, list) else [value]
 
 
@@ -50,7 +54,15 @@ class Campaign(Settings):
     mpi: MpiSettings | None = Field(None, description="MPI benchmarks.")
     node: NodeSettings | None = Field(None, description="Benchmarks of each node's parts.")
     inference: InferenceSettings | None = Field(None, description="LLM inference on each node.")
-    accept: Annotated[list[Criterion], BeforeValidator(_as_criteria)] = Field(
+    time_to_train: Annotated[list[TimeToTrain], BeforeValidator(_as_entries)] = Field(
+        [], min_length=1, description="Training to a quality target, as in MLPerf HPC."
+    )
+    vectordb: Annotated[list[VectorDb], BeforeValidator(_as_entries)] = Field(
+        [],
+        min_length=1,
+        description="Collections to load into Milvus and search, from the first node.",
+    )
+    accept: Annotated[list[Criterion], BeforeValidator(_as_entries)] = Field(
         [], description="What the cluster has to meet. With none, no verdict accepts it."
     )
     outliers: Outliers = Field(Outliers(), description="Parts that are worse than their like.")
@@ -82,6 +94,16 @@ class Campaign(Settings):
         return Path("results", self.campaign)
 
     @property
+    def data_folder(self) -> Path:
+        """For the data of suites that name no folder of their own."""
+        return self.storage.data_folder if self.storage else Path(DEFAULT_DATA_DIR).absolute()
+
+    @property
+    def makes_data_folder(self) -> bool:
+        """One that the user names has to exist: it may be a mount that is missing."""
+        return self.storage.names_no_folder if self.storage else True
+
+    @property
     def asked(self) -> str:
         return digest(self.model_dump(mode="json", exclude={"accept", "outliers"}))
 
@@ -96,16 +118,27 @@ class Campaign(Settings):
             *(mpi.plan(self.mpi, scope) if self.mpi else ()),
             *(node.plan(self.node, scope) if self.node else ()),
             *(inference.plan(self.inference, scope) if self.inference else ()),
+            *time_to_train.plan(self.time_to_train, self.data_folder, scope),
+            *vectordb.plan(self.vectordb, self.data_folder, scope),
         ]
-        limits = {x: suite.time_limit for x in SUITES if (suite := getattr(self, x))}
+        # Where a suite is a list, each of its entries has a limit.
+        limits = {
+            x: getattr(getattr(self, x), "time_limit", None) or self.time_limit for x in SUITES
+        }
         return [
-            case.model_copy(update={"time_limit_s": limits.get(case.spec.suite) or self.time_limit})
+            case.model_copy(
+                update={
+                    "time_limit_s": case.time_limit_s
+                    or limits.get(case.spec.suite, self.time_limit)
+                }
+            )
             for case in cases
         ]
 
     def _narrowed(self, count: int) -> Self:
-        """Storage and MPI sweeps measure a whole cluster, and say nothing of a few nodes."""
+        """What measures a whole cluster says nothing of a few nodes."""
         changes: dict[str, Any] = {"only": None, "storage": None, "mpi": None}
+        changes |= {"time_to_train": [], "vectordb": []}
         if self.mpi and self.mpi.links and count > 1:
             changes["mpi"] = self.mpi.model_copy(update={"benchmarks": None})
         if self.node:

@@ -30,6 +30,7 @@ REQUESTED = (
     *("runtime", "qos", "constraint", "slurm_partition", "slurm_account", "slurm_extra"),
 )
 
+_ON_STORAGE = ("storage", "time_to_train", "vectordb")
 _ALLOWANCE_S, _SLOWDOWN = 15 * 60, 5
 _MARGIN_S = 120  # A job outlives its case's limit, so that it can record why it ended.
 
@@ -165,7 +166,7 @@ class Site:
         A lock for each node would cost Snakemake time in the square of their number.
         """
         on_driver, nodes = benchmark_of(case.spec).on_driver, len(case.spec.nodes)
-        shares = not on_driver and (nodes > 1 or case.spec.suite == "storage")
+        shares = not on_driver and (nodes > 1 or case.spec.suite in _ON_STORAGE)
         return {"hosts": 1 if on_driver else nodes, "fabric_and_storage": int(shares)}
 
     def request(self, case: Case) -> Request:

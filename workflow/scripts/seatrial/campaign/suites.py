@@ -9,10 +9,12 @@ from seatrial.suites.inventory import cases as inventory
 from seatrial.suites.mpi import cases as mpi
 from seatrial.suites.node import cases as node
 from seatrial.suites.storage import cases as storage
+from seatrial.suites.time_to_train import cases as time_to_train
+from seatrial.suites.vectordb import cases as vectordb
 
 _BENCHMARKS: dict[str, Benchmark] = {
     f"{benchmark.suite}/{benchmark.name}": benchmark
-    for suite in (inventory, storage, mpi, node, inference)
+    for suite in (inventory, storage, mpi, node, inference, time_to_train, vectordb)
     for benchmark in suite.BENCHMARKS
 }
 

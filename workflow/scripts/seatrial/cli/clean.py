@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from seatrial.campaign import orphans
+from seatrial.core import owned
 from seatrial.core.attempts import read_attempts
 from seatrial.core.launch import Launch
 from seatrial.core.plan import LAUNCH, RESULT, SPEC, require_plan
@@ -18,6 +19,8 @@ from seatrial.suites.storage.dataset import Found
 from seatrial.suites.storage.datasize import files_ordered
 from seatrial.suites.storage.specs import CheckpointPlace, DatasetOrder
 from seatrial.suites.storage.table import DATAGEN
+from seatrial.suites.time_to_train.cases import FIELDS, Fields
+from seatrial.suites.vectordb.cases import LOAD, Load
 
 
 def clean(folder: Path, *, dry_run: bool) -> None:
@@ -42,8 +45,25 @@ def clean(folder: Path, *, dry_run: bool) -> None:
             print(f"Would remove up to {found.marker.layout.total:,} files from {root}")
         else:
             print(f"Removed {removal.remove(root, found.marker):,} files from {root}")
-    if not _clean_checkpoints(folder, plan.campaign, dry_run=dry_run) and not datasets:
+    found_others = _clean_others(folder, dry_run=dry_run)
+    if not (_clean_checkpoints(folder, plan.campaign, dry_run=dry_run) or datasets or found_others):
         print("There is no dataset or checkpoint to remove.")
+
+
+def _clean_others(folder: Path, *, dry_run: bool) -> bool:
+    """Generated fields and embedded vector databases."""
+    specs = (folder / FIELDS.suite).glob(f"{FIELDS.name}*/{SPEC}")
+    roots = [Spec.load(path).settings_as(Fields).root for path in specs]
+    for path in (folder / LOAD.suite).glob(f"{LOAD.name}-*/{SPEC}"):
+        if (place := Spec.load(path).settings_as(Load).place).folder:
+            roots.append(place.folder)
+        else:
+            print(f"Left the collection {place.collection}, if it was loaded, on {place.address}.")
+    for root in (ours := sorted(filter(owned.is_ours, map(Path, set(roots))))):
+        if not dry_run:
+            owned.remove(root)
+        print(f"{'Would remove' if dry_run else 'Removed'} {root}")
+    return bool(ours)
 
 
 def _folders(folder: Path, pattern: str) -> list[Path]:

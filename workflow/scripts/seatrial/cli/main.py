@@ -96,6 +96,12 @@ def _compare(arguments: argparse.Namespace) -> int:
     return compare(arguments.old, arguments.new, arguments.least_effect)
 
 
+def _score(arguments: argparse.Namespace) -> int:
+    from seatrial.cli.score import score
+
+    return score(arguments.folder, arguments.mode, arguments.runs)
+
+
 def _schema(arguments: argparse.Namespace) -> None:
     from seatrial.campaign.reference import json_schema, markdown
 
@@ -220,6 +226,16 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_node(commands.add_parser("node", help="run one node benchmark on this machine"))
     _add_mpi(commands.add_parser("mpi", help="run one MPI benchmark and print its table"))
+
+    score = commands.add_parser("score", help="score a folder of MLPerf HPC training logs")
+    score.add_argument("folder", type=Path, metavar="DIR", help="with result_<n>.txt at any depth")
+    score.add_argument(
+        "--mode",
+        choices=["tts", "throughput"],
+        help="default: throughput if the logs number their instances or lie under weak/",
+    )
+    score.add_argument("--runs", type=int, metavar="N", help="accept fewer than the rules ask for")
+    score.set_defaults(run=_score)
 
     _add_judging(commands.add_parser)
     report = commands.add_parser("report", help="write a campaign's report from its results")

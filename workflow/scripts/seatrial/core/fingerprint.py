@@ -14,7 +14,7 @@ from seatrial.core.gpus import gpus
 TOOLS = ("mpi4py", "mpich", "torch")
 EXTRAS = (
     *("torchvision", "transformers", "triton", "gguf", "openvino-genai", "mlx-lm", "onnx-ir"),
-    *("onnxruntime-genai", "onnxruntime-genai-cuda"),
+    *("onnxruntime-genai", "onnxruntime-genai-cuda", "pymilvus", "milvus-lite"),
 )
 _PROGRAMS = ("fio", "ib_write_bw", "docker", "podman", "apptainer", "llama-server")
 

@@ -14,6 +14,10 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
 
+def end_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
 def follow(
     command: list[str],
     limit_s: float | None,
@@ -31,7 +35,7 @@ def follow(
         encoding="utf-8",
         errors="replace",
         # Should this process be killed, the launcher still gets to end its ranks.
-        preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+        preexec_fn=end_with_parent,
     )
     errors: list[OSError] = []
 

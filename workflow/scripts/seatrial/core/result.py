@@ -50,6 +50,8 @@ class Outcome(Record):
     details: dict[str, Any] = Field(default_factory=dict)
     # If it sums up other cases: a digest of the result of each, by its folder.
     sources: dict[str, str] = Field(default_factory=dict)
+    # Texts in another program's format, by file name. They are kept in a folder beside the result.
+    logs: dict[str, str] = Field(default_factory=dict)
 
     @classmethod
     def not_run(cls, reason: str) -> Self:
@@ -68,6 +70,7 @@ class Provenance(Record):
 class Result(Outcome, Document):
     spec: Spec
     provenance: Provenance
+    logs: dict[str, str] = Field(default_factory=dict, exclude=True)
 
     def one(self, metric: str) -> Measurement:
         (measurement,) = (m for m in self.measurements if m.metric == metric)

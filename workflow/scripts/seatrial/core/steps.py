@@ -25,6 +25,7 @@ class Steps:
     since: datetime | None  # when the case last finished; what came before is not taken over
     start: Callable[[Benchmark, Spec, Path], Result]
     say: Callable[[str], None]
+    time_limit_s: float | None = None  # of the whole case
 
     def stored(self, step: Case) -> Result | None:
         """What an unfinished try left, if it answers this spec on today's nodes."""

@@ -30,7 +30,7 @@ from seatrial.core.launchers import case_command
 from seatrial.core.locks import turn_on
 from seatrial.core.machine import is_this_machine, node_name, package_versions
 from seatrial.core.mpi_install import bundled
-from seatrial.core.plan import LAUNCH, LOG, SPEC, fingerprint_path, spec_digest
+from seatrial.core.plan import LAUNCH, LOG, LOGS, SPEC, SUPERSEDED, fingerprint_path, spec_digest
 from seatrial.core.process import follow
 from seatrial.core.result import Provenance, Result, now
 from seatrial.core.running import RUNNING, announce, settle
@@ -72,6 +72,8 @@ class Supervisor:
         try:
             result = self._measure(attempt.started)
             set_aside(self.folder / self.benchmark.output)
+            for name, text in result.logs.items():
+                write_whole(self.folder / LOGS / name, text)
             write_whole(self.folder / self.benchmark.output, result.text())
             ending: dict[str, object] = {"status": result.status, "cause": result.reason}
         except (SeatrialError, OSError) as error:
@@ -144,7 +146,9 @@ class Supervisor:
         job = Job(self.spec, self.campaign_dir, self.launch.this_node())
         ends = [x.finished for x in read_attempts(self.folder) if x.status == "measured"]
         since = max(filter(None, ends), default=None)
-        steps = Steps(self.folder / STEPS, fingerprints, since, start, say)
+        steps = Steps(
+            self.folder / STEPS, fingerprints, since, start, say, self.launch.time_limit_s
+        )
         outcome = importlib.import_module(self.benchmark.module).measure(job, steps)
         return Delivery(outcome=outcome, hosts=self.spec.nodes, versions={}), sys.orig_argv
 
@@ -216,8 +220,9 @@ class Supervisor:
 
 def set_aside(output: Path) -> Path | None:
     """Keep an earlier output that is about to be replaced. It may have taken days."""
-    if not output.exists():
-        return None
-    kept = output.parent / "superseded" / f"{now():%Y%m%dT%H%M%S.%fZ}-{output.name}"
-    kept.parent.mkdir(exist_ok=True)
-    return output.rename(kept)
+    stamp, shelf, kept = f"{now():%Y%m%dT%H%M%S.%fZ}", output.with_name(SUPERSEDED), None
+    for path in filter(Path.exists, (output, output.with_name(LOGS))):
+        shelf.mkdir(exist_ok=True)
+        moved = path.rename(shelf / f"{stamp}-{path.name}")
+        kept = moved if path == output else kept
+    return kept

@@ -19,6 +19,8 @@ from seatrial.report import (
     node_figures,
     plain,
     storage_figures,
+    training_figures,
+    vectordb_figures,
 )
 from seatrial.report.junit import junit
 from seatrial.report.table import pairs_csv, write_measurements
@@ -69,6 +71,8 @@ def _page(verdict: Verdict) -> str:
         "mpi_figures": mpi_figures,
         "node_figures": node_figures,
         "storage_figures": storage_figures,
+        "training_figures": training_figures,
+        "vectordb_figures": vectordb_figures,
         "verdict": verdict,
         "commands": plain.commands(verdict),
         "results": verdict.results,

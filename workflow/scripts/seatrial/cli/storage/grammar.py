@@ -12,6 +12,8 @@ from seatrial.core.containers import RUNTIMES
 from seatrial.core.settings import one_of
 from seatrial.suites.storage.checkpoint.models import LLAMAS
 from seatrial.suites.storage.workloads import ACCELERATORS, MODELS
+from seatrial.suites.vectordb.indexes import INDEXES
+from seatrial.suites.vectordb.settings import DISTRIBUTIONS
 
 REQUIRED = object()
 
@@ -141,6 +143,36 @@ _CHECKPOINTING = (
 )
 
 
+_MILVUS = (
+    Option(
+        "--host -s", "of a Milvus server; with neither this nor --port, Milvus Lite is embedded"
+    ),
+    Option("--port -p", "default: 19530", None, _COUNT),
+    Option("--config", "default, 10m, or a file like those; only flags that are given beat it"),
+    Option("--collection", "default: the config's"),
+    Option("--data-dir -dd", "for an embedded database; default: ./data", None, _FOLDER),
+)
+_VECTORS = (
+    Option("--dimension", "default: 1536", None, _COUNT),
+    Option("--num-vectors", "default: 1000000", None, _COUNT),
+    Option("--num-shards", "default: 1", None, _COUNT),
+    Option("--vector-dtype", "FLOAT_VECTOR"),
+    Option("--distribution", "default: uniform", None, _choice("distribution", DISTRIBUTIONS)),
+    Option("--batch-size", "vectors in each insert; default: 1000", None, _COUNT),
+    Option("--chunk-size", "the most to generate at a time; default: 10000", None, _COUNT),
+    Option("--index-type", f"{', '.join(INDEXES)}; default: DISKANN on a server, HNSW embedded"),
+    Option("--force", "drop the collection if it exists, whoever made it", False),
+)
+_SEARCHES = (
+    Option("--num-query-processes", "default: 1", None, _COUNT),
+    Option("--batch-size", "queries in each request; default: 1", None, _COUNT),
+    Option("--search-width", "ef, search_list or nprobe; default: 200, or 16 lists", None, _COUNT),
+    Option("--report-count", "batches between lines of progress", 100, _COUNT),
+    Option("--runtime", "in seconds; default: 60", None, _COUNT),
+    Option("--queries", "in all, in place of --runtime", None, _COUNT),
+)
+
+
 def _optional(option: Option) -> Option:
     return Option(option.flags, option.help, None, option.more)
 
@@ -170,6 +202,10 @@ COMMANDS: dict[str, dict[str, tuple[str, tuple[Option, ...]]]] = {
     "checkpointing": {
         "datasize": ("the size of a checkpoint", _CHECKPOINTING),
         "run": ("write checkpoints, and read them back", (*_CHECKPOINTING, *_LAUNCH)),
+    },
+    "vectordb": {
+        "datagen": ("load generated vectors into Milvus, and index them", (*_MILVUS, *_VECTORS)),
+        "run-search": ("search them, and judge the answers", (*_MILVUS, *_SEARCHES)),
     },
     "reports": {
         "reportgen": (

@@ -20,6 +20,7 @@ from seatrial.suites.storage.specs import CheckpointRun, DatasetOrder, TrainingR
 from seatrial.suites.storage.table import DATAGEN, TRAINING
 
 SUMMARY, CONFIG, METADATA = "summary.json", "dlio_config/config.yaml", "_metadata.json"
+VECTOR_DATABASE = "vector_database"
 
 
 def stamp() -> str:
@@ -84,6 +85,10 @@ def config(spec: Spec) -> dict[str, Any]:
     return _nested(run.workload.model_dump(by_alias=True) | more | _workflow())
 
 
+def _type(options: Namespace) -> str:
+    return VECTOR_DATABASE if options.program == "vectordb" else str(options.program)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -91,8 +96,10 @@ class RunFolder:
 
     @classmethod
     def create(cls, options: Namespace) -> Self:
-        parent = Path(options.results_dir, options.program, options.model).absolute()
-        parent /= options.command if options.program == "training" else ""
+        parent = Path(
+            options.results_dir, _type(options), vars(options).get("model", "")
+        ).absolute()
+        parent /= "" if options.program == "checkpointing" else options.command
         while True:
             try:
                 (path := parent / stamp()).mkdir(parents=True)
@@ -112,14 +119,14 @@ class RunFolder:
 
     def write_metadata(self, **facts: Any) -> None:
         metadata = {
-            "benchmark_type": self.options.program,
+            "benchmark_type": _type(self.options),
             "args": vars(self.options),
             "run_datetime": self.path.name,
             "run_result_output": str(self.path),
             "written_by": f"seatrial {__version__}",
         }
         self._write(
-            f"{self.options.program}_{self.path.name}{METADATA}", json_text(metadata | facts)
+            f"{_type(self.options)}_{self.path.name}{METADATA}", json_text(metadata | facts)
         )
 
     def write_config(self, spec: Spec, params: Mapping[str, str]) -> None:

@@ -10,6 +10,7 @@ from seatrial.cli.storage.layout import RunFolder
 from seatrial.cli.storage.log import LEVELS, VERBOSE, CommandError, Exit, log, log_to_terminal
 from seatrial.cli.storage.options import PROGRAM, parse, typed
 from seatrial.cli.storage.reportgen import reportgen
+from seatrial.cli.storage.vectordb import vectordb
 from seatrial.core.errors import SeatrialError, explain
 
 _SIZES = {"training": sizes.training, "checkpointing": sizes.checkpointing}
@@ -53,6 +54,8 @@ def _carry_out(options: Namespace) -> None:
         log.warning("Warning: --dlio-bin-path has no effect. Seatrial has an engine of its own.")
     if options.command == "show":
         history.show(options.limit, options.id)
+    elif options.program == "vectordb":
+        vectordb(options)
     elif options.command == "reportgen":
         reportgen(options)
     elif options.command == "configview":

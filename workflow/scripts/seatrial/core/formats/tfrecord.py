@@ -1,10 +1,10 @@
-"""TFRecord files of equal `tf.train.Example` records, each an `image` and its `size`.
+"""TFRecord files of `tf.train.Example` records. DLIO's are equal, each an `image` and its `size`.
 
 A record is: u64 length | u32 masked CRC of that | payload | u32 masked CRC of the payload.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO
 
 from fastcrc import crc32
@@ -81,17 +81,31 @@ def check_size(start: bytes | memoryview, size_bytes: int, records: int) -> None
         )
 
 
+def record(strings: Mapping[str, bytes], floats: Mapping[str, Sequence[float]]) -> bytes:
+    """A framed record of any features, for those that are small enough to be held whole."""
+    features = {name: _field(0x0A, _field(0x0A, value)) for name, value in strings.items()}
+    for name, values in floats.items():
+        features[name] = _field(0x12, _field(0x0A, struct.pack(f"<{len(values)}f", *values)))
+    entries = (_field(0x0A, k.encode()) + _field(0x12, v) for k, v in features.items())
+    payload = _field(0x0A, b"".join(_field(0x0A, entry) for entry in entries))
+    header = HEADER.pack(len(payload), masked(crc32.iscsi(len(payload).to_bytes(8, "little"))))
+    return header + payload + _FOOTER.pack(masked(crc32.iscsi(payload)))
+
+
 def image(record: bytes) -> memoryview:
-    """The pixels of one framed record, once its checksums hold."""
+    return features(record, "image")[0]
+
+
+def features(record: bytes, *names: str) -> list[memoryview]:
+    """Of one framed record, once its checksums hold: a string, or the bytes of packed numbers."""
     payload = memoryview(record)[HEADER.size : -_FOOTER.size]
     footer = _FOOTER.pack(masked(crc32.iscsi(payload)))
     if record_bytes(record) != len(record) or not record.endswith(footer):
         raise ValueError("a record has a wrong checksum")
-    for entry in _fields(next(_fields(payload))):
-        name, feature = _fields(entry)
-        if bytes(name) == b"image":
-            return next(_fields(next(_fields(feature))))
-    raise ValueError("a record holds no image")
+    found = {bytes(name): value for name, value in map(_fields, _fields(next(_fields(payload))))}
+    if absent := [name for name in names if name.encode() not in found]:
+        raise ValueError(f"a record holds no {absent[0]}")
+    return [next(_fields(next(_fields(found[name.encode()])))) for name in names]
 
 
 def _fields(message: memoryview) -> Iterator[memoryview]:

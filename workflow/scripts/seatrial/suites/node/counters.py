@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 import pynvml
 
-from seatrial.core import machine
-from seatrial.suites.node import nvml, sysfs
+from seatrial.core import machine, sysfs
+from seatrial.suites.node import nvml
 
 Counts = dict[str, int]  # A counter that cannot be read is absent, and never zero.
 _PORT_ERRORS = (

@@ -6,30 +6,20 @@ from contextlib import contextmanager
 import torch
 
 from seatrial.core.benchmark import Job
-from seatrial.core.errors import SeatrialError
+from seatrial.core.devices import Device, failures_named, node_devices
 from seatrial.core.result import Outcome
 from seatrial.suites.node import sensors
-from seatrial.suites.node.devices import Device, node_devices
 from seatrial.suites.node.sheet import Sheet, outcome_of
 
 
 @contextmanager
 def working_on(device: Device, node: str, load: str = "") -> Iterator[Sheet]:
-    """`load` says what was asked of it, should that not fit."""
     sheet = Sheet(node, device.part, {"device": device.model})
-    place = f"{device.part} of {node}"
-    if device.bus_id:  # Torch's number need not be the one that the maker's tools show.
-        sheet.details["bus_id"], place = device.bus_id, f"{place} ({device.bus_id})"
+    if device.bus_id:
+        sheet.details["bus_id"] = device.bus_id
     device.select()
-    try:
-        with sensors.watching(device.bus_id, sheet):
-            yield sheet
-    except RuntimeError as error:
-        # The CPU's allocator has no exception of its own.
-        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            advice = load or "See whether another program is using it."
-            raise SeatrialError(f"{place} ran out of memory. {advice}") from None
-        raise SeatrialError(f"{place} failed: {error}") from None
+    with failures_named(device, node, load), sensors.watching(device.bus_id, sheet):
+        yield sheet
     if device.is_gpu:
         torch.cuda.empty_cache()
 

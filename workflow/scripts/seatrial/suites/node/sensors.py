@@ -8,7 +8,8 @@ from typing import Any
 
 import pynvml
 
-from seatrial.suites.node import nvml, sysfs
+from seatrial.core import sysfs
+from seatrial.suites.node import nvml
 from seatrial.suites.node.sheet import Sheet
 
 _INTERVAL_S = 0.2

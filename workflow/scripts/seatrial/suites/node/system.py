@@ -8,12 +8,12 @@ from typing import Any
 import psutil
 import pynvml
 
-from seatrial.core import machine
+from seatrial.core import machine, sysfs
 from seatrial.core.benchmark import Job
 from seatrial.core.gpus import gpus
 from seatrial.core.result import Outcome
 from seatrial.core.units import format_bytes
-from seatrial.suites.node import nvml, sysfs
+from seatrial.suites.node import nvml
 
 Facts = dict[str, Any]
 _CPU = Path("/sys/devices/system/cpu")

@@ -1,31 +1,18 @@
-"""One process for each GPU of a case's nodes, joined through torch.distributed.
-
-A case has one rank on each node, which starts that node's members. So a plan need not know how
-many GPUs a node has.
-"""
+"""A node benchmark on all the GPUs of its nodes at once, with the transport that joined them."""
 
 import os
-import pickle
 import re
-import socket
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import torch
 from torch import distributed
-from torch._C._distributed_c10d import TCPStore
-from torch.multiprocessing.spawn import ProcessException, spawn
 
-from seatrial.core import machine
+from seatrial.core import machine, sysfs
 from seatrial.core.benchmark import Job
-from seatrial.core.errors import SeatrialError
-from seatrial.core.handover import Handover
+from seatrial.core.crew import Crew, Seat
+from seatrial.core.devices import Device
 from seatrial.core.result import Outcome
-from seatrial.suites.node import sysfs
-from seatrial.suites.node.devices import Device, node_devices
 from seatrial.suites.node.in_turn import working_on
 from seatrial.suites.node.sheet import Sheet, outcome_of
 
@@ -33,7 +20,6 @@ if TYPE_CHECKING:
     from seatrial.core.world import World
 
 T = TypeVar("T")
-_ON_A_CPU = 2  # members, where a lone node has no GPU
 # Newer releases of torch renamed these.
 all_gather = getattr(distributed, "all_gather_single", distributed.all_gather_into_tensor)
 reduce_scatter = getattr(distributed, "reduce_scatter_single", distributed.reduce_scatter_tensor)
@@ -53,21 +39,6 @@ class Member:
         return values
 
 
-@dataclass(frozen=True)
-class _Orders:
-    work: Callable[[Member, Any], None]
-    settings: Any
-    node: str
-    nodes: tuple[str, ...]
-    devices: list[Device]
-    first_rank: int
-    ranks: int
-    store: tuple[str, int]
-    threads: int
-    load: str
-    folder: Path
-
-
 def run(
     job: Job,
     world: "World | None",
@@ -76,88 +47,28 @@ def run(
     load: str = "",
 ) -> Outcome | None:
     """Without a world, on this node alone."""
-
-    def from_nodes(value: Any) -> list[Any]:
-        return world.allgather(value) if world else [value]
-
-    (devices, warnings), place = node_devices(), world.rank if world else 0
-    nodes, kinds = zip(*from_nodes((job.node, devices[0].kind)), strict=True)
-    if len(set(kinds)) > 1:
-        which = {kind: node for node, kind in zip(nodes, kinds, strict=True)}
-        raise SeatrialError(f"Its nodes compute on different kinds of device: {which}.")
-    if len(nodes) == 1 and not devices[0].is_gpu:
-        devices *= _ON_A_CPU
-    counts = from_nodes(len(devices))
-    if sum(counts) < 2:
+    crew = Crew(job.node, world)
+    if len(crew.hosts) < 2:
         return Outcome.not_run(f"{job.node} has one GPU, and this needs two or more.")
-
-    host = socket.gethostname() if len(nodes) > 1 else "127.0.0.1"
-    server = None if place else TCPStore(host, 0, None, True, wait_for_workers=False)
-    store = from_nodes((host, server and server.port))[0]
-    threads = max(1, torch.get_num_threads() // len(devices))
-    with tempfile.TemporaryDirectory(prefix="seatrial-") as folder:
-        ranks = sum(counts[:place]), sum(counts)
-        orders = _Orders(
-            work, settings, job.node, nodes, devices, *ranks, store, threads, load, Path(folder)
-        )
-        sheets = _start(orders)
-    everyone = from_nodes((sheets, warnings))
-    if place:
-        return None
-    return outcome_of(
-        [sheet for sheets, _ in everyone for sheet in sheets],
-        [warning for _, warnings in everyone for warning in warnings],
-    )
+    sheets = [sheet for own in crew.run(_serve, (work, settings, load)) for sheet in own]
+    return None if world and world.rank else outcome_of(sheets, crew.warnings)
 
 
-def _start(orders: _Orders) -> list[Sheet]:
-    count, folder = len(orders.devices), orders.folder
-    try:
-        spawn(_serve, (orders,), count)  # type: ignore[no-untyped-call]
-    except ProcessException as error:
-        if failure := Handover(folder).failure():
-            raise SeatrialError(failure.cause, failure.defect) from None
-        part = orders.devices[error.error_index].part
-        ending = (
-            f"The process on {part} of {orders.node} ended: {str(error).strip().splitlines()[-1]}"
-        )
-        raise SeatrialError(ending) from None
-    return [x for index in range(count) for x in pickle.loads((folder / str(index)).read_bytes())]
-
-
-def _serve(index: int, orders: _Orders) -> None:
-    device, rank, log = orders.devices[index], orders.first_rank + index, f"{index}.log"
-    os.environ |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_FILE": str(orders.folder / log)}
-    os.environ["NCCL_DEBUG_SUBSYS"] = "INIT"
-    if len(orders.nodes) == 1:
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    if device.is_gpu and (
-        near := sysfs.numa_cpus().get(sysfs.numa_node(sysfs.PCI / device.bus_id))
-    ):
-        os.sched_setaffinity(0, near)
-    torch.set_num_threads(orders.threads)
+def _serve(seat: Seat, orders: tuple[Callable[[Member, T], None], T, str]) -> list[Sheet]:
+    (work, settings, load), device, nodes = orders, seat.device, len(set(seat.hosts))
+    log = seat.scratch / f"{seat.rank}.log"
+    os.environ |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_FILE": str(log), "NCCL_DEBUG_SUBSYS": "INIT"}
     model = device.model if device.is_gpu else f"CPU ({machine.cpu_model()})"
-    joint = Sheet(orders.node if len(orders.nodes) == 1 else "")
-    joint.conditions = {"device": model, "ranks": orders.ranks, "nodes": len(orders.nodes)}
-    try:
-        with working_on(device, orders.node, orders.load) as own:
-            distributed.init_process_group(
-                "nccl" if device.is_gpu else "gloo",
-                store=TCPStore(*orders.store),
-                rank=rank,
-                world_size=orders.ranks,
-                device_id=device.handle if device.is_gpu else None,
-            )
-            member = Member(device, rank, orders.ranks, own, joint)
-            orders.work(member, orders.settings)
-            said = sysfs.text(orders.folder / log) or ""
-            ways = member.from_all(transports(said) if device.is_gpu else {"TCP (gloo)"})
-            distributed.destroy_process_group()
-    except SeatrialError as error:
-        Handover(orders.folder).fail(str(error), error.defect)
-        os._exit(1)  # An orderly exit would wait for the others.
+    joint = Sheet(seat.node if nodes == 1 else "")
+    joint.conditions = {"device": model, "ranks": len(seat.hosts), "nodes": nodes}
+    with working_on(device, seat.node, load) as own, seat.joined():
+        member = Member(device, seat.rank, len(seat.hosts), own, joint)
+        work(member, settings)
+        ways = member.from_all(
+            transports(sysfs.text(log) or "") if device.is_gpu else {"TCP (gloo)"}
+        )
     _name_transport(joint, set().union(*ways))
-    (orders.folder / str(index)).write_bytes(pickle.dumps([own] if rank else [joint, own]))
+    return [own] if seat.rank else [joint, own]
 
 
 def transports(log: str) -> set[str]:

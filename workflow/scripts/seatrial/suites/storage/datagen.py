@@ -14,6 +14,7 @@ from seatrial.core.files import naming, write_whole
 from seatrial.core.keystream import Keystreams
 from seatrial.core.progress import Progress
 from seatrial.core.result import Check, Measurement, Outcome
+from seatrial.core.room import check_room
 from seatrial.core.units import KIB
 from seatrial.core.world import World
 from seatrial.suites.storage import contents, foreign, sizing
@@ -28,7 +29,6 @@ from seatrial.suites.storage.dataset import (
     find,
 )
 from seatrial.suites.storage.datasize import files_ordered
-from seatrial.suites.storage.room import check_room
 from seatrial.suites.storage.specs import DatasetOrder
 
 _WRITE_BUFFER_BYTES = 512 * KIB

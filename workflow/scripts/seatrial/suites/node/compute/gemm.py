@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import torch
 
 from seatrial.core.benchmark import Job
+from seatrial.core.devices import Device
 from seatrial.core.result import Outcome
 from seatrial.suites.node import precisions
 from seatrial.suites.node.clock import time_calls
-from seatrial.suites.node.devices import Device
 from seatrial.suites.node.in_turn import each_device
 from seatrial.suites.node.precisions import PRECISIONS, Precision
 from seatrial.suites.node.sheet import Sheet

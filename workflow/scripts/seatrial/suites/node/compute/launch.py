@@ -7,9 +7,9 @@ from statistics import fmean
 import torch
 
 from seatrial.core.benchmark import Job
+from seatrial.core.devices import Device
 from seatrial.core.result import Outcome
 from seatrial.suites.node.clock import Work, mark, seconds_between
-from seatrial.suites.node.devices import Device
 from seatrial.suites.node.in_turn import each_device
 from seatrial.suites.node.sheet import Sheet
 

@@ -8,10 +8,10 @@ import torch
 from torch import distributed
 
 from seatrial.core.benchmark import Job
+from seatrial.core.devices import Device
 from seatrial.core.result import Outcome
 from seatrial.suites.node import team
 from seatrial.suites.node.clock import time_calls
-from seatrial.suites.node.devices import Device
 from seatrial.suites.node.in_turn import each_device
 from seatrial.suites.node.precisions import fastest_fp32, product_error, random
 from seatrial.suites.node.sheet import Sheet

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from seatrial.core import sysfs
 from seatrial.core.benchmark import Job
+from seatrial.core.devices import Device, node_devices
 from seatrial.core.result import Outcome
 from seatrial.core.units import GIB, MIB
-from seatrial.suites.node import sysfs
 from seatrial.suites.node.clock import time_calls
-from seatrial.suites.node.devices import Device, node_devices
 from seatrial.suites.node.in_turn import each_device
 from seatrial.suites.node.sheet import Sheet
 

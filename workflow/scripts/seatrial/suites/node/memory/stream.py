@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import torch
 
-from seatrial.core import machine
+from seatrial.core import machine, sysfs
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.units import GIB, MIB, format_bytes
-from seatrial.suites.node import sysfs
 from seatrial.suites.node.sheet import Sheet, outcome_of
 
 _ARRAY_BYTES = {"full": 4 * GIB, "smoke": 256 * MIB}  # STREAM wants four times the caches.

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from seatrial.core.benchmark import Job
+from seatrial.core.devices import Device
 from seatrial.core.result import Outcome
 from seatrial.suites.node import team
 from seatrial.suites.node.clock import mark, seconds_between
-from seatrial.suites.node.devices import Device
 from seatrial.suites.node.in_turn import each_device
 from seatrial.suites.node.models import networks
 from seatrial.suites.node.models.names import CNNS, package_of

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.formats.torchsave import LABEL_BYTES, START
-from seatrial.suites.storage.room import check_room
+from seatrial.core.room import check_room
 from seatrial.suites.storage.specs import CheckpointPlace
 
 _THREADS = 16  # On a network file system, each look at a file is a round trip.

@@ -1,6 +1,8 @@
-"""The devices that a node benchmark measures."""
+"""A node's GPUs, or its CPU in their place. Only a rank imports this module, as it loads torch."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -32,6 +34,21 @@ class Device:
         """For this thread's kernels and events."""
         if self.is_gpu:
             torch.cuda.set_device(self.handle)
+
+
+@contextmanager
+def failures_named(device: Device, node: str, load: str = "") -> Iterator[None]:
+    """`load` says what was asked of it, should that not fit."""
+    # Torch's number need not be the one that the maker's tools show.
+    place = f"{device.part} of {node}" + f" ({device.bus_id})" * bool(device.bus_id)
+    try:
+        yield
+    except RuntimeError as error:
+        # The CPU's allocator has no exception of its own.
+        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            advice = load or "See whether another program is using it."
+            raise SeatrialError(f"{place} ran out of memory. {advice}") from None
+        raise SeatrialError(f"{place} failed: {error}") from None
 
 
 def node_devices() -> tuple[list[Device], list[str]]:

@@ -1,0 +1,111 @@
+"""`seatrial score`: the score of each folder of MLPerf HPC logs at or below a folder."""
+
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from seatrial.cli import tables
+from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.plan import SUPERSEDED
+from seatrial.core.units import KIB
+from seatrial.core.user_files import read_text
+from seatrial.suites.time_to_train import scoring
+from seatrial.suites.time_to_train.mllog import Run
+
+_LOG = re.compile(r"result_\w+\.(txt|log)", re.IGNORECASE)
+
+
+def score(folder: Path, mode: str | None, needed: int | None) -> int:
+    if not folder.is_dir():
+        raise SeatrialError(f"{folder} is not a folder. Name the one that holds the logs.")
+    if needed is not None and needed < scoring.LEAST_RUNS:
+        raise SeatrialError(f"--runs: a score needs {scoring.LEAST_RUNS} or more.")
+    found = dict(_sets(folder))
+    # In a campaign, each run also has a folder with its own log alone.
+    found = {x: paths for x, paths in found.items() if paths[1:] or x == folder} or found
+    if not found:
+        raise SeatrialError(f"{folder} holds no log named like result_1.txt.")
+    status = 0
+    for index, (place, paths) in enumerate(found.items()):
+        try:
+            print("\n" * bool(index), end="")
+            _score(place, [Run.read(path) for path in paths], mode, needed)
+        except (SeatrialError, OSError) as error:
+            cause = explain(error)
+            print(
+                f"seatrial: {'' if str(place) in cause else f'{place}: '}{cause}", file=sys.stderr
+            )
+            status = 1
+    return status
+
+
+def _sets(top: Path) -> Iterator[tuple[Path, list[Path]]]:
+    for folder, inner, names in os.walk(top):
+        inner[:] = sorted(x for x in inner if x not in ("pruned_results", SUPERSEDED))
+        if logs := sorted(filter(_LOG.fullmatch, names), key=lambda x: (len(x), x.lower())):
+            yield Path(folder), [Path(folder, name) for name in logs]
+
+
+def _mode(folder: Path, runs: list[Run]) -> str:
+    """Runs for a time to solution may overlap too, so their times cannot tell."""
+    names = {name.lower() for name in folder.resolve().parts[-2:]}
+    is_numbered = len({run.instance for run in runs}) > 1
+    return "throughput" if "weak" in names or (is_numbered and "strong" not in names) else "tts"
+
+
+def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -> None:
+    is_throughput, ruled = (mode or _mode(folder, runs)) == "throughput", runs[0].workload.runs
+    needed = asked or (scoring.LEAST_RUNS if runs[0].is_smoke else ruled)
+    notes, units = [], f" on {runs[0].units:,} unit(s) each" if runs[0].units else ""
+    if is_throughput:
+        times, counted = scoring.time_to_train_all(runs, needed)
+        title = f"throughput, the time to train all of {len(counted):,} models{units}"
+    else:
+        times, counted = scoring.time_to_solution(runs, needed), runs
+        title = f"time to solution, the olympic mean of {len(runs):,} runs{units}"
+    factor = 1.0 if is_throughput else _factor(folder / "scaling.json")
+    print(f"{folder}: {runs[0].benchmark}, {title}")
+    tables.show(["log", "as logged", "without staging", "with staging", "quality"], map(_row, runs))
+    print(f"Score as logged: {factor * times.logged_s:.3f} s")
+    if times.with_staging_s is None:
+        notes.append(
+            "Not every log has staging events."
+            if any(x.staging_ms for x in runs)
+            else "No staging is logged."
+        )
+    else:
+        print(f"Without staging: {factor * times.without_staging_s:.3f} s")
+        print(f"With staging:    {factor * times.with_staging_s:.3f} s")
+    notes += [f"scaling.json multiplies these by {factor:g}."] * (factor != 1)
+    if len(counted) < ruled or (len(counted) > ruled and not is_throughput):
+        notes.append(f"The rules ask for {ruled} runs, so this is not a score by the rules.")
+    notes += ["These are smoke runs, of a small network on generated data."] * runs[0].is_smoke
+    print(*notes, sep="\n", end="\n" * bool(notes))
+
+
+def _row(run: Run) -> list[str]:
+    times = scoring.together([run])
+    seconds = (
+        times.logged_s,
+        times.without_staging_s if run.staging_ms else None,
+        times.with_staging_s,
+    )
+    best = "none" if run.best is None else f"{run.best:.4f}"
+    quality = best + " (did not converge)" * (not run.converged)
+    return [Path(run.name).name, *("" if x is None else f"{x:.3f}" for x in seconds), quality]
+
+
+def _factor(path: Path) -> float:
+    try:
+        text = (
+            read_text(path, KIB, "a scaling factor") if path.exists() else '{"scaling_factor": 1}'
+        )
+        if 0 < (factor := float(json.loads(text)["scaling_factor"])) < math.inf:
+            return factor
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise SeatrialError(f'{path} must hold a positive number, as in {{"scaling_factor": 1.02}}.')

@@ -1,0 +1,28 @@
+"""Folders that are ours whole, as a mark in each says. No other is emptied or removed."""
+
+import shutil
+from pathlib import Path
+
+from seatrial.core.errors import SeatrialError
+
+_MARK = ".written-by-seatrial"
+
+
+def is_ours(folder: Path) -> bool:
+    return (folder / _MARK).is_file() and not folder.is_symlink()
+
+
+def claim(folder: Path) -> None:
+    if not is_ours(folder) and folder.exists() and any(folder.iterdir()):
+        raise SeatrialError(f"{folder} holds files that Seatrial did not write. Move them away.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+
+
+def remove(folder: Path) -> None:
+    if not is_ours(folder):
+        return
+    for path in (path for path in folder.iterdir() if path.name != _MARK):
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    (folder / _MARK).unlink()  # Last, so that an interrupted removal can be repeated.
+    folder.rmdir()

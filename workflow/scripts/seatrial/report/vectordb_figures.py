@@ -1,0 +1,30 @@
+"""The figure of the vector database suite: what recall costs in throughput."""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from seatrial.report.drawing import WIDTH_IN, Cases, embedded
+
+
+@embedded
+def recall_against_rate(cases: Cases) -> Figure:
+    figure = Figure(figsize=(WIDTH_IN, 3.8))
+    axes, lines = figure.subplots(), dict[str, list[dict[str, Any]]]()
+    for case in cases:
+        for point in case.result.details["points"] if case.result else ():
+            label = f"{case.spec.case}, batch {point['batch_size']}, {point['processes']} client(s)"
+            lines.setdefault(label, []).append(point)
+    for label, points in lines.items():
+        points.sort(key=lambda point: point.get("search_width", 0))
+        places = [(point["throughput_qps"], point["recall"]) for point in points]
+        axes.plot(*zip(*places, strict=True), marker="o", label=label)
+        for point, place in zip(points, places, strict=True):
+            width = str(point.get("search_width", ""))
+            axes.annotate(width, place, (5, 4), textcoords="offset points", size=8)
+    title = "Recall against throughput; each point is labelled with its search width"
+    axes.set(title=title, xlabel="queries/s", ylabel="recall", ylim=(0, 1.08))
+    axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
+    axes.grid()
+    figure.legend(loc="outside lower left", ncols=3)
+    return figure

@@ -1,0 +1,125 @@
+"""The suite's table, and its entries as cases: a case for each run, and one for their score."""
+
+from pathlib import Path
+
+from seatrial.core import owned
+from seatrial.core.benchmark import Benchmark, Scope
+from seatrial.core.document import Record, digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Case, Cost
+from seatrial.core.result import Result
+from seatrial.suites.time_to_train.scoring import LEAST_RUNS
+from seatrial.suites.time_to_train.settings import Method, Throughput, TimeToTrain
+from seatrial.suites.time_to_train.workloads import RECIPES, SPLITS, WORKLOADS
+
+SUITE = "time_to_train"
+# A little over a minute of 512 H100s, as published, made generous for plain torch.
+_NODE_S, _SMOKE_S = 12 * 3600, 15
+
+
+def _is_still_there(manifest: Result) -> bool:
+    root = Path(manifest.spec.settings_as(Fields).root)
+    counts = tuple(sum(1 for _ in (root / split).glob("*.tfrecord")) for split in SPLITS)
+    return owned.is_ours(root) and counts == RECIPES["smoke"].samples
+
+
+FIELDS = Benchmark(
+    SUITE,
+    "fields",
+    f"{__package__}.fields",
+    method=1,
+    output="manifest.json",
+    still_holds=_is_still_there,
+)
+TRAIN = Benchmark(SUITE, "train", f"{__package__}.measure", method=1, mpi=True, gpus=True)
+THROUGHPUT = Benchmark(SUITE, "throughput", f"{__package__}.measure", method=1, mpi=True, gpus=True)
+COMMAND = Benchmark(SUITE, "train-command", f"{__package__}.command", 1, gpus=True, conducts=True)
+SET = Benchmark(SUITE, "set", f"{__package__}.set_result", method=1, on_driver=True)
+BENCHMARKS = (FIELDS, TRAIN, THROUGHPUT, COMMAND, SET)
+
+
+class Fields(Record):
+    root: str
+
+
+class Order(Record):
+    """One run, or the instances that train at once."""
+
+    model: str
+    number: int
+    seed: int | None
+    root: str = ""
+    method: Method = Method()
+    command: tuple[str, ...] = ()
+    throughput: Throughput | None = None
+    needed: int = 1  # instances that have to converge
+
+
+class SetOrder(Record):
+    runs: tuple[str, ...]
+
+
+def plan(entries: list[TimeToTrain], data_dir: Path, scope: Scope) -> list[Case]:
+    cases: dict[str, Case] = {}
+    for index, entry in enumerate(entries):
+        try:
+            for case in _cases(entry, data_dir, scope.first(entry.nodes)):
+                if case.spec.case in cases and not case.prepares:
+                    raise SeatrialError("an earlier entry asks for the same runs.")
+                limited = case.model_copy(update={"time_limit_s": entry.time_limit})
+                cases.setdefault(case.spec.case, limited)
+        except SeatrialError as error:
+            raise SeatrialError(f"{SUITE}[{index}]: {error}") from None
+    return list(cases.values())
+
+
+def _cases(entry: TimeToTrain, data_dir: Path, scope: Scope) -> list[Case]:
+    is_smoke, nodes, name = scope.scale == "smoke", len(scope.nodes), _name(entry)
+    count = entry.runs or (LEAST_RUNS if is_smoke else WORKLOADS[entry.model].runs)
+    method = Method(**{key: getattr(entry, key) for key in Method.model_fields})
+    folder, root, steps = None, "", []
+    if not entry.command:
+        if not (is_smoke or entry.data_dir):
+            raise SeatrialError("give data_dir, the folder that holds the CosmoFlow dataset.")
+        folder = root = entry.data_dir or str(data_dir)
+    if folder and is_smoke:
+        root, label = str(Path(folder, "fields")), "fields" + _suffix(entry.data_dir)
+        fields, first = Fields(root=root), scope.first(1)
+        steps = [FIELDS.case(label, fields, first, cost=Cost(seconds=5), data_folder=folder)]
+
+    def case(benchmark: Benchmark, suffix: str, number: int, **more: object) -> Case:
+        first_seed = entry.seed or (1 if is_smoke else None)
+        order = Order(model=entry.model, number=number, seed=first_seed and first_seed + number - 1)
+        times = entry.throughput.models if entry.throughput and more else 1
+        return benchmark.case(
+            f"{name}-{suffix}",
+            order.model_copy(update=dict(root=root, method=method, command=entry.command, **more)),
+            scope,
+            cost=Cost(seconds=times * (_SMOKE_S if is_smoke and folder else _NODE_S / nodes + 600)),
+            ranks=nodes,
+            data_folder=folder,
+            needs=tuple(step.spec.folder for step in steps),
+        )
+
+    runs = [case(COMMAND if entry.command else TRAIN, f"run{n}", n) for n in range(1, count + 1)]
+    cases, folders = steps + runs, tuple(run.spec.folder for run in runs)
+    if count > 1:
+        order, cost = SetOrder(runs=folders), Cost(seconds=0)
+        cases.append(SET.case(f"{name}-set", order, scope, cost=cost, ranks=nodes, needs=folders))
+    if entry.throughput:
+        if entry.throughput.models < count:
+            raise SeatrialError(f"throughput needs as many models as there are runs, {count}.")
+        cases.append(case(THROUGHPUT, "throughput", 1, throughput=entry.throughput, needed=count))
+    return cases
+
+
+def _name(entry: TimeToTrain) -> str:
+    """From the entry alone, so that adding or moving another never renames a case."""
+    told = {"model", "nodes", "runs", "throughput", "time_limit", "data_dir", "stage_dir"}
+    changes = entry.model_dump(mode="json", exclude=told, exclude_defaults=True)
+    on = f"-on{entry.nodes}" if entry.nodes else ""
+    return entry.model + on + "-staged" * bool(entry.stage_dir) + _suffix(changes)
+
+
+def _suffix(content: object) -> str:
+    return f"-{digest(content)[:6]}" if content else ""

@@ -1,0 +1,86 @@
+"""One device's share of the data: where it lies, its copy on the node, and the page cache."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from fastcrc import crc32
+
+from seatrial.core import machine, pagecache
+from seatrial.core.errors import Defect, SeatrialError
+from seatrial.core.files import naming
+from seatrial.core.result import Check, require
+from seatrial.suites.time_to_train import records
+from seatrial.suites.time_to_train.workloads import SPLITS, Recipe
+
+_THREADS = 8  # On a network file system, each file is several round trips.
+
+
+def stage_folder(stage_dir: str, node: str) -> Path:
+    """The same for each run, so that one which was killed leaves nothing past the next."""
+    if not (folder := Path(os.path.expandvars(stage_dir))).is_absolute() or not folder.is_dir():
+        raise SeatrialError(f"The staging folder {folder} does not exist on {node}. Create it.")
+    return folder / f"seatrial-staged-{node}-{os.getuid()}"
+
+
+def is_memory(folder: Path) -> bool:
+    return machine.file_system(folder)["type"] in ("tmpfs", "ramfs")
+
+
+@dataclass(frozen=True)
+class Flush:
+    size_bytes: int
+    resident_bytes: int | None  # None: the kernel will not tell
+
+
+class Share:
+    def __init__(self, root: Path, names: list[list[str]], recipe: Recipe) -> None:
+        """`names` holds those of each split."""
+        self.root, self._names, self._recipe = root, names, recipe
+        self._files = [Path(x, name) for x, own in zip(SPLITS, names, strict=True) for name in own]
+        self._checksums: list[int] = []
+
+    def paths(self, split: str) -> list[Path]:
+        return [self.root / split / name for name in self._names[SPLITS.index(split)]]
+
+    def flush(self) -> Flush:
+        def evict(file: Path) -> tuple[int, int | None]:
+            with naming(self.root / file), (self.root / file).open("rb") as opened:
+                pagecache.evict(descriptor := opened.fileno())
+                return os.fstat(descriptor).st_size, pagecache.resident_bytes(descriptor)
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            sizes, resident = zip(*pool.map(evict, self._files), strict=True)
+        return Flush(sum(sizes), None if None in resident else sum(resident))
+
+    def stage(self, target: Path, *, unpack: bool) -> None:
+        def copy(file: Path) -> int:
+            with naming(self.root / file):
+                content = (self.root / file).read_bytes()
+            try:
+                content = records.unpacked(content, self._recipe) if unpack else content
+            except ValueError as error:
+                raise records.unreadable(self.root / file, self._recipe, error) from None
+            with naming(target / file), (target / file).open("wb") as copied:
+                copied.write(content)
+                copied.flush()
+                os.fdatasync(copied.fileno())
+            return int(crc32.iscsi(content))
+
+        for split in SPLITS:
+            (target / split).mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            self._checksums = list(pool.map(copy, self._files))
+        self.root = target
+
+    def verify(self, node: str) -> Check:
+        """Reads the copy back from its disk."""
+        self.flush()
+        with ThreadPoolExecutor(_THREADS) as pool:
+            found = pool.map(lambda x: crc32.iscsi((self.root / x).read_bytes()), self._files)
+            pairs = zip(self._files, found, self._checksums, strict=True)
+            wrong = [self.root / file for file, now, then in pairs if now != then]
+        evidence = f"{wrong[0]} on {node} differs from what was written." if wrong else "CRC-32C"
+        defect = Defect("wrong result", (node,), "staging disk")
+        return require(not wrong, "the staged files are intact", evidence, defect)

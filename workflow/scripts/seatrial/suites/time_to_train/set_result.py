@@ -1,0 +1,54 @@
+"""The score of a set of runs. Its folder of logs is one that `seatrial score` takes."""
+
+from statistics import harmonic_mean
+
+from seatrial.core.benchmark import Job
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import LOGS, RESULT, result_digest
+from seatrial.core.result import Check, Outcome, Result
+from seatrial.suites.time_to_train import figures, scoring
+from seatrial.suites.time_to_train.cases import SetOrder
+from seatrial.suites.time_to_train.mllog import Run
+
+
+def measure(job: Job) -> Outcome:
+    folders = job.spec.settings_as(SetOrder).runs
+    sources = {x: result_digest(job.campaign_dir / x) or "" for x in folders}
+    results = [Result.load(job.campaign_dir / x / RESULT) for x in folders]
+    runs = [Run.model_validate(result.details["run"]) for result in results]
+    try:
+        times = scoring.time_to_solution(runs, len(runs))
+    except SeatrialError as error:
+        advice = "The rules let no run be picked out. To repeat them, remove all their folders."
+        raise SeatrialError(f"{error} {advice}") from None
+    conditions = results[0].details["conditions"] | {"runs": len(runs)}
+    found = figures.of_times("time_to_train", times, conditions, runs)
+    if rates := [
+        m.value for x in results for m in x.measurements if m.metric == "staging_bandwidth"
+    ]:
+        found.append(
+            figures.figure("staging_bandwidth", harmonic_mean(rates), "B/s", conditions, rates)
+        )
+    warnings = [warning for result in results for warning in result.warnings]
+    warnings = [x for x in warnings if x not in (y for run in runs for y in figures.shortfall(run))]
+    warnings += [
+        f"{x.name} did not converge, and counts as the slowest." for x in runs if not x.converged
+    ]
+    if len(runs) != (needed := runs[0].workload.runs) and job.spec.scale == "full":
+        warnings.append(f"The rules ask for {needed} runs, and this score is of {len(runs)}.")
+    converged = f"{sum(run.converged for run in runs)} of {len(runs)} runs reached the target"
+    return Outcome(
+        checks=(Check(name="no more than one run failed to converge", evidence=converged),),
+        warnings=tuple(dict.fromkeys(warnings)),
+        measurements=tuple(found),
+        details={
+            "of": results[0].spec.benchmark,
+            "placement": results[0].details["placement"],
+            "traces": {k: v for x in results for k, v in x.details["traces"].items()},
+        },
+        sources=sources,
+        logs={
+            run.name: (job.campaign_dir / folder / LOGS / run.name).read_text("utf-8")
+            for folder, run in zip(folders, runs, strict=True)
+        },
+    )

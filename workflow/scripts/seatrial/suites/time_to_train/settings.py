@@ -1,0 +1,89 @@
+"""An entry of the suite's section in the campaign file."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from seatrial.core.settings import (
+    Arguments,
+    Count,
+    Folder,
+    NodeCount,
+    Settings,
+    SuiteSettings,
+    choice,
+)
+from seatrial.suites.time_to_train.scoring import LEAST_RUNS
+from seatrial.suites.time_to_train.workloads import WORKLOADS
+
+_MOST_RUNS = 10_000
+
+
+class Throughput(Settings):
+    models: Count = Field(le=_MOST_RUNS, description="How many to train.")
+    devices: Count = Field(
+        1, description="For each. As many train at once as fit, and the others follow."
+    )
+
+
+class Method(Settings):
+    """What Seatrial's own training may be told."""
+
+    data_dir: Folder | None = Field(
+        None,
+        description="At full scale, the CosmoFlow dataset, with `train` and `validation` in it. "
+        "A smoke run generates fields there, by default in the storage suite's folder.",
+    )
+    stage_dir: str | None = Field(
+        None,
+        pattern=r"^[/$][^\x00]*$",
+        description="A folder on each node's own disk to copy the data to, such as `/nvme` or "
+        "`$TMPDIR`. Left out: the data is read in place.",
+    )
+    unpack: bool = Field(
+        False, description="Stage the records without gzip: faster to read, and six times as large."
+    )
+    batch_size: Count | None = Field(None, description="On each device. By default 4.")
+    learning_rate: float | None = Field(
+        None, gt=0, description="After the warm-up. By default 0.001 for each 64 of global batch."
+    )
+    max_epochs: Count | None = Field(
+        None, description="After these, a run has not converged. By default 128."
+    )
+    precision: Annotated[str, choice("precision", ["fp32", "bf16"])] = Field(
+        "fp32", description="`bf16` is mixed precision."
+    )
+
+
+class TimeToTrain(Method, SuiteSettings):
+    model: Annotated[str, choice("model", WORKLOADS)] = Field(
+        "cosmoflow", description="Any but `cosmoflow` needs a `command`."
+    )
+    nodes: NodeCount = Field(None, description="How many train together; by default all.")
+    runs: Count | None = Field(
+        None, le=_MOST_RUNS, description="By default as the rules ask, and 3 in a smoke run."
+    )
+    seed: Count | None = Field(
+        None,
+        le=2**30,
+        description="Of the first run; the others count on. At full scale, random by default.",
+    )
+    throughput: Throughput | None = Field(None, description="Also train several models at once.")
+    command: Arguments = Field(
+        (), description="Your own training, which prints an MLPerf log. No shell reads it."
+    )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        ours = sorted(self.model_fields_set & {*Method.model_fields, "throughput"})
+        if self.command and ours:
+            raise ValueError(f"{ours[0]} is for Seatrial's own training, and not for a command")
+        if self.model != "cosmoflow" and not self.command:
+            raise ValueError(f"Seatrial trains only cosmoflow itself; give {self.model} a command")
+        if self.unpack and not self.stage_dir:
+            raise ValueError("unpack needs a stage_dir")
+        if self.runs and 1 < self.runs < LEAST_RUNS:
+            raise ValueError(
+                "a score drops the fastest and the slowest; ask for 1 run, or 3 or more"
+            )
+        return self

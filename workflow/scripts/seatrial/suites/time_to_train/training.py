@@ -1,0 +1,147 @@
+"""One model's data-parallel training to its target, as one of its devices does it."""
+
+import math
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed
+from torch.nn.parallel import DistributedDataParallel
+
+from seatrial.core.devices import Device
+from seatrial.core.errors import Defect
+from seatrial.core.result import require
+from seatrial.suites.time_to_train.feed import Feed
+from seatrial.suites.time_to_train.mllog import Writer
+from seatrial.suites.time_to_train.network import CosmoFlow
+from seatrial.suites.time_to_train.placement import Share
+from seatrial.suites.time_to_train.settings import Method
+from seatrial.suites.time_to_train.workloads import PARAMETERS, WORKLOADS, Recipe
+
+
+@dataclass(frozen=True)
+class Group:
+    """The devices that train one model."""
+
+    handle: distributed.ProcessGroup
+    device: Device
+
+    def total(self, *values: float | torch.Tensor) -> list[float]:
+        """Also waits for the work of every device."""
+        tensor = torch.tensor([*map(float, values)], dtype=torch.float64, device=self.device.handle)
+        distributed.all_reduce(tensor, group=self.handle)
+        return list(tensor.tolist())
+
+    def barrier(self) -> None:
+        self.total(0)
+
+
+class Training:
+    """Making one is the rules' initialization: it touches no data."""
+
+    def __init__(self, group: Group, recipe: Recipe, method: Method, feed: Feed, seed: int) -> None:
+        self._group, self._recipe, self._method, self._feed = group, recipe, method, feed
+        self._batch_size, device = method.batch_size or recipe.batch_size, group.device
+        self.global_batch = self._batch_size * group.handle.size()
+        # The small network's rate is tuned for a lone node, and does not grow with more.
+        scaling = self.global_batch / 64 if recipe.warm_up_epochs else 1
+        self._peak_rate = method.learning_rate or recipe.rate * scaling
+        self.spent_s, self.steps = {"training": 0.0, "evaluation": 0.0}, 0
+        self._random = random.Random(f"{seed} {group.handle.rank()}")
+        torch.manual_seed(seed)
+        torch.backends.cudnn.benchmark = True
+        self.network = CosmoFlow(recipe).to(device.handle)
+        self.network.to(memory_format=torch.channels_last_3d)
+        self._replica = DistributedDataParallel(self.network, process_group=group.handle)
+        self._optimizer = torch.optim.SGD(self.network.parameters(), self._peak_rate, momentum=0.9)
+        torch.manual_seed(self._random.getrandbits(63))  # Each device has its own dropout.
+        self._backward(*(x.zero_().to(device.handle) for x in feed.blank(self._batch_size)))
+        self._optimizer.zero_grad()
+
+    def describe(self, log: Writer) -> None:
+        recipe = self._recipe
+        log.events(
+            global_batch_size=self.global_batch,
+            opt_name="sgd",
+            opt_base_learning_rate=self._peak_rate,
+            opt_learning_rate_warmup_epochs=recipe.warm_up_epochs,
+            opt_learning_rate_warmup_factor=self._peak_rate / recipe.rate,
+            opt_learning_rate_decay_boundary_epochs=list(recipe.decay),
+            opt_learning_rate_decay_factor=list(recipe.decay.values()),
+            opt_weight_decay=0,
+            dropout=recipe.dropout,
+        )
+
+    def run(self, share: Share, steps: int, log: Writer, name: str) -> None:
+        workload, status = WORKLOADS["cosmoflow"], "aborted"
+        self._group.barrier()
+        log.event("run_start")
+        for epoch in range(1, (self._method.max_epochs or self._recipe.max_epochs) + 1):
+            with log.span("epoch", epoch_num=epoch), self._timed("training"):
+                self._epoch(share, steps, self._recipe.rate_at(epoch - 1, self._peak_rate))
+            with log.span("eval", epoch_num=epoch), self._timed("evaluation"):
+                error = self._error(share)
+            if not self._group.handle.rank():
+                print(f"{name}, epoch {epoch}: mean absolute error {error:.4f}", flush=True)
+            if not math.isfinite(error):
+                break
+            log.event(workload.quality_key, error, epoch_num=epoch)
+            if workload.is_met(error):
+                status = "success"
+                break
+        log.event("run_stop", status=status)
+        self._check_replicas()
+
+    @contextmanager
+    def _timed(self, phase: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.spent_s[phase] += time.perf_counter() - start
+
+    def _precision(self) -> torch.autocast:
+        is_mixed = self._method.precision == "bf16"
+        return torch.autocast(self._group.device.handle.type, torch.bfloat16, is_mixed)
+
+    def _backward(self, counts: torch.Tensor, targets: torch.Tensor) -> None:
+        with self._precision():
+            answers = self._replica(counts)
+        torch.autograd.backward(torch.nn.functional.mse_loss(answers, targets))
+
+    def _epoch(self, share: Share, steps: int, rate: float) -> None:
+        self._optimizer.param_groups[0]["lr"] = rate
+        self.network.train()
+        paths = self._random.sample(share.paths("train"), steps * self._batch_size)
+        for batch in self._feed.batches(paths):
+            self._backward(*batch)
+            self._optimizer.step()
+            self._optimizer.zero_grad()
+            self.steps += 1
+        self._group.barrier()
+
+    @torch.no_grad()
+    def _error(self, share: Share) -> float:
+        self.network.eval()
+        error, count = torch.zeros((), dtype=torch.float64, device=self._group.device.handle), 0
+        for counts, targets in self._feed.batches(share.paths("validation")):
+            with self._precision():
+                error += (self.network(counts) - targets).abs().sum()
+            count += PARAMETERS * len(targets)
+        total, values = self._group.total(error, count)
+        return total / values
+
+    def _check_replicas(self) -> None:
+        """Equal gradients keep them equal to the bit. Weights that have diverged say nothing."""
+        weights = [x.detach().nan_to_num().flatten() for x in self.network.parameters()]
+        own = int(torch.cat(weights).view(torch.int32).sum(dtype=torch.int64)) % 2**31
+        sums = [own] * self._group.handle.size()
+        distributed.all_gather_object(sums, own, group=self._group.handle)
+        evidence = f"its devices ended with {len(set(sums))} different sets of weights."
+        require(
+            len(set(sums)) == 1,
+            "the replicas agree",
+            evidence,
+            Defect("wrong result", (), "training"),
+        )

@@ -1,0 +1,1 @@
+"""MLPerf Storage's vector database benchmark on Milvus, always with recall."""

@@ -1,0 +1,47 @@
+"""Build the index. The clock runs until the collection can be searched."""
+
+import time
+
+from seatrial.core.benchmark import Job
+from seatrial.core.errors import SeatrialError
+from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
+from seatrial.suites.vectordb.cases import Index
+from seatrial.suites.vectordb.engine import VECTOR, Engine, opened
+
+
+def measure(job: Job) -> Outcome:
+    order = job.spec.settings_as(Index)
+    if order.load.place.lacking:
+        return Outcome.not_run(order.load.place.lacking)
+    made = order.load.vectors
+    with opened(order.load.place) as engine:
+        client, name = engine.client, engine.collection
+        if engine.made_of() != made:
+            raise SeatrialError(f"The collection {name} is not the one that was loaded.")
+        client.release_collection(name)
+        for earlier in client.list_indexes(name):
+            client.drop_index(name, earlier)
+        wanted = client.prepare_index_params()
+        # Milvus Lite reads them only from inside `params`, and else builds with its defaults.
+        params = {"params": order.params} if engine.is_lite else order.params
+        wanted.add_index(VECTOR, index_type=order.type, metric_type=order.metric, params=params)
+        start = time.perf_counter()
+        client.create_index(name, wanted)
+        client.load_collection(name)
+        spent_s = time.perf_counter() - start
+        check = check_index(engine, order)
+    conditions: Conditions = {"engine": engine.version, "index": order.type, **order.params}
+    conditions |= {"vectors": made.count, "dimension": made.dimension}
+    built = Measurement(
+        metric="index_time", value=spent_s, unit="s", better="lower", conditions=conditions
+    )
+    return Outcome(checks=(check,), measurements=(built,))
+
+
+def check_index(engine: Engine, order: Index) -> Check:
+    found = engine.index()
+    found |= found.pop("params", None) or {}
+    asked = {"index_type": order.type, "metric_type": order.metric, **order.params}
+    evidence = ", ".join(f"{key} {found.get(key)}" for key in asked)
+    is_same = all(str(found.get(key)) == str(value) for key, value in asked.items())
+    return require(is_same, "the index is the one that was asked for", evidence)

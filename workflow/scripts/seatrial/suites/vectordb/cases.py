@@ -1,0 +1,170 @@
+"""The suite's table, and its entries as cases: generate, load, index and search."""
+
+import importlib.util
+import itertools
+from pathlib import Path
+
+from seatrial.core import owned
+from seatrial.core.benchmark import Benchmark, Scope
+from seatrial.core.document import Record, digest
+from seatrial.core.errors import SeatrialError
+from seatrial.core.plan import Case, Cost
+from seatrial.core.result import Result
+from seatrial.suites.vectordb.settings import VectorDb
+
+SUITE, MANIFEST = "vectordb", "manifest.json"
+_VALUES_A_SECOND = 200_000  # to insert or to index, on a slow engine
+
+
+class Vectors(Record):
+    count: int
+    dimension: int
+    distribution: str
+
+
+class Place(Record):
+    collection: str
+    address: str | None  # of a server
+    folder: str | None  # of an embedded database
+
+    @property
+    def lacking(self) -> str:
+        modules = ("pymilvus", *["milvus_lite"] * (not self.address))
+        absent = [name for name in modules if not importlib.util.find_spec(name)]
+        return f"{absent[0]} is not installed; pip install 'seatrial[vectordb]'." if absent else ""
+
+
+class Generate(Record):
+    place: Place
+    vectors: Vectors
+    metric: str
+    top_k: int
+
+
+class Load(Record):
+    place: Place
+    vectors: Vectors
+    shards: int
+    insert_size: int
+    chunk_size: int
+    compact: bool
+    index_type: str  # that will follow, so that one which the engine lacks is refused first
+    replaces: str  # which collection of that name: "none", "ours" or "any"
+
+
+class Index(Record):
+    load: Load
+    type: str
+    metric: str
+    params: dict[str, int]
+
+
+class Search(Record):
+    place: Place
+    top_k: int
+    widths: tuple[int, ...]  # none: the index's usual one
+    batch_sizes: tuple[int, ...]
+    processes: tuple[int, ...]
+    runtime_s: float | None
+    queries: int | None
+    # In a campaign: what it has to find, and the folders of the steps that made that.
+    index: Index | None = None
+    steps: tuple[str, ...] = ()
+    # On the command line: batches between two lines of progress. Each batch is then logged too.
+    report_count: int | None = None
+
+
+def _is_still_there(manifest: Result) -> bool:
+    """A server is not asked. If it has lost the collection, the search fails and says so."""
+    settings = manifest.spec.settings
+    folder = settings.get("load", settings)["place"]["folder"]
+    return manifest.status != "measured" or not folder or owned.is_ours(Path(folder))
+
+
+def _step(name: str, module: str, *, is_outside: bool = True) -> Benchmark:
+    holds = _is_still_there if is_outside else None
+    return Benchmark(SUITE, name, f"{__package__}.{module}", 1, output=MANIFEST, still_holds=holds)
+
+
+GENERATE = _step("generate", "neighbours", is_outside=False)
+LOAD, INDEX = _step("load", "load"), _step("index", "build")
+SEARCH = Benchmark(SUITE, "vector-search", f"{__package__}.search", method=1)
+BENCHMARKS = (GENERATE, LOAD, INDEX, SEARCH)
+
+
+def index_of(entry: VectorDb, data_dir: Path, *, is_smoke: bool, name: str = "") -> Index:
+    """`name` is for a collection that the entry does not name."""
+    vectors = Vectors(
+        count=entry.num_vectors or (4000 if is_smoke else 1_000_000),
+        dimension=entry.dimension or (128 if is_smoke else 1536),
+        distribution=entry.distribution,
+    )
+    content = [vectors.model_dump(), entry.num_shards, entry.metric, entry.build_params]
+    name = entry.collection or name or f"seatrial_{entry.index_type.lower()}_{digest(content)[:8]}"
+    folder = Path(entry.data_dir or data_dir, SUITE, name)
+    place = Place(
+        collection=name,
+        address=None if entry.is_embedded else f"{entry.host or '127.0.0.1'}:{entry.port or 19530}",
+        folder=str(folder) if entry.is_embedded else None,
+    )
+    load = Load(
+        place=place,
+        vectors=vectors,
+        shards=entry.num_shards,
+        insert_size=entry.insert_size,
+        chunk_size=entry.chunk_size,
+        compact=entry.compact,
+        index_type=entry.index_type,
+        replaces="any" if entry.force else "ours",
+    )
+    return Index(load=load, type=entry.index_type, metric=entry.metric, params=entry.build_params)
+
+
+def search_of(entry: VectorDb, place: Place, *, is_smoke: bool) -> Search:
+    return Search(
+        place=place,
+        top_k=entry.top_k,
+        widths=tuple(dict.fromkeys(entry.search_widths or ())),
+        batch_sizes=tuple(dict.fromkeys(entry.batch_sizes)),
+        processes=tuple(dict.fromkeys(entry.processes)),
+        runtime_s=None if entry.queries else entry.runtime or (1 if is_smoke else 60),
+        queries=entry.queries,
+    )
+
+
+def plan(entries: list[VectorDb], data_dir: Path, scope: Scope) -> list[Case]:
+    cases, places = list[Case](), set[Place]()
+    for number, entry in enumerate(entries):
+        index = index_of(entry, data_dir, is_smoke=scope.scale == "smoke")
+        if index.load.place in places:
+            raise SeatrialError(
+                f"{SUITE}[{number}]: an earlier entry has the same collection. List all its "
+                "searches in that one, or give this one a `collection` of its own."
+            )
+        places.add(index.load.place)
+        folder = (entry.data_dir or str(data_dir)) if entry.is_embedded else None
+        own = _cases(entry, index, folder, scope.first(1))
+        cases += [case.model_copy(update={"time_limit_s": entry.time_limit}) for case in own]
+    return cases
+
+
+def _cases(entry: VectorDb, index: Index, folder: str | None, scope: Scope) -> list[Case]:
+    load, place, vectors = index.load, index.load.place, index.load.vectors
+    name = f"{index.type.lower()}-{digest([place.collection, place.address, entry.data_dir])[:6]}"
+    generate = Generate(place=place, vectors=vectors, metric=index.metric, top_k=entry.top_k)
+    cost = Cost(seconds=5 + vectors.count * vectors.dimension / _VALUES_A_SECOND)
+    cases: list[Case] = []
+    for benchmark, order in ((GENERATE, generate), (LOAD, load), (INDEX, index)):
+        needs = tuple(case.spec.folder for case in cases[1:])
+        label = f"{benchmark.name}-{name}"
+        cases.append(
+            benchmark.case(label, order, scope, cost=cost, data_folder=folder, needs=needs)
+        )
+    steps = tuple(case.spec.folder for case in cases)
+    search = search_of(entry, place, is_smoke=scope.scale == "smoke")
+    search = search.model_copy(update={"index": index, "steps": steps})
+    points = itertools.product(search.widths or [0], search.batch_sizes, search.processes)
+    cost = Cost(
+        seconds=sum(10 + (search.runtime_s or 0) + (search.queries or 0) / 10 for _ in points)
+    )
+    return [*cases, SEARCH.case(name, search, scope, cost=cost, data_folder=folder, needs=steps)]

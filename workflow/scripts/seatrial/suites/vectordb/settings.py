@@ -1,0 +1,135 @@
+"""An entry of the suite's section in the campaign file."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from seatrial.core.settings import (
+    Count,
+    Folder,
+    Seconds,
+    Several,
+    SuiteSettings,
+    choice,
+    one_of,
+    with_valid_keys,
+)
+from seatrial.suites.vectordb import configs
+from seatrial.suites.vectordb.indexes import INDEXES, METRICS, lacking_embedded
+
+DISTRIBUTIONS = ("uniform", "normal", "zipfian")
+
+
+def _in_capitals(kind: str, valid: Any) -> BeforeValidator:
+    choose = one_of(kind, map(str.lower, valid))
+    listed = Annotated[str, Field(json_schema_extra={"enum": [*valid]})]
+    return BeforeValidator(lambda value: choose(value).upper(), json_schema_input_type=listed)
+
+
+def _plain(key: str) -> str:
+    return key.lower().replace("_", "")
+
+
+class VectorDb(SuiteSettings):
+    config: str | None = Field(
+        None, description="mlpstorage's `default` or `10m`, or such a file. Keys here beat it."
+    )
+    host: str | None = Field(
+        None,
+        pattern=r"^[\w.-]+$",
+        description="Of a Milvus server. With neither this nor `port`, Milvus Lite is embedded.",
+    )
+    port: Count | None = Field(None, le=65535, description="By default 19530.")
+    data_dir: Folder | None = Field(
+        None, description="For an embedded database; by default the storage suite's folder."
+    )
+    collection: str | None = Field(
+        None, pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$", description="By default from its content."
+    )
+    force: bool = Field(False, description="Drop a collection of that name that is not ours.")
+    num_vectors: Count | None = Field(
+        None, le=10**11, description="By default a million, and 4,000 in a smoke run."
+    )
+    dimension: Count | None = Field(
+        None, ge=2, le=32768, description="By default 1536, and 128 in a smoke run."
+    )
+    distribution: Annotated[str, choice("distribution", DISTRIBUTIONS)] = Field(
+        "uniform", description="Of the coordinates."
+    )
+    vector_dtype: Annotated[str, _in_capitals("type", ["FLOAT_VECTOR"])] = Field(
+        "FLOAT_VECTOR", description="As in mlpstorage, there is one."
+    )
+    num_shards: Count = Field(
+        1, description="On a server; one for each million vectors is advised."
+    )
+    insert_size: Count = Field(1000, description="Vectors in each insert.")
+    chunk_size: Count = Field(10_000, description="The most vectors to generate at a time.")
+    compact: bool = Field(True, description="Compact the collection before it is indexed.")
+    index: Annotated[str, _in_capitals("index", INDEXES)] | None = Field(
+        None, description="By default DISKANN on a server, and HNSW embedded."
+    )
+    metric: Annotated[str, _in_capitals("metric", METRICS)] = Field(
+        "COSINE", description="Of similarity."
+    )
+    index_params: dict[str, Count] = Field(
+        {}, description="Such as `{M: 16, efConstruction: 100}`."
+    )
+    top_k: Count = Field(10, le=1000, description="Neighbours to ask for.")
+    search_widths: Several[Count] | None = Field(
+        None,
+        description="`ef`, `search_list` or `nprobe`, by the index. By default 200, or 16 lists.",
+    )
+    batch_sizes: Several[Count] = Field([1], description="Queries in each request.")
+    processes: Several[Count] = Field([1], description="Clients that ask at once.")
+    runtime: Seconds | None = Field(
+        None, description="At each combination of those three. By default 60 s; 1 s in a smoke run."
+    )
+    queries: Count | None = Field(None, description="At each, in place of `runtime`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_its_config(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        own = with_valid_keys(given.items(), cls.model_fields)
+        if not isinstance(config := own.get("config"), str):
+            return own
+        values = configs.values_of(config)
+        # mlpstorage's files give HNSW's parameters to DISKANN, which ignores them.
+        filed, index = values.get("index_params"), str((values | own).get("index")).upper()
+        if isinstance(filed, dict) and index != "HNSW":
+            graph = ("m", "efconstruction")
+            values["index_params"] = {
+                k: v for k, v in filed.items() if k == "m" or _plain(k) not in graph
+            }
+        return values | own
+
+    @property
+    def is_embedded(self) -> bool:
+        return not (self.host or self.port)
+
+    @property
+    def index_type(self) -> str:
+        return self.index or ("HNSW" if self.is_embedded else "DISKANN")
+
+    @property
+    def build_params(self) -> dict[str, int]:
+        usual = INDEXES[self.index_type].params
+        names = {_plain(name): name for name in usual}
+        if unknown := [key for key in self.index_params if _plain(key) not in names]:
+            valid = ", ".join(usual) or "none"
+            raise ValueError(f"{self.index_type} has no parameter '{unknown[0]}'; it has {valid}")
+        return usual | {names[_plain(key)]: value for key, value in self.index_params.items()}
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.is_embedded and (lack := lacking_embedded(self.index_type)):
+            raise ValueError(lack)
+        if self.runtime and self.queries:
+            raise ValueError("give either runtime or queries")
+        if self.data_dir and not self.is_embedded:
+            raise ValueError("data_dir is for an embedded database; a server has its own")
+        if self.search_widths and not INDEXES[self.index_type].width_key:
+            raise ValueError(f"{self.index_type} searches every vector, and has no search_widths")
+        _ = self.build_params
+        return self

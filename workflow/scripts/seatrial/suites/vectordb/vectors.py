@@ -1,0 +1,59 @@
+"""Unit vectors that can be made again, a block at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seatrial.suites.vectordb.cases import Vectors
+
+Matrix = NDArray[np.float32]
+BLOCK = 1000
+JUDGED = 1000  # the first queries, whose exact neighbours are known
+_STORED, _JUDGED, _FRESH = range(3)  # streams of random numbers
+
+
+def _draw(random: np.random.Generator, count: int, vectors: Vectors) -> Matrix:
+    shape = (count, vectors.dimension)
+    if vectors.distribution == "uniform":
+        drawn = random.random(shape, np.float32)
+    else:
+        drawn = random.standard_normal(shape, np.float32)
+    if vectors.distribution == "zipfian":  # The k-th coordinate has a k-th of the variance.
+        drawn /= np.sqrt(np.arange(1, vectors.dimension + 1, dtype=np.float32))
+    drawn /= np.linalg.norm(drawn, axis=1, keepdims=True)
+    return drawn
+
+
+def block(vectors: Vectors, first: int) -> Matrix:
+    random = np.random.default_rng([_STORED, first])
+    return _draw(random, min(BLOCK, vectors.count - first), vectors)
+
+
+def chunks(vectors: Vectors, size: int) -> Iterator[tuple[int, Matrix]]:
+    """Each with its first id. Their size has no bearing on their content."""
+    held: list[Matrix] = []
+    start = 0
+    for first in range(0, vectors.count, BLOCK):
+        held.append(block(vectors, first))
+        is_last = first + BLOCK >= vectors.count
+        if is_last or first + BLOCK - start >= size:
+            joined = np.concatenate(held)
+            end = len(joined) if is_last else len(joined) // size * size
+            yield from (
+                (start + at, joined[at : min(at + size, end)]) for at in range(0, end, size)
+            )
+            start, held = start + end, [joined[end:].copy()]
+
+
+def judged_queries(vectors: Vectors) -> Matrix:
+    return _draw(np.random.default_rng([_JUDGED, 0]), JUDGED, vectors)
+
+
+def fresh_queries(vectors: Vectors, seed: int, count: int) -> Iterator[Matrix]:
+    """Without end, so that no cache of the server's is helped by a query that repeats."""
+    random = np.random.default_rng([_FRESH, seed])
+    while True:
+        yield from _draw(random, count * (batches := max(1, 64 // count)), vectors).reshape(
+            batches, count, -1
+        )
