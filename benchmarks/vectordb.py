@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.pairs import alike, output, show
+from seatrial.core import owned
 from seatrial.suites.vectordb.cases import Place
 from seatrial.suites.vectordb.engine import opened
 
@@ -61,7 +62,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="bench-", dir=".") as scratch:
         folder = Path(scratch).absolute()
         place = Place(collection="bench", address=None, folder=str(folder / "server"))
-        with opened(place, creates=True) as engine:
+        owned.claim(folder / "server")
+        with opened(place) as engine:
             port = engine.address.partition(":")[2]
             for dimension, size in ((128, 1), (1536, 1), (1536, 16)):
                 shape = ("--num-vectors", 4000, "--dimension", dimension, "--index-type", "HNSW")

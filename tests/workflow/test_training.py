@@ -1,5 +1,7 @@
 """Time to train and the vector database, as a campaign runs them."""
 
+import shutil
+
 import pytest
 from mlperf_logging.result_summarizer import result_summarizer as oracle
 
@@ -47,6 +49,9 @@ def test_a_new_search_reuses_its_collection_or_loads_it_again_if_it_is_gone(site
         return [len(x) for name, x in site.attempts().items() if "/load-" in name]
 
     assert (loads(), loads(batch_sizes=2)) == ([1], [1])
+    other = shutil.copytree(site.results, site.results.with_name("other")) / "plan.json"
+    other.write_text(other.read_text().replace('"campaign": "default"', '"campaign": "other"'))
+    assert "another campaign" in site.run(*SEATRIAL, "clean", other.parent)
     site.run(*SEATRIAL, "clean", site.results)
     assert loads(batch_sizes=3) == [2]
     assert value(site.result("vectordb/flat-*"), "recall") == 1

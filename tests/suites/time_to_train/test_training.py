@@ -173,7 +173,7 @@ def command(site, code, **entry):
 
 
 def test_a_users_command_is_scored_and_judged_by_its_score(site):
-    log = "log_of(3 * run, seed=run, start_s=time.time(), quality=0.9 if run > 1 else 0.1)"
+    log = "log_of(3 * run, seed=run, start_s=time.time(), nodes=1, quality=0.9 if run > 1 else 0.1)"
     campaign = command(site, f"print({log}, file=open(os.environ['SEATRIAL_LOG'], 'w'))")
     campaign["accept"] = [{"metric": "time_to_train", "at_most": "12 s"}]
     site.snakemake(campaign)
@@ -184,11 +184,23 @@ def test_a_users_command_is_scored_and_judged_by_its_score(site):
     assert "ACCEPT" in site.run(*SEATRIAL, "verdict", site.results).upper()
 
 
+def test_a_lone_run_that_does_not_converge_is_not_accepted(site):
+    good, bad = (
+        command(site, f"print(log_of(5, start_s=time.time(), nodes=1, quality={x}))", runs=1)
+        for x in (0.9, 0.1)
+    )
+    good["time_to_train"] = [good["time_to_train"], bad["time_to_train"] | {"name": "bad"}]
+    site.snakemake(good | {"accept": [{"metric": "time_to_train", "at_most": "12 s"}]})
+    assert "bad-run1 has no score" in site.run(*SEATRIAL, "verdict", site.results, fails=True)
+    assert "Too few runs: 1" in site.run(*SEATRIAL, "score", site.results, fails=True)
+
+
 @pytest.mark.parametrize(
     ("code", "cause"),
     [
         ("print(log_of(5))", "its times lie outside the time that the command ran"),
         ("print(log_of(5)[:log_of(5).rindex(':::')])", "has no run_stop event"),
+        ("print(log_of(5, start_s=time.time()))", "number_of_nodes is 2, and the case has 1"),
         ("sys.exit('no data here')", "exit status 1. no data here"),
     ],
 )

@@ -78,7 +78,7 @@ def test_only_given_keys_beat_a_config(tmp_path):
         2000,
         10,
     )
-    assert mine.build_params == {"MaxDegree": 16, "SearchListSize": 200}
+    assert mine.build_params == {"max_degree": 56, "search_list_size": 100}
     graph = VectorDb.model_validate({"config": str(path), "index": "hnsw"})
     assert graph.build_params == {"M": 32, "efConstruction": 100}
 
@@ -90,6 +90,7 @@ def test_only_given_keys_beat_a_config(tmp_path):
         ({"config": "11m"}, "is no file, nor one of default, 10m"),
         ({"index": "HNSW", "index_params": {"nlist": 4}}, "HNSW has no parameter 'nlist'"),
         ({"index": "FLAT", "search_widths": 4}, "has no search_widths"),
+        ({"search_widths": 9}, "at least top_k"),
         ({"collection": "../up"}, "should match pattern"),
     ],
 )

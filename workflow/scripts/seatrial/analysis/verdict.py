@@ -104,12 +104,22 @@ class Verdict:
             self.is_stale
         )
         lines += [case.cause for case in self.results.cases if case.is_damaged][:5]
+        lines += self._unscored
         lines += [f"Excluded, and so untested: {fold(plan.excluded)}."] * bool(plan.excluded)
         lines += [f"{x.criterion} is not fully judged. {x.gap}" for x in self.judgements if x.gap]
         lines += ["The campaign has no criteria under `accept`."] * (not self.judgements)
         return lines + ["A smoke run judges no hardware; set `scale: full`."] * (
             plan.scale == "smoke"
         )
+
+    @cached_property
+    def _unscored(self) -> list[str]:
+        """Training that did not converge. A set of runs answers for its own."""
+        cases = self.results.cases
+        summed = {run for case in cases if case.spec.benchmark == "set" for run in case.needs}
+        alone = ((x.spec.folder, x.result) for x in cases if x.spec.folder not in summed)
+        reasons = ((name, result.details.get("no_score")) for name, result in alone if result)
+        return [f"{name} has no score. {reason}" for name, reason in reasons if reason]
 
     @cached_property
     def errors(self) -> list[str]:
@@ -126,7 +136,7 @@ class Verdict:
         if self.word == "reject":
             return "The cluster does not deliver what it must."
         unjudged = any(judgement.status != "met" for judgement in self.judgements)
-        if self.gaps or unjudged or self.is_stale or self.results.plan.excluded:
+        if self.gaps or unjudged or self._unscored or self.is_stale or self.results.plan.excluded:
             return "Nothing that was measured rejects the cluster, but not all of it was judged."
         return f"All went well: {measured}."
 

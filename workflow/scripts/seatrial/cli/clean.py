@@ -45,12 +45,12 @@ def clean(folder: Path, *, dry_run: bool) -> None:
             print(f"Would remove up to {found.marker.layout.total:,} files from {root}")
         else:
             print(f"Removed {removal.remove(root, found.marker):,} files from {root}")
-    found_others = _clean_others(folder, dry_run=dry_run)
+    found_others = _clean_others(folder, plan.campaign, dry_run=dry_run)
     if not (_clean_checkpoints(folder, plan.campaign, dry_run=dry_run) or datasets or found_others):
         print("There is no dataset or checkpoint to remove.")
 
 
-def _clean_others(folder: Path, *, dry_run: bool) -> bool:
+def _clean_others(folder: Path, campaign: str, *, dry_run: bool) -> bool:
     """Generated fields and embedded vector databases."""
     specs = (folder / FIELDS.suite).glob(f"{FIELDS.name}*/{SPEC}")
     roots = [Spec.load(path).settings_as(Fields).root for path in specs]
@@ -60,6 +60,9 @@ def _clean_others(folder: Path, *, dry_run: bool) -> bool:
         else:
             print(f"Left the collection {place.collection}, if it was loaded, on {place.address}.")
     for root in (ours := sorted(filter(owned.is_ours, map(Path, set(roots))))):
+        if owned.writer_of(root) != campaign:
+            print(f"Left {root}: another campaign or command wrote it.")
+            continue
         if not dry_run:
             owned.remove(root)
         print(f"{'Would remove' if dry_run else 'Removed'} {root}")

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from seatrial.cli import tables
 from seatrial.core.errors import SeatrialError, explain
-from seatrial.core.plan import SUPERSEDED
+from seatrial.core.plan import LOGS, SUPERSEDED
 from seatrial.core.units import KIB
 from seatrial.core.user_files import read_text
 from seatrial.suites.time_to_train import scoring
 from seatrial.suites.time_to_train.mllog import Run
+from seatrial.suites.time_to_train.workloads import RECIPES
 
 _LOG = re.compile(r"result_\w+\.(txt|log)", re.IGNORECASE)
 
@@ -25,8 +26,7 @@ def score(folder: Path, mode: str | None, needed: int | None) -> int:
     if needed is not None and needed < scoring.LEAST_RUNS:
         raise SeatrialError(f"--runs: a score needs {scoring.LEAST_RUNS} or more.")
     found = dict(_sets(folder))
-    # In a campaign, each run also has a folder with its own log alone.
-    found = {x: paths for x, paths in found.items() if paths[1:] or x == folder} or found
+    found = {x: paths for x, paths in found.items() if paths[1:] or not _is_a_run(x)} or found
     if not found:
         raise SeatrialError(f"{folder} holds no log named like result_1.txt.")
     status = 0
@@ -48,6 +48,12 @@ def _sets(top: Path) -> Iterator[tuple[Path, list[Path]]]:
         inner[:] = sorted(x for x in inner if x not in ("pruned_results", SUPERSEDED))
         if logs := sorted(filter(_LOG.fullmatch, names), key=lambda x: (len(x), x.lower())):
             yield Path(folder), [Path(folder, name) for name in logs]
+
+
+def _is_a_run(logs: Path) -> bool:
+    """Of a campaign, in which the set of runs has their logs too."""
+    name = logs.absolute().parent.name.rpartition("-run")[0]
+    return logs.name == LOGS and (logs.absolute().parents[1] / f"{name}-set" / LOGS).is_dir()
 
 
 def _mode(folder: Path, runs: list[Run]) -> str:
@@ -83,6 +89,10 @@ def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -
     notes += [f"scaling.json multiplies these by {factor:g}."] * (factor != 1)
     if len(counted) < ruled or (len(counted) > ruled and not is_throughput):
         notes.append(f"The rules ask for {ruled} runs, so this is not a score by the rules.")
+    whole = str(RECIPES["full"].samples[0])
+    if runs[0].benchmark == "cosmoflow" and not runs[0].is_smoke:
+        parts = sorted({x.samples for x in runs if x.samples and x.samples != whole})
+        notes += [f"A run trained on {x} samples, where the dataset has {whole}." for x in parts]
     notes += ["These are smoke runs, of a small network on generated data."] * runs[0].is_smoke
     print(*notes, sep="\n", end="\n" * bool(notes))
 

@@ -19,7 +19,7 @@ from torch import distributed
 from torch._C._distributed_c10d import TCPStore
 from torch.multiprocessing.spawn import ProcessException, spawn
 
-from seatrial.core import sysfs
+from seatrial.core import machine, sysfs
 from seatrial.core.devices import Device, node_devices
 from seatrial.core.errors import SeatrialError, defect_of, explain
 from seatrial.core.handover import Handover
@@ -40,7 +40,8 @@ class Seat:
     rank: int
     hosts: tuple[str, ...]  # of each rank
     store: tuple[str, int]
-    threads: int
+    threads: int  # for torch
+    cpus: int  # its share of its node's
     scratch: Path  # its node's
 
     @property
@@ -88,9 +89,10 @@ class Crew:
         server = None if self._place else TCPStore(host, 0, None, True, wait_for_workers=False)
         store = self._from_nodes((host, server and server.port))[0]
         threads = max(1, torch.get_num_threads() // len(self.devices))
+        cpus = max(1, len(machine.usable_cpus()) // len(self.devices))
         with tempfile.TemporaryDirectory(prefix="seatrial-") as folder:
             seats = [
-                Seat(device, rank, self.hosts, store, threads, Path(folder))
+                Seat(device, rank, self.hosts, store, threads, cpus, Path(folder))
                 for rank, device in enumerate(self.devices, self.hosts.index(self._node))
             ]
             answers = _start(seats, work, orders)

@@ -12,11 +12,16 @@ def is_ours(folder: Path) -> bool:
     return (folder / _MARK).is_file() and not folder.is_symlink()
 
 
-def claim(folder: Path) -> None:
+def writer_of(folder: Path) -> str | None:
+    return (folder / _MARK).read_text("utf-8") if is_ours(folder) else None
+
+
+def claim(folder: Path, writer: str = "") -> None:
+    """`writer` names the campaign whose data it then holds."""
     if not is_ours(folder) and folder.exists() and any(folder.iterdir()):
         raise SeatrialError(f"{folder} holds files that Seatrial did not write. Move them away.")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
+    (folder / _MARK).write_text(writer, "utf-8")
 
 
 def remove(folder: Path) -> None:

@@ -54,7 +54,7 @@ def _steps(options: Namespace) -> Steps:
     given = {keys.get(name, name): value for name, value in vars(options).items() if value}
     given = {key: value for key, value in given.items() if key in VectorDb.model_fields}
     if not loads:  # A search takes the index that it finds, whichever the config names.
-        given |= {"index": "HNSW", "index_params": {}}
+        given |= {"index": "IVF_FLAT", "index_params": {}}
         given |= {"runtime": f"{options.runtime} s"} if options.runtime else {}
     try:
         entry = VectorDb.model_validate(given)

@@ -5,12 +5,16 @@ from functools import partial
 from typing import Literal
 
 from seatrial.core.benchmark import Job
+from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, Result, require
 from seatrial.suites.inference.cases import FETCH, Work
 from seatrial.suites.inference.files.gather import Files
+from seatrial.suites.inference.metrics import OVERALL
 from seatrial.suites.inference.runtime import Runtime
 from seatrial.suites.inference.trial import NotRunError, Trial, devices_for, run_on
+
+_TOLD_APART = {"backend", "gpu_layers", "fa", "no_mmap", "num_streams"}
 
 
 def measure(job: Job) -> Outcome:
@@ -51,6 +55,7 @@ def measure(job: Job) -> Outcome:
         measurements=tuple(m for trial in trials for m in _measurements(trial, job.node)),
         details={
             "runtime": first.reply.version,
+            "threads": first.request.threads,
             "weights": files.weights,
             "verified": {x.request.device.part: x.is_verified for x in trials},
             "tokens": {k: [x.input_tokens, x.generated_tokens] for k, x in first.scores.items()},
@@ -62,13 +67,13 @@ def measure(job: Job) -> Outcome:
 def _measurements(trial: Trial, node: str) -> Iterator[Measurement]:
     task, request, reply = trial.task, trial.request, trial.reply
     device = request.device
-    name = (
-        f"CPU ({device.name}, {request.threads} threads)" if device.type == "CPU" else device.name
-    )
+    # Threads that were merely found must not set a node apart from those it is compared with.
+    threads = f", {request.threads} threads" * ((task.options.num_of_threads or 0) > 0)
+    name = f"CPU ({device.name}{threads})" if device.type == "CPU" else device.name
     shared: Conditions = {"model": task.model.name, "provider": task.provider, "device": name}
     shared["precision"] = trial.precision
-    if task.options.gpu_layers is not None and device.type == "GPU":
-        shared["gpu_layers"] = task.options.gpu_layers
+    told = _TOLD_APART - {*task.unused, *["gpu_layers"] * (device.type != "GPU")}
+    shared |= {key: value for key, value in task.options.given.items() if key in told}
 
     def figure(metric: str, value: float, unit: str, *samples: float, **more: str) -> Measurement:
         better: Literal["higher", "lower"] = "higher" if unit == "tokens/s" else "lower"
@@ -86,12 +91,13 @@ def _measurements(trial: Trial, node: str) -> Iterator[Measurement]:
     for category, score in trial.scores.items():
         each = [scores[category] for scores in trial.by_iteration]
         waits_ms = (x.first_token_s * 1e3 for x in each)
-        yield figure(
-            "time_to_first_token", score.first_token_s * 1e3, "ms", *waits_ms, category=category
-        )
+        asked = [x for x, _ in trial.answered if category in (x.category, OVERALL)]
+        prompts = digest(sorted((x.tokens, x.search.new_tokens) for x in asked))[:8]
+        of = {"category": category, "prompts": prompts}
+        yield figure("time_to_first_token", score.first_token_s * 1e3, "ms", *waits_ms, **of)
         if score.token_rate:
             rates = (x.token_rate for x in each if x.token_rate)
-            yield figure("token_rate", score.token_rate, "tokens/s", *rates, category=category)
+            yield figure("token_rate", score.token_rate, "tokens/s", *rates, **of)
     yield figure("load_time", reply.load_s, "s")
     yield figure("peak_memory", reply.peak_bytes, "B")
     if reply.peak_device_bytes:

@@ -115,6 +115,11 @@ def run_on(device: Device, task: Task, files: Files, runtime: Runtime) -> Trial:
         len(each) > 1 and x.search.method == "greedy" for x, each in zip(prompts, gave, strict=True)
     ):
         warnings.append(f"On {device.part}, greedy answers to one prompt differed between runs.")
+    for prompt, each in zip(prompts, gave, strict=True):
+        if each and max(map(len, each)) == 1 < prompt.search.new_tokens:
+            warnings.append(
+                f"{prompt.name} ended at once, so its category and Overall have no rate."
+            )
     outputs = [prompter.text(x.runs[0].tokens) if x.runs else "" for x in reply.answers]
     once = list(dict.fromkeys(warnings))
     return Trial(task, files, request, prompts, reply, outputs, is_verified, once)

@@ -65,7 +65,9 @@ def plan(entries: list[TimeToTrain], data_dir: Path, scope: Scope) -> list[Case]
         try:
             for case in _cases(entry, data_dir, scope.first(entry.nodes)):
                 if case.spec.case in cases and not case.prepares:
-                    raise SeatrialError("an earlier entry asks for the same runs.")
+                    raise SeatrialError(
+                        "an earlier entry's cases have the same names; give it a `name`."
+                    )
                 limited = case.model_copy(update={"time_limit_s": entry.time_limit})
                 cases.setdefault(case.spec.case, limited)
         except SeatrialError as error:
@@ -74,7 +76,7 @@ def plan(entries: list[TimeToTrain], data_dir: Path, scope: Scope) -> list[Case]
 
 
 def _cases(entry: TimeToTrain, data_dir: Path, scope: Scope) -> list[Case]:
-    is_smoke, nodes, name = scope.scale == "smoke", len(scope.nodes), _name(entry)
+    is_smoke, nodes, name = scope.scale == "smoke", len(scope.nodes), entry.name or _name(entry)
     count = entry.runs or (LEAST_RUNS if is_smoke else WORKLOADS[entry.model].runs)
     method = Method(**{key: getattr(entry, key) for key in Method.model_fields})
     folder, root, steps = None, "", []

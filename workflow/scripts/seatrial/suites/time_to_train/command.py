@@ -26,16 +26,22 @@ def measure(job: Job, steps: Steps) -> Outcome:
     checks = (
         require(run.benchmark == order.model, "the right benchmark", f"it is {run.benchmark}."),
         require(is_fresh, "the log is of this run", evidence),
+        require(
+            run.nodes == len(job.spec.nodes),
+            "it trained on the case's nodes",
+            f"its number_of_nodes is {run.nodes}, and the case has {len(job.spec.nodes)}.",
+        ),
     )
     conditions: Conditions = {"model": order.model, "nodes": len(job.spec.nodes)}
     conditions |= {"ranks": run.units} if run.units else {}
     return Outcome(
         checks=checks,
-        warnings=tuple(figures.shortfall(run)),
+        warnings=tuple(filter(None, [figures.shortfall(run)])),
         measurements=tuple(figures.of_run(run, conditions)),
         details={
             "run": run.model_dump(),
             "conditions": conditions,
+            "no_score": figures.shortfall(run),
             "traces": {str(order.number): figures.trace(run, {})},
             "placement": "The command places its own data, and flushes its own caches.",
         },

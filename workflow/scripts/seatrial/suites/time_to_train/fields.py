@@ -32,7 +32,7 @@ def measure(job: Job) -> Outcome:
     root, recipe = Path(job.spec.settings_as(Fields).root), RECIPES["smoke"]
     owned.remove(root)
     check_room(root, files := sum(recipe.samples), files * recipe.sample_bytes)
-    owned.claim(root)
+    owned.claim(root, job.campaign_dir.name)
     random, size_bytes = np.random.default_rng(0), 0
     for split, count in zip(SPLITS, recipe.samples, strict=True):
         for index in range(count):

@@ -44,10 +44,10 @@ def of_run(run: Run, conditions: Conditions) -> list[Measurement]:
     return of_times("time_to_train", together([run]), conditions) if run.converged else []
 
 
-def shortfall(run: Run) -> list[str]:
+def shortfall(run: Run) -> str:
     key, target = run.workload.quality_key, run.workload.target
     best = f"no valid {key}" if run.best is None else f"{key} {run.best:.4g} at best"
-    return [] if run.converged else [f"It did not converge: {best}, and the target is {target}."]
+    return "" if run.converged else f"It did not converge: {best}, and the target is {target}."
 
 
 def trace(run: Run, spent_s: dict[str, float]) -> dict[str, Any]:

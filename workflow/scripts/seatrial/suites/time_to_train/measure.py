@@ -44,7 +44,7 @@ def measure(job: Job, world: "World") -> Outcome | None:
         "precision": order.method.precision,
         "data": "staged" if orders.staged else "in place",
     }
-    return _outcome(order, orders, accounts, conditions, crew.warnings)
+    return _outcome(order, orders, accounts, conditions, crew)
 
 
 def _orders(job: Job, order: Order, world: "World", ranks: int) -> Orders:
@@ -73,45 +73,53 @@ def _orders(job: Job, order: Order, world: "World", ranks: int) -> Orders:
 
 
 def _outcome(
-    order: Order, orders: Orders, accounts: list[Account], conditions: Conditions, warned: list[str]
+    order: Order, orders: Orders, accounts: list[Account], conditions: Conditions, crew: Crew
 ) -> Outcome:
     logs = {number: text for account in accounts for number, text in account.logs.items()}
     runs = {n: Run.of(f"result_{n}.txt", logs[n].splitlines()) for n in sorted(logs)}
     spent_s = {n: account.spent_s[n] for account in accounts for n in account.logs}
-    first, details = runs[order.number], dict[str, object]()
+    first, (checks, warnings) = runs[order.number], _evidence(orders, accounts)
     if order.throughput:
-        times, counted = scoring.time_to_train_all([*runs.values()], order.needed)
         conditions |= {"ranks_a_model": orders.devices}
-        found = figures.of_times("time_to_train_all", times, conditions | {"models": len(counted)})
-        found.append(figures.figure("models_trained", len(counted), "models", conditions))
-        if pruned := len(runs) - len(counted):
-            warned.append(f"{pruned} of {len(runs)} models did not converge, and do not count.")
+        found, no_score = _of_all([*runs.values()], order.needed, conditions)
+        if pruned := sum(not run.converged for run in runs.values()):
+            warnings.append(f"{pruned} of {len(runs)} models did not converge, and do not count.")
     else:
         found = figures.of_run(first, conditions) + _of_training(order, accounts, conditions)
-        warned += figures.shortfall(first)
-        details |= {"run": first.model_dump(), "conditions": conditions}
-    if first.staging_ms:
-        rate = (
-            sum(x.source.size_bytes for x in accounts)
-            * 1000
-            / max(first.staging_ms[1] - first.staging_ms[0], 1)
-        )
+        no_score = figures.shortfall(first)
+    # Two models on one node read the same files, and the second finds them in memory.
+    places = {(host, rank // orders.devices) for rank, host in enumerate(crew.hosts)}
+    if first.staging_ms and len(places) == len(set(crew.hosts)):
+        took_s = max(first.staging_ms[1] - first.staging_ms[0], 1) / 1000
+        rate = sum(x.source.size_bytes for x in accounts) / took_s
         found.append(figures.figure("staging_bandwidth", rate, "B/s", conditions))
-    checks, cautions = _evidence(orders, accounts)
     if any(m.metric == "data_wait" and m.value > 100 * _NOTABLE_WAIT for m in found):
-        cautions.append("A device waited for data for over a quarter of the run; see data_wait.")
-    details["traces"] = {str(n): figures.trace(run, spent_s[n]) for n, run in runs.items()}
-    kept_apart = {
-        n: "pruned_results/" * bool(order.throughput and not x.converged) for n, x in runs.items()
-    }
+        warnings.append("A device waited for data for over a quarter of the run; see data_wait.")
+    apart = "pruned_results/" * bool(order.throughput)
     return Outcome(
         checks=tuple(checks),
-        warnings=tuple(dict.fromkeys(warned + cautions)),
+        warnings=tuple(dict.fromkeys(filter(None, [no_score, *crew.warnings, *warnings]))),
         measurements=tuple(found),
-        details=details
-        | {"placement": _placement(orders, accounts), "parameters": accounts[0].parameters},
-        logs={kept_apart[number] + run.name: logs[number] for number, run in runs.items()},
+        details={
+            "run": first.model_dump(),
+            "conditions": conditions,
+            "no_score": no_score,
+            "traces": {str(n): figures.trace(run, spent_s[n]) for n, run in runs.items()},
+            "placement": _placement(orders, accounts),
+            "parameters": accounts[0].parameters,
+        },
+        logs={apart * (not run.converged) + run.name: logs[n] for n, run in runs.items()},
     )
+
+
+def _of_all(runs: list[Run], needed: int, conditions: Conditions) -> tuple[list[Measurement], str]:
+    """With why there is no score. To fail would lose the logs, and try until luck came."""
+    try:
+        times, counted = scoring.time_to_train_all(runs, needed)
+    except SeatrialError as error:
+        return [], str(error)
+    found = figures.of_times("time_to_train_all", times, conditions | {"models": len(counted)})
+    return [*found, figures.figure("models_trained", len(counted), "models", conditions)], ""
 
 
 def _of_training(

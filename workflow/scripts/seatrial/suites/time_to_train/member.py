@@ -11,7 +11,6 @@ from typing import Any
 from torch import distributed
 from torch._C._distributed_c10d import TCPStore
 
-from seatrial.core import machine
 from seatrial.core.crew import Seat
 from seatrial.core.devices import failures_named
 from seatrial.core.errors import SeatrialError
@@ -72,8 +71,7 @@ class _Member:
         self._share = Share(orders.root, own, self._recipe)
         batch_size = orders.method.batch_size or self._recipe.batch_size
         self._steps = len(orders.names[0]) // (batch_size * orders.devices)
-        threads = max(1, len(machine.usable_cpus()) // seat.hosts.count(seat.node))
-        self._feed = Feed(self._recipe, seat.device, batch_size, threads)
+        self._feed = Feed(self._recipe, seat.device, batch_size, seat.cpus)
         self._clock_s, self._store = self._shared_clock(), TCPStore(*seat.store)
 
     def _from_all(self, value: Any) -> list[Any]:

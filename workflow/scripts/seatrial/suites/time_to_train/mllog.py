@@ -22,7 +22,7 @@ _SPANS = ("init", "staging", "run")
 _KEPT = {
     *(f"{span}_{end}" for span in _SPANS for end in ("start", "stop")),
     *("submission_benchmark", "number_of_nodes", "accelerators_per_node", "seed", "instance_id"),
-    *("eval_error", "eval_accuracy", "scale"),
+    *("eval_error", "eval_accuracy", "train_samples", "scale"),
 }
 
 
@@ -69,6 +69,8 @@ class Run(Record):
     init_ms: tuple[float, float] | None
     staging_ms: tuple[float, float] | None
     qualities: tuple[tuple[float, float], ...]  # each with its time, until the clock stops
+    nodes: int | None
+    samples: str | None  # to train on
     units: int | None  # accelerators, or nodes if they have none
     seed: str | None
     instance: str | None
@@ -136,6 +138,8 @@ class Run(Record):
             qualities=tuple(
                 x for x in qualities if run[0] <= x[0] <= run[1] + _LATE_MS and math.isfinite(x[1])
             ),
+            nodes=_count(nodes) if nodes else None,
+            samples=value("train_samples"),
             units=_count(nodes) * max(_count(each), 1) if nodes and each else None,
             seed=value("seed"),
             instance=value("instance_id"),

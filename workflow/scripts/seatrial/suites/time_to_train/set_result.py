@@ -29,8 +29,7 @@ def measure(job: Job) -> Outcome:
         found.append(
             figures.figure("staging_bandwidth", harmonic_mean(rates), "B/s", conditions, rates)
         )
-    warnings = [warning for result in results for warning in result.warnings]
-    warnings = [x for x in warnings if x not in (y for run in runs for y in figures.shortfall(run))]
+    warnings = [x for result in results for x in result.warnings if x != result.details["no_score"]]
     warnings += [
         f"{x.name} did not converge, and counts as the slowest." for x in runs if not x.converged
     ]

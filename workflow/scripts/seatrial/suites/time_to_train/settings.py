@@ -13,6 +13,7 @@ from seatrial.core.settings import (
     SuiteSettings,
     choice,
 )
+from seatrial.core.spec import Name
 from seatrial.suites.time_to_train.scoring import LEAST_RUNS
 from seatrial.suites.time_to_train.workloads import WORKLOADS
 
@@ -58,6 +59,9 @@ class Method(Settings):
 class TimeToTrain(Method, SuiteSettings):
     model: Annotated[str, choice("model", WORKLOADS)] = Field(
         "cosmoflow", description="Any but `cosmoflow` needs a `command`."
+    )
+    name: Name | None = Field(
+        None, max_length=64, description="For its cases, if two entries differ only in folders."
     )
     nodes: NodeCount = Field(None, description="How many train together; by default all.")
     runs: Count | None = Field(

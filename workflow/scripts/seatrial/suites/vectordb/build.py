@@ -26,7 +26,9 @@ def measure(job: Job) -> Outcome:
         params = {"params": order.params} if engine.is_lite else order.params
         wanted.add_index(VECTOR, index_type=order.type, metric_type=order.metric, params=params)
         start = time.perf_counter()
-        client.create_index(name, wanted)
+        client.create_index(name, wanted, sync=False)  # Its own wait sleeps half a second first.
+        while not _is_built(engine):
+            time.sleep(min((time.perf_counter() - start) / 100, 1))
         client.load_collection(name)
         spent_s = time.perf_counter() - start
         check = check_index(engine, order)
@@ -36,6 +38,13 @@ def measure(job: Job) -> Outcome:
         metric="index_time", value=spent_s, unit="s", better="lower", conditions=conditions
     )
     return Outcome(checks=(check,), measurements=(built,))
+
+
+def _is_built(engine: Engine) -> bool:
+    found = engine.index()
+    if found["state"] == "Failed":
+        raise SeatrialError(f"Milvus could not build the index of {engine.collection}.")
+    return found["state"] == "Finished" and not found["pending_index_rows"]
 
 
 def check_index(engine: Engine, order: Index) -> Check:

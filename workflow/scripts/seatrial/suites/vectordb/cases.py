@@ -167,4 +167,5 @@ def _cases(entry: VectorDb, index: Index, folder: str | None, scope: Scope) -> l
     cost = Cost(
         seconds=sum(10 + (search.runtime_s or 0) + (search.queries or 0) / 10 for _ in points)
     )
-    return [*cases, SEARCH.case(name, search, scope, cost=cost, data_folder=folder, needs=steps)]
+    needs = steps[0], steps[2]  # Through the index alone, so that a failed search loads nothing.
+    return [*cases, SEARCH.case(name, search, scope, cost=cost, data_folder=folder, needs=needs)]

@@ -92,13 +92,12 @@ def _embedded(folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def opened(place: Place, *, creates: bool = False) -> Iterator[Engine]:
+def opened(place: Place) -> Iterator[Engine]:
     with ExitStack() as held:
         address = place.address or ""
         if place.folder:
-            if not (creates or owned.is_ours(Path(place.folder))):
+            if not owned.is_ours(Path(place.folder)):
                 raise SeatrialError(f"{place.folder} holds no embedded database. Load it first.")
-            owned.claim(Path(place.folder))
             address = held.enter_context(_embedded(Path(place.folder)))
         client = held.enter_context(connected(address))
         yield Engine(client, address, place.collection, client.get_server_version())

@@ -18,7 +18,7 @@ INDEXES = {
     "IVF_FLAT": IndexType(_LISTS, "nprobe", 16),
     "IVF_SQ8": IndexType(_LISTS, "nprobe", 16),
     "IVF_PQ": IndexType(_LISTS | {"m": 16, "nbits": 8}, "nprobe", 16, is_embedded=False),
-    "DISKANN": IndexType({"MaxDegree": 16, "SearchListSize": 200}, "search_list", 200, False),
+    "DISKANN": IndexType({"max_degree": 56, "search_list_size": 100}, "search_list", 200, False),
 }
 METRICS = ("COSINE", "IP", "L2")
 

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from seatrial.core import owned
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Conditions, Measurement, Outcome, require
@@ -22,8 +23,13 @@ def measure(job: Job) -> Outcome:
     if order.place.lacking:
         return Outcome.not_run(order.place.lacking)
     made = order.vectors
-    with opened(order.place, creates=True) as engine:
+    folder = Path(order.place.folder) if order.place.folder else None
+    if folder and not owned.is_ours(folder):
+        owned.claim(folder, job.campaign_dir.name)
+    with opened(order.place) as engine:
         _create(engine, order)
+        if folder:  # Only now is it no longer that of whoever loaded it last.
+            owned.claim(folder, job.campaign_dir.name)
         spent_s = _insert(engine, order)
         if order.compact:
             compaction = engine.client.compact(engine.collection)

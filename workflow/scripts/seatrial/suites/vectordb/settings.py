@@ -131,5 +131,8 @@ class VectorDb(SuiteSettings):
             raise ValueError("data_dir is for an embedded database; a server has its own")
         if self.search_widths and not INDEXES[self.index_type].width_key:
             raise ValueError(f"{self.index_type} searches every vector, and has no search_widths")
+        key = INDEXES[self.index_type].width_key
+        if key != "nprobe" and min(self.search_widths or [self.top_k]) < self.top_k:
+            raise ValueError(f"a search width must be at least top_k, {self.top_k}")
         _ = self.build_params
         return self

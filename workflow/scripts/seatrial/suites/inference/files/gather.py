@@ -1,5 +1,6 @@
 """Bring all that a task needs into the cache, with the model in its provider's format."""
 
+import re
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -10,7 +11,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.suites.inference.client_json import read_json
 from seatrial.suites.inference.files.cache import Cache, Hashed
 from seatrial.suites.inference.files.hashes import Hashes
-from seatrial.suites.inference.files.sources import sha256_of
+from seatrial.suites.inference.files.sources import sha256_of, weights_beside
 from seatrial.suites.inference.providers.table import Provider, provider_named
 from seatrial.suites.inference.task import Task
 
@@ -51,10 +52,14 @@ def gather(task: Task, cache: Cache) -> Files:
     expected, assets = each([task.expected_tokens]), each(task.assets, hashes)
     prompts = [each([source], hashes) for source in task.prompts]
     tokenizer = each({task.model.tokenizer} - {task.model.file}, hashes, "tokenizers")
-    parts = cache.get("models", [task.model.file, *task.model.companions], hashes)
+    provider, named = provider_named(task.provider), [task.model.file, *task.model.companions]
+    if "onnx" in provider.formats and task.model.tokenizer.lower().endswith(".zip"):
+        named.append(task.model.tokenizer)  # That runtime reads it, and its config, from there.
+    parts = cache.get("models", list(dict.fromkeys(named)), hashes)
     model = {path: value for part in parts for path, value in part.items()}
+    model |= _weights_beside(model, hashes)
     weights, beside = digest(sorted(model.values())), [*model, *tokenizer]
-    path, precision, made = _model(task, provider_named(task.provider), model, weights, cache)
+    path, precision, made = _model(task, provider, model, weights, cache)
     found = _first([*tokenizer, *model], "tokenizer.json")
     return Files(
         model=path,
@@ -73,15 +78,30 @@ def gather(task: Task, cache: Cache) -> Files:
     )
 
 
+def _weights_beside(model: Hashed, hashes: Hashes | None) -> Hashed:
+    """A local file that is used where it lies may stand for a model with more files."""
+    unnamed = {x for path in model for x in weights_beside(path)} - model.keys()
+    found = {path: sha256_of(path) for path in sorted(unnamed)}
+    for path, value in found.items():
+        if hashes:
+            hashes.require(path.parent, {path.name: value}, "")
+    return found
+
+
 def _first(paths: Iterable[Path], pattern: str) -> Path | None:
     return next((path for path in paths if Path(path.name.lower()).match(pattern)), None)
 
 
 def _in_format(files: Hashed, name: str) -> Path | None:
     """A local file that was named alone has the rest of its model beside it."""
-    folders = dict.fromkeys(path.parent for path in files) if name != "gguf" else {}
+    if name == "gguf":
+        whole = {re.sub(r"-\d+-of-\d+", "", x.name) for x in files if x.suffix.lower() == ".gguf"}
+        if len(whole) > 1:
+            raise SeatrialError(f"There are several models, {', '.join(sorted(whole))}. Name one.")
+        return _first(sorted(files), _MARKS[name])
+    folders = dict.fromkeys(path.parent for path in files)
     found = _first([*files, *(x for folder in folders for x in folder.iterdir())], _MARKS[name])
-    return found if name == "gguf" or not found else found.parent
+    return found and found.parent
 
 
 def _model(
@@ -105,7 +125,12 @@ def _model(
 
     def convert(folder: Path) -> None:
         print(f"Converting {task.model.name} to {target}, {precision}", file=sys.stderr, flush=True)
-        writer.write(source, precision, flavour, folder)
+        try:
+            writer.write(source, precision, flavour, folder)
+        except (SeatrialError, OSError):
+            raise
+        except Exception as error:  # Each library has its own for weights that are damaged.
+            raise SeatrialError(f"{source} cannot be converted to {target}: {error}") from None
 
     made = cache.made([weights, target, precision, flavour], convert)
     return _in_format(made, target), precision, made

@@ -67,12 +67,20 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(x for x in folder.iterdir() if x.is_file() and not x.name.startswith("."))
 
 
+def weights_beside(path: Path) -> list[Path]:
+    """Those that a runtime reads along with this file."""
+    kinds = {"config.json": "*.safetensors", "genai_config.json": "*.onnx*"}
+    kinds |= {"openvino_model.xml": "openvino_model.bin", path.stem + ".onnx": f"{path.name}?*"}
+    pattern = "*.safetensors" if path.suffix == ".safetensors" else kinds.get(path.name)
+    return sorted(path.parent.glob(pattern)) if pattern else []
+
+
 def stamp(source: str) -> str:
     """Changes with a local file, and is quick enough for planning: of a large one, the ends."""
     path, seen = local_path(source), hashlib.sha256()
     if not (path and path.exists()):
         return ""
-    for file in files_in(path) if path.is_dir() else [path]:
+    for file in files_in(path) if path.is_dir() else sorted({path, *weights_beside(path)}):
         size_bytes = file.stat().st_size
         with file.open("rb") as content:
             seen.update(f"{file.name} {size_bytes}".encode() + content.read(_SAMPLED_BYTES))

@@ -112,7 +112,7 @@ def load(request: Request) -> Iterator[Loaded]:
 def _completion(prompt: Sequence[int], search: Search) -> dict[str, Any]:
     body = {"prompt": prompt, "n_predict": search.new_tokens, "ignore_eos": not search.stop_tokens}
     body |= {"cache_prompt": False, "return_tokens": True, "seed": SEED}
-    body["response_fields"] = ["tokens", "timings"]
+    body["response_fields"] = ["tokens", "timings", "stop_type"]
     if search.method == "greedy":
         return body | {"samplers": ["top_k"], "top_k": 1}
     sampling = {"temperature": search.temperature, "top_k": search.top_k, "top_p": search.top_p}
@@ -126,6 +126,10 @@ def _run(answer: dict[str, Any], prompt_tokens: int, search: Search) -> Run:
         raise SeatrialError(
             f"{_SERVER} timed {timings['prompt_n']} of the prompt's {prompt_tokens} tokens, and "
             f"{timings['predicted_n']} of the answer's {len(tokens)}."
+        )
+    if len(tokens) < search.new_tokens and answer["stop_type"] != "eos":
+        raise SeatrialError(
+            f"the model's context ended its answer at {len(tokens)} of {search.new_tokens} tokens."
         )
     first_s = timings["prompt_ms"] / 1e3
     return Run(
