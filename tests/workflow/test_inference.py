@@ -38,6 +38,7 @@ def test_a_crash_fails_its_own_case_and_only_an_edited_prompt_is_measured_again(
     assert "crashed with SIGSEGV" in site.snakemake({"inference": settings}, fails=True)
     assert "needs Windows" in site.result("inference/*windowsml*").reason
     first = site.stored()
+    asked = site.result(f"inference/tiny-random-echo-{NODE}").measurements[0].conditions["prompts"]
 
     shutil.rmtree(site.folder / "downloads")
     settings |= {"providers": providers[:1], "download": "skip_all"}
@@ -50,3 +51,9 @@ def test_a_crash_fails_its_own_case_and_only_an_edited_prompt_is_measured_again(
     assert result.measurements[0].conditions["category"] == "<b>edited"
     assert result.measurements[0].conditions["model"] == "tiny (random weights)"
     assert "&lt;b&gt;edited" in (site.results / "report.html").read_text()
+    assert result.measurements[0].conditions["prompts"] == asked
+
+    write(site.folder / "p.json", prompt_file("a longer prompt than before"))
+    site.snakemake({"inference": settings})
+    overall = site.result(f"inference/tiny-random-echo-{NODE}").measurements[2].conditions
+    assert (overall["category"], overall["prompts"] == asked) == ("Overall", False)

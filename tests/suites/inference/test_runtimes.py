@@ -13,7 +13,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seatrial.core.errors import SeatrialError
 from seatrial.suites.inference.files.cache import Cache
+from seatrial.suites.inference.files.gather import gather
+from seatrial.suites.inference.models import tasks_of_models
 from seatrial.suites.inference.providers.table import provider_named
+from seatrial.suites.inference.settings import InferenceSettings
 from tests.rigs.inference import prompt_file, write
 from tests.rigs.site import SEATRIAL
 from tests.rigs.waiting import until
@@ -110,3 +113,30 @@ def test_whichever_process_is_killed_no_server_stays(pc, victim):
         client.kill()
     assert victim == "client" or "llama-cpp: failed" in said
     until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_gguf_models_own_context_cannot_cut_an_answer_short(pc):
+    folder = shutil.copytree(pc.model, pc.folder / "model")
+    config = json.loads((folder / "config.json").read_text())
+    write(folder / "config.json", config | {"max_position_embeddings": 256})
+    pc.client("--model", folder, *on_cpu("llama-cpp"), "-b", "deps_only")
+    (model,) = pc.folder.glob("data/converted/*/model.gguf")
+    said = pc.client("--model", model, *on_cpu("llama-cpp"), "--lengths", "240/200", code=1)
+    assert "context ended its answer" in said
+
+
+def test_a_model_that_is_ambiguous_or_damaged_is_named(pc):
+    folder = shutil.copytree(pc.model, pc.folder / "model")
+    words = ("--model", folder, *on_cpu("llama-cpp"), "-b", "deps_only")
+    for weights in folder.glob("*.safetensors"):
+        weights.write_text("a pointer of git-lfs")
+    assert "cannot be converted to gguf" in pc.client(*words, code=1)
+    for name in ("a-F16.gguf", "a-Q4_0.gguf"):
+        (folder / name).write_text(name)
+    assert "several models, a-F16.gguf, a-Q4_0.gguf" in pc.client(*words, code=1)
+
+
+def test_the_weights_beside_a_named_file_are_hashed_with_it(pc):
+    (task,) = tasks_of_models(InferenceSettings(models=f"{pc.model}/config.json"), is_smoke=True)
+    files = gather(task, Cache(pc.folder / "cache", "normal", False))
+    assert {*pc.model.glob("*.safetensors")} < files.hashes.keys()
