@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -100,8 +101,10 @@ def test_whichever_process_is_killed_no_server_stays(pc, victim):
     client = subprocess.Popen([*SEATRIAL, *words], stdout=subprocess.PIPE, text=True)
 
     def servers():
-        family = psutil.Process(client.pid).children(recursive=True)
-        return [x for x in family if "--port" in " ".join(x.as_dict(["cmdline"], [])["cmdline"])]
+        with suppress(psutil.NoSuchProcess):  # Others come and go.
+            family = psutil.Process(client.pid).children(recursive=True)
+            return [x for x in family if "--port" in x.cmdline()]
+        return []
 
     try:
         until(servers)

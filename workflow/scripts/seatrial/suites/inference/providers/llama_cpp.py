@@ -25,6 +25,8 @@ _ALWAYS = (
     # It would quietly leave layers on the CPU, and so hide a GPU that lacks memory.
     *("--fit", "off"),
 )
+# Its own refuses an answer that is not UTF-8, as one to random tokens may be. This takes any.
+_NO_PARSER = json.dumps({"parsers": [{"type": "epsilon"}], "rules": {}, "root": 0})
 
 
 def _environment(**more: str) -> dict[str, str]:
@@ -113,6 +115,7 @@ def _completion(prompt: Sequence[int], search: Search) -> dict[str, Any]:
     body = {"prompt": prompt, "n_predict": search.new_tokens, "ignore_eos": not search.stop_tokens}
     body |= {"cache_prompt": False, "return_tokens": True, "seed": SEED}
     body["response_fields"] = ["tokens", "timings", "stop_type"]
+    body["chat_parser"] = _NO_PARSER
     if search.method == "greedy":
         return body | {"samplers": ["top_k"], "top_k": 1}
     sampling = {"temperature": search.temperature, "top_k": search.top_k, "top_p": search.top_p}
