@@ -17,8 +17,14 @@ setup: .venv/installed
 run: setup
 	$(BIN)/seatrial run "$${CAMPAIGN:-config/config.yaml}"
 
+# As root, make test LANES=2 runs two tests at a time, but for those that time something.
 test: lint
+ifdef LANES
+	$(BIN)/pytest -m "not alone" --dist worksteal --tx "$(LANES)*popen//python=tests/rigs/lane"
+	$(BIN)/pytest -m alone
+else
 	$(BIN)/pytest
+endif
 
 # Without a GPU this fails, where `make test` skips the same tests.
 test-gpu: setup

@@ -3,6 +3,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from seatrial.core.handover import Handover
 
 WAIT = """
@@ -19,6 +21,7 @@ if world.rank == 0:
 """
 
 
+@pytest.mark.alone
 def test_a_rank_waits_at_a_barrier_without_holding_a_core(site):
     mpiexec = Path(sysconfig.get_path("scripts"), "mpiexec")
     output = site.run(mpiexec, "-launcher", "fork", "-n", 2, sys.executable, "-c", WAIT)
@@ -27,6 +30,7 @@ def test_a_rank_waits_at_a_barrier_without_holding_a_core(site):
     assert cpu_s < 0.25 * wall_s
 
 
+@pytest.mark.alone
 def test_a_rank_that_finds_itself_alone_refuses_to_measure(site):
     case = site.plan({"mpi": {"benchmarks": "imb-allreduce"}})["imb-allreduce"]
     shutil.copy(case / "spec.json", site.folder)

@@ -19,6 +19,8 @@ def test_two_slurm_nodes_train_together_and_apart_and_clean_removes_their_data(s
     }
     with clusters.slurm(site):
         site.snakemake(campaign)
+        (site.data / "mine.txt").touch()
+        site.run(*SEATRIAL, "clean", site.results)
     site.prefix = []
     run, many = (site.result(f"time_to_train/*-{name}") for name in ("run1", "throughput"))
     assert run.measurements[0].conditions["nodes"] == 2
@@ -37,8 +39,6 @@ def test_two_slurm_nodes_train_together_and_apart_and_clean_removes_their_data(s
 
     page = (site.results / "report.html").read_text()
     assert all(f'<h2 id="{name}"' in page for name in ("time-to-train", "vectordb"))
-    (site.data / "mine.txt").touch()
-    site.run(*SEATRIAL, "clean", site.results)
     assert [path.name for path in site.data.rglob("*") if path.is_file()] == ["mine.txt"]
 
 

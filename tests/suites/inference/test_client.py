@@ -23,6 +23,7 @@ def with_prompts(pc, *files, **more):
     return pc.scenario(InputFilePath=paths, **more)
 
 
+@pytest.mark.alone
 def test_a_known_pace_gives_its_figures_under_mlperf_clients_keys(pc):
     file = prompt_file("é hello", search={"max_length": 9}, category="Short")
     pc.client("-c", with_prompts(pc, file, config={"pace_s": 0.05}, Delay=0.3), "-p", "true")

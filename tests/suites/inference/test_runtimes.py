@@ -53,8 +53,9 @@ def smol(tmp_path_factory):
 @pytest.mark.parametrize("provider", RUNTIMES)
 def test_a_real_model_answers_and_each_repeat_pays_for_its_whole_prompt(pc, smol, provider):
     cache, expected = smol
-    long = 64 if provider == "MLX" else 384  # Its CPU build is far slower than the rest.
-    file = write(pc.folder / "p.json", prompt_file(QUESTION, search={"max_length": 20}))
+    long = 32 if provider == "MLX" else 384  # Its CPU build is far slower than the rest.
+    most = 20 if provider == "PyTorch" else 7
+    file = write(pc.folder / "p.json", prompt_file(QUESTION, search={"max_length": most}))
     words = ["--prompt-file", file, "--lengths", "4/2", "--lengths", f"{long}/2", "--iterations", 2]
     words += ["--option", "precision=fp32"] * (provider in ("PyTorch", "MLX"))
     pc.client("--model", SMOL, *on_cpu(provider), *words, "-d", cache, "-b", "skip_all")

@@ -19,6 +19,7 @@ RATE = 20e6
         ("cosmoflow", 1, 400, 1, 1, 250_000, 200),  # twice what is needed
     ],
 )
+@pytest.mark.alone
 def test_utilization_follows_the_closed_form(
     site, model, ranks, steps, batch, per_file, sample_bytes, au
 ):

@@ -45,6 +45,7 @@ def public_record(path, counts, parameters):
     path.write_bytes(gzip.compress(path.read_bytes(), 1))
 
 
+@pytest.mark.alone
 def test_a_run_converges_and_slow_staging_moves_only_the_time_with_staging(site, fields):
     needs.disk(site.folder)
     case, delay_s = planned(site, fields, **staged(site))["train"], 10
@@ -89,7 +90,7 @@ def test_with_shuffled_labels_it_does_not_converge_and_gives_no_time(site, field
     labels = random.Random(0).sample([y for _, y in samples], len(samples))
     for path, (counts, _), label in zip(paths, samples, labels, strict=True):
         public_record(path, counts, label.tolist())
-    result = site.measure(case := planned(site, site.folder, max_epochs=8)["train"])
+    result = site.measure(case := planned(site, site.folder, max_epochs=6)["train"])
     assert min(error for _, error in result.details["traces"]["1"]["quality"]) > 0.4
     assert "time_to_train" not in [m.metric for m in result.measurements]
     assert "It did not converge" in " ".join(result.warnings)

@@ -1,6 +1,7 @@
 import signal
 
 import psutil
+import pytest
 
 from tests.rigs import mounts
 from tests.rigs.site import SEATRIAL, storage, training, value
@@ -18,6 +19,7 @@ def probes(case):
     return {path.parent.name: path.read_bytes() for path in case.glob("steps/*/result.json")}
 
 
+@pytest.mark.alone
 def test_it_finds_throttled_storage_to_be_the_limit_and_resumes(site):
     rate, sample_bytes, step_s = 10e6, 100_000, 0.039
     params = {
@@ -46,6 +48,7 @@ def test_it_finds_throttled_storage_to_be_the_limit_and_resumes(site):
     assert value(result, "au") >= 70
 
 
+@pytest.mark.alone
 def test_it_blames_the_client_for_a_warm_cache(site):
     params = {
         "dataset.num_files_train": 200,
