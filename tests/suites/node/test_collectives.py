@@ -21,11 +21,14 @@ def test_every_collective_runs_on_two_ranks(site):
     result = site.measure(site.node("nccl-bw", collectives={"max_size": "4 KiB"}))
     halved = {"allgather", "reducescatter", "alltoall"}
     for name in OPERATIONS:
-        assert value(result, f"{name}_8_time") == pytest.approx(1e6 / 20)  # 20 calls took 1 s.
+        least = 32 if name in halved else 8  # Each rank's block has 16 bytes or more.
+        assert value(result, f"{name}_{least}_time") == pytest.approx(
+            1e6 / 20
+        )  # 20 calls took 1 s.
         rate = value(result, f"{name}_4096_algbw")
         assert rate == pytest.approx(4096 * 20 / 1e9)
         assert value(result, f"{name}_4096_busbw") == rate / (2 if name in halved else 1)
-    assert len(result.measurements) == 6 * 10 * 3
+    assert len(result.measurements) == (3 * 10 + 3 * 8) * 3
     facts = {(m.conditions["ranks"], m.conditions["transport"]) for m in result.measurements}
     assert facts == {(2, "TCP (gloo)")}
 

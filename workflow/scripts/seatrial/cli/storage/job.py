@@ -1,5 +1,6 @@
 """The commands that start ranks: probe the hosts, apply the rules, run, and leave the results."""
 
+import math
 import shlex
 import shutil
 import tempfile
@@ -74,7 +75,7 @@ def _refusal(ruling: Ruling) -> CommandError:
 
 def what_if(request: Request) -> None:
     site, case = request.site, request.case
-    log.log(RESULT, yaml.safe_dump({"workload": layout.config(case.spec)}).rstrip())
+    log.log(RESULT, yaml.safe_dump({"workload": layout.config(case.spec)}, width=math.inf).rstrip())
     site.folder = Path(request.options.results_dir)
     with tempfile.TemporaryDirectory() as scratch:
         launch, benchmark = site.launch_of(case, {}), benchmark_of(case.spec)

@@ -1,6 +1,7 @@
 """The commands that only work something out: `datasize` and `configview`."""
 
 import itertools
+import math
 import shlex
 from argparse import Namespace
 from typing import Any
@@ -75,4 +76,7 @@ def configview(options: Namespace) -> None:
         run = request.workload(Namespace(**vars(options) | {"model": model}))
         shown = {"accelerator": run.accelerator, "num_accelerators": options.num_accelerators}
         shown["workload"] = layout.training_config(run)
-        log.log(RESULT, yaml.safe_dump(shown, explicit_start=True, sort_keys=False).rstrip())
+        log.log(
+            RESULT,
+            yaml.safe_dump(shown, explicit_start=True, sort_keys=False, width=math.inf).rstrip(),
+        )
