@@ -30,7 +30,7 @@ mpi:
 node:
   benchmarks: [system-info, gemm-flops, mem-bw, nccl-bw, ib-loopback, model-benchmarks, gpu-burn]
   collectives: {operations: [allreduce], nodes: [1, 8, all]}
-  models: {names: gpt2-large, precisions: bf16, modes: [data-parallel]}
+  models: {names: [gpt2-large], precisions: bf16, modes: [data-parallel]}
 
 # Put the contract's figures here. See docs/verdict.md.
 accept:

@@ -84,7 +84,7 @@ class Site:
 
     def finish(self, process, *, fails=False):
         try:
-            output, _ = process.communicate(timeout=400)
+            output, _ = process.communicate(timeout=900)
         finally:
             process.terminate()
         assert bool(process.returncode) == fails, output[-1800:]

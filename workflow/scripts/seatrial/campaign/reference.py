@@ -32,7 +32,7 @@ def _tables(path: str, section: dict[str, Any], definitions: dict[str, Any]) -> 
         lines.append(f"| `{key}` | {default} | {meaning} |")
         inner += [(f"{path}.{key}".lstrip("."), form) for form in forms if "properties" in form]
     yield "\n".join(lines) + "\n"
-    for name, form in inner:
+    for name, form in dict(inner).items():  # A section may stand alone or in a list.
         yield from _tables(name, form, definitions)
 
 

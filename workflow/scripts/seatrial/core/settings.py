@@ -13,6 +13,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
     PlainSerializer,
     ValidationError,
     model_validator,
@@ -160,8 +162,20 @@ Arguments = Annotated[
     tuple[str, ...], BeforeValidator(_as_arguments, json_schema_input_type=str | list[str])
 ]
 Folder = Annotated[str, Field(min_length=1), AfterValidator(_as_folder)]
+
+
+def _or_one(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    listed = handler(schema)
+    return {"anyOf": [listed, listed["items"]]}
+
+
 # One value, a list, or values separated by commas or spaces.
-Several = Annotated[list[T], Field(min_length=1), BeforeValidator(_as_list)]
+Several = Annotated[
+    list[T],
+    Field(min_length=1),
+    BeforeValidator(_as_list),
+    GetPydanticSchema(get_pydantic_json_schema=_or_one),
+]
 
 
 def _as_node_count(value: Any) -> Any:
