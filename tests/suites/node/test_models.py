@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
-from seatrial.suites.node.models import networks
+from seatrial.core.benchmark import Job
+from seatrial.core.spec import Spec
+from seatrial.suites.node.models import networks, steps
 from seatrial.suites.node.models.names import MODELS, TRANSFORMERS
 from tests.rigs.needs import without_gpu
-from tests.rigs.site import every, value
+from tests.rigs.site import NODE, every, value
 
 # As torchvision and the models' papers give them; the transformers without their head.
 PUBLISHED = """
@@ -42,7 +46,9 @@ def case(site, name, **more):
 
 @pytest.mark.parametrize("name", SMALLEST.split())
 def test_the_smallest_of_each_family_trains_and_infers(site, name):
-    result = site.measure(case(site, name))
+    # In this process, since starting torch takes longer than most of them do.
+    job = Job(Spec.load(case(site, name) / "spec.json"), site.results, NODE)
+    result = steps.measure(job, SimpleNamespace(allgather=lambda value: [value]))
     for action in ("train", "inference"):
         step = every(result, f"pytorch-{name}/fp32_{action}_step_time")[0]
         rate = every(result, f"pytorch-{name}/fp32_{action}_throughput")[0]
