@@ -12,7 +12,7 @@ import time
 import mfusepy
 
 _STATUS = ("st_mode", "st_nlink", "st_size", "st_uid", "st_gid")
-_BURST_S = 0.005  # how much of a late wake-up is made good
+_BURST_S = 0.03  # how much of a late wake-up is made good
 
 
 class Passthrough(mfusepy.Operations):

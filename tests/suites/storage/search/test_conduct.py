@@ -21,7 +21,7 @@ def probes(case):
 
 @pytest.mark.alone
 def test_it_finds_throttled_storage_to_be_the_limit_and_resumes(site):
-    rate, sample_bytes, step_s = 10e6, 100_000, 0.039
+    rate, sample_bytes, step_s = 10e6, 100_000, 0.0406
     params = {
         "dataset.num_files_train": 280,
         "dataset.record_length_bytes": sample_bytes,
@@ -41,7 +41,7 @@ def test_it_finds_throttled_storage_to_be_the_limit_and_resumes(site):
 
     result = site.measure(case)
     assert finished.items() <= probes(case).items()
-    # AU is the rate over the demand, and cosmoflow's floor is 70%: 5.57 accelerators.
+    # AU is the rate over the demand, and cosmoflow's floor is 70%: 5.8 accelerators.
     assert abs(value(result, "accelerators") - rate / (0.7 * sample_bytes / step_s)) < 1
     assert result.details["limit"] == "storage"
     assert value(result, "client_ceiling") > 5 * rate
