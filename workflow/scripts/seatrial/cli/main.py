@@ -177,7 +177,7 @@ def _parser() -> argparse.ArgumentParser:
         "--example",
         choices=["smoke", "cluster"],
         default="smoke",
-        help="a minute on this machine (the default), or 64 GPU nodes under SLURM",
+        help="minutes on this machine (the default), or 64 GPU nodes under SLURM",
     )
     init.set_defaults(run=_init)
 
