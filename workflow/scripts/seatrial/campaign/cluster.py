@@ -6,6 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from seatrial.core.errors import SeatrialError
+from seatrial.core.user_files import read_text
 from seatrial.core.hosts import Slots, parse_hosts
 from seatrial.core.settings import Folder, Memory, Seconds, Settings, Words
 from seatrial.core.units import MIB
@@ -109,11 +111,9 @@ class ClusterSettings(Settings):
             raise ValueError("give either nodes or hostfile")
         path = Path(self.hostfile)
         try:
-            if path.stat().st_size > _MOST_HOST_FILE_BYTES:
-                raise ValueError("it is larger than 16 MiB, the limit for a host file")
-            nodes = _as_hosts(path.read_text(encoding="utf-8-sig"))
-        except UnicodeError:
-            raise ValueError(f"{path}: it is not UTF-8 text; save it as that") from None
+            nodes = _as_hosts(read_text(path, _MOST_HOST_FILE_BYTES, "hosts"))
+        except SeatrialError as error:
+            raise ValueError(str(error)) from None
         except (OSError, ValueError) as error:
             raise ValueError(f"{path}: {getattr(error, 'strerror', error)}") from None
         return self.model_copy(update={"nodes": nodes, "hostfile": None})

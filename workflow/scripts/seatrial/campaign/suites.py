@@ -1,31 +1,27 @@
 """Every benchmark there is, by the names in a spec."""
 
+import importlib
+
 from seatrial.core.benchmark import Benchmark
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import nearest
 from seatrial.core.spec import Spec
-from seatrial.suites.inference import cases as inference
-from seatrial.suites.inventory import cases as inventory
-from seatrial.suites.mpi import cases as mpi
-from seatrial.suites.node import cases as node
-from seatrial.suites.storage import cases as storage
-from seatrial.suites.time_to_train import cases as time_to_train
-from seatrial.suites.vectordb import cases as vectordb
 
-_BENCHMARKS: dict[str, Benchmark] = {
-    f"{benchmark.suite}/{benchmark.name}": benchmark
-    for suite in (inventory, storage, mpi, node, inference, time_to_train, vectordb)
-    for benchmark in suite.BENCHMARKS
-}
+_SUITES = ("inventory", "storage", "mpi", "node", "inference", "time_to_train", "vectordb")
+
+
+def _benchmarks(*suites: str) -> dict[str, Benchmark]:
+    """Imported only now, so that a rank spends neither time nor memory on other suites."""
+    tables = (importlib.import_module(f"seatrial.suites.{x}.cases").BENCHMARKS for x in suites)
+    return {f"{x.suite}/{x.name}": x for table in tables for x in table}
 
 
 def benchmark_of(spec: Spec) -> Benchmark:
     name = f"{spec.suite}/{spec.benchmark}"
-    if name not in _BENCHMARKS:
+    if not (benchmark := _benchmarks(*{spec.suite} & {*_SUITES}).get(name)):
         raise SeatrialError(
-            f"Unknown benchmark '{name}'; the nearest is '{nearest(name, _BENCHMARKS)}'."
+            f"Unknown benchmark '{name}'; the nearest is '{nearest(name, _benchmarks(*_SUITES))}'."
         )
-    benchmark = _BENCHMARKS[name]
     if spec.method != benchmark.method:
         raise SeatrialError(
             f"The spec asks for version {spec.method} of the method of {name}, and this Seatrial "

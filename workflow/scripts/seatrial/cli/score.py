@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 import os
 import re
 import sys
@@ -12,7 +13,7 @@ from seatrial.cli import tables
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.plan import LOGS, SUPERSEDED
 from seatrial.core.units import KIB
-from seatrial.core.user_files import read_text
+from seatrial.core.user_files import read_json
 from seatrial.suites.time_to_train import scoring
 from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.workloads import RECIPES
@@ -110,12 +111,10 @@ def _row(run: Run) -> list[str]:
 
 
 def _factor(path: Path) -> float:
-    try:
-        text = (
-            read_text(path, KIB, "a scaling factor") if path.exists() else '{"scaling_factor": 1}'
-        )
-        if 0 < (factor := float(json.loads(text)["scaling_factor"])) < math.inf:
+    if not path.exists():
+        return 1
+    content = read_json(path, KIB, "a scaling factor", parse_int=float)
+    with suppress(ValueError, KeyError, TypeError):
+        if 0 < (factor := float(content["scaling_factor"])) < math.inf:
             return factor
-    except (ValueError, KeyError, TypeError, RecursionError):
-        pass
     raise SeatrialError(f'{path} must hold a positive number, as in {{"scaling_factor": 1.02}}.')

@@ -20,13 +20,15 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.files import holds, write_whole
 from seatrial.core.result import Result
 from seatrial.core.supervise import set_aside
-from seatrial.core.units import GIB
+from seatrial.core.units import GIB, MIB
+from seatrial.core.user_files import read_json, read_settings
 from seatrial.report.table import inert
 from seatrial.suites.storage.params import flattened
 from seatrial.suites.storage.rules import RUNS
 from seatrial.suites.storage.set_result import sum_up
 from seatrial.suites.storage.table import TRAINING
 
+_MOST_BYTES = 64 * MIB
 Row = dict[str, Any]
 
 
@@ -42,7 +44,7 @@ def reportgen(options: Namespace) -> None:
                 result = Result.load(x) if (x := folder / plan.RESULT).exists() else None
                 rows.append(row | _judged(folder, result))
                 results |= {folder: result} if result else {}
-        except (SeatrialError, ValueError, yaml.YAMLError) as error:
+        except (SeatrialError, ValueError) as error:
             unread += 1
             log.error(f"{folder} is left out, because a file in it is damaged: {error}")
         except (KeyError, TypeError, AttributeError):
@@ -65,13 +67,13 @@ def _row(folder: Path) -> Row | None:
     if len(paths := list(folder.glob(f"*{METADATA}"))) > 1:
         log.warning(f"Warning: {folder} is left out, because it has several metadata files.")
         return None
-    metadata = json.loads(paths[0].read_bytes())
+    metadata = read_json(paths[0], _MOST_BYTES, "metadata")
     if not (folder / SUMMARY).exists():
         if isinstance(metadata, dict) and metadata.get("status", "measured") != "measured":
             log.warning(f"Warning: {folder} has no result. {metadata.get('cause', '')}".strip())
         return None
-    summary = json.loads((folder / SUMMARY).read_bytes())
-    parameters = yaml.safe_load((folder / CONFIG).read_bytes())["workload"]
+    summary = read_json(folder / SUMMARY, _MOST_BYTES, "results")
+    parameters = read_settings(folder / CONFIG, typed=True)["workload"]
     trains, generates = (parameters["workflow"].get(x) for x in ("train", "generate_data"))
     return {
         "run_id": str(folder),

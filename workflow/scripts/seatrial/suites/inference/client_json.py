@@ -1,16 +1,15 @@
 """What MLPerf Client's JSON files have in common: how they are read, and refused."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from seatrial.core import user_files
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import nearest, problems
 from seatrial.core.units import MIB
-from seatrial.core.user_files import read_text
 
 MOST_BYTES = 16 * MIB
 Content = TypeVar("Content", bound=BaseModel)
@@ -50,11 +49,9 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_json(path: Path, model: type[Content], kind: str) -> Content:
+    content = user_files.read_json(path, MOST_BYTES, kind, object_pairs_hook=_once_each)
     try:
-        text = read_text(path, MOST_BYTES, kind)
-        return model.model_validate(json.loads(text, object_pairs_hook=_once_each))
+        return model.model_validate(content)
     except ValidationError as error:
         causes = "; ".join(problems(error)[:5])
         raise SeatrialError(f"{path} is not a valid file of {kind}: {causes}") from None
-    except (ValueError, RecursionError) as error:
-        raise SeatrialError(f"{path} is not valid JSON: {error}") from None

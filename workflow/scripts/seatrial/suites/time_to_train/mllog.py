@@ -2,6 +2,7 @@
 
 import json
 import math
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import problems
+from seatrial.core.user_files import BoundedJson
 from seatrial.core.units import GIB, MIB, format_bytes
 from seatrial.suites.time_to_train.workloads import WORKLOADS, Workload
 
@@ -148,7 +150,9 @@ class Run(Record):
 
 
 def lines_of(path: Path) -> Iterator[str]:
-    if path.stat().st_size > _MOST_BYTES:
+    if not stat.S_ISREG((status := path.stat()).st_mode):
+        raise SeatrialError(f"{path} is not a plain file, so it cannot be a log.")
+    if status.st_size > _MOST_BYTES:
         limit = format_bytes(_MOST_BYTES, binary=True)
         raise SeatrialError(f"{path} is larger than {limit}, the limit for a log.")
     # A job's other output may be in any encoding.
@@ -162,10 +166,11 @@ def _events(lines: Iterable[str]) -> dict[str, list[_Event]]:
         if MARK not in line:
             continue
         try:
-            content, _ = json.JSONDecoder().raw_decode(line.partition(MARK)[2].lstrip())
+            content, _ = BoundedJson().raw_decode(line.partition(MARK)[2].lstrip())
             event, is_empty = _Event.model_validate(content), False
-        except (ValueError, RecursionError) as error:
-            why = problems(error)[0] if isinstance(error, ValidationError) else "it is not JSON"
+        except ValueError as error:
+            unread = f"it is not JSON: {getattr(error, 'msg', error)}"
+            why = problems(error)[0] if isinstance(error, ValidationError) else unread
             raise ValueError(f"has a broken event in line {number:,}: {why}") from None
         if event.key in _KEPT:
             found.setdefault(event.key, []).append(event)
