@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without bytecode, every start of Snakemake and of a rank compiles its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup run test test-gpu lint format reference bench bench-mpi
+.PHONY: setup run test test-gpu lint format reference bench interruptions
 
 setup: .venv/installed
 
@@ -53,14 +53,15 @@ reference: setup
 	$(PYTHON) -m venv .venv/imb
 	.venv/imb/bin/python -m pip install impi-rt
 
-bench-mpi: setup .venv/imb/bin/IMB-MPI1
-	$(BIN)/python -m benchmarks.mpi .venv/imb
+.venv/dlio/bin/dlio_benchmark:
+	$(PYTHON) -m venv .venv/dlio
+	.venv/dlio/bin/python -m pip install --requirement benchmarks/dlio-requirements.txt
+	.venv/dlio/bin/python -m pip install --no-deps dlio-benchmark==2.0.0
 
-# make bench DIR=/folder/on/the/disk DLIO=/its/environment
-bench: setup $(if $(filter x86_64,$(shell uname -m)),bench-mpi)
-	$(BIN)/python -m benchmarks.dryrun
-	$(BIN)/python -m benchmarks.report
-	$(BIN)/python -m benchmarks.inference
-	$(BIN)/python -m benchmarks.vectordb
-	$(BIN)/python -m benchmarks.storage $(if $(DIR),--dir "$$DIR")
-	$(if $(DLIO),$(BIN)/python -m benchmarks.dlio "$$DLIO" $(if $(DIR),--dir "$$DIR"))
+# make bench DIR=/folder/on/the/disk ONLY="mpi compute"
+bench: setup .venv/dlio/bin/dlio_benchmark $(if $(filter x86_64,$(shell uname -m)),.venv/imb/bin/IMB-MPI1)
+	$(BIN)/python -m benchmarks $(if $(DIR),--dir "$$DIR") $(if $(ONLY),--only $(ONLY))
+
+interruptions: setup
+	$(BIN)/python -m tests.rigs.interruptions local
+	$(BIN)/python -m tests.rigs.interruptions slurm

@@ -1,19 +1,19 @@
 """Our token rate beside llama-bench's and a bare transformers loop's, on the CPU."""
 
-import argparse
 import json
 import sys
-import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.pairs import alike, output, show
+from benchmarks.steps import SEATRIAL, Bench, output
+from benchmarks.table import Row, Target, in_turns
 from seatrial.suites.inference.providers.table import provider_named
 from seatrial.suites.inference.runtime import threads_for
 from seatrial.suites.inference.task import Options
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_PROMPT, _ANSWER, _ITERATIONS, _TOLERANCE = 32, 65, 3, 0.05
+_PROMPT, _ANSWER, _ITERATIONS = 32, 65, 3
 _THREADS = threads_for(Options())
 _BARE = f"""
 import sys, time, torch, transformers
@@ -33,7 +33,7 @@ print({_ITERATIONS * (_ANSWER - 1)} / sum(times[1:]))
 
 def _ours(folder: Path, provider: str, precision: str) -> float:
     output(
-        *(sys.executable, "-m", "seatrial", "client", "--model", _MODEL, "--provider", provider),
+        *(*SEATRIAL, "client", "--model", _MODEL, "--provider", provider),
         *("--option", "device_type=CPU", "--option", f"precision={precision}"),
         *("--lengths", f"{_PROMPT}/{_ANSWER}", "--iterations", _ITERATIONS),
         *("-d", folder, "-o", folder),
@@ -57,24 +57,15 @@ def _bare_loop(folder: Path) -> float:
     return float(output(sys.executable, "-c", _BARE, model))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10)
-    rounds, rows = parser.parse_args().rounds, []
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=".") as scratch:
-        folder = Path(scratch)
-        for provider, precision, name, peer in (
-            ("llama-cpp", "fp16", "llama-bench", _llama_bench),
-            ("PyTorch", "fp32", "a bare transformers loop", _bare_loop),
-        ):
-            if reason := provider_named(provider).lacking():
-                print(f"Not run: {reason}")
-                continue
-            ours = partial(_ours, folder, provider, precision)
-            work = f"{provider}, {precision}, beside {name}"
-            rows.append(alike(work, ours, partial(peer, folder), "tokens/s", _TOLERANCE, rounds))
-        show(rows, folder, "Peer")
-
-
-if __name__ == "__main__":
-    main()
+def rows(bench: Bench) -> Iterator[Row]:
+    for provider, precision, name, peer in (
+        ("llama-cpp", "fp16", "llama-bench", _llama_bench),
+        ("PyTorch", "fp32", "a transformers loop", _bare_loop),
+    ):
+        if reason := provider_named(provider).lacking():
+            print(f"Not run: {reason}", file=sys.stderr)
+            continue
+        ours = partial(_ours, bench.scratch, provider, precision)
+        pairs = in_turns(ours, partial(peer, bench.scratch), 3 * bench.rounds)
+        work = f"Inference with {provider} in {precision}, on the CPU"
+        yield Row(work, name, "tokens/s", Target.within(0.05), pairs)

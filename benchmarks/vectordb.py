@@ -1,18 +1,18 @@
 """Our query rate beside a bare pymilvus loop's, on one server and one collection."""
 
-import argparse
 import json
 import sys
-import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.pairs import alike, output, show
+from benchmarks.steps import SEATRIAL, Bench, output
+from benchmarks.table import Row, Target, in_turns
 from seatrial.core import owned
 from seatrial.suites.vectordb.cases import Place
 from seatrial.suites.vectordb.engine import opened
 
-_SECONDS, _TOLERANCE = 3, 0.1
+_SECONDS = 3
 _BARE = f"""
 import itertools, sys, time, numpy, pymilvus
 client, size = pymilvus.MilvusClient("http://127.0.0.1:" + sys.argv[1]), int(sys.argv[2])
@@ -32,17 +32,7 @@ print(count / (time.monotonic() - start))
 
 def _seatrial(folder: Path, port: str, *words: object) -> None:
     where = ("--port", port, "--collection", "bench", "--results-dir", folder)
-    output(
-        "env",
-        f"HOME={folder}",
-        sys.executable,
-        "-m",
-        "seatrial",
-        "storage",
-        "vectordb",
-        *words,
-        *where,
-    )
+    output("env", f"HOME={folder}", *SEATRIAL, "storage", "vectordb", *words, *where)
 
 
 def _ours(folder: Path, port: str, size: int) -> float:
@@ -55,27 +45,15 @@ def _bare_loop(port: str, size: int, dimension: int) -> float:
     return float(output(sys.executable, "-c", _BARE, port, size, dimension))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=8)
-    rounds, rows = parser.parse_args().rounds, []
-    with tempfile.TemporaryDirectory(prefix="bench-", dir=".") as scratch:
-        folder = Path(scratch).absolute()
-        place = Place(collection="bench", address=None, folder=str(folder / "server"))
-        owned.claim(folder / "server")
-        with opened(place) as engine:
-            port = engine.address.partition(":")[2]
-            for dimension, size in ((128, 1), (1536, 1), (1536, 16)):
-                shape = ("--num-vectors", 4000, "--dimension", dimension, "--index-type", "HNSW")
-                _seatrial(folder, port, "datagen", *shape, "--force")
-                rates = (
-                    partial(_ours, folder, port, size),
-                    partial(_bare_loop, port, size, dimension),
-                )
-                work = f"{dimension:,} dimensions, batches of {size}"
-                rows.append(alike(work, *rates, "queries/s", _TOLERANCE, rounds))
-        show(rows, folder, "A bare loop")
-
-
-if __name__ == "__main__":
-    main()
+def rows(bench: Bench) -> Iterator[Row]:
+    folder = bench.scratch
+    owned.claim(folder / "server")
+    with opened(Place(collection="bench", address=None, folder=str(folder / "server"))) as engine:
+        port = engine.address.partition(":")[2]
+        for dimension, size in ((128, 1), (1536, 1), (1536, 16)):
+            shape = ("--num-vectors", 4000, "--dimension", dimension, "--index-type", "HNSW")
+            _seatrial(folder, port, "datagen", *shape, "--force")
+            ours = partial(_ours, folder, port, size)
+            pairs = in_turns(ours, partial(_bare_loop, port, size, dimension), 2 * bench.rounds)
+            work = f"Vector search, {dimension:,} dimensions, batches of {size}"
+            yield Row(work, "a pymilvus loop", "queries/s", Target.within(0.1), pairs)

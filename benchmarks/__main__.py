@@ -1,0 +1,35 @@
+"""Seatrial beside its peers, as one table. `make bench` installs the peers and runs this."""
+
+import argparse
+import importlib
+import tempfile
+from pathlib import Path
+
+from benchmarks.steps import Bench
+from benchmarks.table import HEADER
+from seatrial.core import machine
+
+PARTS = (
+    *("cached", "accelerators", "startup", "agreement", "storage", "checkpoints"),
+    *("mpi", "compute", "inference", "vectordb", "scale"),
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--dir", type=Path, default=Path(), help="a folder with 9 GB free")
+    parser.add_argument("--rounds", type=int, default=3, help="of the slowest pairs")
+    parser.add_argument("--peers", type=Path, default=Path(".venv"), help="holds dlio/ and imb/")
+    arguments = parser.parse_args()
+    disk = machine.file_system(arguments.dir)["type"]
+    print(f"{len(machine.usable_cpus())} CPUs ({machine.cpu_model()}), {disk}\n\n{HEADER}")
+    for part in arguments.only:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir.absolute()) as scratch:
+            bench = Bench(Path(scratch), arguments.rounds, arguments.peers.absolute())
+            for row in importlib.import_module(f"benchmarks.{part}").rows(bench):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""One rank's training reads from the page cache with no step time, beside DLIO's."""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from statistics import harmonic_mean
+
+import psutil
+
+from benchmarks.steps import Bench
+from benchmarks.storage import FILES
+from benchmarks.table import Row, Target, in_turns
+from benchmarks.trainers import Dlio, Load, Ours
+
+_EPOCHS = {Ours: 20, Dlio: 6}  # so that both run for several seconds
+
+
+@dataclass(frozen=True)
+class Cost:
+    bytes_per_second: float
+    cpu_s_per_gb: float
+    memory_bytes: float
+
+
+def _usage(process: psutil.Process) -> tuple[float, int]:
+    """CPU-seconds and memory of all its family. A page that several share counts once."""
+    cpu_s, memory_bytes = 0.0, 0
+    for member in (process, *process.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            cpu_s += sum(member.cpu_times()[:4])
+            memory_bytes += member.memory_full_info().pss
+    return cpu_s, memory_bytes
+
+
+def cost_of(kind: type[Ours | Dlio], load: Load, size_bytes: int) -> Cost:
+    """Without the first epoch, in which DLIO starts its workers, or the last, which drains."""
+    epochs = _EPOCHS[kind]
+    trainer = kind(load.but({"train.computation_time": 0, "train.epochs": epochs}))
+    said = ""
+    marks: list[tuple[float, int]] = []
+    with psutil.Popen(
+        trainer.command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        for line in process.stdout:
+            said += line
+            if re.search(kind.EPOCH_ENDS, line) and len(marks) < epochs - 1:
+                marks.append(_usage(process))
+    if process.returncode or len(marks) < epochs - 1:
+        sys.exit(said)
+    chosen = load.workload
+    sample_bytes = size_bytes / (FILES[load.model] * chosen.samples_per_file)
+    samples = FILES[load.model] * chosen.samples_per_file // chosen.batch_size * chosen.batch_size
+    return Cost(
+        harmonic_mean(trainer.by_epoch()[1][1:-1]) * sample_bytes,
+        (marks[-1][0] - marks[0][0]) / ((epochs - 2) * samples * sample_bytes / 1e9),
+        max(memory_bytes for _, memory_bytes in marks),
+    )
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    for model, files in FILES.items():
+        load = Load(bench, model, {"dataset.num_files_train": files})
+        size_bytes = load.generate()
+        ours, peer = (partial(cost_of, kind, load, size_bytes) for kind in (Ours, Dlio))
+        pairs = in_turns(ours, peer, bench.rounds)
+        for what, field, unit, target in (
+            ("rate", "bytes_per_second", "B/s", Target.at_least(8)),
+            ("CPU", "cpu_s_per_gb", "s/GB", Target.at_most(1 / 6)),
+            ("memory", "memory_bytes", "B", Target.at_most(1 / 10)),
+        ):
+            figures = [(getattr(a, field), getattr(b, field)) for a, b in pairs]
+            yield Row(f"Cached reads, {model}: {what}", "DLIO", unit, target, figures)
+        shutil.rmtree(load.root)

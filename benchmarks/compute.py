@@ -1,0 +1,64 @@
+"""A matrix product and a model's training step, beside bare torch loops on the CPU."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.steps import Bench, output
+from benchmarks.table import Row, Target, in_turns
+from seatrial.core.gpus import gpus
+from seatrial.core.machine import usable_cpus
+from seatrial.suites.node.compute.gemm import SIDES
+
+_TARGET, _BATCH, _SECONDS = Target.within(0.02), 4, 6
+_LOOP = f"""
+import time, torch
+torch.set_num_threads({len(usable_cpus())})
+def mean_s(step, warm_ups, calls):
+    for _ in range(warm_ups):
+        step()
+    start = time.perf_counter()
+    for _ in range(calls):
+        step()
+    return (time.perf_counter() - start) / calls
+"""
+_GEMM = f"""
+side = {SIDES["full"][0]}
+a, b, c = (torch.randn(side, side) for _ in range(3))
+print(2 * side**3 / 1e9 / mean_s(lambda: torch.mm(a, b, out=c), 5, 20))
+"""
+_STEPS = f"""
+import torchvision
+model = torchvision.models.resnet50()
+optimizer = torch.optim.SGD(model.parameters(), 1e-5, 0.9, weight_decay=1e-4, nesterov=True)
+images, labels = torch.randn({_BATCH}, 3, 224, 224), torch.randint(1000, ({_BATCH},))
+def step():
+    optimizer.zero_grad()
+    torch.nn.functional.cross_entropy(model(images), labels).backward()
+    optimizer.step()
+print({_BATCH} / mean_s(step, 1, int({_SECONDS} / mean_s(step, 1, 1))))
+"""
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    if gpus():
+        print("Not run: the bare loops are for a machine with no GPU.", file=sys.stderr)
+        return
+
+    def row(work: str, node: dict[str, Any], metric: str, unit: str, loop: str) -> Row:
+        pairs = in_turns(
+            lambda: bench.run({"scale": "full", "node": node}).one(metric).value,
+            lambda: float(output(sys.executable, "-c", _LOOP + loop)),
+            2 * bench.rounds,
+        )
+        return Row(work, "a torch loop", unit, _TARGET, pairs)
+
+    gemm = {"benchmarks": "gemm-flops", "precisions": "fp32"}
+    yield row("GEMM in fp32, on the CPU", gemm, "fp32_flops", "GFLOP/s", _GEMM)
+    models = {"precisions": "fp32", "actions": "train", "modes": "device"}
+    steps = {
+        "benchmarks": "resnet50",
+        "models": models | {"batch_size": _BATCH, "duration": _SECONDS},
+    }
+    metric = "pytorch-resnet50/fp32_train_throughput"
+    yield row("resnet50 steps, on the CPU", steps, metric, "samples/s", _STEPS)

@@ -1,0 +1,57 @@
+"""A row of the one table: two programs' figures from interleaved runs, and their ratio."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Self, TypeVar
+
+from seatrial.core.units import format_quantity
+
+T = TypeVar("T")
+HEADER = "| Work | Peer | Seatrial | The peer | Ratio (range) | Target |\n" + "|---" * 6 + "|"
+
+
+@dataclass(frozen=True)
+class Target:
+    """For the ratio of our figure to the peer's."""
+
+    text: str
+    least: float = 0
+    most: float = math.inf
+
+    @classmethod
+    def at_least(cls, ratio: float) -> Self:
+        return cls(f"≥ {ratio:g}", least=ratio)
+
+    @classmethod
+    def at_most(cls, ratio: float) -> Self:
+        return cls(f"≤ {ratio:.3g}", most=ratio)
+
+    @classmethod
+    def within(cls, share: float) -> Self:
+        return cls(f"within {share:.0%}", 1 - share, 1 + share)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    peer: str
+    unit: str
+    target: Target
+    pairs: Sequence[tuple[float, float]]  # ours, and that of the peer's run next to it
+
+    def __str__(self) -> str:
+        ratios = [ours / theirs for ours, theirs in self.pairs]
+        ratio = median(ratios)
+        figures = (format_quantity(median(x), self.unit) for x in zip(*self.pairs, strict=True))
+        spread = f" ({min(ratios):.3g} to {max(ratios):.3g})" * (len(ratios) > 1)
+        is_met = self.target.least <= ratio <= self.target.most
+        verdict = f"{self.target.text}: {'met' if is_met else '**missed**'}"
+        cells = [self.work, self.peer, *figures, f"{ratio:.3g}{spread}", verdict]
+        return f"| {' | '.join(cells)} |"
+
+
+def in_turns(ours: Callable[[], T], peer: Callable[[], T], rounds: int) -> list[tuple[T, T]]:
+    """They take turns to go first: speeds drift, and one run warms the next."""
+    return [(peer(), ours())[::-1] if number % 2 else (ours(), peer()) for number in range(rounds)]
