@@ -5,6 +5,7 @@ import pytest
 
 from seatrial.core.attempts import read_attempts
 from seatrial.core.result import Result
+from seatrial.core.running import settle
 from tests.rigs.site import SEATRIAL, training
 from tests.rigs.waiting import have_ended, ranks_of, until
 
@@ -68,3 +69,35 @@ def test_measuring_again_keeps_the_earlier_result(site):
     first = site.measure(case)
     assert site.measure(case) != first
     assert [Result.load(path) for path in (case / "superseded").iterdir()] == [first]
+
+
+def test_a_kill_after_the_result_is_written_is_no_failure(site):
+    case = site.generate(training())["training"]
+    # Nobody reads this pipe, so the supervisor stops just before it records its try.
+    os.mkfifo(case / "attempts.jsonl")
+    job = site.start(*SEATRIAL, "measure", case, "--out", case)
+    until((case / "result.json").exists)
+    job.kill()
+    job.communicate()
+    (case / "attempts.jsonl").unlink()
+    assert settle(case)
+    assert [attempt.status for attempt in read_attempts(case)] == ["measured"]
+
+
+def test_a_defect_that_a_rank_found_outlives_a_killed_supervisor(site):
+    case = site.generate(training())["training"]
+    for path in site.files():
+        content = path.read_bytes()
+        path.write_bytes(content[:5000] + bytes(100) + content[5100:])
+    gate = site.hold("cosmoflow-h100")
+    job = site.start(*SEATRIAL, "measure", case, "--out", case)
+    until(gate.with_name("gate-reached").exists)
+    job.send_signal(signal.SIGSTOP)
+    gate.unlink()
+    until(lambda: list(case.glob(".running/cause-*")))
+    job.kill()
+    job.communicate()
+    assert settle(case)
+    (attempt,) = read_attempts(case)
+    assert attempt.defect
+    assert str(site.data) in attempt.cause

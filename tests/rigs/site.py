@@ -67,13 +67,13 @@ class Site:
         self.profile = "local"
         self.planted = ""
 
-    def start(self, *command):
+    def start(self, *command, output=subprocess.PIPE):
         return subprocess.Popen(
             [*self.prefix, *map(str, command)],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=output,
             stderr=subprocess.STDOUT,
             text=True,
         )
@@ -94,10 +94,10 @@ class Site:
     def write(self, campaign):
         (self.folder / "campaign.yaml").write_text(yaml.safe_dump(campaign))
 
-    def start_snakemake(self, campaign, *arguments):
+    def start_snakemake(self, campaign, *arguments, **options):
         self.write(campaign)
         command = [*SNAKEMAKE, "--profile", CHECKOUT / self.profile, *(arguments or ["all"])]
-        return self.start(*command, "--configfile", "campaign.yaml")
+        return self.start(*command, "--configfile", "campaign.yaml", **options)
 
     def snakemake(self, campaign, *arguments, fails=False):
         return self.finish(self.start_snakemake(campaign, *arguments), fails=fails)

@@ -7,14 +7,14 @@ from pathlib import Path
 from seatrial.campaign import orphans
 from seatrial.campaign.batches import LISTED
 from seatrial.campaign.outlook import Outlook
-from seatrial.campaign.preflight import preflight
+from seatrial.campaign.preflight import preflight, sweep
 from seatrial.campaign.site import Site
 from seatrial.campaign.watchdog import Watchdog
 from seatrial.core import plan as layout
 from seatrial.core import slurm
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.errors import Defect
-from seatrial.core.files import holds, write_whole
+from seatrial.core.files import holds, remove_partial, write_whole
 from seatrial.core.hosts import fold
 from seatrial.core.plan import Case, spec_digest
 from seatrial.core.result import now
@@ -36,6 +36,9 @@ class Driver:
         orphans.take_over(site.folder)
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
+        sweep(site.folder)
+        for folder in (site.folder, *(site.folder / case.spec.folder for case in cases)):
+            remove_partial(folder)
         folders = {case.data_folder for case in cases if case.data_folder}
         if site.campaign.makes_data_folder and str(site.campaign.data_folder) in folders:
             site.campaign.data_folder.mkdir(exist_ok=True)

@@ -1,10 +1,12 @@
 """Before hours are spent: does each node answer, and is it what the campaign takes it for?"""
 
 import secrets
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +17,7 @@ from pydantic import ValidationError
 from seatrial.campaign.site import Site
 from seatrial.campaign.watchdog import Watchdog
 from seatrial.core import probe
+from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
 from seatrial.core.hosts import fold
 from seatrial.core.launchers import on_node, python
@@ -22,6 +25,7 @@ from seatrial.core.machine import is_this_machine
 from seatrial.core.probe import Answer
 from seatrial.core.process import end, follow
 
+_SCRATCH, _REQUEST = ".preflight-", "request.json"
 _AT_ONCE = 64
 _ANSWER_S = 120
 _MOST_FAULTS_SHOWN = 3
@@ -78,14 +82,24 @@ def sharing(marks: dict[str, tuple[str, ...]]) -> dict[str, str]:
     return labels
 
 
+def sweep(campaign_dir: Path) -> None:
+    """Remove what the preflight of a killed driver left, here and in the data folders."""
+    for scratch in campaign_dir.glob(f"{_SCRATCH}*"):
+        with suppress(OSError, SeatrialError):
+            request = probe.Request.load(scratch / _REQUEST)
+            for folder in request.folders:
+                probe.remove_marks(Path(folder), request.token)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def preflight(site: Site, folders: Collection[str], watchdog: Watchdog | None) -> Findings:
     token, findings = secrets.token_hex(8), Findings()
     request = probe.Request(token=token, folders=tuple(folders), several_nodes=len(site.nodes) > 1)
     closed = {x: site.slurm_nodes[x].fault for x in site.nodes} if watchdog else {}
     # In the results folder, so that an answer also shows that the node sees that.
-    with tempfile.TemporaryDirectory(prefix=".preflight-", dir=site.folder.absolute()) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=site.folder.absolute()) as scratch:
         Path(scratch).chmod(0o755)
-        write_whole(path := Path(scratch, "request.json"), request.text())
+        write_whole(path := Path(scratch, _REQUEST), request.text())
         pool = ThreadPoolExecutor(_AT_ONCE)
         try:
             replies = list(

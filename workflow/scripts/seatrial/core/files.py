@@ -34,6 +34,12 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partial(folder: Path) -> None:
+    """What `replacing` had begun when it was killed. Nothing may be writing there now."""
+    for path in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        path.unlink(missing_ok=True)
+
+
 def write_whole(path: Path, text: str, *, durable: bool = True) -> None:
     with replacing(path, durable=durable) as file:
         file.write(text.encode())

@@ -9,8 +9,12 @@ import psutil
 
 from seatrial.core.attempts import Attempt, append_attempt
 from seatrial.core.document import Document
+from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
+from seatrial.core.handover import Handover
 from seatrial.core.machine import node_name
+from seatrial.core.plan import RESULT
+from seatrial.core.result import Result
 
 RUNNING = ".running"  # the scratch folder of a try that has not ended
 _WORD = "attempt.json"
@@ -22,6 +26,7 @@ class Running(Document):
     host: str  # of its supervisor
     pid: int
     slurm_job: str | None
+    output: str = RESULT
 
     def is_alive_here(self) -> bool:
         with suppress(psutil.Error):
@@ -29,10 +34,12 @@ class Running(Document):
         return False
 
 
-def announce(folder: Path, attempt: Attempt) -> None:
+def announce(output: Path, attempt: Attempt) -> None:
     job = os.environ.get("SLURM_JOB_ID")
-    word = Running(attempt=attempt, host=node_name(), pid=os.getpid(), slurm_job=job)
-    write_whole(folder / RUNNING / _WORD, word.text())
+    word = Running(
+        attempt=attempt, host=node_name(), pid=os.getpid(), slurm_job=job, output=output.name
+    )
+    write_whole(output.parent / RUNNING / _WORD, word.text())
 
 
 def running(folder: Path) -> Running | None:
@@ -42,9 +49,24 @@ def running(folder: Path) -> Running | None:
         return None
 
 
+def concluded(attempt: Attempt, output: Path) -> Attempt:
+    """A try that was cut short has succeeded all the same, if its result was written by then."""
+    with suppress(OSError, SeatrialError):
+        result = Result.load(output)
+        if result.provenance.started == attempt.started:
+            ending = {"status": result.status, "cause": result.reason, "defect": None}
+            return attempt.model_copy(update={"finished": result.provenance.finished, **ending})
+    return attempt
+
+
 def settle(folder: Path, cause: str = KILLED) -> bool:
-    """Record a try whose supervisor is gone as failed. Says whether there was one."""
+    """Record a try whose supervisor is gone. Says whether there was one."""
     if word := running(folder):
-        append_attempt(folder, word.attempt.model_copy(update={"cause": cause}))
+        ending: dict[str, object] = {"cause": cause}
+        # A wrong result that a rank had found must not be lost with its supervisor.
+        if (failure := Handover(folder / RUNNING).failure()) and failure.defect:
+            ending = dict(failure)
+        attempt = word.attempt.model_copy(update=ending)
+        append_attempt(folder, concluded(attempt, folder / word.output))
     shutil.rmtree(folder / RUNNING, ignore_errors=True)
     return bool(word)

@@ -33,7 +33,7 @@ from seatrial.core.mpi_install import bundled
 from seatrial.core.plan import LAUNCH, LOG, LOGS, SPEC, SUPERSEDED, fingerprint_path, spec_digest
 from seatrial.core.process import follow
 from seatrial.core.result import Provenance, Result, now
-from seatrial.core.running import RUNNING, announce, settle
+from seatrial.core.running import RUNNING, announce, concluded, settle
 from seatrial.core.spec import Spec
 from seatrial.core.steps import STEPS, Steps
 from seatrial.core.units import MIB, format_bytes, format_seconds
@@ -68,26 +68,27 @@ class Supervisor:
         attempt = Attempt(
             started=now(), hosts=self.spec.nodes, spec=spec_digest(self.spec), status="failed"
         )
-        announce(self.folder, attempt)
+        output = self.folder / self.benchmark.output
+        announce(output, attempt)
         try:
             result = self._measure(attempt.started)
-            set_aside(self.folder / self.benchmark.output)
+            set_aside(output)
             for name, text in result.logs.items():
                 write_whole(self.folder / LOGS / name, text)
-            write_whole(self.folder / self.benchmark.output, result.text())
-            ending: dict[str, object] = {"status": result.status, "cause": result.reason}
-        except (SeatrialError, OSError) as error:
-            ending = {"cause": explain(error), "defect": defect_of(error)}
-            raise
+            write_whole(output, result.text())
+            ending = {"finished": now(), "status": result.status, "cause": result.reason}
+            append_attempt(self.folder, attempt.model_copy(update=ending))
         except BaseException as error:
-            interrupted = isinstance(error, KeyboardInterrupt)
-            ending = {"cause": "It was interrupted." if interrupted else repr(error)}
+            self._clear()  # first, as a full disk may need the room
+            failed = attempt.model_copy(update={"finished": now(), **_failure(error)})
+            append_attempt(self.folder, concluded(failed, output))
             raise
-        finally:
-            for folder in filter(None, [self.folder, self.scratch]):
-                shutil.rmtree(folder / RUNNING, ignore_errors=True)
-            append_attempt(self.folder, attempt.model_copy(update={"finished": now(), **ending}))
+        self._clear()
         return result
+
+    def _clear(self) -> None:
+        for folder in filter(None, [self.folder, self.scratch]):
+            shutil.rmtree(folder / RUNNING, ignore_errors=True)
 
     def _turns(self) -> set[str]:
         if self.launch.transport == "slurm":
@@ -216,6 +217,12 @@ class Supervisor:
                 f"does not match the library, {mpi.library}."
             )
         return ending
+
+
+def _failure(error: BaseException) -> dict[str, object]:
+    if isinstance(error, SeatrialError | OSError):
+        return {"cause": explain(error), "defect": defect_of(error)}
+    return {"cause": "It was interrupted." if isinstance(error, KeyboardInterrupt) else repr(error)}
 
 
 def set_aside(output: Path) -> Path | None:

@@ -1,0 +1,232 @@
+"""Kill parts of a campaign at seeded moments, resume it, and compare it with an undisturbed one.
+
+`make interruptions` runs this. A seed decides who is killed, after how many results and how much
+later. The machine's speed decides what that process was doing.
+"""
+
+import argparse
+import hashlib
+import itertools
+import random
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+
+from seatrial.core.plan import REPORTS, Plan
+from seatrial.core.result import Result
+from tests.rigs import clusters
+from tests.rigs.site import Site, checkpointing, storage, training
+from tests.rigs.waiting import have_ended
+
+VICTIMS = ("driver", "rank", "job")
+_MEAN_DELAY_S, _GRACE_S, _MOST_S = 3, 15, 900
+_OUTPUTS = ("result.json", "manifest.json", "datasize.json")
+_SCRATCH = (".running", "*.partial", ".partial-*", ".preflight-*", "seatrial-staged-*")
+
+
+def every_suite(site):
+    (stage := site.folder / "stage").mkdir()
+    paced = training(params={"train.computation_time": 0.05}, accelerators=2)
+    return {
+        "cluster": {"nodes": "node[1-2]"} if site.profile == "slurm" else {},
+        **storage(paced, **checkpointing(ranks=2)["storage"]),
+        "mpi": {"benchmarks": "imb-allreduce", "max_size": 4},
+        "node": {
+            "benchmarks": "nccl-bw",
+            "collectives": {"operations": "reduce", "max_size": 1024},
+        },
+        "inference": {"models": "random:tiny", "providers": "PyTorch", "lengths": "8/8"},
+        "time_to_train": [{"runs": 1, "stage_dir": str(stage)}],
+        "vectordb": [{"index": "FLAT", "num_vectors": 500, "queries": 20}],
+    }
+
+
+class Trial:
+    """One campaign in one folder."""
+
+    def __init__(self, site, campaign):
+        self.site, self.campaign = site, campaign
+        self.finished = {}
+        self.cut_short = []  # the case of each rank that was killed, and the moment
+
+    def undisturbed(self):
+        self._end(self._start(), may_fail=False)
+        return self._summary()
+
+    def disturbed(self, seed, kills, cases):
+        """Yields each kill. One that would come after the campaign's end is dropped."""
+        draw = random.Random(seed)
+        for results in sorted(draw.randrange(cases) for _ in range(kills)):
+            victim, delay_s = draw.choice(VICTIMS), draw.expovariate(1 / _MEAN_DELAY_S)
+            choice, patience_s = draw.random(), draw.expovariate(1 / _MEAN_DELAY_S)
+            run = self._start()
+            while run.poll() is None and len(self._outputs()) < results:
+                time.sleep(0.02)
+            _has_ended(run, delay_s)
+            place = None
+            while not place and not _has_ended(run, 0.02):
+                with suppress(psutil.NoSuchProcess):
+                    place = getattr(self, f"_kill_{victim}")(run, choice)
+            self._require_nothing_lost()
+            if place:
+                yield victim, place
+            if place and victim == "driver":  # Its jobs run on, until the next driver ends them.
+                run.wait()
+                continue
+            # Left alone, it would finish every other case, and leave nothing for the next kill.
+            if not _has_ended(run, patience_s):
+                with suppress(psutil.NoSuchProcess, ValueError):
+                    self._driver(run).send_signal(signal.SIGINT)
+            self._end(run, may_fail=bool(place))
+
+    def complete(self, expected):
+        found = self.undisturbed()
+        assert found == expected, [x for x in found | expected if found.get(x) != expected.get(x)]
+        for name, moment in self.cut_short:
+            made = self._result(name).provenance
+            assert not made.started < moment < made.finished, f"{name} lost a rank, and counted"
+
+    def _start(self):
+        with (self.site.folder / "driver.log").open("a") as log:
+            return self.site.start_snakemake(self.campaign, output=log)
+
+    def _end(self, run, *, may_fail):
+        status, log = run.wait(_MOST_S), (self.site.folder / "driver.log").read_text()
+        assert may_fail or status == 0, log[-3000:]
+        self._require_nothing_lost()
+        deadline = time.monotonic() + _GRACE_S
+        while left := self._processes():
+            assert time.monotonic() < deadline, f"left behind: {list(left.values())}"
+            time.sleep(0.2)
+        assert self.site.profile != "slurm" or not self.site.run("squeue", "--noheader")
+
+    def _driver(self, run):
+        return clusters.driver_of(run) if self.site.prefix else psutil.Process(run.pid)
+
+    def _processes(self, *words):
+        """Those that the campaign started, whoever their parent now is. Each has its own HOME."""
+        found = {}
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.site.folder):
+                    found[process] = process.cmdline()
+        return {k: v for k, v in found.items() if tuple(v[1 : 1 + len(words)]) == words}
+
+    def _kill_driver(self, run, choice):
+        with suppress(ValueError):  # nsenter has not started it yet
+            self._driver(run).kill()
+            return f"after {len(self._outputs())} results"
+
+    def _kill_rank(self, run, choice):
+        if not (ranks := self._processes("-P", "-m", "seatrial.cli.rank")):
+            return None
+        rank, words = list(ranks.items())[int(choice * len(ranks))]
+        rank.suspend()  # One that was already on its way out has not been killed.
+        while rank.status() != psutil.STATUS_STOPPED:
+            if have_ended([rank]):
+                return None
+            time.sleep(0.001)
+        name = "/".join(Path(words[4]).parts[-3:-1])
+        self.cut_short.append((name, datetime.now(UTC)))
+        rank.kill()
+        return name
+
+    def _kill_job(self, run, choice):
+        if self.site.profile == "slurm" and choice < 0.5:
+            jobs = self.site.run("squeue", "--noheader", "--format=%i %k").splitlines()
+            if not jobs:
+                return None
+            number, _, name = jobs[int(2 * choice * len(jobs))].partition(" ")
+            self.site.run("scancel", "--quiet", number)
+            return f"scancel {name}"
+        supervisors = self._processes("-P", "-m", "seatrial")
+        if not supervisors:
+            return None
+        supervisor, words = list(supervisors.items())[int(choice * len(supervisors))]
+        supervisor.kill()
+        return " ".join(words[4:6])
+
+    def _outputs(self):
+        return [path for name in _OUTPUTS for path in self.site.results.glob(f"*/*/{name}")]
+
+    def _require_nothing_lost(self):
+        now = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in self._outputs()}
+        changed = [path for path, was in self.finished.items() if now.get(path) != was]
+        assert not changed, f"lost or redone: {changed}"
+        self.finished = now
+
+    def _result(self, name):
+        (path,) = (x for x in self._outputs() if x.parent == self.site.results / name)
+        return Result.load(path)
+
+    def _summary(self):
+        """All that two complete campaigns have in common."""
+        site, summary = self.site, {}
+        assert not [x for name in (*_SCRATCH, "superseded") for x in site.folder.rglob(name)]
+        assert all((site.results / name).exists() for name in REPORTS)
+        assert "All " in (site.results / "report.html").read_text().split('id="state"')[1][:10]
+        tries = site.attempts()
+        for number, case in enumerate(Plan.load(site.results / "plan.json").cases):
+            result, statuses = self._result(case.spec.folder), tries[case.spec.folder]
+            assert [x.status for x in statuses if x.status != "failed"] == ["measured"], statuses
+            summary[number, case.spec.benchmark] = (
+                {(m.metric, m.node, m.part) for m in result.measurements},
+                {check.name for check in result.checks},
+            )
+        for path in site.files():
+            summary[path.name] = hashlib.sha256(path.read_bytes()).hexdigest()
+        return summary
+
+
+def _has_ended(run, within_s):
+    with suppress(subprocess.TimeoutExpired):
+        run.wait(within_s)
+    return run.poll() is not None
+
+
+def interrupt(folder, profile, seeds, kills, campaign_of=every_suite):
+    """Yields each kill. The folder of a seed that fails is kept."""
+    expected = None
+    for seed in itertools.chain([None], seeds):
+        site = Site(folder / f"{profile}-{seed}")
+        site.folder.mkdir()
+        site.profile = profile
+        with clusters.slurm(site) if profile == "slurm" else nullcontext():
+            trial = Trial(site, campaign_of(site))
+            if seed is None:
+                expected = trial.undisturbed()
+            else:
+                cases = sum(isinstance(key, tuple) for key in expected)
+                yield from ((seed, *kill) for kill in trial.disturbed(seed, kills, cases))
+                trial.complete(expected)
+        shutil.rmtree(site.folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("profile", choices=["local", "slurm"])
+    parser.add_argument("--kills", type=int, default=50, help="at least so many")
+    parser.add_argument("--seed", type=int, default=1, help="of the first campaign")
+    arguments, counts = parser.parse_args(), Counter()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # See conftest.py.
+    folder = Path(tempfile.mkdtemp(prefix="interruptions-"))
+    print(f"Working in {folder}", flush=True)
+    seeds = itertools.count(arguments.seed)
+    seeds = itertools.takewhile(lambda _: counts.total() < arguments.kills, seeds)
+    for seed, victim, place in interrupt(folder, arguments.profile, seeds, kills=10):
+        counts[victim] += 1
+        print(f"{counts.total():3}  seed {seed}: {victim}, {place}", flush=True)
+    folder.rmdir()
+    print(f"Nothing was lost in {counts.total()} interruptions: {dict(counts)}")
+
+
+if __name__ == "__main__":
+    main()
