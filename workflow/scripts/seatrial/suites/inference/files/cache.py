@@ -4,13 +4,17 @@ Sources that belong together share a folder. Each is fetched and checked beside 
 moved in, and counts only once its record is there.
 """
 
+import os
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import psutil
 
 from seatrial.core.document import DamagedFileError, Document, digest
 from seatrial.core.errors import SeatrialError, explain
@@ -122,8 +126,7 @@ class Cache:
         hashes: Hashes | None,
         others: list[Hashed],
     ) -> Entry:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder) as scratch:
+        with _scratch(self.folder) as scratch:
             (fresh := Path(scratch, "files")).mkdir()
             commit, archive = fill(fresh) or "", ""
             if (packed := fresh / name_of(source)).suffix.lower() == ".zip":
@@ -145,6 +148,16 @@ class Cache:
         entry = Entry(source=source, files=files, archive=archive, commit=commit)
         write_whole(_record(folder, source), entry.text())
         return entry
+
+
+def _scratch(folder: Path) -> "tempfile.TemporaryDirectory[str]":
+    """Named after its process, so that the gigabytes of a killed download go with the next."""
+    folder.mkdir(parents=True, exist_ok=True)
+    prefix = f".partial-{digest(socket.gethostname())}-"
+    for left in folder.glob(f"{prefix}[0-9]*-*"):
+        if not psutil.pid_exists(int(left.name.split("-")[2])):
+            shutil.rmtree(left, ignore_errors=True)
+    return tempfile.TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=folder)
 
 
 def _record(folder: Path, source: str) -> Path:
