@@ -21,7 +21,8 @@ class DamagedFileError(SeatrialError):
 class Record(BaseModel):
     """An immutable value that is stored as JSON."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    # A process uses few of the models that it imports, and builds no others.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Document(Record):

@@ -48,7 +48,7 @@ def with_valid_keys(given: Iterable[tuple[Any, Any]], valid: Iterable[str]) -> d
 class Settings(BaseModel):
     """A section of the campaign file. A key with no value takes its default."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     # Sections that count as given even with nothing under them.
     HEADINGS: ClassVar[tuple[str, ...]] = ()
 
