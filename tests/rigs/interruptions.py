@@ -170,7 +170,8 @@ class Trial:
     def _summary(self):
         """All that two complete campaigns have in common."""
         site, summary = self.site, {}
-        assert not [x for name in (*_SCRATCH, "superseded") for x in site.folder.rglob(name)]
+        litter = [x for name in (*_SCRATCH, "superseded") for x in site.folder.rglob(name)]
+        assert not litter, litter
         assert all((site.results / name).exists() for name in REPORTS)
         assert "All " in (site.results / "report.html").read_text().split('id="state"')[1][:10]
         tries = site.attempts()
