@@ -10,7 +10,9 @@ from seatrial.campaign import reference
 from seatrial.campaign.settings import Campaign
 from tests.rigs.site import CHECKOUT, cases_of
 
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "config/README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = sorted(
+    page for folder in (".", "config", "docs") for page in (CHECKOUT / folder).glob("*.md")
+)
 
 
 def blocks(page, language):
@@ -38,13 +40,19 @@ def test_every_example_campaign_is_valid(text):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_to_a_file(page):
-    names = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [name for name in names if not (page.parent / name).exists()] == []
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
 
 
 def test_the_example_of_a_new_benchmark_reaches_the_report(site):
-    (module,), (line,) = (blocks(CHECKOUT / "docs/architecture.md", x) for x in ("python", "text"))
+    (module,), (line,) = (
+        blocks(CHECKOUT / "docs/adding-a-benchmark.md", x) for x in ("python", "text")
+    )
     package = shutil.copytree(CHECKOUT / "workflow/scripts/seatrial", site.folder / "lib/seatrial")
     (package / "suites/node/hashing.py").write_text(module)
     table = package / "suites/node/table.py"

@@ -1,0 +1,115 @@
+"""The manual's commands, run as they stand but for hosts, folders and sizes."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.rigs import needs
+from tests.rigs.inference import install_echo, prompt_file, write
+from tests.rigs.mllog import log_of
+from tests.rigs.site import CHECKOUT, NODE, Site
+
+# These install, build or change the shell. The tests themselves run under `make`.
+NOT_RUN = ("make", "pip", "cd", "source", "podman", "apptainer")
+TINY = "dataset.num_files_train=28 dataset.record_length_bytes=9000 "
+TINY += "dataset.record_length_bytes_stdev=0"
+SMALLER = {
+    "/shared/acceptance": "new",
+    "/mnt/": "",
+    "--hosts a,b": "--hosts localhost",
+    "--hosts gpu01,gpu02": "--hosts localhost --max-size 8",
+    "gpu[03,07]": NODE,
+    "gpu07": NODE,
+    "results/default/mpi/imb-allreduce-1x2": "results/acceptance/mpi/imb-barrier-1x2",
+    "results/default": "results/acceptance",
+    "-np 16": "-np 2",
+    "-na 8": "-na 1",
+    "dataset.num_files_train=37500 --loops 6": f"{TINY} train.computation_time=0.001 --loops 1",
+    "dataset.num_files_train=37500": TINY,
+    "llama3-8b -np 8": "llama3-8b -np 2 -p checkpoint.shrink_to=1MB "
+    "checkpoint.time_between_checkpoints=0",
+    "precisions=bf16": "precisions=bf16 --smoke",
+    "HuggingFaceTB/SmolLM2-135M-Instruct --provider pytorch,llama-cpp": "random:tiny "
+    "--provider echo --lengths 8/8",
+    "--host milvus.example.org --config 10m --num-query-processes 8": "--queries 20",
+    "--host milvus.example.org --config 10m": "--num-vectors 500 --dimension 8",
+}
+# A small run is not CLOSED, and a healthy campaign has nothing to clear.
+REFUSED = {"--closed": "INVALID", "seatrial clear": "wrong result"}
+CAMPAIGN = {
+    "campaign": "acceptance",
+    "mpi": {"benchmarks": "imb-barrier"},
+    "node": {"benchmarks": "cpu-stream"},
+}
+
+
+def commands(page):
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    lines = re.sub(r"\s*\\\n\s*", " ", "".join(blocks)).splitlines()
+    return [line for line in lines if line.split()[0] not in NOT_RUN]
+
+
+@pytest.fixture(scope="module")
+def reader(tmp_path_factory):
+    """A clone with a finished campaign, and the files that the pages name."""
+    site = Site(folder := tmp_path_factory.mktemp("reader"))
+    site.environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    site.environment["PYTHONPATH"] = str(install_echo(folder / "packages"))
+    for name in ("Snakefile", "workflow", "local", "config"):
+        (folder / name).symlink_to(CHECKOUT / name)
+    site.write(CAMPAIGN)
+    site.run("seatrial", "run")
+    (folder / "site.yaml").symlink_to("campaign.yaml")
+    (folder / "spec.json").symlink_to("results/acceptance/mpi/imb-barrier-1x2/spec.json")
+    for name in ("data", "checkpoints"):
+        (folder / name).mkdir(exist_ok=True)
+
+    rule = {"categories": "Memory", "metrics": "cpu-stream/(?!return_code).*"}
+    slow = {"function": "variance", "criteria": "lambda x:x<-0.5"}
+    for name, more in {"rules.yaml": slow, "summary.yaml": {"statistics": "mean"}}.items():
+        (folder / name).write_text(yaml.safe_dump({"superbench": {"rules": {"a": rule | more}}}))
+    for words in (["export"], ["generate-baseline", "-sr", "summary.yaml"]):
+        site.run("seatrial", "result", *words, "-d", "results/acceptance", "--output-dir", ".")
+
+    entry = {"Name": "Llama3", "Models": [{"ModelName": "tiny", "FilePath": "random:tiny"}]}
+    entry |= {"InputFilePath": [write(folder / "hello.json", prompt_file())], "Iterations": 1}
+    entry |= {"Delay": 0, "ExecutionProviders": [{"Name": "Echo", "Config": {}}]}
+    write(folder / "llama3-8b.json", {"SystemConfig": {}, "Scenarios": [entry]})
+    for place in ("hpc_results_v3.0/NVIDIA/results", "results/acceptance/logs"):
+        (folder / place).mkdir(parents=True)
+        for run in range(5):
+            (folder / place / f"result_{run}.txt").write_text(log_of(60 + run, seed=run))
+    return site
+
+
+PAGES = [page for page in sorted(CHECKOUT.glob("docs/*.md")) if commands(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_of_a_page_run(reader, page):
+    for line in commands(page):
+        for written, smaller in SMALLER.items():
+            line = line.replace(written, smaller)
+        assert not re.search(r"--hosts? (?!localhost)", line), "it would reach for another host"
+        refusal = next((said for word, said in REFUSED.items() if word in line), "")
+        assert refusal in reader.run(*shlex.split(line, comments=True), fails=bool(refusal))
+
+
+def test_every_make_target_of_the_manual_exists():
+    pages = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+    targets = {
+        x for page in pages for x in re.findall(r"(?m)(?:^|`)make ([\w-]+)", page.read_text())
+    }
+    assert "bench" in targets
+    subprocess.run(
+        [needs.program("make"), "--dry-run", *targets],
+        cwd=CHECKOUT,
+        check=True,
+        capture_output=True,
+    )
