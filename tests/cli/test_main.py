@@ -41,9 +41,13 @@ def test_a_wrong_path_is_named(site, arguments, message):
             "seatrial.cli.rank, seatrial.suites.storage.training",
             {"torch", "snakemake", "matplotlib"},
         ),
+        (
+            "seatrial.cli.measure, seatrial.cli.grammar; seatrial.cli.grammar.parser()",
+            {"numpy", "rich", "seatrial.suites", "seatrial.analysis"},
+        ),
     ],
 )
-def test_planning_and_ranks_import_only_what_they_need(site, modules, absent):
+def test_planning_ranks_and_supervisors_import_only_what_they_need(site, modules, absent):
     loaded = site.run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").split()
     assert "seatrial" in loaded
     assert not absent.intersection(loaded)

@@ -3,7 +3,6 @@
 import argparse
 import re
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from seatrial.campaign.preflight import preflight
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.site import Site
 from seatrial.campaign.suites import benchmark_of
+from seatrial.cli.scratch import shared_scratch
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case
 from seatrial.core.result import Result
@@ -21,20 +21,20 @@ from seatrial.core.supervise import Supervisor
 from seatrial.suites.mpi import csv_file
 from seatrial.suites.mpi.cases import sweep_case
 from seatrial.suites.mpi.options import Request
+from seatrial.suites.mpi.recipes import RECIPES
 
 _OF_THE_TABLE = re.compile(r"# | +(#bytes|\d+ +\d+ )")
 _OPTIONS = {"name": "NAME", "cluster.nodes": "--hosts", "cluster.mpi": "--mpi"}
 
 
-def mpi(arguments: argparse.Namespace) -> None:
+def mpi(words: list[str]) -> int:
+    arguments = _parser().parse_args(words)
     site, case = _asked(arguments)
     if arguments.csv:
         csv_file.check(arguments.csv, overwrite=arguments.overwrite)
     # Other hosts are likelier to see the working folder than this machine's temporary one.
-    parent = None if site.transport == "local" else Path.cwd()
-    with tempfile.TemporaryDirectory(prefix=".seatrial-", dir=parent) as folder:
-        site.folder = Path(folder)
-        site.folder.chmod(0o755)
+    with shared_scratch(None if site.transport == "local" else Path.cwd()) as folder:
+        site.folder = folder
         result = _measure(site, case)
     if result.status != "measured":
         raise SeatrialError(f"Not run: {result.reason}")
@@ -42,6 +42,7 @@ def mpi(arguments: argparse.Namespace) -> None:
         csv_file.write(arguments.csv, result.details["csv"], overwrite=arguments.overwrite)
     for warning in result.warnings if arguments.quiet else ():
         print(f"Warning: {warning}", file=sys.stderr)
+    return 0
 
 
 def _asked(arguments: argparse.Namespace) -> tuple[Site, Case]:
@@ -82,3 +83,21 @@ def _measure(site: Site, case: Case) -> Result:
     launch = site.launch_of(case, answers).model_copy(update={"time_limit_s": None})
     benchmark, folder = benchmark_of(case.spec), site.folder
     return Supervisor(benchmark, case.spec, launch, folder, folder, show=show).run()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("seatrial mpi")
+    add = parser.add_argument
+    add("name", metavar="NAME", help=", ".join(RECIPES))
+    add("-n", "--ranks", type=int, required=True, help="how many in all")
+    add("--hosts", nargs="+", help="as in a,b or gpu[01-04] or a:4; default: this machine")
+    add("--dtype", metavar="T", help="default: float32 for sums, else uint8")
+    add("--max-size", metavar="BYTES", help="a power of two, such as 65536 or 4MiB")
+    add("--iterations", metavar="N", help="at every size; default: as the original")
+    add("--engine", metavar="E", default="native", help="native (the default) or python")
+    add("--buffers", metavar="WHERE", default="host", help="host (the default) or gpu")
+    add("--mpi", help="openmpi, mpich, intel or a launcher's path; default: the MPICH wheel")
+    add("--csv", type=Path, metavar="FILE", help="also write MPIBenchmarks.jl's columns")
+    add("--overwrite", action="store_true", help="replace that file if it exists")
+    add("-q", "--quiet", action="store_true", help="print no table")
+    return parser

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from seatrial.campaign.suites import benchmark_of
-from seatrial.cli.measure import show
+from seatrial.cli.tables import show_result
 from seatrial.core.benchmark import Scope
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.launch import Launch
@@ -22,19 +22,20 @@ from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.node.table import ENTRIES
 
 
-def node(arguments: argparse.Namespace) -> None:
+def node(words: list[str]) -> int:
+    arguments = _parser().parse_args(words)
     if arguments.list:
         for entry in ENTRIES.values():
             print(f"{entry.name:18}{entry.about:40}{entry.here()}")
         print(f"\nA model's name runs model-benchmarks on it: {', '.join(MODELS)}.")
-        return
+        return 0
     scope, unmeasured = Scope("smoke" if arguments.smoke else "full", (node_name(),)), []
     for case in (cases := plan(_settings(arguments), scope)):
         with tempfile.TemporaryDirectory(prefix="seatrial-") as scratch:
             folder = arguments.out / case.spec.case if arguments.out else Path(scratch)
             supervisor = Supervisor(benchmark_of(case.spec), case.spec, Launch(), folder, folder)
             try:
-                show(result := supervisor.run())
+                show_result(result := supervisor.run())
             except (SeatrialError, OSError) as error:
                 print(f"{case.spec.folder}: failed. {explain(error)}", file=sys.stderr)
                 unmeasured.append("failed")
@@ -42,6 +43,7 @@ def node(arguments: argparse.Namespace) -> None:
                 unmeasured += [result.status] * (result.status != "measured")
     if "failed" in unmeasured or len(unmeasured) == len(cases):
         raise SeatrialError(f"{len(unmeasured)} of {len(cases)} case(s) gave no figures.")
+    return 0
 
 
 def _settings(arguments: argparse.Namespace) -> NodeSettings:
@@ -61,3 +63,20 @@ def _settings(arguments: argparse.Namespace) -> NodeSettings:
         return NodeSettings.model_validate(given)
     except ValidationError as error:
         raise SeatrialError("; ".join(problems(error))) from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("seatrial node")
+    add = parser.add_argument
+    add("name", metavar="NAME", nargs="?", help="a benchmark, a model, or all")
+    add("--list", action="store_true", help="show what there is, and what this machine can run")
+    add("--smoke", action="store_true", help="small sizes and few repeats")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a key of the campaign's node section, as in precisions=bf16 or disk.folder=/scratch",
+    )
+    add("--out", type=Path, metavar="DIR", help="also keep each case's result and log here")
+    return parser

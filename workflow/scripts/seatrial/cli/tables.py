@@ -1,20 +1,28 @@
-"""Tables on a terminal, where each node's own case would take a thousand rows."""
+"""Tables on a terminal."""
 
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from seatrial.core.hosts import fold
+from seatrial.core.result import Result
 from seatrial.core.spec import Spec
+from seatrial.core.units import format_quantity
 
 
 def family(spec: Spec) -> str:
+    """A row's name, since each node's own case would take a thousand rows."""
     return f"{spec.suite}/{spec.family}"
 
 
 def nodes_of(specs: Iterable[Spec]) -> str:
     return fold(node for spec in specs for node in spec.nodes)
+
+
+def _console() -> Console:
+    """Names and causes are the user's text, and not markup."""
+    return Console(markup=False, highlight=False, emoji=False)
 
 
 def show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -23,7 +31,32 @@ def show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_column(heading, overflow="fold")
     for row in rows:
         table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = _console()
     if not console.is_terminal:
         console.width = 10_000  # One line a row, for grep.
     console.print(table)
+
+
+def show_result(result: Result) -> None:
+    console = _console()
+    scale = f" at {result.spec.scale} scale" if result.spec.scale else ""
+    console.print(f"{result.spec.folder}: {result.status}{scale}. {result.reason}".strip())
+    if result.measurements:
+        common = {
+            key: value
+            for key, value in result.measurements[0].conditions.items()
+            if all(m.conditions.get(key) == value for m in result.measurements)
+        }
+        console.print(", ".join(f"{key}: {value}" for key, value in common.items()))
+        table = Table(Column("metric", overflow="fold"), "of", "value", box=None)
+        for m in result.measurements:
+            own = (f"{key} {value}" for key, value in m.conditions.items() if key not in common)
+            of = ", ".join(filter(None, [m.node, m.part, *own]))
+            table.add_row(m.metric, of, format_quantity(m.value, m.unit))
+        console.print(table)
+    elif result.details:
+        console.print_json(data=result.details)
+    for skipped in result.details.get("not_run", ()):
+        console.print(f"Not run: {skipped}")
+    for warning in result.warnings:
+        console.print(f"Warning: {warning}")

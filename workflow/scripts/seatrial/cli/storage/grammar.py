@@ -4,7 +4,7 @@ import argparse
 import os
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from seatrial.cli.storage.log import LEVELS
@@ -174,7 +174,7 @@ _SEARCHES = (
 
 
 def _optional(option: Option) -> Option:
-    return Option(option.flags, option.help, None, option.more)
+    return replace(option, default=None)
 
 
 COMMANDS: dict[str, dict[str, tuple[str, tuple[Option, ...]]]] = {

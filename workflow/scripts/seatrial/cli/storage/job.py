@@ -12,6 +12,7 @@ import yaml
 
 from seatrial.campaign.preflight import Findings, preflight
 from seatrial.campaign.suites import benchmark_of
+from seatrial.cli.scratch import shared_scratch
 from seatrial.cli.storage import figures, layout
 from seatrial.cli.storage.layout import RunFolder
 from seatrial.cli.storage.log import RESULT, STATUS, CommandError, Exit, also_to_files, log
@@ -166,9 +167,7 @@ def _probed(request: Request, folder: Path) -> Iterator[Findings]:
         site.folder = folder
         findings = preflight(site, [data], None)
         if any(UNSEEN in fault for fault in findings.unfit.values()) and Path(data).is_dir():
-            scratch = tempfile.TemporaryDirectory(prefix=".seatrial-", dir=data)
-            site.folder = Path(cleanup.enter_context(scratch))
-            site.folder.chmod(0o755)
+            site.folder = cleanup.enter_context(shared_scratch(Path(data)))
             findings = preflight(site, [data], None)
         yield findings
 

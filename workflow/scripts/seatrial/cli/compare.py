@@ -1,0 +1,53 @@
+"""`seatrial compare`: what moved between two campaigns."""
+
+from pathlib import Path
+
+from seatrial.analysis import compare as comparing
+from seatrial.analysis.campaign import load_results
+from seatrial.cli import tables
+from seatrial.core.acceptance import share
+from seatrial.core.errors import SeatrialError
+from seatrial.core.hosts import fold
+from seatrial.core.units import format_quantity
+
+_MOST_MOVES = 200
+
+
+def compare(old: Path, new: Path, least_effect: str) -> int:
+    try:
+        least = share(least_effect)
+    except ValueError as error:
+        raise SeatrialError(f"--least-effect: {error}.") from None
+    before, after = (load_results(x, with_errors=True).intact() for x in (old, new))
+    found = comparing.compare(before, after, least)
+    if found.moves:
+        headings = ("", "case", "metric", "where", "old", "new", "change", "")
+        tables.show(headings, map(_row, found.moves[:_MOST_MOVES]))
+    for family, nodes in found.lost.items():
+        print(f"Lost: {new} lacks figures of {family}" + f" on {fold(nodes)}" * bool(nodes))
+    if found.left_out:
+        print(f"Not compared, as {new} leaves them out: {fold(found.left_out)}")
+    if found.unmatched:
+        print(f"Not compared, as {new} asks for other work: {', '.join(sorted(found.unmatched))}")
+    for (what, was, now_is), names in found.inventory.items():
+        print(f"Inventory of {fold(names)}: {what} was {was}, and is {now_is}")
+    worse, better = (
+        sum(len(move.places) for move in found.moves if sign * move.gain > 0) for sign in (-1, 1)
+    )
+    print(
+        f"{'Regression' if found.has_regressed else 'No regression'}: of {found.compared:,} "
+        f"{'smoke ' * (after.plan.scale == 'smoke')}figures, {worse:,} are worse and {better:,} "
+        "better beyond their noise."
+        + f" The worst {_MOST_MOVES} rows are shown."
+        * bool(found.moves[_MOST_MOVES:])
+    )
+    return int(found.has_regressed)
+
+
+def _row(move: comparing.Move) -> list[str]:
+    figure, places = move.figure, move.places
+    nodes = {node for x in places for node in ([x.node] if x.node else x.spec.nodes)}
+    where = places[0].label if len(places) == 1 else f"{len(places):,} parts of {fold(nodes)}"
+    values = (format_quantity(x, figure.unit) for x in (move.old, move.new))
+    way, change = "worse" if move.gain < 0 else "better", f"{figure.sign * move.gain:+.1%}"
+    return [way, figure.family, figure.name, where, *values, change, move.means]
