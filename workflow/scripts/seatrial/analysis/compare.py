@@ -157,5 +157,5 @@ def _move(pair: _Pair, chosen: list[int]) -> Move:
     was, now = pair.was.conditions, pair.now.conditions
     means = "; ".join(f"{x} was {was.get(x)}, and is {now[x]}" for x in now if was.get(x) != now[x])
     places = [pair.now.places[pair.new[index]] for index in chosen]
-    medians = (float(np.median(x)) for x in (old, new, pair.gains[chosen]))
-    return Move(pair.now, places, next(medians), next(medians), next(medians), means)
+    before, after, gain = (float(np.median(x)) for x in (old, new, pair.gains[chosen]))
+    return Move(pair.now, places, before, after, gain, means)

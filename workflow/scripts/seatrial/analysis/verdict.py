@@ -9,8 +9,9 @@ from typing import Literal
 
 from seatrial.analysis import findings, inventory
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.criteria import Judge, Judgement
+from seatrial.analysis.criteria import Judge
 from seatrial.analysis.findings import FAULTS, Finding
+from seatrial.analysis.limits import Judgement
 from seatrial.analysis.outliers import outliers
 from seatrial.core.acceptance import share
 from seatrial.core.hosts import fold

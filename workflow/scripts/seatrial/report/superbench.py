@@ -13,7 +13,7 @@ from seatrial.analysis.superbench.diagnosis import Diagnosis
 from seatrial.analysis.superbench.raw import Raw
 from seatrial.analysis.superbench.summary import Summary
 from seatrial.core.errors import SeatrialError
-from seatrial.report.plain import markdown_table
+from seatrial.report.plain import escaped, markdown_table
 
 Row = dict[str, Any]
 _GAP = "N/A"
@@ -105,8 +105,7 @@ def summary_file(raw: Raw, summary: Summary, form: str, digits: int) -> bytes:
     headings, lines = ("metric", "statistics", "values"), []
     for category, rows in tables.items():
         if form == "md":
-            title = markdown_table([category], [])[0][2:-2]
-            lines += [f"## {title}", *markdown_table(headings, rows), ""]
+            lines += [f"## {escaped(category)}", *markdown_table(headings, rows), ""]
         else:
             lines += [f"<h2>{html.escape(category)}</h2>", _html_table(headings, rows)]
     return ("\n".join(lines) + "\n" * (form == "md")).encode(errors="replace")

@@ -1,0 +1,61 @@
+"""Where a criterion should have been judged and was not: a missing figure is no pass."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from statistics import median_high
+
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.limits import Matched
+from seatrial.core.hosts import fold
+
+
+class Coverage:
+    def __init__(self, results: CampaignResults) -> None:
+        cases = results.measured("inventory")
+        surveys = {case.spec.nodes[0]: case.result.details for case in cases if case.result}
+        self._gpus = {node: len(survey["gpus"]) for node, survey in surveys.items()}
+        self._kinds = {x: (survey["cpu"]["model"], self._gpus[x]) for x, survey in surveys.items()}
+
+    def gap(self, cases: Iterable[CaseRecord], matched: Matched) -> str:
+        """Among those of these cases whose family gave a figure. Empty if there is none."""
+        families = {(figure.suite, figure.family) for figure in matched}
+        own = (x for x in cases if (x.spec.suite, x.spec.family) in families)
+        return self._lacking(own, matched) or self._fewer(matched)
+
+    def _lacking(self, cases: Iterable[CaseRecord], matched: Matched) -> str:
+        seen: dict[str, dict[str, set[str]]] = {}
+        by_gpu = set()
+        for figure in matched:
+            part = figure.places[0].part
+            if re.fullmatch(r"gpu\d+", part) and part not in figure.metric:
+                by_gpu.add(figure.family)
+        for place in {x.places[index] for x, chosen in matched.items() for index in chosen}:
+            seen.setdefault(place.spec.folder, {}).setdefault(place.node, set()).add(place.part)
+        lacking, short = set[str](), set[str]()
+        for case in cases:
+            parts = seen.get(case.spec.folder, {})
+            nodes = (node for node, ranks in case.spec.ranks_by_node().items() if ranks)
+            for node in () if "" in parts else nodes:
+                if node not in parts:
+                    lacking.add(node)
+                elif case.spec.family in by_gpu and len(parts[node]) < self._gpus.get(node, 0):
+                    short.add(node)
+        gaps = [f"{fold(lacking)} gave no such figure."] * bool(lacking)
+        return " ".join(gaps + [f"Not every GPU of {fold(short)} gave it."] * bool(short))
+
+    def _fewer(self, matched: Matched) -> str:
+        """A node may lack a port, a disk or a pair of GPUs. Ranks are dealt out unevenly."""
+        counts = Counter(
+            (x.family, x.places[index].spec.case, x.places[index].node)
+            for x, chosen in matched.items()
+            for index in (chosen if x.suite != "storage" and x.places[0].node else ())
+        )
+        alike: dict[object, list[tuple[str, int]]] = {}
+        for (family, _, node), count in counts.items():
+            alike.setdefault((family, self._kinds.get(node)), []).append((node, count))
+        short: set[str] = set()
+        for members in alike.values():
+            usual = median_high(count for _, count in members)
+            short |= {node for node, count in members if count < usual}
+        return f"{fold(short)} gave fewer such figures than their like." if short else ""
