@@ -19,6 +19,20 @@ def test_run_without_a_campaign_says_how_to_get_one(site):
     assert "`seatrial init` writes one" in site.run(*SEATRIAL, "run", fails=True)
 
 
+def test_run_as_keeps_the_name_as_typed_and_the_users_own_config(site):
+    site.write(SWEEP | {"cluster": {"nodes": "n[1-4]"}})
+    more = ["--config", "mpi={benchmarks: imb-bcast}", "--dry-run"]
+    output = site.run(*SEATRIAL, "run", "--as", "2025_01", "--", *more)
+    assert "results/2025_01/mpi/imb-bcast" in output
+    assert "imb-allreduce" not in output
+
+
+def test_run_only_plans_no_other_node(site):
+    site.write(SWEEP | {"cluster": {"nodes": "n[1-4]"}})
+    output = site.run(*SEATRIAL, "run", "--only", "n[1,3]", "--", "--dry-run")
+    assert set(re.findall(r"results/default-again/inventory/(\w+)", output)) == {"n1", "n3"}
+
+
 def test_plan_costs_the_example_cluster_and_writes_nothing(site):
     site.run(*SEATRIAL, "init", "--example", "cluster")
     path = site.folder / "campaign.yaml"

@@ -1,5 +1,6 @@
 """`seatrial init` and `run`: the workflow that the package carries, from any folder."""
 
+import argparse
 import os
 import shutil
 import sys
@@ -50,6 +51,14 @@ def site_of(path: Path, profile: str | None, changes: dict[str, str] | None = No
     return Site(campaign, on_slurm=on_slurm)
 
 
+def _with_config(words: list[str], changes: dict[str, str]) -> list[str]:
+    """Snakemake heeds only the last --config, and takes an untagged 2025_01 for a number."""
+    parser = argparse.ArgumentParser("seatrial run", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", "-C", nargs="*", default=[])
+    given, rest = parser.parse_known_args(words)
+    return [*rest, "--config", *given.config, *(f"{key}=!!str {x}" for key, x in changes.items())]
+
+
 def run(
     given: Path | None, profile: str | None, more: list[str], only: str | None, name: str | None
 ) -> None:
@@ -61,7 +70,7 @@ def run(
     changes = {key: x for key, x in (("only", only), ("campaign", name)) if x is not None}
     profile = "slurm" if site_of(path, profile, changes).transport == "slurm" else "local"
     if changes:
-        more = [*more, "--config", *(f"{key}={value}" for key, value in changes.items())]
+        more = _with_config(more, changes)
     command = [sys.executable, "-P", "-m", "snakemake", *more, "--configfile", str(path.absolute())]
     command += ["--snakefile", str(_pipeline() / "Snakefile")]
     os.execv(sys.executable, [*command, "--profile", str(_pipeline() / "profiles" / profile)])
