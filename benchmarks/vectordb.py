@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.steps import SEATRIAL, Bench, output
 from benchmarks.table import Row, Target, in_turns
 from seatrial.core import owned
-from seatrial.suites.vectordb.cases import Place
 from seatrial.suites.vectordb.engine import opened
+from seatrial.suites.vectordb.specs import Place
 
 _SECONDS = 3
 _BARE = f"""

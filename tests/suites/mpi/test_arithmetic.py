@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from seatrial.suites.mpi import patterns, tables
-from seatrial.suites.mpi.options import ELEMENT_BYTES
 from seatrial.suites.mpi.recipes import RECIPES
 from seatrial.suites.mpi.rows import row_of
+from seatrial.suites.mpi.specs import ELEMENT_BYTES
 
 MIB = 2**20
 

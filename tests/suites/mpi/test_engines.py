@@ -49,7 +49,7 @@ def test_the_clock_sees_the_calls_that_the_original_times_and_no_other(site, mpi
 @on_each_library
 def test_every_type_arrives_whole_at_small_and_large_sizes(site, mpi):
     code = """
-        from seatrial.suites.mpi.options import ELEMENT_BYTES
+        from seatrial.suites.mpi.specs import ELEMENT_BYTES
         asked = [(name, None) for name in RECIPES if name != "imb-barrier"]
         asked += [(x, dtype) for x in ("imb-allreduce", "imb-gatherv") for dtype in ELEMENT_BYTES]
         for name, dtype in asked:

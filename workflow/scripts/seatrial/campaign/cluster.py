@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from seatrial.core.errors import SeatrialError
-from seatrial.core.user_files import read_text
 from seatrial.core.hosts import Slots, parse_hosts
 from seatrial.core.settings import Folder, Memory, Seconds, Settings, Words
 from seatrial.core.units import MIB
-from seatrial.suites.inventory.expect import Expect
+from seatrial.core.user_files import read_text
+from seatrial.suites.inventory.settings import Expect
 
 _MOST_HOST_FILE_BYTES = 16 * MIB
 _TAKEN_FLAG = re.compile(

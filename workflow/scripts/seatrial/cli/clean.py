@@ -19,8 +19,10 @@ from seatrial.suites.storage.dataset import Found
 from seatrial.suites.storage.datasize import files_ordered
 from seatrial.suites.storage.specs import CheckpointPlace, DatasetOrder
 from seatrial.suites.storage.table import DATAGEN
-from seatrial.suites.time_to_train.cases import FIELDS, Fields
-from seatrial.suites.vectordb.cases import LOAD, Load
+from seatrial.suites.time_to_train.cases import FIELDS
+from seatrial.suites.time_to_train.specs import Fields
+from seatrial.suites.vectordb.cases import LOAD
+from seatrial.suites.vectordb.specs import Load
 
 
 def clean(folder: Path, *, dry_run: bool) -> None:

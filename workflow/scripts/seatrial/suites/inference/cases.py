@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.core.benchmark import Benchmark, Scope
-from seatrial.core.document import Record, digest
+from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
@@ -14,6 +14,7 @@ from seatrial.suites.inference.files.sources import local_path, stamp
 from seatrial.suites.inference.models import tasks_of_models
 from seatrial.suites.inference.scenario import System, read_scenarios
 from seatrial.suites.inference.settings import InferenceSettings
+from seatrial.suites.inference.specs import Fetching, Work
 from seatrial.suites.inference.task import Task
 
 _USUAL_GPUS, _RUN_S, _FETCH_S = 8, 15, 3600
@@ -35,18 +36,6 @@ FETCH = Benchmark(
 )
 LLM = Benchmark("inference", "llm", f"{__package__}.measure", method=1, gpus=True)
 BENCHMARKS = (FETCH, LLM)
-
-
-class Work(Record):
-    task: Task
-    local_files: str  # a digest, by which an edited prompt or model is measured again
-    fetched_in: str  # the folder of the step that fetches
-
-
-class Fetching(Work):
-    cache_dir: str
-    behaviour: str
-    copies_local: bool
 
 
 def plan(settings: InferenceSettings, scope: Scope) -> list[Case]:

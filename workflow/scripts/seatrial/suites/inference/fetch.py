@@ -4,10 +4,10 @@ from pathlib import Path
 
 from seatrial.core.benchmark import Job
 from seatrial.core.result import Outcome
-from seatrial.suites.inference.cases import Fetching
 from seatrial.suites.inference.files.cache import Cache
 from seatrial.suites.inference.files.gather import gather
 from seatrial.suites.inference.providers.table import provider_named
+from seatrial.suites.inference.specs import Fetching
 
 
 def measure(job: Job) -> Outcome:

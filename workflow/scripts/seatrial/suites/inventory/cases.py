@@ -3,20 +3,14 @@
 from pathlib import Path
 
 from seatrial.core.benchmark import Benchmark, Scope
-from seatrial.core.document import Record
 from seatrial.core.plan import Case, Cost
-from seatrial.suites.inventory.expect import Expect
+from seatrial.suites.inventory.settings import Expect
+from seatrial.suites.inventory.specs import Survey
 
 INVENTORY = Benchmark(
-    "inventory", "inventory", f"{__package__}.survey", method=1, gpus=True, scaled=False
+    "inventory", "inventory", f"{__package__}.measure", method=1, gpus=True, scaled=False
 )
 BENCHMARKS = (INVENTORY,)
-
-
-class Survey(Record):
-    data_dir: str | None
-    mpi: str
-    expect: dict[str, str | int | float]
 
 
 def plan(data_dir: Path | None, expect: Expect, scope: Scope) -> list[Case]:

@@ -9,16 +9,17 @@ from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.errors import SeatrialError
 from seatrial.core.mpi_install import Mpi
 from seatrial.core.plan import Case, Cost
-from seatrial.suites.mpi.links.cases import ADAPTERS, LINKS, PAIRS, Links
-from seatrial.suites.mpi.options import Request, Sweep
+from seatrial.suites.mpi.links.cases import ADAPTERS, LINKS, PAIRS
+from seatrial.suites.mpi.options import Request
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
 from seatrial.suites.mpi.settings import MpiSettings
+from seatrial.suites.mpi.specs import Links, Sweep
 
 _SWEEPS = {
     name: Benchmark(
         "mpi",
         name,
-        f"{__package__}.sweep_job",
+        f"{__package__}.measure",
         method=2,
         mpi=True,
         packed=True,

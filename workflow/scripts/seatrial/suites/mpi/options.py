@@ -4,20 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import Bytes, Settings, choice
 from seatrial.core.spec import Scale
 from seatrial.core.units import GIB
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
+from seatrial.suites.mpi.specs import ELEMENT_BYTES, Sweep
 
-ELEMENT_BYTES = {
-    **{f"{sign}int{bits}": bits // 8 for bits in (8, 16, 32, 64) for sign in ("u", "")},
-    "float32": 4,
-    "float64": 8,
-    "complex64": 8,
-    "complex128": 16,
-}
 ENGINES = ("native", "python")
 BUFFERS = ("host", "gpu")
 _SECONDS_PER_SIZE = {"full": 10.0, "smoke": 0.5}  # IMB's own limit is 10
@@ -41,23 +34,6 @@ Engine = Annotated[Literal["native", "python"], choice("engine", ENGINES)]
 Buffers = Annotated[Literal["host", "gpu"], choice("kind of buffer", BUFFERS)]
 Size = Annotated[Bytes, Field(ge=1, le=GIB), AfterValidator(_power_of_two)]
 Iterations = Annotated[int, Field(ge=1, le=10_000_000)]
-
-
-class Sweep(Record):
-    dtype: str
-    max_size_bytes: int
-    iterations: int | None = None  # None: as many as the original makes, within the seconds
-    seconds_per_size: float
-    engine: Literal["native", "python"] = "native"
-    buffers: Literal["host", "gpu"] = "host"
-    # Here MPI is what is measured, so these decide the result.
-    library: str = ""
-    launcher_flags: tuple[str, ...] = ()
-    environment: dict[str, str] = Field(default_factory=dict)
-
-    @property
-    def element_bytes(self) -> int:
-        return ELEMENT_BYTES[self.dtype]
 
 
 class Request(Settings):

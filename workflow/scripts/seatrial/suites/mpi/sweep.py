@@ -12,9 +12,9 @@ from seatrial.core.units import format_bytes
 from seatrial.core.world import library
 from seatrial.suites.mpi import buffers, gpu, tables
 from seatrial.suites.mpi.exchange import blocks_of
-from seatrial.suites.mpi.options import Sweep
 from seatrial.suites.mpi.recipes import Recipe
 from seatrial.suites.mpi.rows import Row
+from seatrial.suites.mpi.specs import Sweep
 from seatrial.suites.mpi.surroundings import observe
 from seatrial.suites.mpi.timing import AgreedError, Timer
 

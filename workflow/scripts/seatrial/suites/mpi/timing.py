@@ -13,9 +13,9 @@ from seatrial.suites.mpi import python_engine
 from seatrial.suites.mpi.buffers import Allocator
 from seatrial.suites.mpi.exchange import Exchange, prepared
 from seatrial.suites.mpi.operations import BARRIER_CALL, Loop
-from seatrial.suites.mpi.options import Sweep
 from seatrial.suites.mpi.recipes import Recipe
 from seatrial.suites.mpi.rows import Row, row_of
+from seatrial.suites.mpi.specs import Sweep
 
 _TRIAL_ITERATIONS = 3
 

@@ -1,4 +1,4 @@
-"""The settings in the specs of this suite's cases."""
+"""The settings in the suite's specs."""
 
 from seatrial.core.document import Record
 

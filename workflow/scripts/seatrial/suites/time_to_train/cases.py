@@ -4,12 +4,13 @@ from pathlib import Path
 
 from seatrial.core import owned
 from seatrial.core.benchmark import Benchmark, Scope
-from seatrial.core.document import Record, digest
+from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
 from seatrial.suites.time_to_train.scoring import LEAST_RUNS
-from seatrial.suites.time_to_train.settings import Method, Throughput, TimeToTrain
+from seatrial.suites.time_to_train.settings import Method, TimeToTrain
+from seatrial.suites.time_to_train.specs import Fields, Order, SetOrder
 from seatrial.suites.time_to_train.workloads import RECIPES, SPLITS, WORKLOADS
 
 SUITE = "time_to_train"
@@ -36,27 +37,6 @@ THROUGHPUT = Benchmark(SUITE, "throughput", f"{__package__}.measure", method=1, 
 COMMAND = Benchmark(SUITE, "train-command", f"{__package__}.command", 1, gpus=True, conducts=True)
 SET = Benchmark(SUITE, "set", f"{__package__}.set_result", method=1, on_driver=True)
 BENCHMARKS = (FIELDS, TRAIN, THROUGHPUT, COMMAND, SET)
-
-
-class Fields(Record):
-    root: str
-
-
-class Order(Record):
-    """One run, or the instances that train at once."""
-
-    model: str
-    number: int
-    seed: int | None
-    root: str = ""
-    method: Method = Method()
-    command: tuple[str, ...] = ()
-    throughput: Throughput | None = None
-    needed: int = 1  # instances that have to converge
-
-
-class SetOrder(Record):
-    runs: tuple[str, ...]
 
 
 def plan(entries: list[TimeToTrain], data_dir: Path, scope: Scope) -> list[Case]:

@@ -9,8 +9,8 @@ from seatrial.core.process import follow
 from seatrial.core.result import Conditions, Outcome, require
 from seatrial.core.steps import Steps
 from seatrial.suites.time_to_train import figures
-from seatrial.suites.time_to_train.cases import Order
 from seatrial.suites.time_to_train.mllog import MARK, Run, lines_of
+from seatrial.suites.time_to_train.specs import Order
 
 _CLOCKS_DIFFER_S = 60
 

@@ -11,7 +11,7 @@ from seatrial.core.files import replacing
 from seatrial.core.result import Outcome
 from seatrial.core.room import check_room
 from seatrial.suites.time_to_train import records
-from seatrial.suites.time_to_train.cases import Fields
+from seatrial.suites.time_to_train.specs import Fields
 from seatrial.suites.time_to_train.workloads import CHANNELS, PARAMETERS, RECIPES, SPLITS
 
 

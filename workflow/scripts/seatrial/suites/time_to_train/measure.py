@@ -11,9 +11,9 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Check, Conditions, Measurement, Outcome
 from seatrial.core.units import format_bytes
 from seatrial.suites.time_to_train import figures, member, placement, records, scoring
-from seatrial.suites.time_to_train.cases import Order
 from seatrial.suites.time_to_train.member import Account, Orders
 from seatrial.suites.time_to_train.mllog import Run
+from seatrial.suites.time_to_train.specs import Order
 from seatrial.suites.time_to_train.workloads import RECIPES, SPLITS
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import LOGS, RESULT, result_digest
 from seatrial.core.result import Check, Outcome, Result
 from seatrial.suites.time_to_train import figures, scoring
-from seatrial.suites.time_to_train.cases import SetOrder
 from seatrial.suites.time_to_train.mllog import Run
+from seatrial.suites.time_to_train.specs import SetOrder
 
 
 def measure(job: Job) -> Outcome:

@@ -5,8 +5,8 @@ import time
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
-from seatrial.suites.vectordb.cases import Index
 from seatrial.suites.vectordb.engine import VECTOR, Engine, opened
+from seatrial.suites.vectordb.specs import Index
 
 
 def measure(job: Job) -> Outcome:

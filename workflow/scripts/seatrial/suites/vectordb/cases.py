@@ -1,77 +1,19 @@
 """The suite's table, and its entries as cases: generate, load, index and search."""
 
-import importlib.util
 import itertools
 from pathlib import Path
 
 from seatrial.core import owned
 from seatrial.core.benchmark import Benchmark, Scope
-from seatrial.core.document import Record, digest
+from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
 from seatrial.suites.vectordb.settings import VectorDb
+from seatrial.suites.vectordb.specs import Generate, Index, Load, Place, Search, Vectors
 
 SUITE, MANIFEST = "vectordb", "manifest.json"
 _VALUES_A_SECOND = 200_000  # to insert or to index, on a slow engine
-
-
-class Vectors(Record):
-    count: int
-    dimension: int
-    distribution: str
-
-
-class Place(Record):
-    collection: str
-    address: str | None  # of a server
-    folder: str | None  # of an embedded database
-
-    @property
-    def lacking(self) -> str:
-        modules = ("pymilvus", *["milvus_lite"] * (not self.address))
-        absent = [name for name in modules if not importlib.util.find_spec(name)]
-        return f"{absent[0]} is not installed; pip install 'seatrial[vectordb]'." if absent else ""
-
-
-class Generate(Record):
-    place: Place
-    vectors: Vectors
-    metric: str
-    top_k: int
-
-
-class Load(Record):
-    place: Place
-    vectors: Vectors
-    shards: int
-    insert_size: int
-    chunk_size: int
-    compact: bool
-    index_type: str  # that will follow, so that one which the engine lacks is refused first
-    replaces: str  # which collection of that name: "none", "ours" or "any"
-
-
-class Index(Record):
-    load: Load
-    type: str
-    metric: str
-    params: dict[str, int]
-
-
-class Search(Record):
-    place: Place
-    top_k: int
-    widths: tuple[int, ...]  # none: the index's usual one
-    batch_sizes: tuple[int, ...]
-    processes: tuple[int, ...]
-    runtime_s: float | None
-    queries: int | None
-    # In a campaign: what it has to find, and the folders of the steps that made that.
-    index: Index | None = None
-    steps: tuple[str, ...] = ()
-    # On the command line: batches between two lines of progress. Each batch is then logged too.
-    report_count: int | None = None
 
 
 def _is_still_there(manifest: Result) -> bool:

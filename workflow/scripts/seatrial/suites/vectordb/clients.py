@@ -17,8 +17,8 @@ from typing import Any
 from seatrial.core.errors import SeatrialError
 from seatrial.core.process import end_with_parent
 from seatrial.suites.vectordb import vectors
-from seatrial.suites.vectordb.cases import Search, Vectors
 from seatrial.suites.vectordb.engine import connected
+from seatrial.suites.vectordb.specs import Search, Vectors
 
 _WARM_UP_BATCHES = 3
 _ANSWER_S = 600

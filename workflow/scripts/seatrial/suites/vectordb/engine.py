@@ -10,7 +10,7 @@ from typing import Any
 
 from seatrial.core import machine, owned
 from seatrial.core.errors import SeatrialError
-from seatrial.suites.vectordb.cases import Place, Vectors
+from seatrial.suites.vectordb.specs import Place, Vectors
 
 ID, VECTOR = "id", "vector"
 MARK = "seatrial.vectors"  # a property of the collections that we make

@@ -10,9 +10,9 @@ from seatrial.core.result import Conditions, Measurement, Outcome, require
 from seatrial.core.room import check_room
 from seatrial.core.units import MIB
 from seatrial.suites.vectordb import vectors
-from seatrial.suites.vectordb.cases import Load
 from seatrial.suites.vectordb.engine import ID, MARK, VECTOR, Engine, opened
 from seatrial.suites.vectordb.indexes import lacking_embedded
+from seatrial.suites.vectordb.specs import Load
 
 _CHUNK_BYTES = 64 * MIB
 _PROGRESS_S = 10

@@ -9,7 +9,7 @@ from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.suites.vectordb import vectors
-from seatrial.suites.vectordb.cases import Generate, Vectors
+from seatrial.suites.vectordb.specs import Generate, Vectors
 from seatrial.suites.vectordb.vectors import Matrix
 
 _TIE = 2e-6  # An engine that sums in float32 cannot order scores that are closer.

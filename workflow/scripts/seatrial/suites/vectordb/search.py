@@ -11,12 +11,13 @@ from seatrial.core import machine
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Conditions, Measurement, Outcome, Result
-from seatrial.suites.vectordb import clients, neighbours, statistics
+from seatrial.suites.vectordb import clients, metrics, neighbours
 from seatrial.suites.vectordb.build import check_index
-from seatrial.suites.vectordb.cases import MANIFEST, Search
+from seatrial.suites.vectordb.cases import MANIFEST
 from seatrial.suites.vectordb.clients import Point, Tally
 from seatrial.suites.vectordb.engine import opened
 from seatrial.suites.vectordb.indexes import INDEXES, IndexType
+from seatrial.suites.vectordb.specs import Search
 from seatrial.suites.vectordb.subject import Subject, find
 
 _LATENCIES = ("mean", "median", "p95", "p99", "p999")
@@ -43,7 +44,7 @@ def measure(job: Job) -> Outcome:
             nearest = subject.nearest(order.top_k)
         for point, width, tallies, disk_io in _sweep(order, subject):
             answers = {number: ids for tally in tallies for number, ids in tally.found.items()}
-            summary: dict[str, Any] = statistics.of(tallies) | {"disk_io": disk_io}
+            summary: dict[str, Any] = metrics.of(tallies) | {"disk_io": disk_io}
             summary |= {"recall": neighbours.recall(answers, nearest, order.top_k)}
             summary |= {"recall_queries": len(answers)}
             conditions = _conditions(subject, point, width)
@@ -52,7 +53,7 @@ def measure(job: Job) -> Outcome:
             warnings += _cautions(point, tallies, summary)
             for number, tally in enumerate(tallies if order.report_count else ()):
                 offset_s = time.time() - time.monotonic()
-                logs[f"milvus_benchmark_p{number}.csv"] = statistics.rows(tally, number, offset_s)
+                logs[f"milvus_benchmark_p{number}.csv"] = metrics.rows(tally, number, offset_s)
     if engine.is_lite:
         warnings.append("Milvus Lite searches in memory, so it measures the CPU and not storage.")
     return Outcome(

@@ -9,9 +9,9 @@ import numpy as np
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Check, require
 from seatrial.suites.vectordb import neighbours, vectors
-from seatrial.suites.vectordb.cases import Vectors
 from seatrial.suites.vectordb.engine import Engine
 from seatrial.suites.vectordb.indexes import METRICS
+from seatrial.suites.vectordb.specs import Vectors
 
 _SAMPLED_BLOCKS, _SAMPLED_ROWS = 8, 8
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial.suites.vectordb.cases import Vectors
+from seatrial.suites.vectordb.specs import Vectors
 
 Matrix = NDArray[np.float32]
 BLOCK = 1000

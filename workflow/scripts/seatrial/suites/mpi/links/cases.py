@@ -1,19 +1,8 @@
 """The links case and its steps, and what holds an MPI library to one rail."""
 
-from typing import Literal
-
 from seatrial.core.benchmark import Benchmark
-from seatrial.core.document import Record
 from seatrial.core.spec import Spec
-
-
-class Links(Record):
-    mode: Literal["all-pairs", "sampled"]
-    size_bytes: int
-    rails: tuple[str, ...]  # For the case, none means those it finds. A step has one at most.
-    library: str
-    launcher_flags: tuple[str, ...]
-    environment: dict[str, str]
+from seatrial.suites.mpi.specs import Links
 
 
 def is_port(rail: str) -> bool:

@@ -7,7 +7,8 @@ from seatrial.core.benchmark import Benchmark, Job, Scope
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome, Result
 from seatrial.core.steps import Steps
-from seatrial.suites.mpi.links.cases import ADAPTERS, PAIRS, Links, is_port
+from seatrial.suites.mpi.links.cases import ADAPTERS, PAIRS, is_port
+from seatrial.suites.mpi.specs import Links
 
 
 def measure(job: Job, steps: Steps) -> Outcome:

@@ -12,8 +12,8 @@ from seatrial.suites.mpi import operations
 from seatrial.suites.mpi.buffers import whole_pages
 from seatrial.suites.mpi.links.diagnosis import Reading
 from seatrial.suites.mpi.links.rounds import Pair
-from seatrial.suites.mpi.options import Sweep
 from seatrial.suites.mpi.recipes import Recipe
+from seatrial.suites.mpi.specs import Sweep
 from seatrial.suites.mpi.timing import Timer
 
 LATENCY_BYTES = 8

@@ -17,9 +17,10 @@ from seatrial.core.hosts import fold
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
 from seatrial.core.world import World, library
 from seatrial.suites.mpi.links import rounds
-from seatrial.suites.mpi.links.cases import Links, is_port
+from seatrial.suites.mpi.links.cases import is_port
 from seatrial.suites.mpi.links.diagnosis import METRICS, Culprit, Diagnosis, Metric
 from seatrial.suites.mpi.links.meeting import LATENCY_BYTES, Meetings
+from seatrial.suites.mpi.specs import Links
 from seatrial.suites.mpi.surroundings import Surroundings, observe
 
 _UNITS = {"bandwidth": "B/s", "latency": "us"}

@@ -9,8 +9,8 @@ from seatrial.core.benchmark import Job
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.fingerprint import fingerprint, hardware
 from seatrial.core.result import Check, Outcome
-from seatrial.suites.inventory.cases import Survey
-from seatrial.suites.inventory.expect import Expect
+from seatrial.suites.inventory.settings import Expect
+from seatrial.suites.inventory.specs import Survey
 
 
 def measure(job: Job) -> Outcome:

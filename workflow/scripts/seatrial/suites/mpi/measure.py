@@ -6,9 +6,9 @@ from seatrial.core.benchmark import Job
 from seatrial.core.result import Check, Conditions, Measurement, Outcome
 from seatrial.core.world import World
 from seatrial.suites.mpi import sweep
-from seatrial.suites.mpi.options import Sweep
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
 from seatrial.suites.mpi.rows import Row
+from seatrial.suites.mpi.specs import Sweep
 
 
 def measure(job: Job, world: World) -> Outcome | None:

@@ -1,7 +1,7 @@
 import pytest
 
 from seatrial.core.units import GIB
-from seatrial.suites.inventory.expect import Expect
+from seatrial.suites.inventory.settings import Expect
 from tests.rigs import mounts
 
 EXPECT = {

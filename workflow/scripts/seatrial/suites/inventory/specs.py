@@ -1,0 +1,9 @@
+"""The settings in the suite's specs."""
+
+from seatrial.core.document import Record
+
+
+class Survey(Record):
+    data_dir: str | None
+    mpi: str
+    expect: dict[str, str | int | float]

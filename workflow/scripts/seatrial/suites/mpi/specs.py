@@ -1,0 +1,41 @@
+"""The settings in the suite's specs."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from seatrial.core.document import Record
+
+ELEMENT_BYTES = {
+    **{f"{sign}int{bits}": bits // 8 for bits in (8, 16, 32, 64) for sign in ("u", "")},
+    "float32": 4,
+    "float64": 8,
+    "complex64": 8,
+    "complex128": 16,
+}
+
+
+class Sweep(Record):
+    dtype: str
+    max_size_bytes: int
+    iterations: int | None = None  # None: as many as the original makes, within the seconds
+    seconds_per_size: float
+    engine: Literal["native", "python"] = "native"
+    buffers: Literal["host", "gpu"] = "host"
+    # Here MPI is what is measured, so these decide the result.
+    library: str = ""
+    launcher_flags: tuple[str, ...] = ()
+    environment: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENT_BYTES[self.dtype]
+
+
+class Links(Record):
+    mode: Literal["all-pairs", "sampled"]
+    size_bytes: int
+    rails: tuple[str, ...]  # For the case, none means those it finds. A step has one at most.
+    library: str
+    launcher_flags: tuple[str, ...]
+    environment: dict[str, str]
