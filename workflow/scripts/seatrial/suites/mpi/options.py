@@ -1,6 +1,6 @@
 """What can be asked of a sweep over sizes, and why a request may be refused."""
 
-from typing import Annotated, Literal
+from typing import Annotated, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -9,10 +9,8 @@ from seatrial.core.settings import Bytes, Settings, choice
 from seatrial.core.spec import Scale
 from seatrial.core.units import GIB
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
-from seatrial.suites.mpi.specs import ELEMENT_BYTES, Sweep
+from seatrial.suites.mpi.specs import ELEMENT_BYTES, BufferKind, EngineName, Sweep
 
-ENGINES = ("native", "python")
-BUFFERS = ("host", "gpu")
 _SECONDS_PER_SIZE = {"full": 10.0, "smoke": 0.5}  # IMB's own limit is 10
 _MOST_ELEMENTS = 2**31 - 1
 
@@ -30,8 +28,8 @@ def _hyphenated(name: object) -> object:
 
 Name = Annotated[str, choice("benchmark", RECIPES), BeforeValidator(_hyphenated)]
 DataType = Annotated[str, choice("data type", ELEMENT_BYTES)]
-Engine = Annotated[Literal["native", "python"], choice("engine", ENGINES)]
-Buffers = Annotated[Literal["host", "gpu"], choice("kind of buffer", BUFFERS)]
+Engine = Annotated[EngineName, choice("engine", get_args(EngineName))]
+Buffers = Annotated[BufferKind, choice("kind of buffer", get_args(BufferKind))]
 Size = Annotated[Bytes, Field(ge=1, le=GIB), AfterValidator(_power_of_two)]
 Iterations = Annotated[int, Field(ge=1, le=10_000_000)]
 

@@ -1,14 +1,15 @@
 """The suite's section of the campaign file."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self, get_args
 
 from pydantic import Field, model_validator
 
 from seatrial.core.settings import Count, NodeCount, Several, SuiteSettings, choice
 from seatrial.core.units import MIB
 from seatrial.suites.mpi.options import Buffers, DataType, Engine, Iterations, Name, Size
+from seatrial.suites.mpi.specs import Pairing
 
-LinkMode = Annotated[Literal["all-pairs", "sampled"], choice("mode", ["all-pairs", "sampled"])]
+LinkMode = Annotated[Pairing, choice("mode", get_args(Pairing))]
 Rail = Annotated[str, Field(pattern=r"^\w[\w.-]*([:/]\d+)?$")]
 _MOST_LINK_BYTES = 64 * MIB
 

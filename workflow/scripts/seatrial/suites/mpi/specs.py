@@ -6,6 +6,9 @@ from pydantic import Field
 
 from seatrial.core.document import Record
 
+EngineName = Literal["native", "python"]
+BufferKind = Literal["host", "gpu"]
+Pairing = Literal["all-pairs", "sampled"]
 ELEMENT_BYTES = {
     **{f"{sign}int{bits}": bits // 8 for bits in (8, 16, 32, 64) for sign in ("u", "")},
     "float32": 4,
@@ -20,8 +23,8 @@ class Sweep(Record):
     max_size_bytes: int
     iterations: int | None = None  # None: as many as the original makes, within the seconds
     seconds_per_size: float
-    engine: Literal["native", "python"] = "native"
-    buffers: Literal["host", "gpu"] = "host"
+    engine: EngineName = "native"
+    buffers: BufferKind = "host"
     # Here MPI is what is measured, so these decide the result.
     library: str = ""
     launcher_flags: tuple[str, ...] = ()
@@ -33,7 +36,7 @@ class Sweep(Record):
 
 
 class Links(Record):
-    mode: Literal["all-pairs", "sampled"]
+    mode: Pairing
     size_bytes: int
     rails: tuple[str, ...]  # For the case, none means those it finds. A step has one at most.
     library: str

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from mpi4py import MPI
 
-from seatrial.core import machine
+from seatrial.core import machine, sysfs
 from seatrial.core.hosts import fold
 from seatrial.core.units import MIB
 from seatrial.suites.mpi.traffic import Way, received_bytes
@@ -23,7 +23,7 @@ class Seat:
     host: str
     kernel: str  # Containers and virtual hosts of one kernel share its CPUs.
     cpus: frozenset[int]
-    cores: frozenset[str]  # those of its CPUs, without the hardware threads
+    cores: int  # among its CPUs, without the hardware threads
     has_rdma: bool
     received: Counter[Way]  # of a probe from the rank before it
 
@@ -59,7 +59,7 @@ class Surroundings:
 
     @property
     def binding(self) -> str:
-        if all(len(seat.cores) == 1 for seat in self.seats):
+        if all(seat.cores == 1 for seat in self.seats):
             return "core"
         return "none" if len({seat.cpus for seat in self.seats}) == 1 else "several cores"
 
@@ -103,13 +103,12 @@ def observe(comm: MPI.Intracomm, host: str) -> Surroundings:
     before = received_bytes()
     comm.Barrier()
     comm.Sendrecv(probe, right, recvbuf=np.empty_like(probe), source=left)
-    cpus = frozenset(machine.usable_cpus())
-    threads = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    cpus = machine.usable_cpus()
     seat = Seat(
         host=host,
         kernel=Path("/proc/sys/kernel/random/boot_id").read_text(),
         cpus=cpus,
-        cores=frozenset(Path(threads.format(cpu)).read_text() for cpu in cpus),
+        cores=len(sysfs.one_for_each_core(cpus)),
         has_rdma=any(port["active"] for port in machine.rdma_ports()),
         received=received_bytes() - before,
     )

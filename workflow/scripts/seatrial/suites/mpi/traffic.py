@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from seatrial.core import sysfs
+
 Way = tuple[str, str]  # "TCP" and an interface, or "RDMA" and a port
 _BYTES_RECEIVED = struct.Struct("128xQ")  # in Linux's struct tcp_info
 _PORT_WORD_BYTES = 4
@@ -27,7 +29,7 @@ def received_bytes() -> Counter[Way]:
                     )
                     address = copy.getsockname()[0].removeprefix("::ffff:")
                 counts["TCP", interfaces.get(address, address)] += _BYTES_RECEIVED.unpack(info)[0]
-    for path in Path("/sys/class/infiniband").glob("*/ports/*/counters/port_rcv_data"):
+    for path in sysfs.RDMA.glob("*/ports/*/counters/port_rcv_data"):
         with suppress(OSError, ValueError):  # Some drivers have the file and no counter.
             port = f"{path.parts[-5]}/{path.parts[-3]}"
             counts["RDMA", port] = int(path.read_text()) * _PORT_WORD_BYTES

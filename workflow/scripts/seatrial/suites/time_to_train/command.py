@@ -1,6 +1,5 @@
 """A run that the user's own command makes. It is started once, and reaches the nodes itself."""
 
-import secrets
 import time
 
 from seatrial.core.benchmark import Job
@@ -55,7 +54,7 @@ def _log(job: Job, order: Order, steps: Steps) -> list[str]:
     variables = {
         "HOSTS": ",".join(job.spec.nodes),
         "RUN": order.number,
-        "SEED": order.seed or 1 + secrets.randbelow(2**30),
+        "SEED": order.seed_or_random(),
         "LOG": path,
     }
     printed, last_words = list[str](), [""]

@@ -20,7 +20,7 @@ _SAMPLES_A_THREAD = 2
 class Feed:
     def __init__(self, recipe: Recipe, device: Device, batch_size: int, threads: int) -> None:
         self._recipe, self._device, self._batch_size = recipe, device, batch_size
-        self.pool = ThreadPoolExecutor(threads)
+        self._pool = ThreadPoolExecutor(threads)
         self._ahead = 1 + -(-_SAMPLES_A_THREAD * threads // batch_size)
         self.waited_s = 0.0
 
@@ -35,7 +35,7 @@ class Feed:
 
         def order(first: int) -> tuple[Batch, Iterator[None]]:
             batch = self.blank(len(own := paths[first : first + self._batch_size]))
-            return batch, self.pool.map(fill, itertools.repeat(batch), range(len(own)), own)
+            return batch, self._pool.map(fill, itertools.repeat(batch), range(len(own)), own)
 
         orders = map(order, range(0, len(paths), self._batch_size))
         coming = deque(itertools.islice(orders, self._ahead))

@@ -1,6 +1,5 @@
 """A run of CosmoFlow on all the devices of its nodes, or several models on them at once."""
 
-import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +49,7 @@ def measure(job: Job, world: "World") -> Outcome | None:
 def _orders(job: Job, order: Order, world: "World", ranks: int) -> Orders:
     scale, root, method = job.spec.scale or "full", Path(order.root), order.method
     names = world.broadcast(None if world.rank else [records.listing(root / x) for x in SPLITS])
-    first_seed = world.broadcast(order.seed or 1 + secrets.randbelow(2**30))
+    first_seed = world.broadcast(order.seed_or_random())
     models, devices = (x.models, x.devices) if (x := order.throughput) else (1, ranks)
     if ranks % devices or ranks > models * devices:
         raise SeatrialError(

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from torch import distributed
 from torch._C._distributed_c10d import TCPStore
@@ -74,17 +73,12 @@ class _Member:
         self._feed = Feed(self._recipe, seat.device, batch_size, seat.cpus)
         self._clock_s, self._store = self._shared_clock(), TCPStore(*seat.store)
 
-    def _from_all(self, value: Any) -> list[Any]:
-        values = [value] * len(self._seat.hosts)
-        distributed.all_gather_object(values, value)
-        return values
-
     def _shared_clock(self) -> Callable[[], float]:
         """The first rank's, since the logs of several nodes are compared."""
         self._everyone.barrier()
         self._everyone.barrier()  # The first also connects them.
         zero_s, wall_s = time.monotonic(), time.time()
-        offset_s: float = self._from_all(wall_s)[0] - zero_s
+        offset_s = self._everyone.from_all(wall_s)[0] - zero_s
         return lambda: time.monotonic() + offset_s
 
     def work(self) -> Account:
@@ -152,7 +146,7 @@ class _Member:
             files = sum(len(share.paths(split)) for split in ("train", "validation"))
             unpacked_bytes = files * (self._recipe.sample_bytes + FRAMING_BYTES)
             own = (node, files, unpacked_bytes if orders.method.unpack else source.size_bytes)
-            here = [x for x in self._from_all(own) if x[0] == node]
+            here = [x for x in self._everyone.from_all(own) if x[0] == node]
             try:
                 check_room(orders.staged.parent, sum(x[1] for x in here), sum(x[2] for x in here))
             except SeatrialError as error:

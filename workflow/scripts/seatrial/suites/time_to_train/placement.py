@@ -10,7 +10,7 @@ from fastcrc import crc32
 from seatrial.core import machine, pagecache
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import naming
-from seatrial.core.result import Check, require
+from seatrial.core.result import require
 from seatrial.suites.time_to_train import records
 from seatrial.suites.time_to_train.workloads import SPLITS, Recipe
 
@@ -74,13 +74,14 @@ class Share:
             self._checksums = list(pool.map(copy, self._files))
         self.root = target
 
-    def verify(self, node: str) -> Check:
+    def verify(self, node: str) -> None:
         """Reads the copy back from its disk."""
         self.flush()
         with ThreadPoolExecutor(_THREADS) as pool:
             found = pool.map(lambda x: crc32.iscsi((self.root / x).read_bytes()), self._files)
             pairs = zip(self._files, found, self._checksums, strict=True)
             wrong = [self.root / file for file, now, then in pairs if now != then]
-        evidence = f"{wrong[0]} on {node} differs from what was written." if wrong else "CRC-32C"
-        defect = Defect("wrong result", (node,), "staging disk")
-        return require(not wrong, "the staged files are intact", evidence, defect)
+        if wrong:
+            evidence = f"{wrong[0]} on {node} differs from what was written."
+            defect = Defect("wrong result", (node,), "staging disk")
+            require(False, "the staged files are intact", evidence, defect)

@@ -1,5 +1,7 @@
 """The settings in the suite's specs."""
 
+import secrets
+
 from seatrial.core.document import Record
 from seatrial.suites.time_to_train.settings import Method, Throughput
 
@@ -19,6 +21,9 @@ class Order(Record):
     command: tuple[str, ...] = ()
     throughput: Throughput | None = None
     needed: int = 1  # instances that have to converge
+
+    def seed_or_random(self) -> int:
+        return self.seed or 1 + secrets.randbelow(2**30)
 
 
 class SetOrder(Record):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import distributed
@@ -21,10 +22,12 @@ from seatrial.suites.time_to_train.placement import Share
 from seatrial.suites.time_to_train.settings import Method
 from seatrial.suites.time_to_train.workloads import PARAMETERS, WORKLOADS, Recipe
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Group:
-    """The devices that train one model."""
+    """The devices that train one model, or all those of a case."""
 
     handle: distributed.ProcessGroup
     device: Device
@@ -34,6 +37,11 @@ class Group:
         tensor = torch.tensor([*map(float, values)], dtype=torch.float64, device=self.device.handle)
         distributed.all_reduce(tensor, group=self.handle)
         return list(tensor.tolist())
+
+    def from_all(self, value: T) -> list[T]:
+        values = [value] * self.handle.size()
+        distributed.all_gather_object(values, value, group=self.handle)
+        return values
 
     def barrier(self) -> None:
         self.total(0)
@@ -136,12 +144,7 @@ class Training:
         """Equal gradients keep them equal to the bit. Weights that have diverged say nothing."""
         weights = [x.detach().nan_to_num().flatten() for x in self.network.parameters()]
         own = int(torch.cat(weights).view(torch.int32).sum(dtype=torch.int64)) % 2**31
-        sums = [own] * self._group.handle.size()
-        distributed.all_gather_object(sums, own, group=self._group.handle)
-        evidence = f"its devices ended with {len(set(sums))} different sets of weights."
-        require(
-            len(set(sums)) == 1,
-            "the replicas agree",
-            evidence,
-            Defect("wrong result", (), "training"),
-        )
+        versions = len(set(self._group.from_all(own)))
+        evidence = f"its devices ended with {versions} different sets of weights."
+        defect = Defect("wrong result", (), "training")
+        require(versions == 1, "the replicas agree", evidence, defect)

@@ -6,13 +6,13 @@ from pathlib import Path
 from seatrial.core import owned
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
-from seatrial.core.result import Conditions, Measurement, Outcome, require
+from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
 from seatrial.core.room import check_room
 from seatrial.core.units import MIB
 from seatrial.suites.vectordb import vectors
 from seatrial.suites.vectordb.engine import ID, MARK, VECTOR, Engine, opened
 from seatrial.suites.vectordb.indexes import lacking_embedded
-from seatrial.suites.vectordb.specs import Load
+from seatrial.suites.vectordb.specs import Load, Vectors
 
 _CHUNK_BYTES = 64 * MIB
 _PROGRESS_S = 10
@@ -35,7 +35,7 @@ def measure(job: Job) -> Outcome:
             compaction = engine.client.compact(engine.collection)
             while engine.client.get_compaction_state(compaction) == "Executing":
                 time.sleep(1)
-        rows, shards = engine.rows(), engine.describe()["num_shards"]
+        check, shards = check_rows(engine, made), engine.describe()["num_shards"]
     conditions: Conditions = {"engine": engine.version, "vectors": made.count}
     conditions |= {"dimension": made.dimension, "shards": shards, "insert_size": order.insert_size}
     rate = Measurement(
@@ -47,12 +47,15 @@ def measure(job: Job) -> Outcome:
     )
     fewer = f"{order.shards} shards were asked for, and {engine.version} keeps {shards}."
     return Outcome(
-        checks=(
-            require(rows == made.count, "every vector is stored", f"{rows:,} of {made.count:,}"),
-        ),
+        checks=(check,),
         warnings=(fewer,) * (shards != order.shards),
         measurements=(rate,),
     )
+
+
+def check_rows(engine: Engine, made: Vectors) -> Check:
+    rows = engine.rows()
+    return require(rows == made.count, "every vector is stored", f"{rows:,} of {made.count:,}")
 
 
 def _create(engine: Engine, order: Load) -> None:

@@ -11,6 +11,7 @@ from seatrial.core.result import Check, require
 from seatrial.suites.vectordb import neighbours, vectors
 from seatrial.suites.vectordb.engine import Engine
 from seatrial.suites.vectordb.indexes import METRICS
+from seatrial.suites.vectordb.load import check_rows
 from seatrial.suites.vectordb.specs import Vectors
 
 _SAMPLED_BLOCKS, _SAMPLED_ROWS = 8, 8
@@ -44,9 +45,8 @@ class Subject:
     def check(self) -> list[Check]:
         if not self.is_ours:
             return []
-        rows, count = self.engine.rows(), self.like.count
-        whole = require(rows == count, "every vector is stored", f"{rows:,} of {count:,}")
-        blocks = range(0, count, vectors.BLOCK)
+        whole = check_rows(self.engine, self.like)
+        blocks = range(0, self.like.count, vectors.BLOCK)
         made = {
             first + at: vector
             for first in blocks[:: -(-len(blocks) // _SAMPLED_BLOCKS)]

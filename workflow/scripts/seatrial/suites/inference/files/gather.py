@@ -84,7 +84,7 @@ def _weights_beside(model: Hashed, hashes: Hashes | None) -> Hashed:
     found = {path: sha256_of(path) for path in sorted(unnamed)}
     for path, value in found.items():
         if hashes:
-            hashes.require(path.parent, {path.name: value}, "")
+            hashes.require(path.parent, {path.name: value})
     return found
 
 

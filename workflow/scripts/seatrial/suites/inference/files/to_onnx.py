@@ -24,16 +24,8 @@ def _has_cuda() -> bool:
 
 def write(source: Path, precision: str, flavour: str, folder: Path) -> None:
     command = [sys.executable, "-P", "-m", "onnxruntime_genai.models.builder", "-i", str(source)]
-    command += [
-        "-o",
-        str(folder),
-        "-p",
-        precision,
-        "-e",
-        flavour,
-        "-c",
-        str(folder.parent / "work"),
-    ]
+    command += ["-o", str(folder), "-c", str(folder.parent / "work")]
+    command += ["-p", precision, "-e", flavour]
     done = subprocess.run(
         [*command, "--extra_options", "hf_token=false", "hf_remote=false"],
         env=os.environ | QUIET,

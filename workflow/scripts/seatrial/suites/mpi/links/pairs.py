@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from statistics import median_high
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from ClusterShell.RangeSet import RangeSet
 
-from seatrial.core import machine
+from seatrial.core import machine, sysfs
 from seatrial.core.benchmark import Job
 from seatrial.core.hosts import fold
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
@@ -87,10 +86,9 @@ def measure(job: Job, world: World) -> Outcome | None:
 def _move_near(rail: str) -> None:
     """From the other socket, a healthy adapter would look slow."""
     folder = f"infiniband/{rail.split('/')[0]}" if is_port(rail) else f"net/{rail}"
-    with suppress(FileNotFoundError):  # A virtual interface has no place.
-        listed = Path("/sys/class", folder, "device/local_cpulist").read_text().strip()
-        if near := {*RangeSet(listed).intiter()} & {*machine.usable_cpus()}:
-            os.sched_setaffinity(0, near)
+    listed = sysfs.text(Path("/sys/class", folder, "device/local_cpulist"))  # None if it is virtual
+    if near := machine.usable_cpus() & {*RangeSet(listed or "").intiter()}:
+        os.sched_setaffinity(0, near)
 
 
 def _on_its_rail(found: Surroundings, rail: str) -> Check:
