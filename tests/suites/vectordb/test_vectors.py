@@ -97,3 +97,18 @@ def test_only_given_keys_beat_a_config(tmp_path):
 def test_what_cannot_be_honoured_is_refused(entry, cause):
     with pytest.raises(ValidationError, match=cause):
         VectorDb.model_validate(entry)
+
+
+@pytest.mark.parametrize(
+    ("entry", "params"),
+    [
+        ({}, {"M": 32, "efConstruction": 100}),
+        ({"index": " hnsw", "host": "db"}, {"M": 32, "efConstruction": 100}),
+        ({"host": "db"}, {"max_degree": 56, "search_list_size": 100}),
+    ],
+)
+def test_a_config_that_names_no_index_keeps_its_parameters_for_hnsw(tmp_path, entry, params):
+    (path := tmp_path / "mine.yaml").write_text(
+        "index: {index_params: {M: 32, ef_construction: 100}}"
+    )
+    assert VectorDb.model_validate(entry | {"config": str(path)}).build_params == params

@@ -30,6 +30,10 @@ def _plain(key: str) -> str:
     return key.lower().replace("_", "")
 
 
+def _usual_index(*, on_server: bool) -> str:
+    return "DISKANN" if on_server else "HNSW"
+
+
 class VectorDb(SuiteSettings):
     config: str | None = Field(
         None, description="mlpstorage's `default` or `10m`, or such a file. Keys here beat it."
@@ -96,8 +100,9 @@ class VectorDb(SuiteSettings):
             return own
         values = configs.values_of(config)
         # mlpstorage's files give HNSW's parameters to DISKANN, which ignores them.
-        filed, index = values.get("index_params"), str((values | own).get("index")).upper()
-        if isinstance(filed, dict) and index != "HNSW":
+        filed, both = values.get("index_params"), values | own
+        index = both.get("index") or _usual_index(on_server=bool(both.keys() & {"host", "port"}))
+        if isinstance(filed, dict) and str(index).strip().upper() != "HNSW":
             graph = ("m", "efconstruction")
             values["index_params"] = {
                 k: v for k, v in filed.items() if k == "m" or _plain(k) not in graph
@@ -110,7 +115,7 @@ class VectorDb(SuiteSettings):
 
     @property
     def index_type(self) -> str:
-        return self.index or ("HNSW" if self.is_embedded else "DISKANN")
+        return self.index or _usual_index(on_server=not self.is_embedded)
 
     @property
     def build_params(self) -> dict[str, int]:
