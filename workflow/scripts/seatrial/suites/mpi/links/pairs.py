@@ -87,7 +87,7 @@ def _move_near(rail: str) -> None:
     """From the other socket, a healthy adapter would look slow."""
     folder = f"infiniband/{rail.split('/')[0]}" if is_port(rail) else f"net/{rail}"
     listed = sysfs.text(Path("/sys/class", folder, "device/local_cpulist"))  # None if it is virtual
-    if near := machine.usable_cpus() & {*RangeSet(listed or "").intiter()}:
+    if near := machine.usable_cpus() & {*RangeSet(listed or None).intiter()}:
         os.sched_setaffinity(0, near)
 
 
