@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from seatrial.suites.vectordb import neighbours, statistics, vectors
-from seatrial.suites.vectordb.cases import Vectors
+from seatrial.suites.vectordb import metrics, neighbours, vectors
 from seatrial.suites.vectordb.clients import Tally
 from seatrial.suites.vectordb.settings import DISTRIBUTIONS, VectorDb
+from seatrial.suites.vectordb.specs import Vectors
 
 # The shape of mlpstorage's own files.
 CONFIG = """
@@ -62,7 +62,7 @@ def test_a_short_or_repeated_answer_lowers_recall():
 
 
 def test_the_rate_is_all_queries_over_the_whole_time():
-    found = statistics.of([Tally([0, 1], [1, 2], [4, 4]), Tally([1], [5], [2])])
+    found = metrics.of([Tally([0, 1], [1, 2], [4, 4]), Tally([1], [5], [2])])
     assert (found["throughput_qps"], found["batch_count"]) == (2, 3)
     assert (found["median_latency_ms"], found["max_batch_time_ms"]) == (250, 4000)
 
@@ -97,3 +97,18 @@ def test_only_given_keys_beat_a_config(tmp_path):
 def test_what_cannot_be_honoured_is_refused(entry, cause):
     with pytest.raises(ValidationError, match=cause):
         VectorDb.model_validate(entry)
+
+
+@pytest.mark.parametrize(
+    ("entry", "params"),
+    [
+        ({}, {"M": 32, "efConstruction": 100}),
+        ({"index": " hnsw", "host": "db"}, {"M": 32, "efConstruction": 100}),
+        ({"host": "db"}, {"max_degree": 56, "search_list_size": 100}),
+    ],
+)
+def test_a_config_that_names_no_index_keeps_its_parameters_for_hnsw(tmp_path, entry, params):
+    (path := tmp_path / "mine.yaml").write_text(
+        "index: {index_params: {M: 32, ef_construction: 100}}"
+    )
+    assert VectorDb.model_validate(entry | {"config": str(path)}).build_params == params
