@@ -10,6 +10,7 @@ from ClusterShell.RangeSet import RangeSet
 from seatrial.core import machine
 
 PCI = Path("/sys/bus/pci/devices")
+NUMA = Path("/sys/devices/system/node")
 RDMA = Path("/sys/class/infiniband")
 
 
@@ -30,8 +31,9 @@ def number(folder: Path, *patterns: str, per: float = 1) -> float | None:
 def numa_cpus() -> dict[int, frozenset[int]]:
     """The NUMA nodes on which this process may run."""
     usable, found = machine.usable_cpus(), {}
-    for folder in Path("/sys/devices/system/node").glob("node[0-9]*"):
-        if cpus := usable & {*RangeSet(text(folder / "cpulist") or "").intiter()}:
+    for folder in NUMA.glob("node[0-9]*"):
+        # A node of memory alone, such as a Grace Hopper GPU's, lists no CPU.
+        if cpus := usable & {*RangeSet(text(folder / "cpulist") or None).intiter()}:
             found[int(folder.name.removeprefix("node"))] = cpus
     return dict(sorted(found.items())) or {0: usable}
 
