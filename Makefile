@@ -8,9 +8,12 @@ unexport PYTHONDONTWRITEBYTECODE
 
 setup: .venv/installed
 
+# The path that pip leaves in the .pth file is made relative. Python 3.11 decodes that file by the
+# locale, so with an accent in the checkout's path it would not even start under LC_ALL=C.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	sed -i 'c ../../../../workflow/scripts' .venv/lib/python*/site-packages/*seatrial.pth
 	touch $@
 
 # make run CAMPAIGN=site.yaml
