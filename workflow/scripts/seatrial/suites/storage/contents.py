@@ -109,6 +109,7 @@ def is_whole(shape: Shape, path: str) -> bool:
 def verify(shape: Shape, path: str) -> int:
     """Raise unless the file's checksums hold. Gives its size."""
     with naming(path), open(open_data_file(path), "rb") as file:
+        check_whole(shape, path, file.fileno())  # One that was cut short is not corrupt.
         try:
             _VERIFIERS[shape.format](file)
         except ValueError as error:

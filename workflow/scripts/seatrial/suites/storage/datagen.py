@@ -167,7 +167,7 @@ def _write(
         for file in files:
             path = dataset.path(file.index)
             if file.present_at not in (None, path):
-                os.rename(file.present_at or path, path)
+                _rename(file.present_at or path, path)
             if file.whole:
                 continue
             with naming(path), open(partial, "wb", buffering=_WRITE_BUFFER_BYTES) as output:
@@ -176,11 +176,19 @@ def _write(
                 # Synced before it is named, so that a name always means a whole file.
                 os.fdatasync(output.fileno())
                 pagecache.drop(output.fileno())
-            partial.rename(path)
+            _rename(partial, path)
             progress.add(file.size_bytes)
     finally:
         partial.unlink(missing_ok=True)
     progress.finish()
+
+
+def _rename(source: Path | str, path: str) -> None:
+    try:
+        os.rename(source, path)
+    except OSError as error:
+        error.filename = path  # Its folder is the one that may be full or read-only.
+        raise
 
 
 def _tidy(root: Path, marker: Marker, files: int) -> None:

@@ -74,7 +74,11 @@ def measure(job: Job, world: World) -> Outcome | None:
             files = run.writes * shards.total.files
             store.make_room(run.place, folders, files, run.writes * stored_bytes)
         rank.write(all_files, world.broadcast(store.new_label(job.campaign_dir.name)))
-    written = [transfer.require_written(*file) for files in all_files for file in files.items()]
+    written = [
+        transfer.require_written(*file, by_this_run=bool(run.writes))
+        for files in all_files
+        for file in files.items()
+    ]
     if run.reads:
         rank.read(all_files[: run.reads])
     rank.record.peak_memory_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB

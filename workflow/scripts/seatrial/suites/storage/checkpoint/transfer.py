@@ -6,7 +6,7 @@ import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -25,6 +25,8 @@ from seatrial.suites.storage.contents import CORRUPT
 
 TRANSFER_BYTES = MIB
 _LEAST_HANDED_OVER_BYTES = MIB // 4
+_LOST = "Something else has changed it during the run, or the file system has lost data."
+_NOT_WRITTEN = "Run the write phase first, with the same model, ranks and parameters."
 
 
 def _stream_number(path: Path, tensor: int) -> int:
@@ -35,6 +37,23 @@ def _stream_number(path: Path, tensor: int) -> int:
 
 def file_bytes(shard: Shard) -> int:
     return zipstream.file_bytes(torchsave.members(shard.state, bytes(LABEL_BYTES)))
+
+
+@contextmanager
+def _expecting(path: Path, advice: str = _LOST) -> Iterator[None]:
+    try:
+        with naming(path):
+            yield
+    except FileNotFoundError:
+        raise SeatrialError(f"The checkpoint file {path} is missing. {advice}") from None
+
+
+def _require_size(path: Path, size_bytes: int, shard: Shard, advice: str = _LOST) -> None:
+    if size_bytes != (expected := file_bytes(shard)):
+        raise SeatrialError(
+            f"The checkpoint file {path} has {size_bytes:,} bytes, and should have "
+            f"{expected:,}. {advice}"
+        )
 
 
 class Writer:
@@ -99,7 +118,7 @@ class Restorer:
         self._buffer = mmap.mmap(-1, TRANSFER_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
 
     def read(self, path: Path) -> None:
-        with naming(path), path.open("rb", buffering=0) as file:
+        with _expecting(path), path.open("rb", buffering=0) as file:
             # torch.load asks for a whole tensor at once, which opens the readahead as wide.
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
             while count := file.readinto(self._buffer):
@@ -110,7 +129,7 @@ def evict(paths: Iterable[Path]) -> Residency:
     """Gives what is left of them in the page cache."""
     left = Residency()
     for path in paths:
-        with naming(path), path.open("rb", buffering=0) as file:
+        with _expecting(path), path.open("rb", buffering=0) as file:
             pagecache.evict(file.fileno())
             resident = pagecache.resident_bytes(file.fileno())
             probed_bytes = 0 if resident is None else os.fstat(file.fileno()).st_size
@@ -127,19 +146,13 @@ class Written:
     label: bytes
 
 
-def require_written(path: Path, shard: Shard) -> Written:
-    advice = "Run the write phase first, with the same model, ranks and parameters."
-    try:
+def require_written(path: Path, shard: Shard, *, by_this_run: bool = True) -> Written:
+    advice = _LOST if by_this_run else _NOT_WRITTEN
+    with _expecting(path, advice):
         stored = look_at(path)
-    except FileNotFoundError:
-        raise SeatrialError(f"The checkpoint file {path} is missing. {advice}") from None
     if stored.label is None:
         raise SeatrialError(f"{path} does not start as the files that Seatrial writes. {advice}")
-    if stored.size_bytes != (expected := file_bytes(shard)):
-        raise SeatrialError(
-            f"The checkpoint file {path} has {stored.size_bytes:,} bytes, and should have "
-            f"{expected:,}. {advice}"
-        )
+    _require_size(path, stored.size_bytes, shard, advice)
     return Written(path, shard, stored.label)
 
 
@@ -151,7 +164,9 @@ def verify(files: Sequence[Written], most_bytes: int) -> int:
     for file in files:
         count = len(list(torchsave.tensors(file.shard.state)))
         placed = list(zipstream.place(torchsave.members(file.shard.state, file.label)))
-        with naming(file.path), file.path.open("rb", buffering=0) as source:
+        with _expecting(file.path), file.path.open("rb", buffering=0) as source:
+            # One that was cut short is not corrupt.
+            _require_size(file.path, os.fstat(source.fileno()).st_size, file.shard)
             for tensor, one in enumerate(placed[len(placed) - count :]):
                 starts = range(0, one.member.size_bytes, MIB)
                 wanted = min(int(share * len(starts) + random.random()), len(starts))
