@@ -20,6 +20,10 @@ def masked(crc: int) -> int:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+def _header(payload_bytes: int) -> bytes:
+    return HEADER.pack(payload_bytes, masked(crc32.iscsi(payload_bytes.to_bytes(8, "little"))))
+
+
 def _varint(value: int) -> bytes:
     encoded = bytearray()
     while value > 0x7F:
@@ -51,8 +55,7 @@ def file_bytes(image_bytes: int, side: int, records: int) -> int:
 
 def write(file: BinaryIO, image_bytes: int, side: int, records: int, pixels: Source) -> None:
     before, after = _around_image(image_bytes, side)
-    length = len(before) + image_bytes + len(after)
-    start = HEADER.pack(length, masked(crc32.iscsi(length.to_bytes(8, "little")))) + before
+    start = _header(len(before) + image_bytes + len(after)) + before
     for _ in range(records):
         file.write(start)
         crc = crc32.iscsi(before)
@@ -88,8 +91,7 @@ def record(strings: Mapping[str, bytes], floats: Mapping[str, Sequence[float]]) 
         features[name] = _field(0x12, _field(0x0A, struct.pack(f"<{len(values)}f", *values)))
     entries = (_field(0x0A, k.encode()) + _field(0x12, v) for k, v in features.items())
     payload = _field(0x0A, b"".join(_field(0x0A, entry) for entry in entries))
-    header = HEADER.pack(len(payload), masked(crc32.iscsi(len(payload).to_bytes(8, "little"))))
-    return header + payload + _FOOTER.pack(masked(crc32.iscsi(payload)))
+    return _header(len(payload)) + payload + _FOOTER.pack(masked(crc32.iscsi(payload)))
 
 
 def image(record: bytes) -> memoryview:

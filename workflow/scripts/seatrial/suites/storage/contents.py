@@ -34,17 +34,13 @@ class DataFileError(SeatrialError):
         )
 
 
-def _side(shape: Shape) -> int:
-    return int(math.sqrt(shape.sample_bytes))
-
-
 def sides(shape: Shape, files: int, first: int = 0, stride: int = 1) -> Iterator[tuple[int, Sides]]:
     """The number and the two sides of every `stride`th file, from DLIO's own random stream."""
     stream = np.random.RandomState(_DLIO_SEED)
     stdev = shape.sample_stdev_bytes / 2 / math.sqrt(shape.sample_bytes)
     for start in range(0, files, _FILES_PER_DRAW):
         count = min(_FILES_PER_DRAW, files - start)
-        drawn = np.maximum(stream.normal(_side(shape), stdev, (count, 2)).astype(np.int64), 1)
+        drawn = np.maximum(stream.normal(shape.side, stdev, (count, 2)).astype(np.int64), 1)
         offset = (first - start) % stride
         for position, (a, b) in enumerate(drawn[offset::stride].tolist()):
             yield start + offset + position * stride, (a, b)
@@ -55,7 +51,7 @@ def file_bytes(shape: Shape, sides: Sides) -> int:
         return npz.file_bytes((*sides, shape.samples_per_file))
     if shape.format == "jpeg":
         return jpeg.file_bytes(*sides)
-    return tfrecord.file_bytes(math.prod(sides), _side(shape), shape.samples_per_file)
+    return tfrecord.file_bytes(math.prod(sides), shape.side, shape.samples_per_file)
 
 
 def write(file: BinaryIO, shape: Shape, sides: Sides, pixels: Source) -> None:
@@ -64,12 +60,12 @@ def write(file: BinaryIO, shape: Shape, sides: Sides, pixels: Source) -> None:
     elif shape.format == "jpeg":
         jpeg.write(file, *sides, pixels)
     else:
-        tfrecord.write(file, math.prod(sides), _side(shape), shape.samples_per_file, pixels)
+        tfrecord.write(file, math.prod(sides), shape.side, shape.samples_per_file, pixels)
 
 
 def mean_file_bytes_range(shape: Shape, files: int) -> tuple[float, float]:
     """Where the mean size of so many files lies, if they were generated for this shape."""
-    side = _side(shape)
+    side = shape.side
     # Sides are rounded down, and raised to 1 where a wide spread would make them negative.
     low, high = (file_bytes(shape, (max(s, 1), max(s, 1))) for s in (side - 1, side + 1))
     spread = shape.samples_per_file * shape.sample_stdev_bytes * (0.02 + 5 / math.sqrt(files))

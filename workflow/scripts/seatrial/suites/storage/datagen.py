@@ -17,7 +17,7 @@ from seatrial.core.result import Check, Measurement, Outcome
 from seatrial.core.room import check_room
 from seatrial.core.units import KIB
 from seatrial.core.world import World
-from seatrial.suites.storage import contents, foreign, sizing
+from seatrial.suites.storage import contents, foreign, removal, sizing
 from seatrial.suites.storage.dataset import (
     MARKER,
     PARTIAL,
@@ -66,7 +66,7 @@ def _marker_for(found: Found, order: DatasetOrder, files: int, campaign: str) ->
         wanted = found.layout.subfolders if found.layout else 0
     subfolders = sizing.subfolders_for(files) if wanted is None else wanted
     layout = Layout(total=files, subfolders=subfolders * (subfolders > 1), format=shape.format)
-    earlier = (found.marker.layout, *found.marker.earlier) if found.marker else ()
+    earlier = found.marker.layouts if found.marker else ()
     return Marker(shape=shape, layout=layout, campaign=campaign, earlier=earlier)
 
 
@@ -80,7 +80,7 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
     world.barrier()
 
     def survey() -> Iterator[_File]:
-        layouts = (marker.layout, *marker.earlier) if found.marker else ()
+        layouts = marker.layouts if found.marker else ()
         return _survey([Dataset(found.root, layout) for layout in layouts], shape, files, world)
 
     size_bytes = missing_files = missing_bytes = 0
@@ -153,8 +153,7 @@ def _survey(places: list[Dataset], shape: Shape, files: int, world: World) -> It
 
 def _make_folders(root: Path, marker: Marker) -> None:
     write_whole(root / MARKER, marker.text())
-    subfolders = [f"train/{name}" for name in marker.layout.subfolder_names()]
-    for name in ("train", "valid", "test", PARTIAL, *subfolders):
+    for name in marker.layout.folders():
         (root / name).mkdir(exist_ok=True)
 
 
@@ -192,13 +191,9 @@ def _rename(source: Path | str, path: str) -> None:
 
 
 def _tidy(root: Path, marker: Marker, files: int) -> None:
-    for partial in (root / PARTIAL).glob("*.partial"):
-        partial.unlink()
-    emptied = [root / PARTIAL]
+    emptied = {PARTIAL}
     if marker.earlier and files == marker.layout.total:
-        earlier = {name for layout in marker.earlier for name in layout.subfolder_names()}
-        emptied += [root / "train" / n for n in earlier - set(marker.layout.subfolder_names())]
+        earlier = {name for layout in marker.earlier for name in layout.folders()}
+        emptied |= earlier - set(marker.layout.folders())
         write_whole(root / MARKER, marker.model_copy(update={"earlier": ()}).text())
-    for folder in emptied:
-        with suppress(OSError):  # gone already, or it holds something that is not ours
-            folder.rmdir()
+    removal.remove_leftovers(root, emptied)

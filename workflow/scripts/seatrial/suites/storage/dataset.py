@@ -1,6 +1,7 @@
 """Where a dataset's files are: DLIO's layout, and whose dataset a folder holds."""
 
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -36,8 +37,17 @@ class Shape(Record):
         return self.samples_per_file * self.sample_bytes
 
     @property
+    def side(self) -> int:
+        """Of the square image that DLIO makes of a mean sample."""
+        return int(math.sqrt(self.sample_bytes))
+
+    @property
     def digest(self) -> str:
         return digest(self.model_dump())[:6]
+
+    def accepts(self, subfolders: int) -> bool:
+        """One that names no number of subfolders takes those that are there."""
+        return self.subfolders is None or max(self.subfolders, 1) == max(subfolders, 1)
 
 
 class Layout(Record):
@@ -53,8 +63,16 @@ class Layout(Record):
         name = f"{self.prefix}_{index:0{len(str(self.total))}}_of_{self.total}.{self.format}"
         return f"{self._subfolder(index)}/{name}" if self.subfolders > 1 else name
 
-    def subfolder_names(self) -> list[str]:
-        return [self._subfolder(i) for i in range(self.subfolders)] if self.subfolders > 1 else []
+    def folders(self) -> list[str]:
+        """All that lie under the root while it is written, each after its parent."""
+        numbers = range(self.subfolders if self.subfolders > 1 else 0)
+        return [
+            "train",
+            "valid",
+            "test",
+            PARTIAL,
+            *(f"train/{self._subfolder(i)}" for i in numbers),
+        ]
 
     def _subfolder(self, index: int) -> str:
         return f"{index % self.subfolders:0{len(str(self.subfolders))}}"
@@ -68,14 +86,13 @@ class Marker(Document):
     campaign: str  # that began it, or last enlarged it, and so may remove it
     earlier: tuple[Layout, ...] = ()  # names that files may still have while the dataset grows
 
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        return (self.layout, *self.earlier)
+
     def serves(self, shape: Shape) -> bool:
-        """A shape that names no number of subfolders takes those that are there."""
-        spread_alike = shape.subfolders is None or max(shape.subfolders, 1) == max(
-            self.layout.subfolders, 1
-        )
-        return (
-            spread_alike and self.shape.model_copy(update={"subfolders": shape.subfolders}) == shape
-        )
+        alike = self.shape.model_copy(update={"subfolders": shape.subfolders}) == shape
+        return alike and shape.accepts(self.layout.subfolders)
 
 
 class Place(Record):
@@ -156,7 +173,7 @@ def _discover(root: Path, shape: Shape) -> Layout | None:
             f"{train} holds files that Seatrial did not write, and no DLIO dataset in "
             f"{shape.format} format. {advice}"
         )
-    if shape.subfolders is not None and max(shape.subfolders, 1) != max(subfolders, 1):
+    if not shape.accepts(subfolders):
         raise SeatrialError(
             f"{train} has {subfolders} subfolders, and dataset.num_subfolders_train is "
             f"{shape.subfolders}. {advice}"

@@ -1,6 +1,7 @@
 """Remove a dataset that we wrote: the files that its marker names, and nothing else."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +19,18 @@ def dataset_of(datagen: Spec) -> Found:
     return find(datagen.settings_as(DatasetOrder).place)
 
 
+def remove_leftovers(root: Path, folders: Iterable[str]) -> None:
+    """Partial files, and those of these folders that are empty."""
+    for partial in (root / PARTIAL).glob("*.partial"):
+        partial.unlink()
+    for name in sorted(folders, reverse=True):  # each before its parent
+        with suppress(OSError):  # gone already, or it holds something that is not ours
+            (root / name).rmdir()
+
+
 def remove(root: Path, marker: Marker) -> int:
     """Gives the number of data files that went."""
-    layouts, shape = (marker.layout, *marker.earlier), marker.shape
+    layouts, shape = marker.layouts, marker.shape
 
     def remove_share(first: int) -> int:
         removed = 0
@@ -36,11 +46,6 @@ def remove(root: Path, marker: Marker) -> int:
 
     with ThreadPoolExecutor(_THREADS) as pool:
         removed = sum(pool.map(remove_share, range(_THREADS)))
-    for partial in (root / PARTIAL).glob("*.partial"):
-        partial.unlink()
-    subfolders = [f"train/{name}" for layout in layouts for name in layout.subfolder_names()]
-    for name in (*subfolders, "train", "valid", "test", PARTIAL):
-        with suppress(OSError):  # gone already, or it holds something that is not ours
-            (root / name).rmdir()
+    remove_leftovers(root, {name for layout in layouts for name in layout.folders()})
     (root / MARKER).unlink()  # Last, so that an interrupted removal can be repeated.
     return removed

@@ -1,6 +1,5 @@
 """Our own ceiling: the same ranks and readers, with files in memory in place of storage."""
 
-import math
 import os
 import secrets
 from collections.abc import Iterator
@@ -38,7 +37,7 @@ class _Pool(Dataset):
 @contextmanager
 def _pool(shape: Shape, world: World) -> Iterator[_Pool]:
     """The files lose their names once every rank has them open, so no crash leaves them behind."""
-    sides = (int(math.sqrt(shape.sample_bytes)),) * 2
+    sides = (shape.side, shape.side)
     count = min(max(_POOL_BYTES // contents.file_bytes(shape, sides), 1), _MOST_POOL_FILES)
     prefix = f"seatrial-{world.broadcast(secrets.token_hex(4))}-{world.host}"
     paths = [_MEMORY / f"{prefix}-{number}" for number in range(count)]
