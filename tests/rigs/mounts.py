@@ -1,10 +1,15 @@
 """Command prefixes that change what a command sees of the machine, and nothing for others."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.rigs import needs
+
+NOBODY = 65534
 
 
 def mounted(*arguments):
@@ -41,3 +46,16 @@ def without_privilege():
     if os.geteuid():
         return []
     return [needs.program("setpriv"), "--bounding-set=-dac_override,-dac_read_search,-fowner"]
+
+
+def as_nobody(home):
+    """Root becomes a user who owns only this folder, and may still read Python wherever it is."""
+    if os.geteuid():
+        return []
+    prefix = [needs.program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    prefix += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    prefix += ["--securebits=+no_setuid_fixup"]  # or access() would deny what open() allows
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("root may not become another user here")
+    subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", home], check=True)
+    return prefix
