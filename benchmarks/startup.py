@@ -3,18 +3,17 @@
 import ctypes
 import os
 import select
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from benchmarks.steps import Bench
+from benchmarks.steps import Bench, output
 from benchmarks.table import Row, Target, in_turns
 from benchmarks.trainers import Dlio, Load, Ours
 
-_IN_ACCESS, _NAME_LENGTH = 1, slice(12, 16)  # of inotify, and of its event
-_MOST_S = 120
+_IN_ACCESS = 1
 _SMALL = {"dataset.record_length_bytes": 10_000, "dataset.record_length_bytes_stdev": 0}
 _SHORT = {"dataset.num_files_train": 28, "train.epochs": 1, "train.computation_time": 0}
 
@@ -22,17 +21,17 @@ _SHORT = {"dataset.num_files_train": 28, "train.epochs": 1, "train.computation_t
 def _first_read_s(kind: type[Ours | Dlio], load: Load) -> float:
     """The kernel says when, so neither program's own clock is trusted."""
     command, libc = kind(load).command, ctypes.CDLL(None)
-    with open(libc.inotify_init(), "rb", buffering=0) as events:
+    with open(libc.inotify_init(), "rb", buffering=0) as events, ThreadPoolExecutor() as thread:
         libc.inotify_add_watch(events.fileno(), os.fsencode(load.root / "train"), _IN_ACCESS)
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while select.select([events], [], [], _MOST_S)[0]:
-            if any(events.read(4096)[_NAME_LENGTH]):  # An event with no name is a listing.
-                break
-        elapsed_s = time.perf_counter() - start
-    if process.wait() or elapsed_s >= _MOST_S:
-        sys.exit(f"This failed: {' '.join(command)}")
-    return elapsed_s
+        run = thread.submit(output, *command)
+        while not run.done():
+            # An event that names no file is a listing.
+            if select.select([events], [], [], 1)[0] and b"img_" in events.read(4096):
+                elapsed_s = time.perf_counter() - start
+                run.result()
+                return elapsed_s
+    sys.exit(f"It read nothing: {run.result()}")
 
 
 def rows(bench: Bench) -> Iterator[Row]:
