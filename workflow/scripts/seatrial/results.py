@@ -8,9 +8,10 @@ import pandas as pd
 
 from seatrial.analysis.campaign import load_results
 from seatrial.analysis.figures import Figure
+from seatrial.core.errors import SeatrialError
 from seatrial.report.table import COLUMNS
 
-__all__ = ["load_measurements"]
+__all__ = ["SeatrialError", "load_measurements"]
 
 
 def load_measurements(folder: str | os.PathLike[str]) -> pd.DataFrame:

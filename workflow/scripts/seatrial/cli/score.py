@@ -1,12 +1,11 @@
 """`seatrial score`: the score of each folder of MLPerf HPC logs at or below a folder."""
 
-import json
 import math
-from contextlib import suppress
 import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from seatrial.cli import tables

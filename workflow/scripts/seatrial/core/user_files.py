@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.units import MIB, format_bytes
 
 _MOST_BASELINE_BYTES = 16 * MIB
-_MOST_SETTINGS_BYTES = MIB
+_MOST_SETTINGS_BYTES, _MOST_EXPANDED_BYTES = MIB, 2 * MIB
 _MOST_LEVELS = 32
 _TOO_DEEP = f"it is nested too deeply; the limit is {_MOST_LEVELS} levels"
 
@@ -40,9 +41,9 @@ class _BoundedYaml(yaml.SafeLoader):
     def __init__(self, stream: str) -> None:
         super().__init__(stream)
         self._level = self._deepest = self._characters = 0
-        self._extents: dict[yaml.Node | None, tuple[int, int]] = {}  # characters and levels
+        self._extents: dict[yaml.Node, tuple[int, int]] = {}  # characters and levels
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         before, deepest = self._characters, self._deepest
         if isinstance(event, yaml.CollectionStartEvent):
@@ -53,21 +54,34 @@ class _BoundedYaml(yaml.SafeLoader):
             extent = self._characters - before + 1, self._deepest - self._level
         else:
             node = super().compose_node(parent, index)
-            # An alias inside its own anchor has no extent yet, and no end.
-            is_scalar = isinstance(node, yaml.ScalarNode)
-            own = (len(node.value) + 1, 0) if node and is_scalar else (0, _MOST_LEVELS + 1)
-            extent = self._extents.get(node, own)
+            if isinstance(node, yaml.ScalarNode):
+                extent = len(node.value) + 1, 0
+            elif node in self._extents:
+                extent = self._extents[node]
+            else:
+                raise _refusal(f"the alias *{event.anchor} stands inside its own anchor", event)
         self._extents[node] = extent
         self._characters, self._deepest = before + extent[0], max(deepest, self._level + extent[1])
         self._check(event)
         return node
 
     def _check(self, event: yaml.Event) -> None:
-        problem = _TOO_DEEP * (self._deepest > _MOST_LEVELS)
-        if self._characters > 2 * _MOST_SETTINGS_BYTES:
-            problem = "with its aliases written out, it is larger than the limit of 2 MiB"
-        if problem:
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        if self._deepest > _MOST_LEVELS:
+            raise _refusal(_TOO_DEEP, event)
+        if self._characters > _MOST_EXPANDED_BYTES:
+            limit = format_bytes(_MOST_EXPANDED_BYTES, binary=True)
+            raise _refusal(f"with its aliases written out, it is larger than {limit}", event)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError):  # as for `!!bool maybe`
+            raise _refusal(f"this is no valid {node.tag.rpartition(':')[2]}", node) from None
+
+
+def _refusal(problem: str, place: Any) -> yaml.YAMLError:
+    """`place` is an event or a node."""
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
 
 
 class _Loader(_BoundedYaml):
@@ -83,10 +97,10 @@ class _Loader(_BoundedYaml):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+        pairs = node.value if isinstance(node, yaml.MappingNode) else ()  # `!!map` may lie.
+        for key in (key for key, _ in pairs if isinstance(key, yaml.ScalarNode)):
             if key.value in seen:
-                problem = f"the key '{key.value}' is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                raise _refusal(f"the key '{key.value}' is given twice", key)
             seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -104,9 +118,18 @@ def read_text(path: Path, most_bytes: int, kind: str) -> str:
     raise SeatrialError(f"{path} is larger than {limit}, the limit for a file of {kind}.")
 
 
+def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For `object_pairs_hook`. JSON's parser would keep the last of two values, and not say so."""
+    if len(found := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key '{key}' is given twice")
+    return found
+
+
 def read_json(path: Path, most_bytes: int, kind: str, **options: Any) -> Any:
+    text = read_text(path, most_bytes, kind)
     try:
-        return json.loads(read_text(path, most_bytes, kind), cls=BoundedJson, **options)
+        return json.loads(text, cls=BoundedJson, object_pairs_hook=once_each, **options)
     except ValueError as error:
         raise SeatrialError(f"{path} is not valid JSON: {error}") from None
 
@@ -116,7 +139,7 @@ def read_settings(path: Path, *, typed: bool = False) -> dict[Any, Any]:
     text = read_text(path, _MOST_SETTINGS_BYTES, "settings")
     try:
         content = yaml.load(text, _BoundedYaml if typed else _Loader)
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # as for "\UFFFFFFFF"
         problem = str(error).replace("<unicode string>", str(path))
         raise SeatrialError(f"{path} is not valid YAML: {problem}") from None
     if not isinstance(content, dict):

@@ -1,6 +1,5 @@
 """Raw results: a number for each node and metric, from SuperBench's file or a campaign of ours."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +15,7 @@ from seatrial.analysis.noise import Values
 from seatrial.analysis.superbench import names
 from seatrial.core.errors import SeatrialError
 from seatrial.core.units import MIB
-from seatrial.core.user_files import BoundedJson, read_text
+from seatrial.core.user_files import BoundedJson, once_each, read_text
 
 _MOST_BYTES, _MOST_CELLS = 512 * MIB, 50_000_000
 _RETURN_CODES = {"measured": 0, "not run": 31, "failed": 32, "waiting": 32}
@@ -57,14 +56,16 @@ def read_raw(path: Path) -> Raw:
 
 def _objects(path: Path) -> Iterator[tuple[int, Any]]:
     """With their lines. They may also be spread over lines, or stand in an array."""
-    text, decoder = read_text(path, _MOST_BYTES, "results"), BoundedJson(parse_int=float)
+    text = read_text(path, _MOST_BYTES, "results")
+    decoder = BoundedJson(parse_int=float, object_pairs_hook=once_each)
     start, end, line = 0, 0, 1
     while (between := _BETWEEN.match(text, end)) and between.end() < len(text):
         line, start = line + text.count("\n", start, between.end()), between.end()
         try:
             content, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise SeatrialError(f"{path}, line {line}: this is not valid JSON: {error.msg}.") from None
+        except ValueError as error:
+            cause = getattr(error, "msg", error)
+            raise SeatrialError(f"{path}, line {line}: this is not valid JSON: {cause}.") from None
         yield line, content
 
 

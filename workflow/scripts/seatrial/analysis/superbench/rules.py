@@ -19,7 +19,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import Settings, Several, choice, problems
 from seatrial.core.user_files import read_settings
 
-_MOST_PATTERNS = 100_000  # in a file, where YAML's aliases could repeat a list without end
+_MOST_PATTERNS = 100_000  # in a file: each is compiled, and tried on its benchmark's metrics
 
 
 def _pattern(text: str) -> str:
@@ -135,7 +135,8 @@ def _check_names(criteria: Expression, earlier: dict[str, Any]) -> None:
 
 def _place(path: Path, rule: str) -> str:
     heading = re.compile(rf"\s+['\"]?{re.escape(rule)}['\"]?\s*:")
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
+    # A pipe cannot be read again: opening one would wait for ever.
+    lines = path.read_text(encoding="utf-8-sig").splitlines() if path.is_file() else []
     number = next((n for n, line in enumerate(lines, start=1) if heading.match(line)), None)
     return f"{path}{f', line {number}' * bool(number)}: rule {rule}"
 

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from seatrial.cli.storage import figures
 from seatrial.cli.storage.layout import CONFIG, METADATA, SUMMARY
 from seatrial.cli.storage.log import RESULT, CommandError, Exit, log

@@ -39,17 +39,8 @@ class Section(BaseModel):
         return {key: value for key, value in found.items() if value is not None}
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"the key '{key}' is given twice")
-        found[key] = value
-    return found
-
-
 def read_json(path: Path, model: type[Content], kind: str) -> Content:
-    content = user_files.read_json(path, MOST_BYTES, kind, object_pairs_hook=_once_each)
+    content = user_files.read_json(path, MOST_BYTES, kind)
     try:
         return model.model_validate(content)
     except ValidationError as error:

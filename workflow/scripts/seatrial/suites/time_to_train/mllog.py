@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, ValidationError
 from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import problems
-from seatrial.core.user_files import BoundedJson
 from seatrial.core.units import GIB, MIB, format_bytes
+from seatrial.core.user_files import BoundedJson
 from seatrial.suites.time_to_train.workloads import WORKLOADS, Workload
 
 MARK = ":::MLLOG"
