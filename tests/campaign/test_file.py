@@ -98,7 +98,7 @@ def test_a_file_as_users_save_it_gives_the_same_cases(cases_of, content):
         (CLEAN, "scale: full", "it measures nothing"),
         (CLEAN, CLEAN + "#" * 2**20, "larger than 1 MiB"),
         (CLEAN, "a: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
-        (CLEAN, "mpi: &a {benchmarks: *a}", "benchmarks"),
+        (CLEAN, "mpi: &a {benchmarks: *a}", "inside its own anchor"),
     ],
     ids=lambda text: text[:24],
 )
