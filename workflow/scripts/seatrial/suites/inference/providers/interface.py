@@ -16,6 +16,8 @@ from pathlib import Path
 from seatrial.core.document import Record
 from seatrial.suites.inference.task import Options, Run, Search
 
+__all__ = ["SEED", "Device", "Loaded", "Options", "Request", "Run", "Search", "Stopwatch"]
+
 SEED = 1
 # Set before any runtime is imported, because some report home as they are.
 QUIET = {

@@ -10,6 +10,8 @@ from importlib.metadata import entry_points
 from seatrial.core.errors import SeatrialError
 from seatrial.core.settings import nearest
 
+__all__ = ["Provider"]
+
 ENTRY_POINTS = "seatrial.providers"
 EVERYONES_OPTIONS = ("device_type", "device_id", "device_vendor", "num_of_threads")
 
