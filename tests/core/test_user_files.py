@@ -210,3 +210,9 @@ def test_a_pipe_is_no_log():
     os.mkfifo("pipe")
     with pytest.raises(SeatrialError, match="not a plain file"):
         Run.read(Path("pipe"))
+
+
+def test_a_run_with_endless_memory_is_left_out_of_reportgen(refusal):
+    file('{"host_memory_GB": [Infinity]}', f"{RUN}/summary.json")
+    file("workload: {workflow: {}, model: {name: a}}", f"{RUN}/dlio_config/config.yaml")
+    assert f"{RUN} is left out" in refusal(REPORTGEN)

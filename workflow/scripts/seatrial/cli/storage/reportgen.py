@@ -45,7 +45,7 @@ def reportgen(options: Namespace) -> None:
         except (SeatrialError, ValueError) as error:
             unread += 1
             log.error(f"{folder} is left out, because a file in it is damaged: {error}")
-        except (KeyError, TypeError, AttributeError):
+        except (KeyError, TypeError, AttributeError, OverflowError):
             unread += 1
             log.error(f"{folder} is left out: its {SUMMARY} or {CONFIG} is not one of DLIO's.")
     files = {"results.json": json_text(rows), "results.csv": _csv(rows)}
