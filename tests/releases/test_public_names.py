@@ -45,6 +45,8 @@ def shape(thing):
     """How it is called, and then its own properties and methods."""
     if not callable(thing):
         return "" if isinstance(thing, property) else repr(thing)
+    if hasattr(thing, "model_rebuild"):
+        thing.model_rebuild()  # A model has no signature until its first use.
     parameters = inspect.signature(thing).parameters.values()
     call = inspect.Signature([x.replace(annotation=x.empty) for x in parameters])
     members = [
