@@ -50,3 +50,9 @@ def test_ranks_are_dealt_as_cards_are(ranks, slots):
             break
         counts[host] += counts[host] != slots[host]
     assert deal(ranks, slots) == counts
+
+
+def test_a_repeated_range_counts_once_and_overlapping_ones_in_full():
+    assert len(parse_hosts("a[1-5000] " * 1000)) == 5000
+    with pytest.raises(ValueError, match="more than 100,000"):
+        parse_hosts(" ".join(f"a[{first}-50000]" for first in range(1000)))

@@ -63,7 +63,8 @@ def run(
     given: Path | None, profile: str | None, more: list[str], only: str | None, name: str | None
 ) -> None:
     """Become Snakemake, so that a signal reaches the driver itself."""
-    path = campaign_file(given)
+    if not (path := campaign_file(given)).is_file():
+        raise SeatrialError(f"{path} is no plain file. Snakemake has to read the campaign too.")
     own = load_campaign([path], {}).campaign
     if only is not None and (name := name or f"{own[:90]}-again") == own:
         raise SeatrialError("With --only, --as needs another name than the campaign's own.")

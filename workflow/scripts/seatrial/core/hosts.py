@@ -18,14 +18,16 @@ _ITEM = re.compile(r"(?P<names>(?:[\w.-]|\[[\d,-]+\])+)(?::(?P<slots>[1-9]\d{0,5
 def parse_hosts(text: str) -> Slots:
     """`gpu[01-64]`, `a,b`, `a b`, `a:8` and the lines of a host file, with `slots=8` or `#`."""
     hosts: Slots = {}
-    for item in _items(text):
+    listed = 0  # Ranges that overlap count in full, or a few kilobytes of them would take minutes.
+    for item in dict.fromkeys(_items(text)):
         if not (match := _ITEM.fullmatch(item)):
             raise ValueError(
                 f"'{item[:100]}' is not a host. Write them like gpu01, gpu[01-64] or gpu01:8, with "
                 "letters, digits, '_', '.' and '-' alone"
             )
         slots = int(match["slots"]) if match["slots"] else None
-        for name in _expanded(match["names"], MOST_HOSTS - len(hosts)):
+        listed += len(names := _expanded(match["names"], MOST_HOSTS - listed))
+        for name in names:
             if hosts.setdefault(name, slots) != slots:
                 raise ValueError(f"{name} is listed twice, with different slots")
     return hosts
