@@ -180,7 +180,8 @@ class Trial:
             assert [x.status for x in statuses if x.status != "failed"] == ["measured"], statuses
             summary[number, case.spec.benchmark] = (
                 {(m.metric, m.node, m.part) for m in result.measurements},
-                {check.name for check in result.checks},
+                # The test cluster's nodes share one page cache, so what they find there varies.
+                {check.name for check in result.checks if "cache" not in check.name},
             )
         for path in site.files():
             summary[path.name] = hashlib.sha256(path.read_bytes()).hexdigest()

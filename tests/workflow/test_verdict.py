@@ -115,6 +115,8 @@ def test_under_slurm_the_node_with_the_slow_disk_is_drained_alone(site):
         first = site.stored()
         site.run(*SEATRIAL, *again[1:])
         assert site.stored() == first
-        assert "is broken on node3." in verdict(site, "results/default-again1")[1]
+        said = verdict(site, "results/default-again1")[1]
+        assert "is broken on node3." in said
+        assert "--as default-again2" in said
         site.run(*drain)
         assert site.run("sinfo", "-h", "-p", "sandbox", "-t", "drain", "-o", "%N") == "node3\n"

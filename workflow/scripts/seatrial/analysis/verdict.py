@@ -1,6 +1,7 @@
 """Accept, reject or incomplete; why; and which nodes are to blame."""
 
 import itertools
+import re
 import shlex
 from collections import Counter
 from dataclasses import dataclass
@@ -174,7 +175,8 @@ class Verdict:
         if any(finding.kind == "network" for finding in self.findings):
             # A slow link shows only beside healthy ones, which have to be the most.
             nodes += [x for x in plan.fingerprints if x not in self.suspects][: len(nodes) + 1]
-        names = (f"{plan.campaign[:90]}-again{number}" for number in itertools.count(1))
+        stem = re.sub(r"-again\d*$", "", plan.campaign)[:90]
+        names = (f"{stem}-again{number}" for number in itertools.count(1))
         name = next(x for x in names if not (self.results.folder.parent / x).exists())
         return shlex.join(["seatrial", "run", *plan.run_with, "--only", fold(nodes), "--as", name])
 

@@ -1,11 +1,13 @@
 """Which of a plan's cases have to run, judged from the results that are stored. It only reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from seatrial.campaign.suites import benchmark_of
-from seatrial.core.plan import Plan, standing
+from seatrial.core.attempts import Attempt
+from seatrial.core.plan import Case, Plan, standing
+from seatrial.core.result import Result
 
 
 @dataclass
@@ -14,13 +16,21 @@ class Backlog:
     outdated: dict[str, str] = field(default_factory=dict)  # why a stored result does not count
 
 
+def _doubted(case: Case, attempts: list[Attempt], prepared: Mapping[str, Result]) -> Iterator[str]:
+    """Making a dataset or an index again can take hours, so an interruption is no reason to."""
+    faults = [x.started for x in attempts if x.status == "failed" and not x.cut_short]
+    for need in prepared.keys() & case.needs:
+        if any(moment >= prepared[need].provenance.started for moment in faults):
+            yield need
+
+
 def backlog(folder: Path, plan: Plan, refuted: Mapping[str, str]) -> Backlog:
     """`refuted` names the cases whose stored result the preflight has contradicted, and how."""
     work = Backlog()
     cases = {case.spec.folder: case for case in plan.cases}
     lapsed: set[str] = set()  # steps with no output that can be built on
-    suspect: set[str] = set()  # steps that prepared for a case which then failed
-    prepared = {}
+    suspect: set[str] = set()  # steps that prepared for a case which then found a fault
+    prepared: dict[str, Result] = {}
     for name, case in cases.items():
         state = standing(folder, plan, case)
         if not case.prepares:
@@ -32,7 +42,7 @@ def backlog(folder: Path, plan: Plan, refuted: Mapping[str, str]) -> Backlog:
             if reason or not state.result:
                 work.pending.add(name)
             if state.status == "failed":
-                suspect.update(case.needs)
+                suspect.update(_doubted(case, state.attempts, prepared))
         elif state.result:
             prepared[name] = state.result
         else:

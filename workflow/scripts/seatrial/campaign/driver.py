@@ -122,6 +122,7 @@ class Driver:
             status="failed",
             cause=cause,
             defect=defect,
+            cut_short=True,
         )
         append_attempt(self._site.folder / spec.folder, attempt)
 

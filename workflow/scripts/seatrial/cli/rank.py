@@ -11,7 +11,7 @@ from pathlib import Path
 
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
-from seatrial.core.errors import SeatrialError, defect_of, explain
+from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explain
 from seatrial.core.fingerprint import TOOLS
 from seatrial.core.handover import Delivery, Handover
 from seatrial.core.launch import Launch
@@ -61,7 +61,7 @@ def _run(job: Job, handover: Handover) -> Delivery | None:
 def main(scratch: str, campaign_dir: str) -> None:
     end_with_input()
     end_with_folder(Path(scratch))
-    handover, defect = Handover(Path(scratch)), None
+    handover, defect, cut_short = Handover(Path(scratch)), None, True
     try:
         launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
         job = Job(spec, Path(campaign_dir), launch.this_node(), launch.verbose)
@@ -69,14 +69,18 @@ def main(scratch: str, campaign_dir: str) -> None:
             handover.deliver(delivery)
         return
     except (SeatrialError, OSError) as error:
-        cause, defect = explain(error), defect_of(error)
+        cause, defect, cut_short = (
+            explain(error),
+            defect_of(error),
+            isinstance(error, CutShortError),
+        )
     except KeyboardInterrupt:
         cause = "It was interrupted."
-    except Exception as error:
+    except Exception as error:  # such as MPI's, when another rank is lost
         traceback.print_exc()
         cause = f"{type(error).__name__} on {node_name()}: {error}"
     try:
-        handover.fail(cause, defect)
+        handover.fail(cause, defect, cut_short=cut_short)
     except OSError:  # The results disk is what failed.
         print(cause, file=sys.stderr)
     with suppress(OSError):

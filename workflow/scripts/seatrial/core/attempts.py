@@ -21,6 +21,7 @@ class Attempt(Record):
     status: Literal["measured", "not run", "failed"]
     cause: str = ""
     defect: Defect | None = None
+    cut_short: bool = False  # a failure that casts no doubt on the case's data
     cleared: str = ""  # the user's reason why its defect no longer counts
 
 

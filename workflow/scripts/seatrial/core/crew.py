@@ -21,7 +21,7 @@ from torch.multiprocessing.spawn import ProcessException, spawn
 
 from seatrial.core import machine, sysfs
 from seatrial.core.devices import Device, node_devices
-from seatrial.core.errors import SeatrialError, defect_of, explain
+from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explain
 from seatrial.core.handover import Handover
 
 if TYPE_CHECKING:
@@ -105,9 +105,9 @@ def _start(seats: list[Seat], work: Callable[[Seat, T], R], orders: T) -> list[R
     except ProcessException as error:
         seat, last_words = seats[error.error_index], str(error).strip().splitlines()[-1]
         if failure := Handover(seat.scratch).failure():
-            raise SeatrialError(failure.cause, failure.defect) from None
+            raise failure.error from None
         ending = f"The process on {seat.device.part} of {seat.node} ended: {last_words}"
-        raise SeatrialError(ending) from None
+        raise CutShortError(ending) from None
     return [pickle.loads((seat.scratch / str(seat.rank)).read_bytes()) for seat in seats]
 
 

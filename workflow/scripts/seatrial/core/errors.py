@@ -29,6 +29,10 @@ class SeatrialError(Exception):
         self.defect = defect
 
 
+class CutShortError(SeatrialError):
+    """A signal, a time limit or a lost process ended the work. Its data is not in doubt."""
+
+
 def defect_of(error: BaseException) -> Defect | None:
     return error.defect if isinstance(error, SeatrialError) else None
 

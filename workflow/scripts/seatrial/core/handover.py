@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial.core.document import Record
-from seatrial.core.errors import Defect
+from seatrial.core.errors import CutShortError, Defect, SeatrialError
 from seatrial.core.files import write_whole
 from seatrial.core.machine import node_name
 from seatrial.core.result import Outcome
@@ -23,6 +23,11 @@ class Delivery(Record):
 class Failure(Record):
     cause: str
     defect: Defect | None
+    cut_short: bool = False
+
+    @property
+    def error(self) -> SeatrialError:
+        return (CutShortError if self.cut_short else SeatrialError)(self.cause, self.defect)
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,10 @@ class Handover:
         """Whether the ranks got as far as finding each other."""
         return (self.folder / "joined").exists()
 
-    def fail(self, cause: str, defect: Defect | None = None) -> None:
+    def fail(self, cause: str, defect: Defect | None = None, *, cut_short: bool = False) -> None:
         # A path that is not UTF-8 has no form in JSON.
-        failure = Failure(cause=cause.encode(errors="replace").decode(), defect=defect)
+        cause = cause.encode(errors="replace").decode()
+        failure = Failure(cause=cause, defect=defect, cut_short=cut_short)
         path = self.folder / f"cause-{node_name()}-{os.getpid()}"
         write_whole(path, failure.model_dump_json(), durable=False)
 

@@ -54,7 +54,12 @@ def concluded(attempt: Attempt, output: Path) -> Attempt:
     with suppress(OSError, SeatrialError):
         result = Result.load(output)
         if result.provenance.started == attempt.started:
-            ending = {"status": result.status, "cause": result.reason, "defect": None}
+            ending = {
+                "status": result.status,
+                "cause": result.reason,
+                "defect": None,
+                "cut_short": False,
+            }
             return attempt.model_copy(update={"finished": result.provenance.finished, **ending})
     return attempt
 
@@ -62,7 +67,7 @@ def concluded(attempt: Attempt, output: Path) -> Attempt:
 def settle(folder: Path, cause: str = KILLED) -> bool:
     """Record a try whose supervisor is gone. Says whether there was one."""
     if word := running(folder):
-        ending: dict[str, object] = {"cause": cause}
+        ending: dict[str, object] = {"cause": cause, "cut_short": True}
         # A wrong result that a rank had found must not be lost with its supervisor.
         if (failure := Handover(folder / RUNNING).failure()) and failure.defect:
             ending = dict(failure)

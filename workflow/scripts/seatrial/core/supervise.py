@@ -21,7 +21,7 @@ import psutil
 from seatrial import __version__
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.benchmark import Benchmark, Job
-from seatrial.core.errors import SeatrialError, defect_of, explain
+from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explain
 from seatrial.core.files import naming, write_whole
 from seatrial.core.fingerprint import EXTRAS, TOOLS, digest_for
 from seatrial.core.handover import Delivery, Handover
@@ -137,7 +137,8 @@ class Supervisor:
                 return step._try()
             except (SeatrialError, OSError) as error:
                 cause = f"Its step {spec.case} failed: {explain(error)}"
-                raise SeatrialError(cause, defect_of(error)) from None
+                kind = CutShortError if isinstance(error, CutShortError) else SeatrialError
+                raise kind(cause, defect_of(error)) from None
 
         def say(line: str) -> None:
             with (self.folder / LOG).open("a", encoding="utf-8") as log:
@@ -167,9 +168,9 @@ class Supervisor:
         delivery, failure = handover.delivery(), handover.failure()
         # At the time limit, a rank's own cause would be no more than the interruption.
         if failure and (status is not None or failure.defect):
-            raise SeatrialError(failure.cause, failure.defect)
+            raise failure.error
         if status != 0 or not delivery:
-            raise SeatrialError(f"{self._ending(status, handover)} {last_words}".strip())
+            raise CutShortError(f"{self._ending(status, handover)} {last_words}".strip())
         return delivery, command
 
     def _check_memory(self) -> None:
@@ -221,8 +222,10 @@ class Supervisor:
 
 def _failure(error: BaseException) -> dict[str, object]:
     if isinstance(error, SeatrialError | OSError):
-        return {"cause": explain(error), "defect": defect_of(error)}
-    return {"cause": "It was interrupted." if isinstance(error, KeyboardInterrupt) else repr(error)}
+        cut_short = isinstance(error, CutShortError)
+        return {"cause": explain(error), "defect": defect_of(error), "cut_short": cut_short}
+    cause = "It was interrupted." if isinstance(error, KeyboardInterrupt) else repr(error)
+    return {"cause": cause, "cut_short": True}
 
 
 def set_aside(output: Path) -> Path | None:
