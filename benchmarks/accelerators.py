@@ -48,7 +48,7 @@ def _most(kind: type[Ours | Dlio], load: Load, size_bytes: int) -> float:
         guess = int(count * au / chosen.floor_percent)
         least, most = holds + max(1, int(_RESOLUTION * holds)), fails - 1
         count = min(max(guess, least), most)
-    return holds
+    return holds or sys.exit(f"This machine does not hold one accelerator of {kind.__name__}.")
 
 
 def rows(bench: Bench) -> Iterator[Row]:

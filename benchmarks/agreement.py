@@ -9,7 +9,7 @@ from benchmarks.table import Row, Target, in_turns
 from benchmarks.trainers import Dlio, Load, Ours
 
 # Smaller samples or longer steps than MLPerf's, where DLIO would otherwise be short of CPU.
-# DLIO counts a step too few, so an epoch has 100 steps or more.
+# An epoch has 100 steps or more, since the two treat its first step differently.
 _PARAMS: dict[str, dict[str, float]] = {
     "unet3d": {
         "dataset.num_files_train": 700,

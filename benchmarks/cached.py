@@ -28,13 +28,17 @@ class Cost:
 
 
 def _usage(process: psutil.Process) -> tuple[float, int]:
-    """CPU-seconds and memory of all its family. A page that several share counts once."""
-    cpu_s, memory_bytes = 0.0, 0
+    """CPU-seconds and memory of all its family.
+
+    A page that its members share counts once, and one that it shares with us counts in full.
+    """
+    cpu_s, shares_bytes, largest_bytes = 0.0, 0, 0
     for member in (process, *process.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             cpu_s += sum(member.cpu_times()[:4])
-            memory_bytes += member.memory_full_info().pss
-    return cpu_s, memory_bytes
+            memory = member.memory_full_info()
+            shares_bytes, largest_bytes = shares_bytes + memory.pss, max(largest_bytes, memory.rss)
+    return cpu_s, max(shares_bytes, largest_bytes)
 
 
 def cost_of(kind: type[Ours | Dlio], load: Load, size_bytes: int) -> Cost:

@@ -1,12 +1,9 @@
 """Checkpoint writes and cold reads, beside fio on one disk."""
 
-import os
-import shutil
-import time
 from collections.abc import Iterator
 
 from benchmarks import fio
-from benchmarks.steps import SETTLE_S, Bench, evict, evicted
+from benchmarks.steps import Bench, clear, evict, evicted
 from benchmarks.table import Row, Target, in_turns
 from seatrial.core.result import Result
 from seatrial.suites.storage.checkpoint.transfer import TRANSFER_BYTES
@@ -23,17 +20,12 @@ def rows(bench: Bench) -> Iterator[Row]:
         entry["params"] = {"checkpoint.shrink_to": _SIZE_BYTES}
         return bench.run({"storage": {"checkpointing": [entry]}}, "checkpointing")
 
-    def clear() -> None:
-        shutil.rmtree(root, ignore_errors=True)
-        os.sync()
-        time.sleep(SETTLE_S)
-
     def write() -> float:
-        clear()
+        clear(root)
         return run(1, 0).one("write_rate").value
 
     def fio_write() -> float:
-        clear()
+        clear(root)
         return fio.write_rate(for_fio, 2 * _RANKS, _SIZE_BYTES, _RANKS)
 
     pairs = in_turns(write, fio_write, 2 * bench.rounds)

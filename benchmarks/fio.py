@@ -1,19 +1,22 @@
 """fio, given the same files, concurrency, read size and syncing as Seatrial."""
 
 import json
-import os
+import mmap
 import shutil
 import subprocess
 from pathlib import Path
 
+from seatrial.core.units import MIB
 
-def _rate(direction: str, options: list[str]) -> float:
+
+def _rate(direction: str, options: list[str], size_bytes: int = 0) -> float:
     """Bytes a second: all the jobs' bytes over the slowest job's time."""
     command = ["fio", "--output-format=json", f"--rw={direction}", "--ioengine=psync"]
     command += ["--file_service_type=sequential", "--openfiles=1", *options]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     jobs = [job[direction] for job in json.loads(output[output.index("{") :])["jobs"]]
-    return float(sum(job["io_bytes"] for job in jobs) / max(job["runtime"] for job in jobs) * 1e3)
+    size_bytes = size_bytes or sum(job["io_bytes"] for job in jobs)
+    return float(size_bytes / max(job["runtime"] for job in jobs) * 1e3)
 
 
 def _escaped(folder: Path) -> str:
@@ -23,7 +26,11 @@ def _escaped(folder: Path) -> str:
 def write_rate(scratch: Path, files: int, size_bytes: int, jobs: int) -> float:
     """New files, each synced before it is closed."""
     scratch.mkdir()
-    options = [f"--directory={_escaped(scratch)}", f"--filesize={size_bytes // files}", "--bs=1M"]
+    # fio drops a file's last partial block, so the blocks of about 1 MiB have to fit.
+    blocks = -(-size_bytes // files // MIB)
+    block_bytes = size_bytes // files // blocks // mmap.PAGESIZE * mmap.PAGESIZE
+    options = [f"--directory={_escaped(scratch)}", f"--filesize={blocks * block_bytes}"]
+    options += [f"--bs={block_bytes}"]
     options += ["--fsync_on_close=1", "--create_on_open=1", "--fallocate=none"]
     for job in range(jobs):
         options += [f"--name=job{job}", f"--nrfiles={len(range(job, files, jobs))}"]
@@ -31,7 +38,6 @@ def write_rate(scratch: Path, files: int, size_bytes: int, jobs: int) -> float:
         return _rate("write", options)
     finally:
         shutil.rmtree(scratch)
-        os.sync()
 
 
 def read_rate(scratch: Path, paths: list[Path], jobs: int, block_bytes: int, direct: bool) -> float:
@@ -43,7 +49,9 @@ def read_rate(scratch: Path, paths: list[Path], jobs: int, block_bytes: int, dir
         for path in paths[job::jobs]:
             (folder / path.name).hardlink_to(path)
         options += [f"--name=job{job}", f"--opendir={folder}"]
+    # fio skips a file's last partial block, which readahead fetches all the same.
+    size_bytes = 0 if direct else sum(path.stat().st_size for path in paths)
     try:
-        return _rate("read", options)
+        return _rate("read", options, size_bytes)
     finally:
         shutil.rmtree(scratch)

@@ -1,8 +1,6 @@
-"""Each suite, the plan and the report at ten times a size, beside themselves at that size."""
+"""Each suite, the plan and the report at ten times a size."""
 
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,14 +12,21 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.fleet import write_fleet
-from benchmarks.steps import SEATRIAL, Bench
-from benchmarks.table import Row, Target, in_turns
+from benchmarks.steps import SEATRIAL, Bench, output
+from benchmarks.table import Row, Target
 from seatrial.core.acceptance import Acceptance, Criterion
 from seatrial.core.units import KIB
 
-Commands = Callable[[Bench, int], list[list[object]]]  # for a job of 1 or 10 times the size
+Commands = Callable[[Bench, int], list[list[object]]]  # for a job of 1, 5 or 10 times the size
 _EXAMPLE = Path(__file__).parents[1] / "config/gpu-cluster.yaml"
-_NODES = {1: 102, 10: 1024}
+_NODES = {1: 102, 5: 512, 10: 1024}
+_HOLD_THEIR_INPUT = ("Vector", "Plan", "Report")
+# A process inherits its parent's peak, so it needs a small parent.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 _SMALL = {"dataset.record_length_bytes": 10_000, "dataset.record_length_bytes_stdev": 0}
 
 
@@ -42,14 +47,16 @@ def _checkpoints(times: int) -> dict[str, Any]:
 _CAMPAIGNS: dict[str, Callable[[int], dict[str, Any]]] = {
     "Training, 50,000 files": _training,
     "Checkpoints, 4 GB": _checkpoints,
-    "MPI, 10,000 calls a size": lambda x: {
-        "mpi": {"benchmarks": "imb-allreduce", "max_size": "256 KiB", "iterations": 1000 * x}
+    "MPI, 50,000 calls a size": lambda x: {
+        "mpi": {"benchmarks": "imb-allreduce", "max_size": "256 KiB", "iterations": 5000 * x}
     },
     "Burn-in, 30 s": lambda x: {"node": {"benchmarks": "gpu-burn", "burn_in": 3 * x}},
-    "Inference, 30 iterations": lambda x: {
-        "inference": {"models": "random:tiny", "iterations": 3 * x, "cache_dir": "downloads"}
+    "Inference, 200 iterations": lambda x: {
+        "inference": {"models": "random:tiny", "iterations": 20 * x, "cache_dir": "downloads"}
     },
-    "Time to train, 10 runs": lambda x: {"time_to_train": [{"runs": x}]},
+    "Time to train, 10 models": lambda x: {
+        "time_to_train": [{"runs": 1, "throughput": {"models": x, "devices": 2}}]
+    },
     "Vector search, 40,000 vectors": lambda x: {
         "vectordb": [{"index": "FLAT", "num_vectors": 4000 * x, "queries": 50}]
     },
@@ -81,28 +88,24 @@ def _report(bench: Bench, times: int) -> list[list[object]]:
 
 def _cost(commands_for: Commands, bench: Bench, times: int) -> tuple[float, int]:
     """Seconds, and the peak memory of the largest process."""
-    folder, peak_bytes = Path(tempfile.mkdtemp(dir=bench.scratch)), 0
-    (folder / "data").mkdir()
-    with chdir(folder), (log := folder / "log").open("w") as output:
-        commands = commands_for(replace(bench, scratch=folder), times)
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder, chdir(folder):
+        Path("data").mkdir()
+        commands = commands_for(replace(bench, scratch=Path(folder)), times)
         start = time.perf_counter()
-        for command in commands:
-            process = subprocess.Popen([*map(str, command)], stdout=output, stderr=output)
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit(log.read_text()[-2000:])
-            peak_bytes = max(peak_bytes, usage.ru_maxrss * KIB)
-        elapsed_s = time.perf_counter() - start
-    shutil.rmtree(folder)
-    return elapsed_s, peak_bytes
+        peaks_kib = [int(output(sys.executable, "-S", "-c", _PEAK, *x)) for x in commands]
+        return time.perf_counter() - start, max(peaks_kib) * KIB
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     jobs: dict[str, Commands] = {name: partial(_cases, x) for name, x in _CAMPAIGNS.items()}
     jobs |= {"Plan, 1,024 nodes": _plan, "Report, 1,024 nodes": _report}
     for name, commands_for in jobs.items():
-        large, small = (partial(_cost, commands_for, bench, times) for times in (10, 1))
-        pairs = in_turns(large, small, max(1, bench.rounds - 1))
-        for index, (what, unit) in enumerate((("time", "s"), ("memory", "B"))):
-            figures = [(a[index], b[index]) for a, b in pairs]
-            yield Row(f"{name}: {what}", "a tenth of it", unit, Target.at_most(10), figures)
+        (tenth_s, tenth_bytes), (half_s, _), (whole_s, whole_bytes) = (
+            _cost(commands_for, bench, times) for times in _NODES
+        )
+        # Start-up would hide a square law in the totals. This is 1 for a line, and 2.5 for that.
+        slopes = (whole_s - half_s) / 5, (half_s - tenth_s) / 4
+        work = f"{name}, in {whole_s:.0f} s: a late tenth"
+        yield Row(work, "an early tenth", "s", Target.at_most(1.5), [slopes])
+        target = Target.at_most(10 if name.startswith(_HOLD_THEIR_INPUT) else 1.5)
+        yield Row(f"{name}: memory", "a tenth of it", "B", target, [(whole_bytes, tenth_bytes)])

@@ -1,5 +1,7 @@
 """Seatrial's cases and other programs, as a benchmark starts them."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -17,7 +19,7 @@ from seatrial.core.result import Result
 
 # A virtual machine hands freed memory back to its host for several seconds, and uses it more
 # slowly afterwards. Until that is over, the program that starts sooner wins.
-SETTLE_S = 10
+_SETTLE_S = 10
 SEATRIAL = (sys.executable, "-m", "seatrial")
 
 
@@ -60,7 +62,13 @@ def evict(paths: Iterable[Path], *, settle: bool = True) -> None:
     for path in paths:
         with path.open("rb") as file:
             pagecache.evict(file.fileno())
-    time.sleep(SETTLE_S * settle)
+    time.sleep(_SETTLE_S * settle)
+
+
+def clear(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os.sync()
+    time.sleep(_SETTLE_S)
 
 
 def evicted(result: Result, metric: str) -> float:

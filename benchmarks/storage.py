@@ -1,6 +1,5 @@
 """Dataset generation and cold training reads, beside fio on one disk."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import fio
-from benchmarks.steps import Bench, evict, evicted
+from benchmarks.steps import Bench, clear, evict, evicted
 from benchmarks.table import Row, Target, in_turns
 from seatrial.core.result import Result
 from seatrial.suites.storage.workloads import MODELS
@@ -31,16 +30,17 @@ class _Workload:
         root = Path(manifest.details["root"])
 
         def generate() -> float:
-            shutil.rmtree(root)
-            os.sync()
+            clear(root)
             return self._run("datagen").one("write_rate").value
 
         def fio_write() -> float:
+            clear(root)
             sizes = (manifest.details["files"], manifest.details["size_bytes"])
             return fio.write_rate(self.bench.scratch / "fio", *sizes, manifest.spec.ranks)
 
         pairs = in_turns(generate, fio_write, self.bench.rounds)
         yield Row(f"Generation, {self.model}", "fio", "B/s", Target.at_least(0.9), pairs)
+        self._run("datagen")
         yield self._cold_reads(root, direct=False)
         yield self._cold_reads(root, direct=True)
         shutil.rmtree(root)

@@ -84,7 +84,8 @@ def test_a_kill_after_the_result_is_written_is_no_failure(site):
     assert [attempt.status for attempt in read_attempts(case)] == ["measured"]
 
 
-def test_a_defect_that_a_rank_found_outlives_a_killed_supervisor(site):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_defect_that_a_rank_found_outlives_its_supervisor(site, number):
     case = site.generate(training())["training"]
     for path in site.files():
         content = path.read_bytes()
@@ -95,9 +96,10 @@ def test_a_defect_that_a_rank_found_outlives_a_killed_supervisor(site):
     job.send_signal(signal.SIGSTOP)
     gate.unlink()
     until(lambda: list(case.glob(".running/cause-*")))
-    job.kill()
+    job.send_signal(number)
+    job.send_signal(signal.SIGCONT)
     job.communicate()
-    assert settle(case)
+    settle(case)
     (attempt,) = read_attempts(case)
     assert attempt.defect
     assert str(site.data) in attempt.cause

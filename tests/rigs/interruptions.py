@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -28,8 +28,16 @@ from tests.rigs.waiting import have_ended
 
 VICTIMS = ("driver", "rank", "job")
 _MEAN_DELAY_S, _GRACE_S, _MOST_S = 3, 15, 900
+_RANK = ("-P", "-m", "seatrial.cli.rank")
 _OUTPUTS = ("result.json", "manifest.json", "datasize.json")
-_SCRATCH = (".running", "*.partial", ".partial-*", ".preflight-*", "seatrial-staged-*")
+_SCRATCH = (
+    ".running",
+    "*.partial",
+    ".partial-*",
+    ".preflight-*",
+    ".seatrial-*",
+    "seatrial-staged-*",
+)
 
 
 def every_suite(site):
@@ -85,7 +93,8 @@ class Trial:
             if not _has_ended(run, patience_s):
                 with suppress(psutil.NoSuchProcess, ValueError):
                     self._driver(run).send_signal(signal.SIGINT)
-            self._end(run, may_fail=bool(place))
+            if self._end(run, may_fail=bool(place)) == 0:
+                return
 
     def complete(self, expected):
         found = self.undisturbed()
@@ -103,10 +112,20 @@ class Trial:
         assert may_fail or status == 0, log[-3000:]
         self._require_nothing_lost()
         deadline = time.monotonic() + _GRACE_S
-        while left := self._processes():
-            assert time.monotonic() < deadline, f"left behind: {list(left.values())}"
+        while left := [*self._processes().values(), *self._jobs()]:
+            assert time.monotonic() < deadline, f"left behind: {left}"
             time.sleep(0.2)
-        assert self.site.profile != "slurm" or not self.site.run("squeue", "--noheader")
+        return status
+
+    def abandon(self):
+        for process in self._processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    def _jobs(self):
+        if self.site.profile != "slurm":
+            return []
+        return self.site.run("squeue", "--noheader", "--format=%i %k").splitlines()
 
     def _driver(self, run):
         return clusters.driver_of(run) if self.site.prefix else psutil.Process(run.pid)
@@ -123,10 +142,14 @@ class Trial:
     def _kill_driver(self, run, choice):
         with suppress(ValueError):  # nsenter has not started it yet
             self._driver(run).kill()
+            # These cases are short. Stopped, a rank cannot end unless the next driver ends it.
+            for rank in self._processes(*_RANK) if choice < 0.5 else ():
+                with suppress(psutil.NoSuchProcess):
+                    rank.suspend()
             return f"after {len(self._outputs())} results"
 
     def _kill_rank(self, run, choice):
-        if not (ranks := self._processes("-P", "-m", "seatrial.cli.rank")):
+        if not (ranks := self._processes(*_RANK)):
             return None
         rank, words = list(ranks.items())[int(choice * len(ranks))]
         rank.suspend()  # One that was already on its way out has not been killed.
@@ -141,8 +164,7 @@ class Trial:
 
     def _kill_job(self, run, choice):
         if self.site.profile == "slurm" and choice < 0.5:
-            jobs = self.site.run("squeue", "--noheader", "--format=%i %k").splitlines()
-            if not jobs:
+            if not (jobs := self._jobs()):
                 return None
             number, _, name = jobs[int(2 * choice * len(jobs))].partition(" ")
             self.site.run("scancel", "--quiet", number)
@@ -170,7 +192,7 @@ class Trial:
     def _summary(self):
         """All that two complete campaigns have in common."""
         site, summary = self.site, {}
-        litter = [x for name in (*_SCRATCH, "superseded") for x in site.folder.rglob(name)]
+        litter = [x for name in (*_SCRATCH, "superseded/*.json") for x in site.folder.rglob(name)]
         assert not litter, litter
         assert all((site.results / name).exists() for name in REPORTS)
         assert "All " in (site.results / "report.html").read_text().split('id="state"')[1][:10]
@@ -201,8 +223,9 @@ def interrupt(folder, profile, seeds, kills, campaign_of=every_suite):
         site = Site(folder / f"{profile}-{seed}")
         site.folder.mkdir()
         site.profile = profile
-        with clusters.slurm(site) if profile == "slurm" else nullcontext():
+        with clusters.slurm(site) if profile == "slurm" else nullcontext(), ExitStack() as stack:
             trial = Trial(site, campaign_of(site))
+            stack.callback(trial.abandon)
             if seed is None:
                 expected = trial.undisturbed()
             else:

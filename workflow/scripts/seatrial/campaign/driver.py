@@ -37,8 +37,7 @@ class Driver:
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
         sweep(site.folder)
-        for folder in (site.folder, *(site.folder / case.spec.folder for case in cases)):
-            remove_partial(folder)
+        remove_partial(site.folder)
         folders = {case.data_folder for case in cases if case.data_folder}
         if site.campaign.makes_data_folder and str(site.campaign.data_folder) in folders:
             site.campaign.data_folder.mkdir(exist_ok=True)

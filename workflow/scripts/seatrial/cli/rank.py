@@ -76,7 +76,8 @@ def main(scratch: str, campaign_dir: str) -> None:
         )
     except KeyboardInterrupt:
         cause = "It was interrupted."
-    except Exception as error:  # such as MPI's, when another rank is lost
+    except Exception as error:
+        cut_short = type(error).__module__.startswith("mpi4py")  # Another rank is lost.
         traceback.print_exc()
         cause = f"{type(error).__name__} on {node_name()}: {error}"
     try:

@@ -35,8 +35,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def remove_partial(folder: Path) -> None:
-    """What `replacing` had begun when it was killed. Nothing may be writing there now."""
-    for path in folder.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+    """What `replacing` had begun when it was killed. Nothing may be writing under it now."""
+    for path in folder.rglob(f".*.{'[0-9a-f]' * 8}.partial"):
         path.unlink(missing_ok=True)
 
 

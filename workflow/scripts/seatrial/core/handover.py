@@ -55,8 +55,12 @@ class Handover:
         path = self.folder / f"cause-{node_name()}-{os.getpid()}"
         write_whole(path, failure.model_dump_json(), durable=False)
 
+    def defect(self) -> dict[str, object]:
+        """For an attempt's record. However a try ends, a wrong result must not be lost with it."""
+        return dict(failure) if (failure := self.failure()) and failure.defect else {}
+
     def failure(self) -> Failure | None:
-        """The first, as later ones tend to follow from it; but a defect is never passed over."""
+        """The first, as later ones tend to follow from it; but what a rank found comes before."""
         paths = sorted(self.folder.glob("cause-*"), key=os.path.getmtime)
         failures = [Failure.model_validate_json(path.read_bytes()) for path in paths]
-        return min(failures, key=lambda failure: not failure.defect, default=None)
+        return min(failures, key=lambda x: (not x.defect, x.cut_short), default=None)

@@ -67,10 +67,7 @@ def concluded(attempt: Attempt, output: Path) -> Attempt:
 def settle(folder: Path, cause: str = KILLED) -> bool:
     """Record a try whose supervisor is gone. Says whether there was one."""
     if word := running(folder):
-        ending: dict[str, object] = {"cause": cause, "cut_short": True}
-        # A wrong result that a rank had found must not be lost with its supervisor.
-        if (failure := Handover(folder / RUNNING).failure()) and failure.defect:
-            ending = dict(failure)
+        ending = Handover(folder / RUNNING).defect() or {"cause": cause, "cut_short": True}
         attempt = word.attempt.model_copy(update=ending)
         append_attempt(folder, concluded(attempt, folder / word.output))
     shutil.rmtree(folder / RUNNING, ignore_errors=True)

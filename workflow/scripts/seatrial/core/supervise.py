@@ -76,11 +76,16 @@ class Supervisor:
             for name, text in result.logs.items():
                 write_whole(self.folder / LOGS / name, text)
             write_whole(output, result.text())
-            ending = {"finished": now(), "status": result.status, "cause": result.reason}
+            ending: dict[str, object] = {
+                "finished": now(),
+                "status": result.status,
+                "cause": result.reason,
+            }
             append_attempt(self.folder, attempt.model_copy(update=ending))
         except BaseException as error:
-            self._clear()  # first, as a full disk may need the room
-            failed = attempt.model_copy(update={"finished": now(), **_failure(error)})
+            ending = Handover((self.scratch or self.folder) / RUNNING).defect() or _failure(error)
+            self._clear()  # A full disk may need the room.
+            failed = attempt.model_copy(update={"finished": now(), **ending})
             append_attempt(self.folder, concluded(failed, output))
             raise
         self._clear()

@@ -14,7 +14,7 @@ from multiprocessing.synchronize import Barrier
 from threading import BrokenBarrierError
 from typing import Any
 
-from seatrial.core.errors import SeatrialError
+from seatrial.core.errors import CutShortError, SeatrialError
 from seatrial.core.process import end_with_parent
 from seatrial.suites.vectordb import vectors
 from seatrial.suites.vectordb.engine import connected
@@ -60,7 +60,7 @@ def pool_of(count: int) -> Iterator[ProcessPoolExecutor]:
         try:
             yield pool
         except BrokenProcessPool:
-            raise SeatrialError("A client process died. Is there memory for so many?") from None
+            raise CutShortError("A client process died. Is there memory for so many?") from None
 
 
 def run(pool: ProcessPoolExecutor, point: Point) -> list[Tally]:
