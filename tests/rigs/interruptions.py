@@ -5,6 +5,7 @@ later. The machine's speed decides what that process was doing.
 """
 
 import argparse
+import glob
 import hashlib
 import itertools
 import random
@@ -177,7 +178,9 @@ class Trial:
         return " ".join(words[4:6])
 
     def _outputs(self):
-        return [path for name in _OUTPUTS for path in self.site.results.glob(f"*/*/{name}")]
+        """pathlib's glob would trip over a scratch folder that vanishes."""
+        root = self.site.results
+        return [root / x for name in _OUTPUTS for x in glob.glob(f"*/*/{name}", root_dir=root)]
 
     def _require_nothing_lost(self):
         now = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in self._outputs()}
