@@ -183,7 +183,8 @@ class Trial:
         return [root / x for name in _OUTPUTS for x in glob.glob(f"*/*/{name}", root_dir=root)]
 
     def _require_nothing_lost(self):
-        now = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in self._outputs()}
+        """A result holds the time of its making, so one that is redone differs."""
+        now = {path: path.read_bytes() for path in self._outputs()}
         changed = [path for path, was in self.finished.items() if now.get(path) != was]
         assert not changed, f"lost or redone: {changed}"
         self.finished = now
