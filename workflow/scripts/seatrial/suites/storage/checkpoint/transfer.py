@@ -4,8 +4,9 @@ import hashlib
 import mmap
 import os
 import random
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from seatrial.suites.storage.contents import CORRUPT
 
 TRANSFER_BYTES = MIB
 _LEAST_HANDED_OVER_BYTES = MIB // 4
+_QUEUED = 3  # chunks, so that the writing thread never waits to be woken
 _LOST = "Something else has changed it during the run, or the file system has lost data."
 _NOT_WRITTEN = "Run the write phase first, with the same model, ranks and parameters."
 
@@ -63,9 +65,9 @@ class Writer:
         self.bytes_written = 0
         self.storage_s = 0.0  # spent inside calls to the file system
         self._label, self._fsync = label, fsync
-        self._keystreams = Keystreams(label.hex(), TRANSFER_BYTES, buffers=2)
+        self._keystreams = Keystreams(label.hex(), TRANSFER_BYTES, buffers=_QUEUED + 1)
         self._thread = ThreadPoolExecutor(1)
-        self._pending: Future[None] | None = None
+        self._pending: deque[Future[None]] = deque()
 
     def write(self, path: Path, shard: Shard) -> None:
         def content(tensor: int, size_bytes: int) -> Iterator[memoryview]:
@@ -84,6 +86,8 @@ class Writer:
                     if self._fsync:
                         os.fsync(descriptor)
                 finally:
+                    wait(self._pending)
+                    self._pending.clear()
                     os.close(descriptor)
             self.storage_s += perf_counter() - start
         except OSError:
@@ -92,16 +96,16 @@ class Writer:
             raise
 
     def _hand_over(self, descriptor: int, chunk: zipstream.Chunk) -> None:
-        self._settle()
         if len(chunk) < _LEAST_HANDED_OVER_BYTES:
+            self._settle()
             self._put(descriptor, chunk)
         else:
-            self._pending = self._thread.submit(self._put, descriptor, chunk)
+            self._settle(but=_QUEUED - 1)
+            self._pending.append(self._thread.submit(self._put, descriptor, chunk))
 
-    def _settle(self) -> None:
-        pending, self._pending = self._pending, None
-        if pending:
-            pending.result()
+    def _settle(self, but: int = 0) -> None:
+        while len(self._pending) > but:
+            self._pending.popleft().result()
 
     def _put(self, descriptor: int, chunk: zipstream.Chunk) -> None:
         start, rest = perf_counter(), memoryview(chunk)
