@@ -1,6 +1,7 @@
 """Checkpoint writes and cold reads, beside fio on one disk."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks import fio
 from benchmarks.steps import Bench, clear, evict, evicted
@@ -8,35 +9,37 @@ from benchmarks.table import Row, Target, in_turns
 from seatrial.core.result import Result
 from seatrial.suites.storage.checkpoint.transfer import TRANSFER_BYTES
 
-_RANKS, _SIZE_BYTES = 2, 4_000_000_000
+_RANKS, _RANK_BYTES = 2, 2_000_000_000
 _TARGET = Target.at_least(0.95)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     root, for_fio = bench.scratch / "checkpoints", bench.scratch / "fio"
 
-    def run(writes: int, reads: int) -> Result:
-        entry = {"model": "llama3-8b", "ranks": _RANKS, "writes": writes, "reads": reads}
-        entry["params"] = {"checkpoint.shrink_to": _SIZE_BYTES}
+    def run(ranks: int, writes: int, reads: int) -> Result:
+        entry = {"model": "llama3-8b", "ranks": ranks, "writes": writes, "reads": reads}
+        entry["params"] = {"checkpoint.shrink_to": ranks * _RANK_BYTES}
         return bench.run({"storage": {"checkpointing": [entry]}}, "checkpointing")
 
-    def write() -> float:
+    def write(ranks: int) -> float:
         clear(root)
-        return run(1, 0).one("write_rate").value
+        return run(ranks, 1, 0).one("write_rate").value
 
-    def fio_write() -> float:
+    def fio_write(ranks: int) -> float:
         clear(root)
-        return fio.write_rate(for_fio, 2 * _RANKS, _SIZE_BYTES, _RANKS)
+        return fio.write_rate(for_fio, 2 * ranks, ranks * _RANK_BYTES, ranks)
 
-    pairs = in_turns(write, fio_write, 2 * bench.rounds)
-    yield Row("Checkpoint writes", "fio", "B/s", _TARGET, pairs)
-    write()
+    # On two cores, only one rank has a core to spare for making its bytes.
+    for ranks, work in ((1, "one rank"), (_RANKS, "two ranks")):
+        pairs = in_turns(partial(write, ranks), partial(fio_write, ranks), 2 * bench.rounds)
+        yield Row(f"Checkpoint writes, {work}", "fio", "B/s", _TARGET, pairs)
+    write(_RANKS)
     # By kind and then by rank, so that each of fio's jobs gets the two files of one rank.
     paths = sorted(root.rglob("*.pt"), key=lambda path: ("optim" in path.name, path.name))
 
     def read() -> float:
         evict(paths)
-        return evicted(run(0, 1), "read_rate")
+        return evicted(run(_RANKS, 0, 1), "read_rate")
 
     def fio_read() -> float:
         evict(paths)

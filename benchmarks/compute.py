@@ -58,7 +58,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     models = {"precisions": "fp32", "actions": "train", "modes": "device"}
     steps = {
         "benchmarks": "resnet50",
-        "models": models | {"batch_size": _BATCH, "duration": _SECONDS},
+        "models": models | {"batch_size": _BATCH, "duration": f"{_SECONDS} s"},
     }
     metric = "pytorch-resnet50/fp32_train_throughput"
     yield row("resnet50 steps, on the CPU", steps, metric, "samples/s", _STEPS)
