@@ -34,7 +34,7 @@ SMALLER = {
     "dataset.num_files_train=37500": TINY,
     "llama3-8b -np 8": "llama3-8b -np 2 -p checkpoint.shrink_to=1MB "
     "checkpoint.time_between_checkpoints=0",
-    "precisions=bf16": "precisions=bf16 --smoke",
+    "precisions=bf16": "precisions=fp32 --smoke",  # which every CPU has
     "HuggingFaceTB/SmolLM2-135M-Instruct --provider pytorch,llama-cpp": "random:tiny "
     "--provider echo --lengths 8/8",
     "--host milvus.example.org --config 10m --num-query-processes 8": "--queries 20",
