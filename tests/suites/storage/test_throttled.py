@@ -14,7 +14,7 @@ RATE = 20e6
         ("unet3d", 1, 4, 7, 1, 4_000_000, 30),  # as few steps as a smoke run
         ("unet3d", 3, 150, 2, 1, 250_000, 60),
         ("unet3d", 1, 400, 1, 1, 250_000, 50),  # long enough for workers to load whole batches
-        ("resnet50", 2, 75, 20, 125, 114_244, 50),
+        ("resnet50", 2, 200, 20, 125, 114_244, 50),
         ("cosmoflow", 1, 500, 1, 1, 250_000, 75),
         ("cosmoflow", 1, 400, 1, 1, 250_000, 200),  # twice what is needed
     ],
