@@ -23,7 +23,8 @@ def _au(kind: type[Ours | Dlio], load: Load, count: int) -> float:
     """Every rank needs files of its own. Hard links keep them all in memory."""
     layout = Layout(total=count * _FILES_A_RANK, subfolders=0, format="tfrecord")
     with tempfile.TemporaryDirectory(dir=load.bench.scratch) as root:
-        Path(root, "train").mkdir()
+        for split in ("train", "valid"):  # DLIO lists both.
+            Path(root, split).mkdir()
         originals = itertools.cycle(sorted((load.root / "train").iterdir()))
         for index, original in zip(range(layout.total), originals, strict=False):
             Path(root, "train", layout.name(index)).hardlink_to(original)
