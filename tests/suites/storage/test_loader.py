@@ -57,6 +57,21 @@ def test_readers_run_ahead_by_the_prefetch_and_no_further(tmp_path, model, threa
     assert loader.finish() == len(log) == 500 * batch
 
 
+@pytest.mark.parametrize(
+    ("model", "threads", "pauses"), [("resnet50", 8, 1), ("unet3d", 0, 0), ("cosmoflow", 4, 0)]
+)
+def test_readers_pause_only_in_a_long_step_with_the_next_batch_in(
+    tmp_path, monkeypatch, model, threads, pauses
+):
+    monkeypatch.setattr("seatrial.suites.storage.loader.sleep", (slept := []).append)
+    loader = loader_of(tmp_path, model, 100, threads, [])
+    loader.take(0)  # In so short an epoch, nothing has been read ahead.
+    assert slept == []
+    time.sleep(0.5)
+    loader.take(1)
+    assert len(slept) == pauses
+
+
 def test_a_readers_error_reaches_the_accelerator(tmp_path):
     loader = loader_of(tmp_path, "cosmoflow", 50, 4, [], limit=20)
     with pytest.raises(SeatrialError, match="planted"):

@@ -10,7 +10,8 @@ _MOST_CATCH_UP = 0.1  # of a step
 
 
 class Batches(Protocol):
-    def take(self, step: int) -> None: ...
+    def take(self, step: int) -> float:
+        """Gives the `perf_counter` at which the step's batch was there."""
 
 
 class Ranks(Protocol):
@@ -41,10 +42,9 @@ def run_epoch(batches: Batches, ranks: Ranks, steps: int, step_time_s: float) ->
     cpu_start = process_time()
     start = counted_from = asked = perf_counter()
     for step in range(steps):
-        batches.take(step)
-        arrived = perf_counter()
+        arrived = batches.take(step)
         if step_time_s:
-            sleep(step_time_s - late_s)
+            sleep(max(arrived + step_time_s - late_s - perf_counter(), 0))
         computed = perf_counter()
         if step == 0:
             counted_from = computed

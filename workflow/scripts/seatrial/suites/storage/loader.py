@@ -9,12 +9,17 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from queue import SimpleQueue
+from time import perf_counter, sleep
 
 from seatrial.suites.storage.dataset import Dataset
 from seatrial.suites.storage.reader import Reader
 from seatrial.suites.storage.schedule import Extent, Schedule, share
 
 _EXTENTS_AT_ONCE = 32
+# Ranks leave a barrier a few milliseconds apart. Readers that start within that time keep the last
+# ranks from a core, and all then wait for those at the next barrier.
+_PAUSE_S = 5e-3
+_SHORTEST_STEP_TO_PAUSE_IN_S = 0.1
 
 
 class _Lane(threading.Thread):
@@ -70,6 +75,7 @@ class Loader:
         self._ahead = schedule.samples_ahead
         self._ahead_at_start = 0 if schedule.is_short else self._ahead - self._batch_size
         self._allowed = 0
+        self._may_pause = schedule.workload.step_time_s >= _SHORTEST_STEP_TO_PAUSE_IN_S
         self._lanes = [
             _Lane(
                 reader,
@@ -82,7 +88,7 @@ class Loader:
         for lane in self._lanes:
             lane.start()
 
-    def take(self, step: int) -> None:
+    def take(self, step: int) -> float:
         """Wait for a step's batch, then let the readers move on."""
         needed = (step + 1) * self._batch_size
         if step == 0:
@@ -91,7 +97,15 @@ class Loader:
             self._allow(needed)
         for lane, samples in self._shares(needed - self._batch_size, needed):
             lane.wait_for(samples)
+        arrived = perf_counter()
+        if self._may_pause and self._has_batch_from(needed):  # Storage that is behind never waits.
+            sleep(_PAUSE_S)
         self._allow(needed + self._ahead)
+        return arrived
+
+    def _has_batch_from(self, start: int) -> bool:
+        shares = self._shares(start, start + self._batch_size)
+        return all(lane.arrived >= samples for lane, samples in shares)
 
     def _allow(self, total: int) -> None:
         if total > self._allowed:

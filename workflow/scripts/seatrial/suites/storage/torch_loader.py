@@ -160,7 +160,7 @@ class TorchLoader:
         )
         self._batches: Iterator[_Batch | Exception] = iter(())
 
-    def take(self, step: int) -> None:
+    def take(self, step: int) -> float:
         if step == 0:
             self._batches = iter(self._loader)
         if isinstance(batch := next(self._batches), Exception):
@@ -174,6 +174,7 @@ class TorchLoader:
         self._tally.make_room()
         self.worker_cpu_s += batch.cpu_s
         self.worker_memory_bytes = max(self.worker_memory_bytes, batch.peak_memory_bytes)
+        return time.perf_counter()
 
     def finish(self) -> int:
         """After the last step: the samples that arrived."""
