@@ -48,9 +48,9 @@ _CAMPAIGNS: dict[str, Callable[[int], dict[str, Any]]] = {
     "Training, 50,000 files": _training,
     "Checkpoints, 4 GB": _checkpoints,
     "MPI, 50,000 calls a size": lambda x: {
-        "mpi": {"benchmarks": "imb-allreduce", "max_size": "256 KiB", "iterations": 5000 * x}
+        "mpi": {"benchmarks": "imb-allreduce", "max_size": "64 KiB", "iterations": 5000 * x}
     },
-    "Burn-in, 30 s": lambda x: {"node": {"benchmarks": "gpu-burn", "burn_in": 3 * x}},
+    "Burn-in, 30 s": lambda x: {"node": {"benchmarks": "gpu-burn", "burn_in": f"{3 * x} s"}},
     "Inference, 200 iterations": lambda x: {
         "inference": {"models": "random:tiny", "iterations": 20 * x, "cache_dir": "downloads"}
     },
@@ -100,12 +100,14 @@ def rows(bench: Bench) -> Iterator[Row]:
     jobs: dict[str, Commands] = {name: partial(_cases, x) for name, x in _CAMPAIGNS.items()}
     jobs |= {"Plan, 1,024 nodes": _plan, "Report, 1,024 nodes": _report}
     for name, commands_for in jobs.items():
-        (tenth_s, tenth_bytes), (half_s, _), (whole_s, whole_bytes) = (
-            _cost(commands_for, bench, times) for times in _NODES
-        )
-        # Start-up would hide a square law in the totals. This is 1 for a line, and 2.5 for that.
-        slopes = (whole_s - half_s) / 5, (half_s - tenth_s) / 4
-        work = f"{name}, in {whole_s:.0f} s: a late tenth"
-        yield Row(work, "an early tenth", "s", Target.at_most(1.5), [slopes])
+        slopes, peaks = [], []
+        for _ in range(bench.rounds):
+            (tenth_s, tenth_bytes), (half_s, _), (whole_s, whole_bytes) = (
+                _cost(commands_for, bench, times) for times in _NODES
+            )
+            # Start-up would hide a square law in the totals. In these it gives 2.5, and a line 1.
+            slopes.append(((whole_s - half_s) / 5, (half_s - tenth_s) / 4))
+            peaks.append((whole_bytes, tenth_bytes))
+        yield Row(f"{name}: a late tenth", "an early tenth", "s", Target.at_most(1.5), slopes)
         target = Target.at_most(10 if name.startswith(_HOLD_THEIR_INPUT) else 1.5)
-        yield Row(f"{name}: memory", "a tenth of it", "B", target, [(whole_bytes, tenth_bytes)])
+        yield Row(f"{name}: memory", "a tenth of it", "B", target, peaks)
