@@ -9,6 +9,7 @@ from contextlib import chdir
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from benchmarks.fleet import write_fleet
@@ -100,7 +101,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     jobs: dict[str, Commands] = {name: partial(_cases, x) for name, x in _CAMPAIGNS.items()}
     jobs |= {"Plan, 1,024 nodes": _plan, "Report, 1,024 nodes": _report}
     for name, commands_for in jobs.items():
-        slopes, peaks = [], []
+        slopes, peaks, wholes_s = [], [], []
         for _ in range(bench.rounds):
             (tenth_s, tenth_bytes), (half_s, _), (whole_s, whole_bytes) = (
                 _cost(commands_for, bench, times) for times in _NODES
@@ -108,6 +109,8 @@ def rows(bench: Bench) -> Iterator[Row]:
             # Start-up would hide a square law in the totals. In these it gives 2.5, and a line 1.
             slopes.append(((whole_s - half_s) / 5, (half_s - tenth_s) / 4))
             peaks.append((whole_bytes, tenth_bytes))
-        yield Row(f"{name}: a late tenth", "an early tenth", "s", Target.at_most(1.5), slopes)
+            wholes_s.append(whole_s)
+        work = f"{name}, in {median(wholes_s):.0f} s: a late tenth"
+        yield Row(work, "an early tenth", "s", Target.at_most(1.5), slopes)
         target = Target.at_most(10 if name.startswith(_HOLD_THEIR_INPUT) else 1.5)
         yield Row(f"{name}: memory", "a tenth of it", "B", target, peaks)
