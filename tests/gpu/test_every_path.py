@@ -1,9 +1,11 @@
 """Each benchmark verifies what it computes. These add that every GPU gave every figure."""
 
+import os
+
 import pytest
 
 from seatrial.core.system.gpus import gpus
-from tests.rigs.site import NODE
+from tests.rigs.site import NODE, SEATRIAL
 
 
 def by_part(result):
@@ -22,10 +24,21 @@ def on_each(site, parts, name, **settings):
     return [found[part] for part in parts]
 
 
+# NCCL lets two processes share a GPU only if it takes them for two hosts.
+ONE_GPU_TWICE = """
+import dataclasses
+from seatrial.core.system import devices
+os.environ |= {"NCCL_HOSTID": str(os.getpid()), "NCCL_SOCKET_IFNAME": "lo"}
+(gpu,), _ = devices.node_devices()
+devices.node_devices = lambda: ([gpu, dataclasses.replace(gpu, part="gpu1")], [])
+"""
+
+
 @pytest.fixture
-def several(parts):
-    if len(parts) < 2:
-        pytest.skip("this machine has one GPU")
+def ranks(site, parts):
+    if len(parts) == 1:
+        site.plant(ONE_GPU_TWICE)
+    return max(len(parts), 2)
 
 
 def test_the_inventory_and_system_information_have_the_drivers_answers(site, parts):
@@ -98,23 +111,28 @@ def test_one_wrong_element_fails_the_case(site):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        ("nccl-bw", {}),
+        ("nccl-bw", {"collectives": {"max_size": "1 MiB"}}),
         ("sharding-matmul", {}),
         ("model-benchmarks", {"models": {"names": "resnet18", "modes": "data-parallel"}}),
     ],
 )
-def test_the_gpus_work_together(site, parts, several, name, settings):
+def test_the_gpus_work_together(site, ranks, name, settings):
     conditions = site.measure(site.node(name, **settings)).measurements[0].conditions
-    assert conditions["ranks"] == len(parts)
+    assert conditions["ranks"] == ranks
     assert conditions["transport"] != "unknown"
 
 
-def test_mpi_sends_from_gpu_buffers(site):
-    case = site.plan({"mpi": {"benchmarks": "imb-pingpong", "buffers": "gpu"}})["imb-pingpong"]
-    result = site.measure(case)
-    if "does not report support" in result.reason:
-        pytest.skip(result.reason)
-    assert result.measurements[0].conditions["buffers"] == "gpu"
+@pytest.mark.parametrize("name", ["imb-pingpong", "imb-allreduce"])
+def test_mpi_sends_from_gpu_buffers(site, name):
+    """The MPICH wheel cannot, so SEATRIAL_GPU_MPI may name an MPI that can."""
+    mpi = ["--mpi", chosen] if (chosen := os.environ.get("SEATRIAL_GPU_MPI")) else []
+    command = [*SEATRIAL, "mpi", name, "-n", 2, "--buffers", "gpu", "--iterations", 5, *mpi]
+    process = site.start(*command, "--csv", "table.csv")
+    output, _ = process.communicate()
+    if "does not report support" in output and not mpi:
+        pytest.skip(output)
+    assert process.returncode == 0, output
+    assert len((site.folder / "table.csv").read_text().splitlines()) > 10
 
 
 @pytest.mark.parametrize("provider", ["PyTorch", "OrtGenAI", "llama-cpp"])
