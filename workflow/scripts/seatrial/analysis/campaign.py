@@ -75,7 +75,9 @@ class CampaignResults:
 
 
 @without_garbage_collection()
-def load_results(folder: Path, *, with_errors: bool = False) -> CampaignResults:
+def load_results(
+    folder: Path, *, with_errors: bool = False, first_readings: bool = False
+) -> CampaignResults:
     plan, collector = require_plan(folder), Collector(with_errors=with_errors)
     families: set[str] = set()
     records: dict[str, CaseRecord] = {}

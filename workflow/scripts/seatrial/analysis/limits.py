@@ -10,8 +10,8 @@ from seatrial.analysis.findings import Finding
 from seatrial.analysis.noise import Values
 from seatrial.analysis.series import Series
 from seatrial.analysis.superbench import names
-from seatrial.core.config.acceptance import Criterion, share
-from seatrial.core.config.quantities import convert
+from seatrial.core.config.acceptance import Criterion
+from seatrial.core.config.quantities import convert, share
 from seatrial.core.config.units import format_quantity
 
 Matched = dict[Series, list[int]]  # for each, which of its locations count

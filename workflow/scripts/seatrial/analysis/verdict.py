@@ -14,8 +14,8 @@ from seatrial.analysis.criteria import Judge
 from seatrial.analysis.findings import FAULTS, Finding
 from seatrial.analysis.limits import Judgement
 from seatrial.analysis.outliers import outliers
-from seatrial.core.config.acceptance import share
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.quantities import share
 
 Decision = Literal["accept", "reject", "incomplete"]
 _HEADLINES = {

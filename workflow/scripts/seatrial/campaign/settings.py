@@ -13,8 +13,8 @@ from seatrial.campaign.cluster import ClusterSettings, Hosts
 from seatrial.campaign.suites import suite_named, suites
 from seatrial.core import format_1
 from seatrial.core.benchmark import Scope
-from seatrial.core.config.acceptance import Criterion, Outliers
-from seatrial.core.config.settings import Entries, Seconds, Settings, choice
+from seatrial.core.config.acceptance import Acceptance, Budget, Criterion, Outliers
+from seatrial.core.config.settings import Entries, Folder, Seconds, Settings, choice
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case
@@ -46,6 +46,14 @@ class Campaign(Settings):
         [], description="What the cluster has to meet. With none, no verdict accepts it."
     )
     outliers: Outliers = Field(Outliers(), description="How performance outliers are judged.")
+    confirm: Budget = Field(
+        "1 h",
+        validate_default=True,
+        description="The most time for which a node's suspect cases are measured again, or `off`.",
+    )
+    reference: Entries[Folder] = Field(
+        [], description="Files with more reference figures, or with others than those built in."
+    )
     only: Hosts | None = Field(
         None,
         min_length=1,
@@ -83,11 +91,16 @@ class Campaign(Settings):
         """One that the user names has to exist: it may be a mount that is missing."""
         return self.storage.names_no_folder if self.storage else True
 
+    def acceptance(self) -> Acceptance:
+        """With the content of the files that the criteria name."""
+        return Acceptance.of(self.accept, self.outliers, self.confirm, self.reference)
+
     @property
     def asked(self) -> str:
         """A digest of all but the criteria. A newer suite counts only if the campaign uses it."""
         unused = {name for name in self.HEADINGS if not getattr(self, name)}
-        left_out = {"accept", "outliers", *unused.difference(format_1.SECTIONS)}
+        left_out = {"accept", "outliers", "confirm", "reference"}
+        left_out |= unused.difference(format_1.SECTIONS)
         return digest(self.model_dump(mode="json", exclude=left_out))
 
     def cases(self, scope: Scope) -> list[Case]:

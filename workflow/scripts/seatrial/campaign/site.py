@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from seatrial.campaign.cluster import SlurmSettings
+from seatrial.campaign.criteria import check_criteria
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Fault, Scope, no_fault
-from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.config.hosts import Slots, fold
 from seatrial.core.config.settings import nearest
 from seatrial.core.config.units import MIB
@@ -62,6 +62,7 @@ class Site:
         self.nodes = tuple(self.slots)
         if not self.nodes:
             raise SeatrialError("The campaign has no node to test.")
+        self.groups: dict[str, tuple[str, ...]] = {}
         self.transport: Transport = "local" if self.nodes == (node_name(),) else "ssh"
         if on_slurm:
             self.transport = "slurm"
@@ -74,11 +75,14 @@ class Site:
         self.run_with: tuple[str, ...] = (os.path.relpath(file),) if file else ()
         if on_slurm != (cluster.slurm is not None):
             self.run_with += ("--profile", "slurm" if on_slurm else "local")
-        self.acceptance = Acceptance.of(campaign.accept, campaign.outliers)
+        self.acceptance = campaign.acceptance()
 
     @cached_property
     def partition(self) -> slurm.Partition:
         return slurm.partition(self.slurm.partition)
+
+    def racks(self) -> dict[str, tuple[str, ...]]:
+        return {}
 
     def check_partition(self) -> None:
         if self.transport != "slurm":
@@ -106,14 +110,8 @@ class Site:
 
     def cases(self, memory_bytes: Mapping[str, int], fault: Fault = no_fault) -> list[Case]:
         cases = self.campaign.cases(self.scope(memory_bytes, fault))
-        # A misspelt criterion is found now, and not after days of measuring.
-        planned = {x for case in cases for x in (case.spec.benchmark, case.spec.suite)}
-        for number, criterion in enumerate(() if self.campaign.only else self.campaign.accept):
-            if (name := criterion.benchmark) and name.lower() not in planned:
-                raise SeatrialError(
-                    f"accept[{number}]: the campaign runs no benchmark '{name}'; the nearest is "
-                    f"'{nearest(name, planned)}'."
-                )
+        if not self.campaign.only:
+            check_criteria(self.campaign, cases)
         return cases
 
     def on_driver(self, suite: Suite) -> list[str]:

@@ -6,8 +6,8 @@ from seatrial.analysis import compare as comparing
 from seatrial.analysis.campaign import load_results
 from seatrial.cli import tables
 from seatrial.cli.main import parser_for
-from seatrial.core.config.acceptance import share
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.quantities import share
 from seatrial.core.config.units import format_quantity
 from seatrial.core.errors import SeatrialError
 

@@ -34,6 +34,7 @@ COMMANDS = {
     "score": "score a folder of MLPerf HPC training logs",
     "measure": "run one case from its spec.json",
     "batch": "run the cases that share a SLURM job",
+    "suspects": "list the cases that a run has to measure again",
     "schema": "print the JSON Schema of the campaign file",
 }
 _COMPAT = {"storage": "storage.main", "client": "client.main", "result": "superbench"}

@@ -8,7 +8,6 @@ from seatrial.analysis.verdict import judge
 from seatrial.campaign.file import load_campaign
 from seatrial.cli.locate import campaign_file, results_folder
 from seatrial.cli.main import parser_for
-from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.errors import SeatrialError
 from seatrial.report.plain import for_terminal
 
@@ -25,7 +24,7 @@ def main(words: list[str]) -> int:
     if not (given and given.is_dir()):
         campaign = load_campaign([campaign_file(given)], {})
         is_stale = campaign.asked != results.plan.asked
-        acceptance = Acceptance.of(campaign.accept, campaign.outliers)
+        acceptance = campaign.acceptance()
         results = replace(results, plan=results.plan.model_copy(update={"acceptance": acceptance}))
     found = replace(judge(results), is_stale=is_stale)
     print(for_terminal(found))

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from seatrial.core.document import Record
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import append_line
+from seatrial.core.health import HealthWarning
 
 ATTEMPTS = "attempts.jsonl"
 
@@ -22,7 +23,8 @@ class Attempt(Record):
     cause: str = ""
     defect: Defect | None = None
     cut_short: bool = False  # an interruption, which says nothing against the case's data
-    cleared: str = ""  # the user's reason why its defect no longer counts
+    cleared: str = ""  # why its defect no longer counts, as the first release kept it
+    faults: tuple[HealthWarning, ...] = ()  # those of its result, which a rerun replaces
 
 
 def append_attempt(folder: Path, attempt: Attempt) -> None:

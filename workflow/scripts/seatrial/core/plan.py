@@ -93,6 +93,11 @@ class Plan(Document):
     asked: str = ""  # a digest of the campaign without its criteria
     run_with: tuple[str, ...] = ()  # the arguments with which `seatrial run` does the same
     cases: tuple[Case, ...]
+    groups: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # the nodes of each type
+    racks: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    # The nodes that gave the preflight no sign of life and so missed a case, each with the cause.
+    dead: dict[str, str] = Field(default_factory=dict)
+    is_partial: bool = False  # whether `run --only` left out most of the campaign
 
     @field_validator("cases")
     @classmethod

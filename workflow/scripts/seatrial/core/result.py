@@ -10,6 +10,7 @@ from pydantic import Field
 from seatrial.core import format_1
 from seatrial.core.document import Document, Record
 from seatrial.core.errors import Defect, SeatrialError
+from seatrial.core.health import HealthWarning
 from seatrial.core.spec import Spec
 
 Conditions = dict[str, str | int | float]
@@ -69,6 +70,7 @@ class Outcome(Record):
     logs: dict[str, str] = Field(default_factory=dict)
     # Those of the case's files that it turned out to write, and which so are no inputs.
     written: tuple[str, ...] = ()
+    health: tuple[HealthWarning, ...] = ()  # Each becomes a finding of the verdict.
 
     @classmethod
     def not_run(cls, reason: str) -> Self:
@@ -93,9 +95,12 @@ class Result(Outcome, Document):
     @classmethod
     def load(cls, path: Path) -> Self:
         result = super().load(path)
+        spec = result.spec
+        if "health" not in result.model_fields_set:
+            health = format_1.health(spec.nodes, result.warnings, result.details)
+            result = result.model_copy(update={"health": tuple(health)})
         if not result.measurements or "role" in result.measurements[0].model_fields_set:
             return result
-        spec = result.spec
         with_roles = tuple(
             m.model_copy(update={"role": format_1.role(spec.suite, spec.benchmark, m.metric)})
             for m in result.measurements

@@ -1,52 +1,59 @@
 """What a cluster has to meet. The plan carries it, so that analysis needs no campaign file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seatrial.core.config import quantities
+from seatrial.core.config.quantities import Quantity, Share, Text
+from seatrial.core.config.reference import Reference, read_reference
 from seatrial.core.config.settings import Settings
+from seatrial.core.config.units import parse_seconds
 from seatrial.core.config.user_files import read_baseline
 from seatrial.core.document import Record
 
-
-def _as_text(value: Any) -> Any:
-    return str(value).strip() if isinstance(value, str | int | float) else value
-
-
-def _as_quantity(text: str) -> str:
-    quantities.parse(text)
-    return text
-
-
-def _as_share(text: str) -> str:
-    value, unit = quantities.parse(text)
-    if unit != "%" or not 0 < value < 100:
-        raise ValueError(f"'{text}' is not a share between 0 and 100%; write it like 5%")
-    return text
+REFERENCE, FLEET = "reference", "fleet"
 
 
 def _as_baseline(text: str) -> str:
-    return text if text.lower().endswith(".json") else _as_quantity(text)
+    if not text.lower().endswith(".json"):
+        quantities.parse(text)
+    return text
 
 
-def share(text: str) -> float:
-    return quantities.parse(_as_share(text))[0] / 100
+def _as_budget(value: Any) -> float:
+    """YAML reads `off` and `no` as false."""
+    word = str(value).strip().lower()
+    if word in ("true", "on", "yes"):
+        return 3600
+    return 0 if word in ("false", "off", "no", "0", "0.0") else parse_seconds(str(value))
 
 
-Text = Annotated[
-    str,
-    Field(min_length=1, max_length=1000),
-    BeforeValidator(_as_text, json_schema_input_type=str | float),
+def _as_yardstick(text: str) -> str:
+    return text.lower() if text.lower() in (REFERENCE, FLEET) else text
+
+
+def _as_node_count(text: str) -> str:
+    value, unit = quantities.parse(text)
+    if not (0 < value <= 100 if unit == "%" else text.isdigit() and value):
+        raise ValueError(f"'{text}' is neither a count of nodes nor a share; write 254 or 99%")
+    return text
+
+
+Budget = Annotated[
+    float, Field(ge=0), BeforeValidator(_as_budget, json_schema_input_type=str | bool)
 ]
-Quantity = Annotated[Text, AfterValidator(_as_quantity)]
-Share = Annotated[Text, AfterValidator(_as_share)]
 
 
 class Criterion(Settings):
+    name: Text | None = Field(None, description="What the report calls it, such as `Contract 4.2`.")
+    group: Text | None = Field(None, description="Only the nodes of this one of `cluster.groups`.")
     benchmark: Text | None = Field(None, description="As in `measurements.csv`. Left out: any.")
-    metric: Text = Field(description="As in `measurements.csv`; `*` stands for any text.")
+    metric: Text | None = Field(
+        None, description="As in `measurements.csv`; `*` stands for any text."
+    )
     case: Text | None = Field(None, description="Only cases with this name; `*` as above.")
     where: dict[str, Text] = Field(
         {}, description="Only measurements with these conditions, such as `{size_bytes: 4 MiB}`."
@@ -56,40 +63,95 @@ class Criterion(Settings):
     baseline: Annotated[Text, AfterValidator(_as_baseline)] | None = Field(
         None, description="A value with its unit, or a `.json` file of SuperBench's baselines."
     )
-    within: Share | None = Field(None, description="How much worse than that is allowed, as `5%`.")
+    against: Annotated[Text, AfterValidator(_as_yardstick)] | None = Field(
+        None,
+        description="In place of a limit: `reference` for the hardware's reference figures, "
+        "`fleet` for each part's healthy peers, or the results folder of an earlier campaign.",
+    )
+    within: Share | None = Field(
+        None, description="How much worse than the baseline, fleet or campaign is allowed, as `5%`."
+    )
+    nodes_passing: Annotated[Text, AfterValidator(_as_node_count)] | None = Field(
+        None, description="How many nodes must pass, as `254` or `99%`. The others may then fail."
+    )
 
     @model_validator(mode="after")
-    def _has_a_limit(self) -> Self:
-        if bool(self.baseline) != bool(self.within):
+    def _is_of_one_kind(self) -> Self:
+        given = [key for key, value in self if value and key not in ("name", "group")]
+        limits = [key for key in given if key in ("at_least", "at_most", "baseline")]
+        if self.nodes_passing:
+            if others := [key for key in given if key != "nodes_passing"]:
+                raise ValueError(f"nodes_passing is a criterion of its own; leave out {others[0]}")
+        elif self.against:
+            if limits:
+                raise ValueError(f"give either against or {limits[0]}")
+            if self.against == REFERENCE and self.within:
+                raise ValueError("the reference figures have their own margins; leave out within")
+            if self.against != REFERENCE and not self.within:
+                raise ValueError(f"against: {self.against} needs within, such as 10%")
+        elif bool(self.baseline) != bool(self.within):
             raise ValueError("baseline and within go together")
-        if not (self.at_least or self.at_most or self.baseline):
-            raise ValueError("give at_least, at_most, or baseline and within")
+        elif not limits:
+            raise ValueError(
+                "give at_least, at_most, baseline and within, against or nodes_passing"
+            )
+        elif not self.metric:
+            raise ValueError(f"{limits[0]} needs a metric")
         return self
 
     @property
     def baseline_file(self) -> str | None:
         return self.baseline if (self.baseline or "").lower().endswith(".json") else None
 
+    @property
+    def earlier_campaign(self) -> str | None:
+        return None if self.against in (REFERENCE, FLEET) else self.against
+
     def __str__(self) -> str:
         words = [self.benchmark, self.metric, self.case and f"in {self.case}"]
         words += [f"at {name} {value}" for name, value in self.where.items()]
         limits = [self.at_least and f"≥ {self.at_least}", self.at_most and f"≤ {self.at_most}"]
-        limits += [self.baseline and f"within {self.within} of {self.baseline}"]
-        return " ".join(filter(None, [*words, " and ".join(filter(None, limits))]))
+        if self.against == REFERENCE:
+            limits += ["above the reference floors"]
+        elif self.within:
+            yardstick = "the fleet" if self.against == FLEET else self.against or self.baseline
+            limits += [f"within {self.within} of {yardstick}"]
+        elif self.nodes_passing:
+            limits += [f"{self.nodes_passing} of the nodes pass"]
+        if self.against and not any(words):
+            words = ["every result"]
+        words += [" and ".join(filter(None, limits)), self.group and f"in group {self.group}"]
+        text = " ".join(filter(None, words))
+        return f"{self.name} ({text})" if self.name else text
 
 
 class Outliers(Settings):
     least_effect: Share = Field("5%", description="How far a part must trail its peers.")
-    reject: bool = Field(False, description="Whether an outlier rejects. Otherwise it warns.")
+    reject: bool = Field(
+        False, description="Whether a confirmed outlier, or a fault of a part's health, rejects."
+    )
 
 
 class Acceptance(Record):
     criteria: tuple[Criterion, ...] = ()
     outliers: Outliers = Outliers()
     baselines: dict[str, dict[str, float]] = Field(default_factory=dict)  # each file's content
+    confirm_s: float = 0  # the most time for which a node is measured again; 0 turns that off
+    reference: tuple[Reference, ...] = ()  # the content of the site's own files
 
     @classmethod
-    def of(cls, criteria: list[Criterion], outliers: Outliers) -> Self:
+    def of(
+        cls,
+        criteria: Sequence[Criterion],
+        outliers: Outliers,
+        confirm_s: float = 0,
+        reference: Sequence[str] = (),
+    ) -> Self:
         names = {name for criterion in criteria if (name := criterion.baseline_file)}
-        baselines = {name: read_baseline(Path(name).expanduser()) for name in sorted(names)}
-        return cls(criteria=tuple(criteria), outliers=outliers, baselines=baselines)
+        return cls(
+            criteria=tuple(criteria),
+            outliers=outliers,
+            baselines={name: read_baseline(Path(name).expanduser()) for name in sorted(names)},
+            confirm_s=confirm_s,
+            reference=tuple(read_reference(Path(name)) for name in reference),
+        )

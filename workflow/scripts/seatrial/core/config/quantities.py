@@ -2,6 +2,9 @@
 
 import math
 import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from seatrial.core.config.units import PREFIXES, SECONDS
 
@@ -50,3 +53,32 @@ def convert(text: str, unit: str) -> float:
         return value
     what = "does not convert to" if given else "needs a unit, such as"
     raise ValueError(f"'{text}' {what} {unit or 'a plain number'}")
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).strip() if isinstance(value, str | int | float) else value
+
+
+def _as_quantity(text: str) -> str:
+    parse(text)
+    return text
+
+
+def _as_share(text: str) -> str:
+    value, unit = parse(text)
+    if unit != "%" or not 0 < value < 100:
+        raise ValueError(f"'{text}' is not a share between 0 and 100%; write it like 5%")
+    return text
+
+
+def share(text: str) -> float:
+    return parse(_as_share(text))[0] / 100
+
+
+Text = Annotated[
+    str,
+    Field(min_length=1, max_length=1000),
+    BeforeValidator(_as_text, json_schema_input_type=str | float),
+]
+Quantity = Annotated[Text, AfterValidator(_as_quantity)]
+Share = Annotated[Text, AfterValidator(_as_share)]

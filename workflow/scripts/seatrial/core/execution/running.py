@@ -51,7 +51,9 @@ def running(folder: Path) -> Running | None:
 
 def with_result(attempt: Attempt, result: Result) -> Attempt:
     ending = {"status": result.status, "cause": result.reason, "defect": None, "cut_short": False}
-    return attempt.model_copy(update={"finished": result.provenance.finished, **ending})
+    faults = tuple(warning for warning in result.health if warning.is_fault)
+    finished = result.provenance.finished
+    return attempt.model_copy(update={"finished": finished, "faults": faults, **ending})
 
 
 def concluded(attempt: Attempt, output: Path) -> Attempt:

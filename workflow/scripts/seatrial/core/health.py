@@ -1,0 +1,44 @@
+"""Warnings about hardware, which the verdict turns into findings."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from seatrial.core.document import Record
+
+Remedy = Literal[
+    "watch",
+    "measure again",
+    "check the set-up",
+    "check the cable",
+    "check cooling and power",
+    "reseat",
+    "reset",
+    "reboot",
+    "replace",
+]
+POWER_CAP = "its power limit"  # Any healthy GPU reaches it in a large matrix product.
+CLOCK_SETTING = "a clock setting"
+# A moment's throttling is no fault. The sensors are read five times a second.
+_FAULT_PERCENT, _FAULT_SAMPLES = 10, 5
+
+
+class HealthWarning(Record):
+    node: str
+    part: str = ""
+    text: str
+    remedy: Remedy
+    is_fault: bool = False  # A fault goes on the record, and stands in the way of an accept.
+
+
+def throttling(node: str, part: str, sensors: dict[str, Any]) -> Iterator[HealthWarning]:
+    """From the summary of a GPU's sensors during one case."""
+    hottest = f", at up to {x['most']:.0f} °C" if (x := sensors.get("temperature_c")) else ""
+    for reason, percent in sensors.get("throttled_percent", {}).items():
+        text = f"{part} of {node} was slowed by {reason} for {percent:.0f}% of the time{hottest}."
+        if reason == CLOCK_SETTING:
+            yield HealthWarning(node=node, part=part, text=text, remedy="check the set-up")
+        elif reason != POWER_CAP:
+            samples = round(sensors.get("samples", 100) * percent / 100)
+            is_fault = percent >= _FAULT_PERCENT and samples >= _FAULT_SAMPLES
+            remedy: Remedy = "check cooling and power" if is_fault else "watch"
+            yield HealthWarning(node=node, part=part, text=text, remedy=remedy, is_fault=is_fault)
