@@ -24,6 +24,7 @@ from seatrial.core.suite import Suite
 from seatrial.core.system import mpi_install
 from seatrial.core.system.machine import node_name
 from seatrial.core.system.probe import Answer
+from seatrial.suites.inventory.settings import Expect
 
 Request = dict[str, int | str]
 # Every key that `claims` and `request` can give.
@@ -80,6 +81,9 @@ class Site:
     @cached_property
     def partition(self) -> slurm.Partition:
         return slurm.partition(self.slurm.partition)
+
+    def expect_of(self, node: str) -> Expect:
+        return self.campaign.cluster.expect
 
     def racks(self) -> dict[str, tuple[str, ...]]:
         return {}
