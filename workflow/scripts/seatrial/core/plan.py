@@ -1,7 +1,9 @@
 """The list of planned cases, and how far each has come."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -141,8 +143,13 @@ def _changed_file(folder: Path, case: Case, result: Result) -> str | None:
     return next((x for x, was in (known or {}).items() if case.files.get(x, was) != was), None)
 
 
-def case_state(campaign_dir: Path, plan: Plan, case: Case) -> CaseState:
-    """Content decides whether a result counts. File times do not survive a copy."""
+def case_state(
+    campaign_dir: Path, plan: Plan, case: Case, *, replaced: Mapping[str, datetime] | None = None
+) -> CaseState:
+    """Content decides whether a result counts. File times do not survive a copy.
+
+    `replaced` holds the start of each result that a retest replaces, by its case's folder.
+    """
     folder = campaign_dir / case.spec.folder
     attempts = read_attempts(folder)
     try:
@@ -153,6 +160,8 @@ def case_state(campaign_dir: Path, plan: Plan, case: Case) -> CaseState:
         return CaseState(case, None, str(error), attempts, is_damaged=True)
     if result.spec != case.spec:
         return CaseState(case, None, "its spec has changed", attempts)
+    if replaced and replaced.get(case.spec.folder) == result.provenance.started:
+        return CaseState(case, None, "a node was repaired", attempts)
     if changed := _changed_file(folder, case, result):
         return CaseState(case, None, f"{changed} has changed", attempts)
     today = (result.status == "not run" and plan.with_optional_tools) or plan.fingerprints

@@ -294,7 +294,7 @@ class Adapter:
         with ExitStack() as steps:  # All three run, last first, even if one fails.
             steps.callback(users_hook, log)
             steps.callback(self._finish, self._site.folder, self._run_plan.report_is_current)
-            self._driver.end_jobs()
+            self._driver.end()
 
 
 class _FailedJobs(logging.Handler):

@@ -17,6 +17,7 @@ from seatrial.core.errors import Defect
 from seatrial.core.execution import slurm
 from seatrial.core.execution.running import KILLED, settle
 from seatrial.core.execution.supervisor import set_aside
+from seatrial.core.faults import keep_faults
 from seatrial.core.files import holds, remove_partial, write_whole
 from seatrial.core.plan import Case, spec_digest
 from seatrial.core.result import now
@@ -36,6 +37,7 @@ class Driver:
         orphans.take_over(site.folder)
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
+        keep_faults(site.folder)  # while each attempt's spec is still beside it
         sweep(site.folder)
         remove_partial(site.folder)
         folders = {case.data_folder for case in cases if case.data_folder}
@@ -135,6 +137,10 @@ class Driver:
             cut_short=True,
         )
         append_attempt(self._site.folder / spec.folder, attempt)
+
+    def end(self) -> None:
+        self.end_jobs()
+        keep_faults(self._site.folder)
 
     def end_jobs(self) -> int:
         return orphans.end_jobs(self._site.folder, on_slurm=self._site.transport == "slurm")

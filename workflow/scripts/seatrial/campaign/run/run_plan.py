@@ -21,6 +21,7 @@ from seatrial.core.config.settings import nearest
 from seatrial.core.config.units import GIB
 from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
+from seatrial.core.faults import FAULTS
 from seatrial.core.files import holds
 from seatrial.core.plan import Case, Plan, inventory_folder
 from seatrial.core.system.fingerprint import digest_for, fingerprint
@@ -108,7 +109,7 @@ class RunPlan:
         reports = [self.folder / name for name in layout.REPORTS]
         if not all(path.exists() for path in reports) or any(self.changed_files()):
             return False
-        sources = [self.folder / layout.PLAN, *map(Path, self.outputs())]
+        sources = [self.folder / layout.PLAN, self.folder / FAULTS, *map(Path, self.outputs())]
         sources += [self.folder / name / ATTEMPTS for name in self.cases]
         newest_ns = max(path.stat().st_mtime_ns for path in sources if path.exists())
         return newest_ns <= min(path.stat().st_mtime_ns for path in reports)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.attempts import Attempt
+from seatrial.core.faults import read_record
 from seatrial.core.plan import Plan, case_state
 from seatrial.core.result import Result
 
@@ -24,13 +25,13 @@ def _failed_since(step: Result, attempts: list[Attempt]) -> bool:
 
 def staleness(folder: Path, plan: Plan, refuted: Mapping[str, str]) -> Staleness:
     """`refuted` names the cases whose stored result the preflight has contradicted, and how."""
-    found = Staleness()
+    found, replaced = Staleness(), read_record(folder).replaced
     cases = {case.spec.folder: case for case in plan.cases}
     # A step is a case that only prepares for others, as generating a dataset does.
     steps: dict[str, Result | None] = {}  # each one's output, if it is up to date
     suspect: set[str] = set()  # the steps on whose data a case has failed
     for name, case in cases.items():
-        state = case_state(folder, plan, case)
+        state = case_state(folder, plan, case, replaced=replaced)
         if case.prepares:
             steps[name] = state.result
             continue

@@ -24,7 +24,7 @@ class Steps:
 
     folder: Path
     fingerprints: Mapping[str, str]
-    since: datetime | None  # when the case last finished; what came before is not taken over
+    since: datetime | None  # A step that began before this is not taken over.
     start: Callable[[Benchmark, Spec, Path], Result]
     say: Callable[[str], None]
     launch: Launch

@@ -28,6 +28,7 @@ from seatrial.core.execution.locks import lock_nodes
 from seatrial.core.execution.process import Ending, follow, out_of_time
 from seatrial.core.execution.running import RUNNING, concluded, mark_running, settle, with_result
 from seatrial.core.execution.steps import STEPS, Steps
+from seatrial.core.faults import read_record
 from seatrial.core.files import naming, write_whole
 from seatrial.core.plan import LAUNCH, LOG, LOGS, SPEC, SUPERSEDED, fingerprint_path, spec_digest
 from seatrial.core.result import Provenance, Result, now
@@ -145,13 +146,19 @@ class Supervisor:
             self._say(line)
 
         job = Job(self.spec, self.campaign_dir, self.launch.this_node())
-        ends = [x.finished for x in read_attempts(self.folder) if x.status == "measured"]
-        since = max(filter(None, ends), default=None)
+        since = self._steps_count_since()
         steps = Steps(
             self.folder / STEPS, fingerprints, since, start, say, self.launch, self._handover
         )
         outcome = importlib.import_module(self.benchmark.module).measure(job, steps)
         return Delivery(outcome=outcome, hosts=self.spec.nodes, versions={}), sys.orig_argv
+
+    def _steps_count_since(self) -> datetime | None:
+        """When the case last finished, or one of its nodes was last repaired."""
+        ends = [x.finished for x in read_attempts(self.folder) if x.status == "measured"]
+        retests = (x for x in read_record(self.campaign_dir).decisions if x.entry == "retest")
+        repairs = [x.time for x in retests if set(x.nodes).intersection(self.spec.nodes)]
+        return max(filter(None, [*ends, *repairs]), default=None)
 
     def _handover(self) -> Handover:
         """The folder in which the job's processes find their spec, and leave their outcome."""
