@@ -7,7 +7,9 @@ from typing import Any
 
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.config.settings import Settings
+from seatrial.core.metrics import Metric
 from seatrial.core.plan import Case, Cost, Subject
+from seatrial.core.spec import Spec
 
 
 def planned_data(cases: list[Case]) -> Iterable[tuple[Case, Cost]]:
@@ -36,3 +38,6 @@ class Suite:
     # The module that its templates know as `report`. They are in `templates/` beside it. It is
     # named and not imported, as it may load matplotlib. Without one, the report has plain tables.
     report: str | None = None
+    # All that a case can measure, on any hardware. It is asked of one case of each family.
+    # Without this, a slip in a criterion shows only in the verdict.
+    metrics: Callable[[Spec], Iterable[Metric]] | None = None
