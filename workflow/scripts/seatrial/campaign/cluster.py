@@ -1,13 +1,22 @@
 """The `cluster` section of the campaign file."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from seatrial.core.config.hosts import Slots, parse_hosts
-from seatrial.core.config.settings import Folder, Memory, Seconds, Settings, Words, as_entries
+from seatrial.core.config.settings import (
+    Folder,
+    Memory,
+    Seconds,
+    Settings,
+    Several,
+    Words,
+    as_entries,
+)
 from seatrial.core.config.units import MIB
 from seatrial.core.config.user_files import read_text
 from seatrial.core.errors import SeatrialError
@@ -33,6 +42,48 @@ def _as_hosts(value: Any) -> Slots:
 Hosts = Annotated[Slots, BeforeValidator(_as_hosts, json_schema_input_type=str | list[str])]
 # These reach SLURM's and ssh's command lines, and some of them through a shell.
 Word = Annotated[str, Field(pattern=r"^\w[\w.@+-]*$")]
+
+
+def _by_name(given: Any) -> dict[str, Any]:
+    """Names are short and plain, because they become part of the names of cases."""
+    if not isinstance(given, Mapping):
+        raise ValueError("expected names, each followed by ':' and what it stands for")
+    seen = set()
+    for name in map(str, given):
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,31}", name):
+            raise ValueError(
+                f"'{name[:100]}' is not a name: one has up to 32 letters, digits, '_', '.' and "
+                "'-', and starts with a letter or a digit"
+            )
+        if name.lower() in seen:
+            raise ValueError(f"the name '{name}' is given twice")
+        seen.add(name.lower())
+    return {str(name): value for name, value in given.items()}
+
+
+def _as_groups(given: Any) -> dict[str, Any]:
+    return {name.lower(): {} if x is None else x for name, x in _by_name(given).items()}
+
+
+class NodeGroup(Settings):
+    nodes: Hosts | None = Field(
+        None, min_length=1, description="As `cluster.nodes`. Left out: those of its partition."
+    )
+    partition: Word | None = Field(
+        None, description="In place of `cluster.slurm.partition`. Naming one chooses SLURM."
+    )
+    expect: Expect = Field(
+        Expect(),
+        description="Laid over `cluster.expect`. `gpus: 0` and `rdma_ports: 0` take back what "
+        "that asks of GPUs and of ports.",
+    )
+    skip: Several[Annotated[str, AfterValidator(str.lower)]] | None = Field(
+        None, description="Suites, benchmarks and commands that these nodes do not run."
+    )
+
+
+Groups = Annotated[dict[str, NodeGroup], BeforeValidator(_as_groups)]
+Racks = Annotated[dict[str, Annotated[Hosts, Field(min_length=1)]], BeforeValidator(_by_name)]
 
 
 class SlurmSettings(Settings):
@@ -75,11 +126,19 @@ class ClusterSettings(Settings):
         None,
         min_length=1,
         description="Such as `gpu[01-64]`, `a, b` or `a:8 b:8`, where 8 is the most ranks on a "
-        "host. Left out: this machine, or the nodes of the SLURM partition.",
+        "host. Left out: the nodes of the groups, or of the SLURM partition, or this machine.",
     )
     hostfile: Folder | None = Field(None, description="A file that lists the nodes instead.")
     exclude: Hosts | None = Field(None, description="Nodes to leave out, and report as untested.")
     expect: Expect = Field(Expect(), description="What each node must have.")
+    groups: Groups = Field(
+        {}, description="Node types by name. Each is measured and compared within itself."
+    )
+    racks: Racks | None = Field(
+        None,
+        description="The nodes of each rack, by its name. Left out: the leaf switches or blocks "
+        "of SLURM's topology, if it has one.",
+    )
     mpi: str | None = Field(
         None,
         min_length=1,
@@ -94,6 +153,10 @@ class ClusterSettings(Settings):
     ssh_flags: Words = Field((), description="More flags for ssh, such as `-i KEY` or `-F FILE`.")
     slurm: SlurmSettings | None = Field(None, description="Used with the `slurm` profile.")
 
+    def expect_of_group(self, name: str) -> Expect:
+        """The empty name stands for the nodes of a campaign without groups."""
+        return self.groups[name].expect.laid_over(self.expect) if name else self.expect
+
     @field_validator("ssh_flags")
     @classmethod
     def _no_spaces(cls, words: tuple[str, ...]) -> tuple[str, ...]:
@@ -102,6 +165,12 @@ class ClusterSettings(Settings):
                 f"MPI launchers would split '{spaced[0]}'; put it in a file, and name that with -F"
             )
         return words
+
+    @model_validator(mode="after")
+    def _a_partition_chooses_slurm(self) -> Self:
+        if self.slurm is None and any(group.partition for group in self.groups.values()):
+            return self.model_copy(update={"slurm": SlurmSettings()})
+        return self
 
     @model_validator(mode="after")
     def _read_host_file(self) -> Self:

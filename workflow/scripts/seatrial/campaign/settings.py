@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, create_model, field_validator, model_validator
 
 from seatrial.campaign.cluster import ClusterSettings, Hosts
+from seatrial.campaign.skips import check_skip, is_skipped
 from seatrial.campaign.suites import suite_named, suites
 from seatrial.core import format_1
 from seatrial.core.benchmark import Scope
@@ -77,6 +78,15 @@ class Campaign(Settings):
             raise ValueError(f"it measures nothing; add one of: {', '.join(self.HEADINGS)}")
         return self
 
+    @model_validator(mode="after")
+    def _skips_known_names(self) -> Self:
+        for name, group in self.cluster.groups.items():
+            try:
+                check_skip(group.skip or (), self)
+            except ValueError as error:
+                raise ValueError(f"cluster.groups.{name}.skip: {error}") from None
+        return self
+
     @property
     def folder(self) -> Path:
         return Path("results", self.campaign)
@@ -101,7 +111,11 @@ class Campaign(Settings):
         unused = {name for name in self.HEADINGS if not getattr(self, name)}
         left_out = {"accept", "outliers", "confirm", "reference"}
         left_out |= unused.difference(format_1.SECTIONS)
-        return digest(self.model_dump(mode="json", exclude=left_out))
+        content = self.model_dump(mode="json", exclude=left_out)
+        del content["cluster"]["racks"]  # They change no measurement.
+        if groups := content["cluster"].pop("groups"):
+            content["cluster"]["groups"] = list(groups.items())  # Their order counts.
+        return digest(content)
 
     def cases(self, scope: Scope) -> list[Case]:
         """In an order in which each comes after those that it needs."""
@@ -109,10 +123,14 @@ class Campaign(Settings):
         for suite in suites():
             section: Any = getattr(self, suite.name, None)
             if not suite.settings:  # the inventory
-                section = self.cluster.expect, bool(self.storage and not self.only)
-            elif section and self.only:
-                section = suite.narrow and suite.narrow(section, len(scope.nodes))
-            for case in suite.plan(section, scope) if section else ():
+                section = self.cluster.expect_of_group, bool(self.storage and not self.only)
+            own = scope.running(suite.name)
+            if not section or not own.nodes:
+                continue
+            is_narrowed = self.only and suite.settings
+            for case in _narrowed(suite, section, own) if is_narrowed else suite.plan(section, own):
+                if scope.group_of and is_skipped(case.spec, scope.skips[_group_of(case, scope)]):
+                    continue
                 # Where a section is a list, each of its entries has a limit.
                 limit_s = case.time_limit_s or getattr(section, "time_limit", None)
                 from_suite = {
@@ -123,6 +141,26 @@ class Campaign(Settings):
                 cases.append(case.model_copy(update=from_suite))
         _check_names(cases)
         return cases
+
+
+def _narrowed(suite: Suite, section: Any, scope: Scope) -> list[Case]:
+    """For `run --only`. What is left of a section depends on how many nodes of a group it names."""
+    cases: list[Case] = []
+    for group in scope.each_group().values():
+        if narrowed := suite.narrow and suite.narrow(section, len(group.nodes)):
+            prepared = {case.spec.folder for case in cases if case.prepares}
+            cases += [x for x in suite.plan(narrowed, group) if x.spec.folder not in prepared]
+    return cases
+
+
+def _group_of(case: Case, scope: Scope) -> str:
+    name, *others = dict.fromkeys(scope.group_of[node] for node in case.spec.nodes)
+    if others:  # A package's suite may take all nodes that it is given.
+        raise SeatrialError(
+            f"{case.spec.folder} would span the groups {name} and {others[0]}, which no case may. "
+            f"Add {case.spec.suite} to the `skip` of all groups but one."
+        )
+    return name
 
 
 def _check_names(cases: list[Case]) -> None:

@@ -7,18 +7,20 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from seatrial.campaign import layout
 from seatrial.campaign.cluster import SlurmSettings
 from seatrial.campaign.criteria import check_criteria
 from seatrial.campaign.settings import Campaign
+from seatrial.campaign.skips import with_whole_suites
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Fault, Scope, no_fault
-from seatrial.core.config.hosts import Slots, fold
-from seatrial.core.config.settings import nearest
+from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import MIB
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
 from seatrial.core.execution.launch import Launch, Transport
+from seatrial.core.groups import grouped
 from seatrial.core.plan import Case
 from seatrial.core.suite import Suite
 from seatrial.core.system import mpi_install
@@ -45,15 +47,15 @@ class Site:
         self.campaign, cluster = campaign, campaign.cluster
         self.folder = campaign.folder
         self.slurm = cluster.slurm or SlurmSettings()
-        listed: Slots = cluster.nodes or dict.fromkeys(
-            self.partition.nodes if on_slurm else [node_name()]
-        )
+        self._partitions: dict[str, slurm.Partition] = {}  # by group
+        in_partition = (lambda group: self._partition(group).nodes) if on_slurm else None
+        listed, self.groups = layout.nodes_and_groups(cluster, in_partition)
+        self._listed = tuple(listed)
+        self._group_of = {node: name for name, nodes in self.groups.items() for node in nodes}
+        self._expects = {name: cluster.expect_of_group(name) for name in ("", *self.groups)}
+        self._racks = None if cluster.racks is None else layout.listed_racks(cluster.racks, listed)
         self.excluded = tuple(cluster.exclude or ())
-        if unknown := [node for node in self.excluded if node not in listed]:
-            raise SeatrialError(
-                f"cluster.exclude names {fold(unknown)}, which the campaign's nodes do not "
-                f"include; the nearest is {nearest(unknown[0], [*listed, ''])}."
-            )
+        layout.check_known("cluster.exclude", self.excluded, listed)
         if unknown := [node for node in campaign.only or () if node not in listed]:
             raise SeatrialError(f"only names {fold(unknown)}, which the campaign's nodes lack.")
         if campaign.only:
@@ -63,7 +65,6 @@ class Site:
         self.nodes = tuple(self.slots)
         if not self.nodes:
             raise SeatrialError("The campaign has no node to test.")
-        self.groups: dict[str, tuple[str, ...]] = {}
         self.transport: Transport = "local" if self.nodes == (node_name(),) else "ssh"
         if on_slurm:
             self.transport = "slurm"
@@ -78,31 +79,56 @@ class Site:
             self.run_with += ("--profile", "slurm" if on_slurm else "local")
         self.acceptance = campaign.acceptance()
 
-    @cached_property
-    def partition(self) -> slurm.Partition:
-        return slurm.partition(self.slurm.partition)
+    def group_of(self, node: str) -> str:
+        """Empty in a campaign without groups."""
+        return self._group_of.get(node, "")
 
     def expect_of(self, node: str) -> Expect:
-        return self.campaign.cluster.expect
+        return self._expects[self.group_of(node)]
 
     def racks(self) -> dict[str, tuple[str, ...]]:
-        return {}
+        """With the excluded nodes, as in `groups`."""
+        if self._racks is None:
+            leaves = slurm.leaves() if self.transport == "slurm" else {}
+            self._racks = layout.racks_from(leaves, self._listed)
+        return self._racks
+
+    def partition_of(self, node: str) -> slurm.Partition:
+        return self._partition(self.group_of(node))
+
+    def _partition(self, group: str) -> slurm.Partition:
+        if group not in self._partitions:
+            self._partitions[group] = slurm.partition(*self._partition_setting(group))
+        return self._partitions[group]
+
+    def _partition_setting(self, group: str) -> tuple[str | None, str]:
+        """The name of the group's partition, and the key that gives it."""
+        if group and (own := self.campaign.cluster.groups[group].partition):
+            return own, f"cluster.groups.{group}.partition"
+        return self.slurm.partition, "cluster.slurm.partition"
 
     def check_partition(self) -> None:
         if self.transport != "slurm":
             return
-        held = set(self.partition.nodes)
-        if outside := [node for node in self.nodes if node not in held]:
-            raise SeatrialError(
-                f"The partition {self.partition.name} does not hold {fold(outside)}; it has "
-                f"{fold(held)}. Correct cluster.nodes or cluster.slurm.partition."
-            )
+        for group, nodes in grouped(self.nodes, self.group_of).items():
+            partition = self._partition(group)
+            held = set(partition.nodes)
+            if outside := [node for node in nodes if node not in held]:
+                key = f"cluster.groups.{group}.nodes" if group else "cluster.nodes"
+                raise SeatrialError(
+                    f"The partition {partition.name} does not hold {fold(outside)}; it has "
+                    f"{fold(held)}. Correct {key} or {self._partition_setting(group)[1]}."
+                )
 
     def assume_partition(self) -> None:
         """For a dry run without SLURM: no limits, unknown memory, and the expected GPUs."""
-        self.partition = slurm.Partition(self.slurm.partition or "", self.nodes, None, None)
-        node = slurm.Node(memory_mib=0, gpus=self.campaign.cluster.expect.gpus or 0, fault="")
-        self.slurm_nodes = dict.fromkeys(self.nodes, node)
+        for group, nodes in grouped(self.nodes, self.group_of).items():
+            name, _ = self._partition_setting(group)
+            self._partitions[group] = slurm.Partition(name or "", tuple(nodes), None, None)
+        self.slurm_nodes = {
+            node: slurm.Node(memory_mib=0, gpus=self.expect_of(node).gpus or 0, fault="")
+            for node in self.nodes
+        }
 
     @cached_property
     def slurm_nodes(self) -> dict[str, slurm.Node]:
@@ -131,18 +157,22 @@ class Site:
             scale=self.campaign.scale,
             nodes=self.nodes,
             slots=self.slots,
-            memory_bytes={x: memory_bytes.get(x, cluster.expect.memory or 0) for x in self.nodes},
+            memory_bytes={
+                x: memory_bytes.get(x, self.expect_of(x).memory or 0) for x in self.nodes
+            },
             mpi=self.mpi.name + library,
             launcher_flags=cluster.launcher_flags,
             fault=fault,
             on_slurm=self.transport == "slurm",
+            group_of=self._group_of,
+            skips={name: with_whole_suites(x.skip or ()) for name, x in cluster.groups.items()},
         )
 
     def time_limit_s(self, case: Case) -> float:
-        expected_s = case.cost.seconds if case.cost else 0
+        expected_s, node = case.cost.seconds if case.cost else 0, case.spec.nodes[0]
         limit_s = case.time_limit_s or 60 * math.ceil((_ALLOWANCE_S + _SLOWDOWN * expected_s) / 60)
         # A job that asks for more than the partition allows would never start.
-        if self.transport == "slurm" and (most_s := self.partition.max_time_s):
+        if self.transport == "slurm" and (most_s := self.partition_of(node).max_time_s):
             return min(limit_s, max(most_s - _MARGIN_S, most_s / 2))
         return limit_s
 
@@ -211,7 +241,7 @@ class Site:
 
     def _allocation(self, nodes: tuple[str, ...], limit_s: float, *, gpus: bool) -> Request:
         """Asks for all of a node's memory, as a lower limit would shrink the page cache too."""
-        known, partition = [self.slurm_nodes[node] for node in nodes], self.partition
+        known, partition = [self.slurm_nodes[node] for node in nodes], self.partition_of(nodes[0])
         memory_mib = min(partition.max_memory_mib or 2**40, *(node.memory_mib for node in known))
         minutes = min(limit_s + _MARGIN_S, partition.max_time_s or math.inf) / 60
         count = min(node.gpus for node in known) if gpus else 0

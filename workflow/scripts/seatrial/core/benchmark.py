@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from seatrial.core.config.hosts import deal, groups
 from seatrial.core.errors import SeatrialError
+from seatrial.core.groups import grouped
 from seatrial.core.plan import RESULT, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
@@ -34,15 +35,43 @@ class Scope:
     fault: Fault = no_fault
     on_slurm: bool = False
     data_folder: Path = Path("data")  # for the data of a suite that names no folder of its own
+    # Each node's group in `cluster.groups`. No case may span two groups.
+    group_of: Mapping[str, str] = field(default_factory=dict)
+    # Every group, in the campaign's order, with the suites and benchmarks that it does not run.
+    skips: Mapping[str, frozenset[str]] = field(default_factory=dict)
+
+    def each_group(self) -> dict[str, "Scope"]:
+        """Those with nodes here, by name. A campaign without groups has one, of an empty name."""
+        if not self.group_of:
+            return {"": self}
+        members = grouped(self.nodes, self.group_of.__getitem__)
+        return {x: replace(self, nodes=tuple(members[x])) for x in self.skips if x in members}
+
+    def running(self, name: str) -> "Scope":
+        """Without the groups that skip this suite or benchmark. No node may be left."""
+        if not (skipping := {group for group, names in self.skips.items() if name in names}):
+            return self
+        return replace(self, nodes=tuple(x for x in self.nodes if self.group_of[x] not in skipping))
+
+    def holding(self, count: int | None) -> dict[str, "Scope"]:
+        """Each group that has `count` nodes or more. It is an error if all have fewer."""
+        every = self.each_group()
+        large = {name: x for name, x in every.items() if len(x.nodes) >= (count or 0)}
+        if every and not large:
+            name = max(every, key=lambda name: len(every[name].nodes))
+            whole = f"the group {name}" if name else "the campaign"
+            raise SeatrialError(
+                f"it asks for {count:,} nodes, and {whole} has {len(every[name].nodes):,} that are "
+                "not excluded." + (" A case cannot span groups." if name else "")
+            )
+        return large
 
     def first(self, count: int | None) -> "Scope":
-        """The first `count` nodes, or all of them."""
-        if (count or 0) > len(self.nodes):
-            raise SeatrialError(
-                f"it asks for {count:,} nodes, and the campaign has {len(self.nodes):,} that are "
-                "not excluded."
-            )
-        return replace(self, nodes=self.nodes[:count])
+        """The first `count` nodes of the first group, or all of that group."""
+        for group in self.each_group().values():
+            group.holding(count)
+            return replace(self, nodes=group.nodes[:count])
+        return self
 
     def deal(self, ranks: int) -> list[int]:
         try:
@@ -57,12 +86,17 @@ class Scope:
         return per_node * len(self.nodes)
 
     def groups(self, sizes: Iterable[int | None]) -> dict[str, "Scope"]:
-        """By their labels. A size of 1 gives each node alone, and None all of them together."""
-        return {
-            label: replace(self, nodes=nodes)
-            for size in sizes
-            for label, nodes in groups(self.nodes, len(self.first(size).nodes)).items()
-        }
+        """Each group divided into sets of these sizes, by their labels.
+
+        A size of 1 gives each node alone, and None all nodes of a group together.
+        """
+        found = {}
+        for size in sizes:
+            for name, group in self.holding(size).items():
+                for label, nodes in groups(group.nodes, size or len(group.nodes)).items():
+                    prefix = f"{name}-" if name and len(nodes) > 1 else ""
+                    found[prefix + label] = replace(self, nodes=nodes)
+        return found
 
     def each_node(self) -> dict[str, "Scope"]:
         return {node: replace(self, nodes=(node,)) for node in self.nodes}

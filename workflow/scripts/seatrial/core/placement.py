@@ -29,7 +29,7 @@ class Placement(Settings):
     nodes: Several[Group] = Field(
         ["each"],
         description="Each node alone (also written 1), the first node only (`one`), all together, "
-        "or groups of this many nodes.",
+        "or sets of this many nodes. No case spans two of `cluster.groups`.",
     )
     ranks_per_node: Annotated[Count, Field(le=4096)] | None = Field(
         None, description="Ranks on each node, under the campaign's MPI. Left out: one."
@@ -50,6 +50,7 @@ class Placement(Settings):
 
     def placed(self, scope: Scope) -> Iterator[tuple[str, Scope, int]]:
         """For each case: the end of its name, its nodes, and its number of ranks."""
+        scope = scope.running(str(getattr(self, "name", "")))  # A group may skip a command.
         sizes = [{"each": 1, "all": None}.get(str(x), x) for x in self.nodes]
         groups = scope.first(1).groups([1]) if "one" in sizes else {}
         groups |= scope.groups(size for size in sizes if not isinstance(size, str))

@@ -42,7 +42,7 @@ class QueuedJob:
 
 def _ask(*command: str) -> str:
     # A user's own defaults for these commands would filter or reshape the answer.
-    hidden = ("SQUEUE_", "SCONTROL_", "SCANCEL_")
+    hidden = ("SQUEUE_", "SCONTROL_", "SCANCEL_", "SLURM_TOPO_LEN")
     environment = {key: value for key, value in os.environ.items() if not key.startswith(hidden)}
     try:
         done = subprocess.run(
@@ -64,14 +64,14 @@ def _records(*what: str) -> list[dict[str, str]]:
     return [dict(reversed(found)) for found in pairs if found]
 
 
-def partition(name: str | None) -> Partition:
-    """The partition of this name, or else the default one."""
+def partition(name: str | None, key: str = "cluster.slurm.partition") -> Partition:
+    """The partition of this name, or else the default one. `key` is the setting that names it."""
     records = {record["PartitionName"]: record for record in _records("partition")}
-    name = name or next((key for key, x in records.items() if x["Default"] == "YES"), None)
+    name = name or next((x for x in records if records[x]["Default"] == "YES"), None)
     if name not in records:
         hint = f"; the nearest is '{nearest(name, records)}'" if name and records else ""
         what = f"partition '{name}'{hint}" if name else "default partition"
-        raise SeatrialError(f"SLURM has no {what}. Set cluster.slurm.partition.")
+        raise SeatrialError(f"SLURM has no {what}. Set {key}.")
     record = records[name]
     max_time, max_memory = record["MaxTime"], record.get("MaxMemPerNode", "")
     return Partition(
@@ -94,6 +94,21 @@ def _node(record: dict[str, str]) -> Node:
     gpus = re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", record.get("Gres", ""))
     memory_mib = int(record["RealMemory"]) - int(record.get("MemSpecLimit", 0))
     return Node(memory_mib, sum(map(int, gpus)), fault)
+
+
+def leaves() -> dict[str, tuple[str, ...]]:
+    """The nodes of each leaf switch or base block. Empty if SLURM gives no topology.
+
+    A larger block, which joins base blocks, is an `AggregatedBlock` and has no `BlockName`.
+    """
+    try:
+        return {
+            name: tuple(parse_hosts(record.get("Nodes", "").replace("(null)", "")))
+            for record in _records("topology")
+            if (name := record.get("SwitchName" if record.get("Level") == "0" else "BlockName"))
+        }
+    except (SeatrialError, ValueError):
+        return {}
 
 
 def jobs(prefix: str) -> list[QueuedJob]:

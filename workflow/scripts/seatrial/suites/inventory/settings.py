@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from seatrial.core.config.settings import Count, Memory, Settings
+from seatrial.core.config.settings import Memory, Settings
 from seatrial.core.config.units import MIB, format_bytes
 
 # The firmware and the kernel reserve about 1.6% of memory. One missing DIMM of 32 is 3.1% more.
@@ -26,17 +26,28 @@ Gbps = Annotated[float, Field(gt=0), BeforeValidator(_as_gbps, json_schema_input
 
 
 class Expect(Settings):
-    gpus: Count | None = Field(None, description="GPUs, at least.")
+    gpus: int | None = Field(None, ge=0, description="GPUs, at least.")
     gpu_model: str | None = Field(
         None, min_length=1, description="Words in the name of every GPU, such as `H100`."
     )
     memory: Memory | None = Field(
         None, description="Installed memory. Linux may see up to 2.5% and 512 MiB less."
     )
-    rdma_ports: Count | None = Field(None, description="Active InfiniBand or RoCE ports, at least.")
+    rdma_ports: int | None = Field(
+        None, ge=0, description="Active InfiniBand or RoCE ports, at least."
+    )
     rdma_rate: Gbps | None = Field(
         None, description="The minimum rate of those ports, such as `400 Gb/s`."
     )
+
+    def laid_over(self, under: Self) -> Self:
+        """With 0 GPUs or 0 ports, the model or the rate in `under` no longer applies."""
+        changes = self.model_dump(exclude_none=True)
+        for count, kind in (("gpus", "gpu_model"), ("rdma_ports", "rdma_rate")):
+            if changes.get(count) == 0:
+                changes[count] = None
+                changes.setdefault(kind, None)
+        return under.model_copy(update=changes)
 
     def shortfall(self, node: str, facts: dict[str, Any]) -> str:
         """What the node lacks, as a message; empty if nothing."""

@@ -1,5 +1,7 @@
 """The suite's declaration, and one case for each node."""
 
+from collections.abc import Callable
+
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.plan import Case, Cost
 from seatrial.core.suite import Suite
@@ -11,15 +13,19 @@ INVENTORY = Benchmark(
 )
 
 
-def plan(asked: tuple[Expect, bool], scope: Scope) -> list[Case]:
-    expect, has_storage = asked
-    folder = str(scope.data_folder) if has_storage else None
-    expected = expect.model_dump(exclude_none=True)
-    settings = InventorySettings(data_dir=folder, mpi=scope.mpi, expect=expected)
-    return [
-        INVENTORY.case(node, settings, alone, cost=Cost(seconds=5), data_folder=folder)
-        for node, alone in scope.each_node().items()
-    ]
+def plan(asked: tuple[Callable[[str], Expect], bool], scope: Scope) -> list[Case]:
+    expect_of_group, has_storage = asked
+    cases, cost = [], Cost(seconds=5)
+    for name, group in scope.each_group().items():
+        # A group that skips the storage suite need not mount its folder.
+        folder = str(scope.data_folder) if has_storage and group.running("storage").nodes else None
+        expected = expect_of_group(name).model_dump(exclude_none=True)
+        settings = InventorySettings(data_dir=folder, mpi=scope.mpi, expect=expected)
+        cases += [
+            INVENTORY.case(node, settings, alone, cost=cost, data_folder=folder)
+            for node, alone in group.each_node().items()
+        ]
+    return cases
 
 
 SUITE = Suite(

@@ -10,6 +10,7 @@ from seatrial.core.plan import Case, Cost
 from seatrial.core.suite import Suite
 from seatrial.core.system import mpi_install
 from seatrial.core.system.mpi_install import Mpi
+from seatrial.suites.mpi.declared import metrics_of
 from seatrial.suites.mpi.links.cases import ADAPTERS, LINKS, PAIRS
 from seatrial.suites.mpi.options import Request
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
@@ -36,7 +37,7 @@ _RAIL_S, _ROUND_S, _USUAL_RAILS = 30, 0.3, 4
 def plan(settings: MpiSettings, scope: Scope) -> list[Case]:
     with concerning("mpi"):
         cases = {case.spec.case: case for case in _sweeps(settings, scope)}
-        return [*cases.values(), *([_links(settings, scope)] if settings.links else [])]
+        return [*cases.values(), *(_all_links(settings, scope) if settings.links else ())]
 
 
 def _sweeps(settings: MpiSettings, scope: Scope) -> Iterator[Case]:
@@ -49,10 +50,10 @@ def _sweeps(settings: MpiSettings, scope: Scope) -> Iterator[Case]:
         _libraries(tuple(settings.libraries or ())),
         settings.buffers,
     ):
-        chosen, ranks = _nodes_and_ranks(RECIPES[name], scope.first(count), per_node)
-        request = Request(name=name, engine=engine, buffers=buffers, **shared)
-        case = sweep_case(request, chosen, ranks, settings.environment, mpi)
-        yield case.model_copy(update={"verbose": settings.verbose})
+        for chosen, ranks in _placements(RECIPES[name], scope.running(name), count, per_node):
+            request = Request(name=name, engine=engine, buffers=buffers, **shared)
+            case = sweep_case(request, chosen, ranks, settings.environment, mpi)
+            yield case.model_copy(update={"verbose": settings.verbose})
 
 
 def sweep_case(
@@ -66,7 +67,8 @@ def sweep_case(
         }
     )
     nodes = len(scope.nodes)
-    parts = [request.name, f"{nodes}x{-(-ranks // nodes)}"]
+    group = scope.group_of.get(scope.nodes[0])
+    parts = [request.name, *([group] if group else []), f"{nodes}x{-(-ranks // nodes)}"]
     parts += [mpi.kind, mpi.version] if mpi else []
     parts += [part for part in (sweep.engine, sweep.buffers) if part not in ("native", "host")]
     cost = Cost(seconds=10 + sweep.max_size_bytes.bit_length() * sweep.seconds_per_size / 5)
@@ -74,14 +76,21 @@ def sweep_case(
     return case.model_copy(update={"mpi": mpi, "gpus": sweep.buffers == "gpu"})
 
 
-def _nodes_and_ranks(recipe: Recipe, scope: Scope, per_node: int) -> tuple[Scope, int]:
-    if recipe.operation.paired:
-        scope = scope.first(min(len(scope.nodes), 2))
-    if recipe.needs_two_ranks:
-        per_node = 2 // len(scope.nodes)
-    if len(scope.nodes) * per_node < 2:
+def _placements(
+    recipe: Recipe, scope: Scope, count: int | None, per_node: int
+) -> list[tuple[Scope, int]]:
+    """The nodes and the number of ranks in each group that is large enough."""
+    found = []
+    for group in scope.holding(count).values():
+        chosen = group.first(count)
+        if recipe.operation.paired:
+            chosen = chosen.first(min(len(chosen.nodes), 2))
+        on_each = 2 // len(chosen.nodes) if recipe.needs_two_ranks else per_node
+        if len(chosen.nodes) * on_each >= 2:
+            found.append((chosen, chosen.ranks(on_each)))
+    if scope.nodes and not found:
         raise SeatrialError("one rank on one node has no one to talk to; raise ranks_per_node.")
-    return scope, scope.ranks(per_node)
+    return found
 
 
 @cache
@@ -100,10 +109,17 @@ def _libraries(settings: tuple[str, ...]) -> Sequence[Mpi | None]:
     return list(found.values())
 
 
-def _links(settings: MpiSettings, scope: Scope) -> Case:
+def _all_links(settings: MpiSettings, scope: Scope) -> list[Case]:
+    groups = scope.running(LINKS.name).each_group()
+    cases = [_links(settings, name, x) for name, x in groups.items() if len(x.nodes) > 1]
+    if groups and not cases:
+        where = "one of cluster.groups" if scope.group_of else "cluster.nodes"
+        raise SeatrialError(f"links needs two nodes or more; list them in {where}.")
+    return cases
+
+
+def _links(settings: MpiSettings, group: str, scope: Scope) -> Case:
     nodes = len(scope.nodes)
-    if nodes < 2:
-        raise SeatrialError("links needs two nodes or more; list them in cluster.nodes.")
     links = Links(
         mode=settings.links,
         size_bytes=settings.link_size,
@@ -115,7 +131,7 @@ def _links(settings: MpiSettings, scope: Scope) -> Case:
     # Sampling gets as much time as all pairs, because a slow node is then paired with every other.
     rails = len(links.rails) or _USUAL_RAILS
     cost = Cost(seconds=rails * (_RAIL_S + nodes * _ROUND_S))
-    return LINKS.case("links", links, scope, cost=cost, ranks=nodes)
+    return LINKS.case(f"links-{group}" if group else "links", links, scope, cost=cost, ranks=nodes)
 
 
 def _links_only(settings: MpiSettings, nodes: int) -> MpiSettings | None:
@@ -133,4 +149,5 @@ SUITE = Suite(
     subject="cluster",
     narrow=_links_only,
     report=f"{__package__}.report",
+    metrics=metrics_of,
 )
