@@ -5,9 +5,10 @@ import openpyxl
 import pytest
 import yaml
 
+from seatrial.analysis.superbench.raw import read_raw
 from seatrial.cli.main import main
 from tests.rigs import needs
-from tests.rigs.fleets import fleet
+from tests.rigs.fleets import FLOOR, fleet
 
 SLOW = {"function": "variance", "criteria": "lambda x:x<-0.05", "categories": "Slow"}
 HIGH = {"function": "value", "criteria": "lambda x:x>5", "categories": "High", "metrics": "b/m"}
@@ -249,3 +250,97 @@ def test_a_campaign_and_its_export_give_one_diagnosis(tmp_path):
     assert found == again
     assert found["gpu0003"]["diagnosis/issue_details"].startswith("mem-bw/rate1:5(")
     assert set(found) == {"gpu0001", "gpu0003"}
+
+
+def baseline(data, **checks):
+    files = ["-sr", rules(a=MEAN | {"aggregate": True, "metrics": ["b/[mn]", "c/m"]})]
+    files += ["-dr", rules("checks.yaml", **checks)] if checks else []
+    assert result("generate-baseline", "-d", data, *files) == 0
+    return json.loads(written().read_text())
+
+
+HEALTHY = {"b/m:0": 100, "b/m:1": 100, "b/n": 10, "c/m": 50, "d/return_code": 0, "e/m": 8}
+SHADED = {"b/m:1": 97, "b/n": 9.7, "c/m": 48.5}  # within every rule, and unlike the others
+FAILED = HIGH | {"function": "failure_check", "criteria": "lambda x:x>0", "metrics": "d/return"}
+UNEVEN = 'lambda x: min(x["s"].values()) / max(x["s"].values()) < 0.98'
+
+
+@pytest.mark.parametrize(
+    ("own", "checks"),
+    [
+        ({"b/m:0": 70}, {}),
+        ({"e/m": 4}, {"r": SLOW | {"metrics": "e/m"}}),  # which gets no baseline
+        ({"e/m": 10}, {"r": HIGH | {"metrics": "e/m", "criteria": "lambda x:x>9"}}),
+        ({"d/return_code": 32}, {"r": FAILED}),
+        ({"d/return_code": None}, {"r": FAILED | {"metrics": ["d/return", "idle/x"]}}),
+        (
+            {},
+            {
+                "s": {"store": True, "categories": "S", "metrics": "b/m"},
+                "r": {"function": "multi_rules", "criteria": UNEVEN, "categories": "U"},
+            },
+        ),
+    ],
+)
+def test_a_node_that_breaks_any_rule_is_in_no_baseline(capsys, own, checks):
+    data = raw(n1=HEALTHY, n2=HEALTHY, n3=HEALTHY | SHADED | own)
+    found = baseline(data, slow=SLOW | {"metrics": ["b/.*", "c/m"]}, **checks)
+    assert found == {"b/m": 100, "b/n": 10, "c/m": 50}
+    assert f"Left out n3: the rule {'r' if checks else 'slow'}" in capsys.readouterr().out
+
+
+def test_a_node_that_barely_breaks_a_rule_is_left_out_of_that_benchmark(capsys):
+    data = raw(n1=HEALTHY, n2=HEALTHY, n3=HEALTHY | SHADED | {"b/m:0": 92})
+    found = baseline(data, slow=SLOW | {"metrics": ["b/.*", "c/m"]})
+    assert found == {"b/m": 100, "b/n": 10, "c/m": 49.5}
+    assert "Left n3 out of b: the rule slow" in capsys.readouterr().out
+
+
+def test_of_two_nodes_the_slow_one_is_left_out_whichever_way_is_good():
+    late = SLOW | {"criteria": "lambda x:x>0.05", "metrics": "b/m"}
+    assert baseline(raw(n1=100, n2=150), late=late) == {"b/m": 100}
+    assert baseline(raw(n1=100, n2=150), slow=SLOW | {"metrics": "b/m"}) == {"b/m": 150}
+
+
+def test_a_benchmark_that_failed_everywhere_gets_no_baseline_and_spares_the_others(capsys):
+    each = HEALTHY | {"c/return_code": 31}
+    checks = {"slow": SLOW | {"metrics": ["b/m", "c/m"]}, "r": FAILED | {"metrics": "c/return"}}
+    assert baseline(raw(n1=each, n2=each), **checks) == {"b/m": 100}
+    assert "no baseline, such as c/m" in capsys.readouterr().err
+
+
+def test_if_each_node_barely_breaks_a_rule_the_other_values_count(capsys):
+    data = raw(n={"b/m:0": 100, "b/m:1": 100, "b/m:2": 100, "b/m:3": 92})
+    assert baseline(data, slow=SLOW | {"metrics": "b/m"}) == {"b/m": 100}
+    assert "Every node is flagged in b" in capsys.readouterr().err
+
+
+def test_equal_values_meet_a_rule_that_allows_no_difference():
+    exact = SLOW | {"criteria": "lambda x:x!=0", "metrics": "b/m"}
+    assert baseline(raw(n1=0.1, n2=0.1, n3=0.1), exact=exact) == {"b/m": 0.1}
+
+
+def test_raw_results_without_rules_flag_no_node_and_say_so(capsys):
+    assert baseline(raw(n1=100, n2=50)) == {"b/m": 75}
+    assert "-dr" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_campaigns_suspects_are_in_no_baseline(tmp_path, capsys, checked):
+    campaign = fleet(tmp_path / "fleet", slow={("gpu0003", "gpu5"): 0.5})
+    rows = [x for x in read_raw(campaign).columns.items() if x[0].startswith("mem-bw/rate1")]
+    others = [x for _, column in rows for x in (*column[:3], *column[4:])]
+    files = ["-sr", rules(a=MEAN | {"aggregate": True, "metrics": "mem-bw/rate1"})]
+    lax = SLOW | {"criteria": "lambda x:x<-0.9", "metrics": "mem-bw/rate1"}
+    files += ["-dr", rules("checks.yaml", lax=lax)] if checked else []
+    assert result("generate-baseline", "-d", campaign, *files) == 0
+    expected = {"mem-bw/rate1": pytest.approx(sum(others) / len(others))}
+    assert json.loads(written().read_text()) == expected
+    assert "Left out gpu0003: the verdict's suspects" in capsys.readouterr().out
+
+
+def test_a_campaign_of_suspects_gives_no_baseline(tmp_path, capsys):
+    campaign = fleet(tmp_path / "fleet", FLOOR | {"at_least": "9 PFLOP/s"})
+    summary = rules(a=MEAN | {"metrics": "mem-bw/rate1"})
+    assert result("generate-baseline", "-d", campaign, "-sr", summary) == 3
+    assert "Only flagged nodes" in capsys.readouterr().err

@@ -2,19 +2,28 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seatrial.analysis.noise import Values
+from seatrial.analysis.superbench.diagnosis import Flag, breaks, flags
 from seatrial.analysis.superbench.expression import Expression
-from seatrial.analysis.superbench.names import baseline_of, without_rank
+from seatrial.analysis.superbench.names import baseline_of, benchmark_of, without_rank
 from seatrial.analysis.superbench.raw import Raw
 from seatrial.analysis.superbench.rules import DiagnosisRule, SummaryRule
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 
 Summary = dict[str, list[tuple[str, str, float]]]  # metric, statistic and value, by category
+_Pool = tuple[list[str], list[str]]  # the names that get one baseline, and the metrics behind it
+# By metric and rule: the criteria, and whether they apply to the variance.
+_Limits = dict[str, dict[str, tuple[Expression, bool]]]
+_Rows = NDArray[np.bool_]  # a choice of nodes
 
 
 def _pool_of(metric: str, aggregate: bool | str) -> str:
@@ -56,54 +65,149 @@ def summarize(raw: Raw, rules: Iterable[SummaryRule]) -> Summary:
     return summary
 
 
+@dataclass
+class Baseline:
+    means: dict[str, float]
+    flags: list[Flag]  # of the nodes that were left out
+    warnings: list[str]
+
+
 def generate_baseline(
     raw: Raw,
     rules: Iterable[SummaryRule],
     checks: Mapping[str, DiagnosisRule] | None,
     earlier: Mapping[str, float],
-) -> dict[str, float]:
-    """The mean of each metric. With `checks`, of those that they match and without outliers."""
-    judged = [x for x in (checks or {}).values() if x.criteria and x.function != "multi_rules"]
-    matched = [(check, set(check.metrics_in(raw))) for check in judged]
-    found: dict[str, float] = {}
-    for rule in rules:
-        for name, (metrics, values) in _pools(raw, rule).items():
-            own = [check for check, known in matched if known.intersection(metrics)]
-            for check in own:
-                if check.criteria and len(values):
-                    values = _healthy(
-                        values, check.criteria, by_variance=check.function == "variance"
-                    )
-                    if not len(values):
-                        raise SeatrialError(
-                            f"Every value of {name} breaks '{check.criteria.text}'."
-                        )
-            if len(values) and (own or checks is None):
-                names = metrics if isinstance(rule.aggregate, str) else [name]
-                new = (x for x in names if baseline_of(x, earlier) is None)
-                found |= dict.fromkeys(new, float(values.mean()))
-    if not (found or earlier):
+    suspects: Collection[str] = (),
+) -> Baseline:
+    """Each metric's mean over the nodes that neither the verdict nor the `checks` flag.
+
+    With `checks`, only the metrics that they match get one.
+    """
+    limits = _limits(raw, checks or {})
+    pools = [
+        (metrics if isinstance(rule.aggregate, str) else [name], metrics)
+        for rule in rules
+        for name, (metrics, values) in _pools(raw, rule).items()
+        if len(values) and (checks is None or limits.keys() & metrics)
+    ]
+    if not (pools or earlier):
         raise SeatrialError("The rules match no metric, so there is no baseline.")
+    flagged = [Flag(node, "the verdict's suspects") for node in raw.nodes if node in suspects]
+    if checks:
+        rest = _only(raw, _measured(raw) & _without(raw, flagged))
+        flagged += flags(rest, checks, _usual(rest, pools, limits))
+    found = _means(raw, pools, limits, earlier, flagged)
+    if not (found.means or earlier):
+        causes = ", ".join(dict.fromkeys(flag.cause for flag in flagged)) or "the diagnosis rules"
+        raise SeatrialError(
+            f"Only flagged nodes have these metrics, so there is no baseline. See {causes}."
+        )
     return found
 
 
-def _healthy(values: Values, criteria: Expression, *, by_variance: bool) -> Values:
-    """Against their mean, once those are gone that would drag it past the rest."""
+def _limits(raw: Raw, checks: Mapping[str, DiagnosisRule]) -> _Limits:
+    limits: _Limits = {}
+    for name, rule in checks.items():
+        if rule.criteria and rule.function != "multi_rules":
+            for metric in rule.metrics_in(raw):
+                limits.setdefault(metric, {})[name] = rule.criteria, rule.function == "variance"
+    return limits
 
-    def breaks(x: float) -> bool:
-        try:
-            return criteria(x)
-        except ArithmeticError:
-            return True
 
-    if not by_variance:
-        return values[[not breaks(x) for x in values.tolist()]]
-    if usual := float(np.sort(values)[len(values) // 2]):
+def _measured(raw: Raw) -> _Rows:
+    """Which nodes have any value. One that the campaign excluded has none."""
+    return np.asarray(np.any([~np.isnan(column) for column in raw.columns.values()], axis=0))
+
+
+def _without(raw: Raw, flagged: Iterable[Flag]) -> _Rows:
+    nodes = {flag.node for flag in flagged}
+    return np.array([node not in nodes for node in raw.nodes], bool)
+
+
+def _only(raw: Raw, rows: _Rows) -> Raw:
+    return Raw(list(compress(raw.nodes, rows)), {k: x[rows] for k, x in raw.columns.items()})
+
+
+def _usual(raw: Raw, pools: list[_Pool], limits: _Limits) -> dict[str, float]:
+    """A first baseline to judge the nodes by, also of the metrics that will get none."""
+    pooled = {metric for _, metrics in pools for metric in metrics}
+    relative = (x for x, own in limits.items() if any(variance for _, variance in own.values()))
+    alone = [[metric] for metric in relative if metric not in pooled]
+    usual: dict[str, float] = {}
+    for metrics in (*(metrics for _, metrics in pools), *alone):
+        if len(values := _healthy_values(raw, metrics, limits, slice(None))):
+            usual |= dict.fromkeys(metrics, _mean(values))
+    return usual
+
+
+def _means(
+    raw: Raw, pools: list[_Pool], limits: _Limits, earlier: Mapping[str, float], flagged: list[Flag]
+) -> Baseline:
+    by_benchmark, lacking = grouped(flagged, lambda flag: flag.benchmark), []
+    means: dict[str, float] = {}
+    relaxed: dict[str, None] = {}
+
+    @cache
+    def rows(benchmark: str, *, with_slight: bool) -> _Rows:
+        own = (*by_benchmark.get("", ()), *by_benchmark.get(benchmark, ()))
+        return _without(raw, (x for x in own if not (with_slight and x.is_slight)))
+
+    for names, metrics in pools:
+        if not (new := [x for x in names if baseline_of(x, earlier) is None]):
+            continue
+        benchmark = benchmark_of(metrics[0])
+        values = _healthy_values(raw, metrics, limits, rows(benchmark, with_slight=False))
+        if not len(values):
+            values = _healthy_values(raw, metrics, limits, rows(benchmark, with_slight=True))
+            if len(values):
+                relaxed[benchmark] = None
+        if len(values):
+            means |= dict.fromkeys(new, _mean(values))
+        else:
+            lacking += new
+    warnings = [
+        f"Every node is flagged in {benchmark}, so only the values that break a rule are left out."
+        for benchmark in relaxed
+    ]
+    if lacking:
+        warnings.append(
+            f"{len(lacking):,} metric(s) that only flagged nodes have get no baseline, such as "
+            f"{lacking[0]}."
+        )
+    return Baseline(means, flagged, warnings)
+
+
+def _healthy_values(raw: Raw, metrics: list[str], limits: _Limits, rows: _Rows | slice) -> Values:
+    values = np.concatenate([raw.columns[metric][rows] for metric in metrics])
+    values = values[~np.isnan(values)]
+    own = {name: limit for metric in metrics for name, limit in limits.get(metric, {}).items()}
+    for criteria, by_variance in own.values():
+        if by_variance:
+            values = _near_their_mean(values, criteria)
+        else:
+            values = values[[not breaks(criteria, x) for x in values.tolist()]]
+    return values
+
+
+def _near_their_mean(values: Values, criteria: Expression) -> Values:
+    """First those go that are so far from the median that they would drag the mean along."""
+    if len(values) and (usual := _median(values, criteria)):
         halves = ((values - usual) / usual / 2).tolist()
-        values = values[[not (breaks(x) or breaks(-x)) for x in halves]]
-    while len(values) and (usual := float(values.mean())):
-        kept = [not breaks(x) for x in ((values - usual) / usual).tolist()]
+        values = values[[not (breaks(criteria, x) or breaks(criteria, -x)) for x in halves]]
+    while len(values) and (usual := _mean(values)):
+        kept = [not breaks(criteria, x) for x in ((values - usual) / usual).tolist()]
         if all(kept):
             break
         values = values[kept]
     return values
+
+
+def _median(values: Values, criteria: Expression) -> float:
+    """Of two middle values, the better one."""
+    low, high = np.sort(values)[[(len(values) - 1) // 2, len(values) // 2]].tolist()
+    return float(low if low and breaks(criteria, (high - low) / low) else high)
+
+
+def _mean(values: Values) -> float:
+    """Exact if they are all equal, as a rule for deterministic results needs."""
+    return float(values[0] + (values - values[0]).mean())

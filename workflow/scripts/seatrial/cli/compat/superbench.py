@@ -3,17 +3,20 @@
 import argparse
 import itertools
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from seatrial.analysis.superbench.diagnosis import diagnose
+from seatrial.analysis.campaign import load_results
+from seatrial.analysis.superbench.diagnosis import Flag, diagnose
 from seatrial.analysis.superbench.raw import Raw, read_raw
 from seatrial.analysis.superbench.rules import DiagnosisRule, SummaryRule, idle_patterns, read_rules
 from seatrial.analysis.superbench.summary import generate_baseline, summarize
+from seatrial.analysis.verdict import judge
 from seatrial.core.config.hosts import fold, parse_hosts
 from seatrial.core.config.user_files import read_baseline
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import replacing
+from seatrial.core.groups import grouped
 from seatrial.core.result import now
 from seatrial.report import superbench
 
@@ -68,9 +71,26 @@ def _baseline(arguments: argparse.Namespace, raw: Raw) -> None:
     checks = read_rules(path, DiagnosisRule) if (path := arguments.diagnosis_rule_file) else None
     earlier = read_baseline(arguments.baseline_file) if arguments.baseline_file else {}
     _warn(idle_patterns(rules, raw) + idle_patterns(checks or {}, raw))
-    new = generate_baseline(raw, rules.values(), checks, earlier)
-    content = superbench.baseline_file(new, earlier, arguments.decimal_place_value)
+    suspects: Collection[str] = ()
+    if arguments.data_file.is_dir():
+        suspects = judge(load_results(arguments.data_file)).suspects
+    elif not checks:
+        _warn(["Every node counts, healthy or not. Give -dr, or a campaign's folder for -d."])
+    found = generate_baseline(raw, rules.values(), checks, earlier, suspects)
+    _warn(found.warnings)
+    for line in _left_out(found.flags):
+        print(line)
+    content = superbench.baseline_file(found.means, earlier, arguments.decimal_place_value)
     _write(arguments, "baseline.json", content)
+
+
+def _left_out(flags: list[Flag]) -> Iterator[str]:
+    wholly = {flag.node for flag in flags if not flag.benchmark}
+    shown = [x for x in flags if not x.benchmark or x.node not in wholly]
+    for (benchmark, cause), own in sorted(grouped(shown, lambda x: (x.benchmark, x.cause)).items()):
+        nodes = _listed(list(dict.fromkeys(flag.node for flag in own)))
+        what = f"{nodes} out of {benchmark}" if benchmark else f"out {nodes}"
+        yield f"Left {what}: {cause}"
 
 
 def _export(arguments: argparse.Namespace, raw: Raw) -> None:
@@ -100,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
     jobs = {
         "diagnosis": (_diagnosis, "name the nodes that break rules; exit 1 if any does"),
         "summary": (_summary, "statistics over the nodes"),
-        "generate-baseline": (_baseline, "the healthy nodes' means"),
+        "generate-baseline": (_baseline, "the means of the nodes that no rule or verdict flags"),
         "export": (_export, "a campaign's node results as SuperBench's raw results"),
     }
     for name, (run, about) in jobs.items():
@@ -124,7 +144,7 @@ def _parser() -> argparse.ArgumentParser:
             add("--nodes", default="", help="those expected, as in gpu[01-64]; an absent one fails")
         if name == "generate-baseline":
             add("-sr", "--summary-rule-file", type=Path, required=True)
-            add("-dr", "--diagnosis-rule-file", type=Path, help="leave out what breaks these")
+            add("-dr", "--diagnosis-rule-file", type=Path, help="leave out nodes that break these")
     return parser
 
 
