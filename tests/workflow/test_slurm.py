@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.core.execution.launch import Launch
+from seatrial.core.plan import require_plan
 from tests.rigs import campaigns, clusters
 from tests.rigs.site import SEATRIAL, Site, checkpointing, storage, training
 from tests.rigs.waiting import until
@@ -49,7 +50,8 @@ def state(site, output):
     """`jobs` has what each job that SLURM has seen asked for, by its comment."""
     lines = site.run("scontrol", "--oneliner", "show", "job").splitlines()
     jobs = [(match[1], line) for line in lines if (match := re.search(r"Comment=(\S+)", line))]
-    return SimpleNamespace(output=output, jobs=jobs, stored=site.stored(), attempts=site.attempts())
+    files = {"stored": site.stored(), "attempts": site.attempts()}
+    return SimpleNamespace(output=output, jobs=jobs, dead=require_plan(site.results).dead, **files)
 
 
 def jobs_named(run, prefix):
@@ -115,6 +117,11 @@ def test_a_node_that_is_down_fails_only_its_own_cases(first_run, node2_is_down):
     cause = "Failed: node/command-second-node2: SLURM has node2 as DOWN+RESERVED (power supply"
     assert cause in node2_is_down.output
     assert node2_is_down.stored.keys() - first_run.stored.keys() == {"node/command-second-node1"}
+
+
+def test_a_node_is_dead_while_slurm_has_it_as_down(node2_is_down, last_run):
+    assert list(node2_is_down.dead) == ["node2"]
+    assert not last_run.dead
 
 
 def test_the_same_command_completes_the_campaign(site, first_run, last_run):

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from seatrial.core.plan import require_plan
 from tests.rigs import campaigns, clusters, needs
 from tests.rigs.interruptions import Trial
 from tests.rigs.site import SEATRIAL, Site
@@ -86,6 +87,15 @@ def test_no_kind_of_interruption_costs_a_result(site):
     assert site.result(CASE).provenance.versions["mpi"].startswith("Open MPI")
     assert "Traceback" not in trial.log.read_text()
     assert len(trial.summary()) == 3
+
+
+def test_a_nodes_readings_share_a_job_though_another_node_is_drained(site):
+    site.run("scontrol", "update", "nodename=node2", "state=drain", "reason=fan")
+    campaign = {"node": ECHO, "accept": [{"metric": "rate", "at_least": "2 MB/s"}]}
+    output = site.snakemake(campaign, fails=True)
+    assert re.findall(r"wildcards: case=(.*confirm.*)", output) == ["node1+confirm-node"]
+    assert len([name for name in site.stored() if name.startswith("confirm/")]) == 2
+    assert not require_plan(site.results).dead
 
 
 def test_a_job_for_a_node_that_is_drained_meanwhile_does_not_wait_for_ever(site):

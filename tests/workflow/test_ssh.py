@@ -1,11 +1,13 @@
 """Campaigns on hosts that are reached over a real ssh."""
 
 import signal
+import sys
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from seatrial.core.plan import require_plan
 from tests.rigs import campaigns, clusters, needs
 from tests.rigs.site import CHECKOUT, SEATRIAL, Site, checkpointing, storage, training
 from tests.rigs.waiting import ranks_of, until
@@ -46,7 +48,8 @@ def with_bad_hosts(site):
     unshared = checkpointing(ranks=2)["storage"] | {"checkpoint_dir": "/dev/shm"}
     output = site.snakemake(campaign({}, [2, 3], **unshared), fails=True)
     status = site.run(*SEATRIAL, "status")
-    return SimpleNamespace(output=output, stored=site.stored(), status=status)
+    dead = require_plan(site.results).dead
+    return SimpleNamespace(output=output, stored=site.stored(), status=status, dead=dead)
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +79,19 @@ def check_ranks(site, library):
 )
 def test_the_preflight_names_each_fault(with_bad_hosts, cause):
     assert cause in with_bad_hosts.output
+
+
+def test_only_the_host_that_cannot_be_reached_is_dead(with_bad_hosts):
+    assert list(with_bad_hosts.dead) == ["10.78.0.9"]
+
+
+@pytest.mark.parametrize(("host", "is_silent"), [("host1", False), ("10.78.0.9", True)])
+def test_a_host_that_refuses_the_login_is_alive(site, host, is_silent):
+    code = (
+        "from seatrial.campaign.run.dead_nodes import Launch, is_silent_over_ssh\n"
+        f"print(is_silent_over_ssh(Launch(transport='ssh'), {host!r}, 255))"
+    )
+    assert site.run(sys.executable, "-c", code).strip() == str(is_silent)
 
 
 def test_a_bad_host_or_folder_fails_only_its_own_cases(with_bad_hosts):

@@ -56,6 +56,13 @@ def test_an_executor_that_cannot_pin_a_case_is_refused():
         adapter.refuse_unsafe(given)
 
 
+@pytest.mark.parametrize("name", ["batches", "confirm", "preflight"])
+def test_a_suite_cannot_take_a_name_that_the_workflow_uses(monkeypatch, name):
+    monkeypatch.setattr(adapter, "suites", lambda: [SimpleNamespace(name=name)])
+    with pytest.raises(SystemExit, match=f"cannot be named '{name}'"):
+        assert object.__new__(adapter.Adapter).other_rules
+
+
 def test_an_error_in_recording_a_failure_is_shown_and_does_not_stop_snakemakes_loop(capsys):
     driver = SimpleNamespace(job_failed=lambda *_: 1 / 0)
     failure = {"event": "job_error", "output": ["a"], "log": [], "rule_msg": "", "aux": {}}

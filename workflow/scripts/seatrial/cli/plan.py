@@ -1,6 +1,7 @@
 """`seatrial plan`: what a campaign would run and cost. It starts nothing and writes nothing."""
 
 from seatrial.campaign import budget
+from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.cli import tables
 from seatrial.cli.locate import add_campaign_arguments, campaign_file, site_of
@@ -35,6 +36,9 @@ def main(words: list[str]) -> None:
         f"on healthy hardware. To write: {format_bytes(sum(x.size_bytes for x in costs))} in "
         f"{sum(x.files for x in costs):,} files."
     )
+    if confirms(run_plan.plan):
+        limit = format_seconds(site.acceptance.confirm_s)
+        print(f"Suspects are then measured again, for at most {limit} on each node (`confirm`).")
     for unknown in budget.unknowns(run_plan):
         print(unknown)
     if shortages := list(budget.shortages(run_plan)):

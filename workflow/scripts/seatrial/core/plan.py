@@ -17,6 +17,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.launch import Launch
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
+from seatrial.core.system.mounts import FileSystem
 from seatrial.core.system.mpi_install import Mpi
 
 PLAN = "plan.json"
@@ -84,6 +85,11 @@ class Case(Record):
         return self.output != RESULT
 
 
+class Mount(Record):
+    file_system: FileSystem
+    nodes: tuple[str, ...]  # that have it
+
+
 class Plan(Document):
     campaign: str
     scale: Scale
@@ -100,6 +106,12 @@ class Plan(Document):
     # The nodes that gave the preflight no sign of life and so missed a case, each with the cause.
     dead: dict[str, str] = Field(default_factory=dict)
     is_partial: bool = False  # whether `run --only` left out most of the campaign
+    mounts: dict[str, tuple[Mount, ...]] = Field(default_factory=dict)  # at each data folder
+
+    def file_systems(self, case: Case) -> dict[FileSystem, int]:
+        """Those known at the case's data folder, each with how many of its nodes have it."""
+        nodes, mounts = set(case.spec.nodes), self.mounts.get(case.data_folder or "", ())
+        return {x.file_system: count for x in mounts if (count := len(nodes.intersection(x.nodes)))}
 
     @field_validator("cases")
     @classmethod
@@ -143,6 +155,22 @@ def _changed_file(folder: Path, case: Case, result: Result) -> str | None:
     return next((x for x, was in (known or {}).items() if case.files.get(x, was) != was), None)
 
 
+def _changed_file_system(folder: Path, plan: Plan, case: Case, result: Result) -> str:
+    if not (today := plan.file_systems(case)):
+        return ""
+    known = result.provenance.file_systems
+    if not known and (folder / LAUNCH).exists():
+        # For a result that lacks them, they count from the first run that knew them.
+        known = Launch.load(folder / LAUNCH).file_systems
+    new = [x for x in today if x not in known]
+    is_all_known = sum(today.values()) == len(case.spec.nodes)
+    gone = [x for x in known if x not in today and is_all_known]
+    if not known or not (new or gone):
+        return ""
+    change = [*gone, *known][0].change_to([*new, *today][0])
+    return f"the file system at {case.data_folder} has changed {change}"
+
+
 def case_state(
     campaign_dir: Path, plan: Plan, case: Case, *, replaced: Mapping[str, datetime] | None = None
 ) -> CaseState:
@@ -168,6 +196,8 @@ def case_state(
     for node in case.spec.nodes:
         if result.provenance.fingerprints.get(node) != today[node]:
             return CaseState(case, None, f"the fingerprint of {node} has changed", attempts)
+    if changed := _changed_file_system(folder, plan, case, result):
+        return CaseState(case, None, changed, attempts)
     for source, summed_up in result.sources.items():
         if result_digest(campaign_dir / source) != summed_up:
             return CaseState(case, None, f"the result of {source} has changed", attempts)

@@ -12,6 +12,7 @@ from seatrial.core.document import Document, Record
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.health import HealthWarning
 from seatrial.core.spec import Spec
+from seatrial.core.system.mounts import FileSystem
 
 Conditions = dict[str, str | int | float]
 Better = Literal["higher", "lower"]
@@ -85,6 +86,7 @@ class Provenance(Record):
     versions: dict[str, str]
     fingerprints: dict[str, str]  # a digest for each node
     files: dict[str, str] | None = None  # a digest of each of the user's files that it read
+    file_systems: tuple[FileSystem, ...] = ()  # that its nodes had at its data folder
 
 
 class Result(Outcome, Document):

@@ -28,10 +28,12 @@ import snakemake.settings.types
 from seatrial.campaign.file import load_campaign
 from seatrial.campaign.run.driver import Driver
 from seatrial.campaign.run.orphans import RESULTS_VARIABLE, supervisors
+from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import PREFLIGHT, RunPlan
 from seatrial.campaign.site import CLAIMED, REQUESTED, Request, Site
 from seatrial.campaign.suites import suites
 from seatrial.core import plan as layout
+from seatrial.core.confirmation import CONFIRM, SUSPECTED
 from seatrial.core.errors import SeatrialError, explain
 
 JOB_LOG = "job.log"  # Snakemake deletes it before each job. A case's log.txt keeps every attempt.
@@ -45,7 +47,10 @@ INTERNALS = {
         *("register_resource", "executor_plugin", "scheduler"),
         *("_onstart", "_onsuccess", "_onerror"),
     ),
-    "planning": ("dag.forcefiles", "dag.needrun_jobs", "dag_settings.rerun_triggers"),
+    "planning": (
+        *("dag.forcefiles", "dag.forcerules", "dag.needrun_jobs"),
+        "dag_settings.rerun_triggers",
+    ),
     "slurm": (
         *("executor_settings.jobname_prefix", "executor_plugin.executor.sleep"),
         "remote_execution_settings.seconds_between_status_checks",
@@ -128,6 +133,8 @@ class Adapter:
         self._in_job = not workflow.is_main_process
         self._suites_with_rules: set[str] = set()
         self._requests: dict[str, Request] = {}
+        self._driver: Driver | None = None  # A dry run has none.
+        self._checkpoint: Any = None
         self._warn = snakemake.logging.logger.warning
         if not self._in_job:
             self._site = self._load_site(default)
@@ -136,6 +143,7 @@ class Adapter:
             workflow.register_resource("fabric_and_storage", 1)
         self.results = os.environ[RESULTS_VARIABLE]
         self.reports = [f"{self.results}/{name}" for name in layout.REPORTS]
+        self.suspected = f"{self.results}/{SUSPECTED}"
 
     def _load_site(self, default: Path) -> Site:
         # While the rules are read, and in a dry run, only the command line names the executor.
@@ -162,7 +170,7 @@ class Adapter:
         @_without_traceback()
         def inputs(wildcards: Any) -> list[str]:
             name, run_plan = f"{suite}/{wildcards.case}", self._run_plan
-            is_due = name in run_plan.staleness.pending or name in run_plan.batches
+            is_due = name in run_plan.staleness.pending or run_plan.batch(name)
             if is_due and os.path.exists(output := run_plan.output(name)):
                 self._workflow.dag.forcefiles.add(output)
             return run_plan.inputs(name)
@@ -201,7 +209,7 @@ class Adapter:
             3 if self._run_plan.case(f"{suite}/{wildcards.case}").follows else 0
         )
 
-    def outputs(self, suite: str | None = None) -> Callable[[Any], list[str]]:
+    def outputs(self, suite: str | None = None) -> Any:
         """The input of a report: the outputs of one suite, or of all."""
 
         def inputs(wildcards: Any) -> list[str]:
@@ -209,7 +217,35 @@ class Adapter:
                 self._workflow.dag.forcefiles.update(self.reports)
             return self._run_plan.outputs(suite)
 
-        return inputs
+        return [] if self._in_job else inputs
+
+    def all_hosts(self) -> int:
+        return 0 if self._in_job else len(self._site.nodes)
+
+    def readings(self, checkpoints: Any, suite: str | None = None) -> Any:
+        """The further input of a report: the later readings of one suite's suspects, or of all.
+
+        While the stored list of suspects holds, the checkpoint stays out of the DAG, which
+        Snakemake would otherwise work out twice.
+        """
+        # A further `use rule` reads the rules again, and defines only those that it names.
+        self._checkpoint = getattr(checkpoints, "suspects", self._checkpoint)
+
+        @_without_traceback()
+        def inputs(wildcards: Any) -> list[str]:
+            run_plan = self._run_plan
+            is_due = run_plan.suspects_are_due or (self._is_forced and confirms(run_plan.plan))
+            if not is_due or not self._checkpoint:
+                return run_plan.reading_outputs(suite)
+            self._workflow.dag.forcefiles.add(self.suspected)
+            self._checkpoint.get()  # It raises until its job has run. We are then called again.
+            run_plan.take_in_suspects()
+            outputs = run_plan.reading_outputs(suite)
+            if self._driver:
+                self._driver.begin_readings(set(outputs))
+            return [self.suspected, *outputs]
+
+        return [] if self._in_job else inputs
 
     @cached_property
     @_without_traceback()
@@ -217,7 +253,7 @@ class Adapter:
         """The name, suite, output, pattern of cases and `localrule` of the rules still missing."""
         rules = []
         for suite in suites():
-            if suite.name in ("batches", PREFLIGHT):
+            if suite.name in ("batches", CONFIRM, PREFLIGHT):
                 raise SeatrialError(f"A suite cannot be named '{suite.name}'. Correct its package.")
             if suite.name in self._suites_with_rules:
                 continue
@@ -235,6 +271,7 @@ class Adapter:
         """Made as Snakemake builds the DAG, since only then does it know whether jobs will run."""
         workflow, site = self._workflow, self._site
         check(workflow, "planning")
+        self._is_forced = bool(workflow.dag.forcerules or workflow.dag.forcefiles)  # by the user
         # As in our profiles, whatever the user's says: an edited rule must not repeat days of work.
         workflow.dag_settings.rerun_triggers = {snakemake.settings.types.RerunTrigger.MTIME}
         if workflow.executor_plugin is None or workflow.executor_plugin.name in _PRETENDING:
@@ -253,15 +290,15 @@ class Adapter:
             workflow.executor_settings.jobname_prefix = site.job_prefix  # as `seatrial run` sets it
         # The DAG is built under asyncio, whose own handler would wait for the preflight to end.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        self._driver = Driver(site, self._warn)
+        self._driver = driver = Driver(site, self._warn)
         # Snakemake ignores a module's `onstart:`, and a Snakefile that includes ours replaces it.
-        workflow._onstart = partial(self._begin, workflow._onstart)
-        workflow._onsuccess = partial(self._end, workflow._onsuccess)
-        workflow._onerror = partial(self._end, workflow._onerror)
-        return self._driver.run_plan
+        workflow._onstart = partial(self._begin, driver, workflow._onstart)
+        workflow._onsuccess = partial(self._end, driver, workflow._onsuccess)
+        workflow._onerror = partial(self._end, driver, workflow._onerror)
+        return driver.run_plan
 
     @_without_traceback()
-    def _begin(self, users_hook: Callable[[Any], None], log: Any) -> None:
+    def _begin(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:
         workflow = self._workflow
         jobs = list(workflow.dag.needrun_jobs())
         for job in jobs[:1]:
@@ -277,8 +314,8 @@ class Adapter:
                 # Jobs need no campaign file, and must not fail because it is being edited.
                 workflow.overwrite_configfiles.clear()
         users_hook(log)
-        self._driver.begin({str(path) for job in jobs for path in job.output})
-        snakemake.logging.logger.addHandler(_FailedJobs(self._driver))
+        driver.begin({str(path) for job in jobs for path in job.output})
+        snakemake.logging.logger.addHandler(_FailedJobs(driver))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
 
@@ -289,12 +326,12 @@ class Adapter:
         raise KeyboardInterrupt
 
     @_without_traceback()
-    def _end(self, users_hook: Callable[[Any], None], log: Any) -> None:
+    def _end(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:
         """The report's rule does not run after a failure, nor when the target is one result."""
         with ExitStack() as steps:  # All three run, last first, even if one fails.
             steps.callback(users_hook, log)
             steps.callback(self._finish, self._site.folder, self._run_plan.report_is_current)
-            self._driver.end()
+            driver.end()
 
 
 class _FailedJobs(logging.Handler):

@@ -3,10 +3,11 @@
 Snakemake's groups cannot serve: when one job of a group fails, the others' results are removed.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from seatrial.campaign.suites import benchmark_of
+from seatrial.core.confirmation import CONFIRM
 from seatrial.core.groups import grouped
 from seatrial.core.plan import Case, Cost
 
@@ -15,22 +16,23 @@ LISTED, DONE = "cases.txt", "done"
 
 @dataclass(frozen=True)
 class Batch:
-    cases: tuple[Case, ...]
+    cases: Mapping[str, Case]  # by the folder that is to hold the result
 
     @property
     def listing(self) -> str:
-        return "".join(f"{case.spec.folder}\n" for case in self.cases)
+        return "".join(f"{name}\n" for name in self.cases)
 
     @property
     def as_one(self) -> Case:
         """The batch as one case, which says what its job has to ask for."""
-        limits = [case.time_limit_s for case in self.cases]
+        cases = list(self.cases.values())
+        limits = [case.time_limit_s for case in cases]
         together = {
-            "cost": Cost(seconds=sum(case.cost.seconds for case in self.cases if case.cost)),
+            "cost": Cost(seconds=sum(case.cost.seconds for case in cases if case.cost)),
             "time_limit_s": sum(filter(None, limits)) if all(limits) else None,
-            "gpus": any(benchmark_of(case.spec).gpus for case in self.cases),
+            "gpus": any(benchmark_of(case.spec).gpus for case in cases),
         }
-        return self.cases[0].model_copy(update=together)
+        return cases[0].model_copy(update=together)
 
 
 def _can_share_a_job(case: Case) -> bool:
@@ -39,7 +41,14 @@ def _can_share_a_job(case: Case) -> bool:
     return is_on_node and is_independent and case.spec.ranks == 1
 
 
-def batches(pending: Iterable[Case]) -> dict[str, Batch]:
+def batches(pending: Mapping[str, Case]) -> dict[str, Batch]:
     """Each batch, by its folder."""
-    by_node = grouped(filter(_can_share_a_job, pending), lambda case: case.spec.nodes[0])
-    return {f"batches/{node}": Batch(tuple(x)) for node, x in by_node.items() if len(x) > 1}
+    sharing = (name for name, case in pending.items() if _can_share_a_job(case))
+    found = grouped(sharing, lambda name: _folder(name, pending[name]))
+    return {key: Batch({x: pending[x] for x in names}) for key, names in found.items() if names[1:]}
+
+
+def _folder(name: str, case: Case) -> str:
+    """Later readings are kept apart by suite, since a report may ask for one suite alone."""
+    folder = f"batches/{case.spec.nodes[0]}"
+    return folder if name == case.spec.folder else f"{folder}+{CONFIRM}-{case.spec.suite}"

@@ -7,12 +7,14 @@ from pathlib import Path
 from seatrial.campaign.run import orphans
 from seatrial.campaign.run.batches import LISTED
 from seatrial.campaign.run.preflight import preflight, sweep
+from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.campaign.run.watchdog import Watchdog
 from seatrial.campaign.site import Site
 from seatrial.core import plan as layout
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.config.hosts import fold
+from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.errors import Defect
 from seatrial.core.execution import slurm
 from seatrial.core.execution.running import KILLED, settle
@@ -60,6 +62,8 @@ class Driver:
         if any(Path(x).is_relative_to(folder) for x in to_make) or not run_plan.report_is_current():
             for name in layout.REPORTS:
                 (folder / name).unlink(missing_ok=True)
+        if run_plan.suspects_are_due or not confirms(run_plan.plan):
+            (folder / SUSPECTED).unlink(missing_ok=True)
         for name in run_plan.cases:
             output = run_plan.output(name)
             if reason := run_plan.staleness.outdated.get(name):
@@ -78,10 +82,29 @@ class Driver:
             spec = run_plan.cases[name].spec
             lacks = spec.suite == "inventory" and spec.nodes[0] in run_plan.findings.lacking
             defect = Defect("missing hardware", spec.nodes) if lacks else None
-            self._record_failure(run_plan.cases[name], fault, defect)
+            self._record_failure(name, fault, defect)
+        self.begin_readings(to_make)
+
+    def begin_readings(self, to_make: Collection[str]) -> None:
+        """Give each later reading that is about to be taken its case's spec and launch."""
+        run_plan, folder = self.run_plan, self._site.folder
+        cases = {
+            x: y for x, y in run_plan.readings.pending.items() if run_plan.output(x) in to_make
+        }
+        for name, batch in run_plan.reading_batches.items():
+            if run_plan.output(name) in to_make:
+                write_whole(folder / name / LISTED, batch.listing, durable=False)
+                cases |= batch.cases
+        for name, case in cases.items():
+            write_whole(folder / name / layout.SPEC, case.spec.text(), durable=False)
+            write_whole(folder / name / layout.LAUNCH, self._launch(case), durable=False)
+        for name, why in run_plan.readings.left_out.items():
+            self._say(f"{name} cannot be measured again. {why}")
 
     def _launch(self, case: Case) -> str:
-        return self._site.launch_of(case, self.run_plan.findings.answers).text()
+        launch = self._site.launch_of(case, self.run_plan.findings.answers)
+        file_systems = tuple(self.run_plan.plan.file_systems(case))
+        return launch.model_copy(update={"file_systems": file_systems}).text()
 
     def job_failed(self, output: Path, job: str | None, refusal: str, logs: list[str]) -> None:
         """Record a failure that the case could not: its job was refused, cancelled or killed.
@@ -90,14 +113,14 @@ class Driver:
         """
         folder = output.parent
         name = os.path.relpath(folder, self._site.folder)
-        if batch := self.run_plan.batches.get(name):
+        if batch := self.run_plan.batch(name):
             # Of the cases that the batch began, only the last can have been cut short.
-            names = [case.spec.folder for case in batch.cases]
+            names = list(batch.cases)
             begun = [index for index, x in enumerate(names) if self._attempts(x)]
             for unfinished in names[max(begun, default=0) :]:
                 self.job_failed(Path(self.run_plan.output(unfinished)), job, refusal, logs)
         # If the output exists, the job ended after its result was written.
-        if not (case := self.run_plan.cases.get(name)) or output.exists():
+        if not (case := self.run_plan.find(name)) or output.exists():
             return
         state = slurm.final_state(job) if job else ""
         if job and self._watchdog:
@@ -113,7 +136,7 @@ class Driver:
         attempts = self._attempts(name)
         if not attempts or attempts[-1].status != "failed":
             self._record_failure(
-                case, cause + "".join(f" See {x}." for x in logs if Path(x).exists())
+                name, cause + "".join(f" See {x}." for x in logs if Path(x).exists())
             )
         elif job and state != "FAILED":
             # All that the case itself saw of a cancellation or a dead node was a signal.
@@ -124,8 +147,8 @@ class Driver:
         """The case's attempts in this run."""
         return [x for x in read_attempts(self._site.folder / name) if x.started >= self._started]
 
-    def _record_failure(self, case: Case, cause: str, defect: Defect | None = None) -> None:
-        spec, moment = case.spec, now()
+    def _record_failure(self, name: str, cause: str, defect: Defect | None = None) -> None:
+        spec, moment = self.run_plan.case(name).spec, now()
         attempt = Attempt(
             started=moment,
             finished=moment,
@@ -136,7 +159,7 @@ class Driver:
             defect=defect,
             cut_short=True,
         )
-        append_attempt(self._site.folder / spec.folder, attempt)
+        append_attempt(self._site.folder / name, attempt)
 
     def end(self) -> None:
         self.end_jobs()

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 from pydantic import ValidationError
 
+from seatrial.campaign.run.dead_nodes import down_in_slurm, is_silent_over_ssh
 from seatrial.campaign.run.watchdog import Watchdog
 from seatrial.campaign.site import Site
 from seatrial.core.config.hosts import fold
@@ -37,6 +38,7 @@ class Preflight:
     unfit: dict[str, str] = field(default_factory=dict)  # why a node cannot run any case
     lacking: dict[str, str] = field(default_factory=dict)  # how it falls short of cluster.expect
     unshared: set[str] = field(default_factory=set)  # nodes that do not see the results folder
+    silent: set[str] = field(default_factory=set)  # unfit nodes that gave no sign of life
 
     def fault(
         self, nodes: tuple[str, ...], folder: str | None, advice: str = "add it to cluster.exclude"
@@ -107,7 +109,7 @@ def preflight(site: Site, folders: Collection[str], watchdog: Watchdog | None) -
         Path(scratch).chmod(0o755)
         write_whole(path := Path(scratch, _REQUEST), request.text())
         pool = ThreadPoolExecutor(_AT_ONCE)
-        ask = partial(_ask, site, path, watchdog, findings.unshared)
+        ask = partial(_ask, site, path, watchdog, findings)
         try:
             replies = list(pool.map(lambda x: slurm_faults.get(x) or ask(x), site.nodes))
         finally:
@@ -125,13 +127,18 @@ def preflight(site: Site, folders: Collection[str], watchdog: Watchdog | None) -
             findings.unfit[node] = f"{node} and {twin} both have the host name {reply.hostname}."
         else:
             findings.answers[node] = reply
-            if shortfall := site.campaign.cluster.expect.shortfall(node, reply.hardware):
+            if shortfall := site.expect_of(node).shortfall(node, reply.hardware):
                 findings.lacking[node] = shortfall
+    if watchdog and findings.unfit:
+        findings.silent = down_in_slurm(findings.unfit)
+    others = [x for x in site.nodes if watchdog or not is_this_machine(x)]
+    if len(others) > 1 and findings.silent.issuperset(others):
+        findings.silent.clear()  # The fault is more likely the network's, or this machine's.
     return findings
 
 
 def _ask(
-    site: Site, request: Path, watchdog: Watchdog | None, unshared: set[str], node: str
+    site: Site, request: Path, watchdog: Watchdog | None, findings: Preflight, node: str
 ) -> Answer | str:
     """The node's answer, or why there is none."""
     if not watchdog and is_this_machine(node):
@@ -143,12 +150,14 @@ def _ask(
     command = on_node(launch, node, python("seatrial.cli.probe", str(request), node))
     status = follow(command, None if watchdog else _TIMEOUT_S, lines.append).status
     if status == probe.UNSEEN:
-        unshared.add(node)
+        findings.unshared.add(node)
     if answers := [line for line in lines if line.startswith('{"hostname":')]:
         try:
             return Answer.model_validate_json(answers[0])
         except ValidationError:
             return f"{node} gave an answer that cannot be read. Is its Seatrial another version?"
+    if not watchdog and is_silent_over_ssh(launch, node, status):
+        findings.silent.add(node)
     output = f"Timed out at {_TIMEOUT_S} s" if status is None else " ".join("".join(lines).split())
     cause = watchdog and watchdog.cause_by_name.get(name)
     return cause or f"{node} did not answer the preflight: {output[-500:].rstrip('.')}."

@@ -4,14 +4,18 @@ Nothing here writes, or starts a job.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from seatrial import __version__
-from seatrial.campaign.run.batches import DONE, batches
+from seatrial.campaign.run import carried_over
+from seatrial.campaign.run.batches import DONE, Batch, batches
+from seatrial.campaign.run.partial_links import on_fit_nodes
 from seatrial.campaign.run.preflight import Preflight
+from seatrial.campaign.run.readings import Readings, confirms, readings, stored_suspects
 from seatrial.campaign.run.staleness import staleness
 from seatrial.campaign.site import Site
 from seatrial.campaign.suites import benchmark_of
@@ -19,6 +23,7 @@ from seatrial.core import plan as layout
 from seatrial.core.attempts import ATTEMPTS
 from seatrial.core.config.settings import nearest
 from seatrial.core.config.units import GIB
+from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
 from seatrial.core.faults import FAULTS
@@ -35,10 +40,13 @@ class RunPlan:
 
     def __init__(self, site: Site, findings: Preflight | None = None) -> None:
         self.site, self.folder = site, site.folder
+        racks = carried_over.racks(site, may_ask_slurm=findings is not None)
         self.findings = findings = findings or Preflight()
         self._fingerprints = {x: facts for x in site.nodes if (facts := self._fingerprint(x))}
         memory = {node: facts["memory_gib"] * GIB for node, facts in self._fingerprints.items()}
-        self.plan = Plan(
+        asked = site.cases(memory, findings.fault)
+        data_folders = {case.data_folder for case in asked if case.data_folder}
+        plan = Plan(
             campaign=site.campaign.campaign,
             scale=site.campaign.scale,
             seatrial=__version__,
@@ -48,11 +56,18 @@ class RunPlan:
             acceptance=site.acceptance,
             asked=site.campaign.asked,
             run_with=site.run_with,
-            cases=tuple(site.cases(memory, findings.fault)),
+            cases=tuple(asked),
+            groups=site.groups,
+            racks=racks,
+            is_partial=bool(site.campaign.only),
+            mounts=carried_over.mounts(site, findings, data_folders),
         )
-        self.cases = {case.spec.folder: case for case in self.plan.cases}
+        ruled_out = findings.unfit.keys() | findings.lacking.keys()
+        cases = tuple(on_fit_nodes(self.folder, plan, case, ruled_out) for case in plan.cases)
+        plan = plan.model_copy(update={"cases": cases})
+        self.cases = {case.spec.folder: case for case in cases}
         refuted = {inventory_folder(node): "the node lacks hardware" for node in findings.lacking}
-        self.staleness = staleness(self.folder, self.plan, refuted)
+        self.staleness = staleness(self.folder, plan, refuted)
         self.blocked = {
             name: fault
             for name, case in self.cases.items()
@@ -60,8 +75,21 @@ class RunPlan:
             and not benchmark_of(case.spec).serves_all_nodes
             and (fault := findings.fault(case.spec.nodes, case.data_folder))
         }
-        ready = self.staleness.pending - self.blocked.keys() if site.transport == "slurm" else set()
-        self.batches = batches(case for name, case in self.cases.items() if name in ready)
+        self.plan = plan.model_copy(update={"dead": self._dead(asked)})
+        ready = self.staleness.pending - self.blocked.keys()
+        self.batches = self._batched({x: case for x, case in self.cases.items() if x in ready})
+
+    def _dead(self, asked: list[Case]) -> dict[str, str]:
+        """The silent nodes that miss a case, because it is blocked or goes on without them."""
+        missing: set[str] = set()
+        for case in asked if self.findings.silent else ():
+            name = case.spec.folder
+            taking_part = () if name in self.blocked else self.cases[name].spec.nodes
+            missing |= self.findings.silent.intersection(case.spec.nodes).difference(taking_part)
+        return {node: self.findings.unfit[node] for node in sorted(missing)}
+
+    def _batched(self, pending: dict[str, Case]) -> dict[str, Batch]:
+        return batches(pending) if self.site.transport == "slurm" else {}
 
     def _fingerprint(self, node: str) -> dict[str, Any] | None:
         if answer := self.findings.answers.get(node):
@@ -76,31 +104,82 @@ class RunPlan:
         known = self._fingerprints
         return {node: digest_for(known.get(node), measured=measured) for node in self.site.nodes}
 
+    @cached_property
+    def suspects_are_due(self) -> bool:
+        """Whether the run has to list the suspects before it knows which readings to take."""
+        return confirms(self.plan) and (bool(self.staleness.pending) or self._suspects_are_stale())
+
+    def _suspects_are_stale(self) -> bool:
+        plan = self.folder / layout.PLAN
+        if not stored_suspects(self.folder) or not holds(plan, self._plan_text):
+            return True
+        results = (self.folder / name / layout.RESULT for name in self.cases)
+        return _is_older([self.folder / SUSPECTED], [plan, *results])
+
+    @cached_property
+    def readings(self) -> Readings:
+        is_known = confirms(self.plan) and not self.suspects_are_due
+        return self._stored_readings() if is_known else Readings()
+
+    @cached_property
+    def reading_batches(self) -> dict[str, Batch]:
+        return self._batched(self.readings.pending)
+
+    def take_in_suspects(self) -> None:
+        """Plan the readings, now that this run has listed the suspects."""
+        self.readings = self._stored_readings()
+        self.reading_batches = self._batched(self.readings.pending)
+
+    def _stored_readings(self) -> Readings:
+        return readings(self.folder, self.cases, self.findings.fault)
+
+    def batch(self, name: str) -> Batch | None:
+        if name in self.cases:
+            return None
+        return self.batches.get(name) or self.reading_batches.get(name)
+
+    def find(self, name: str) -> Case | None:
+        """The case that is measured into this folder, for the first time or again."""
+        return self.cases.get(name) or self.readings.pending.get(name)
+
     def case(self, name: str) -> Case:
         """A batch is given as one case."""
-        if name in self.batches:
-            return self.batches[name].as_one
-        if name not in self.cases:
+        if batch := self.batch(name):
+            return batch.as_one
+        if not (case := self.find(name)):
             raise SeatrialError(
                 f"The campaign has no case {name}; the nearest is {nearest(name, self.cases)}."
             )
-        return self.cases[name]
+        return case
 
     def output(self, name: str) -> str:
-        return str(self.folder / name / (DONE if name in self.batches else self.case(name).output))
+        return str(self.folder / name / (DONE if self.batch(name) else self.case(name).output))
 
     def outputs(self, suite: str | None = None) -> list[str]:
         """The files to make. Left out: preparing steps that nothing needs, and batched cases."""
-        batched = {case.spec.folder for batch in self.batches.values() for case in batch.cases}
         pending = self.staleness.pending
         wanted = (x for x, case in self.cases.items() if x in pending or not case.prepares)
-        names = (x for x in (*wanted, *self.batches) if x not in batched)
+        return self._outputs(wanted, self.batches, suite)
+
+    def reading_outputs(self, suite: str | None = None) -> list[str]:
+        """Only those that are missing, so that no flag of Snakemake's can repeat a reading."""
+        return self._outputs(self.readings.pending, self.reading_batches, suite)
+
+    def _outputs(
+        self, wanted: Iterable[str], shared: dict[str, Batch], suite: str | None
+    ) -> list[str]:
+        batched = {name for batch in shared.values() for name in batch.cases}
+        names = (x for x in (*wanted, *shared) if x not in batched)
         suites = (suite, "inventory")
         return [self.output(x) for x in names if not suite or self.case(x).spec.suite in suites]
 
     def inputs(self, name: str) -> list[str]:
-        """A finished case waits for nothing, so that nothing upstream reruns it."""
-        if name not in self.staleness.pending and Path(self.output(name)).exists():
+        """A finished case waits for nothing, so that nothing upstream reruns it.
+
+        Nor does a later reading or a batch.
+        """
+        output = Path(self.output(name))
+        if name not in self.cases or (name not in self.staleness.pending and output.exists()):
             return []
         needs = [self.output(need) for need in self.case(name).needs]
         return [*needs, str(self.folder / PREFLIGHT)] if name in self.blocked else needs
@@ -111,14 +190,30 @@ class RunPlan:
             return False
         sources = [self.folder / layout.PLAN, self.folder / FAULTS, *map(Path, self.outputs())]
         sources += [self.folder / name / ATTEMPTS for name in self.cases]
-        newest_ns = max(path.stat().st_mtime_ns for path in sources if path.exists())
-        return newest_ns <= min(path.stat().st_mtime_ns for path in reports)
+        if confirms(self.plan):
+            if self._suspects_are_stale() or (later := self._stored_readings()).pending:
+                return False
+            sources.append(self.folder / SUSPECTED)
+            sources += [
+                self.folder / x / y for x in later.folders for y in (layout.RESULT, ATTEMPTS)
+            ]
+        return not _is_older(reports, sources)
+
+    @cached_property
+    def _plan_text(self) -> str:
+        return self.plan.text()
 
     def changed_files(self) -> Iterator[tuple[Path, str]]:
         """The plan, fingerprints and specs that differ from those stored."""
-        files = {self.folder / layout.PLAN: self.plan.text()}
+        files = {self.folder / layout.PLAN: self._plan_text}
         for node, facts in self._fingerprints.items():
             files[layout.fingerprint_path(self.folder, node)] = json_text(facts)
         for name, case in self.cases.items():
             files[self.folder / name / layout.SPEC] = case.spec.text()
         return ((path, text) for path, text in files.items() if not holds(path, text))
+
+
+def _is_older(made: list[Path], sources: list[Path]) -> bool:
+    """Whether a source that exists has changed since one of these files was made from it."""
+    newest_ns = max(path.stat().st_mtime_ns for path in sources if path.exists())
+    return newest_ns > min(path.stat().st_mtime_ns for path in made)

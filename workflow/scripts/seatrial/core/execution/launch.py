@@ -7,6 +7,7 @@ from pydantic import Field
 from seatrial.core.document import Document
 from seatrial.core.execution.containers import Container
 from seatrial.core.system.machine import node_name
+from seatrial.core.system.mounts import FileSystem
 from seatrial.core.system.mpi_install import Mpi
 
 Transport = Literal["local", "ssh", "slurm"]
@@ -30,6 +31,7 @@ class Launch(Document):
     nodes_by_hostname: dict[str, str] = Field(default_factory=dict)  # where the two differ
     verbose: bool = False
     files: dict[str, str] = Field(default_factory=dict)  # the case's, for its provenance
+    file_systems: tuple[FileSystem, ...] = ()  # at the case's data folder, likewise
 
     def this_node(self) -> str:
         return self.nodes_by_hostname.get(node_name(), node_name())

@@ -121,6 +121,7 @@ class Supervisor:
             | delivery.versions,
             fingerprints={node: digest_for(x, measured=measured) for node, x in facts.items()},
             files={k: v for k, v in self.launch.files.items() if k not in delivery.outcome.written},
+            file_systems=self.launch.file_systems,
         )
         return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
 

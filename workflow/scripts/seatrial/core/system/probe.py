@@ -11,6 +11,7 @@ from seatrial import __version__
 from seatrial.core.document import Document, Record
 from seatrial.core.system.fingerprint import fingerprint, hardware
 from seatrial.core.system.machine import node_name
+from seatrial.core.system.mounts import FileSystem, file_system_of
 
 MARKS = ".seatrial-preflight"
 UNSEEN = 66  # the exit status of a node that does not see the folder of the request
@@ -28,6 +29,7 @@ class Sighting(Record):
     # The nodes whose marks were in the folder once ours was. Of two nodes that share a folder,
     # the later one always sees the other's. Empty: none could be left.
     marks: tuple[str, ...] = ()
+    file_system: FileSystem | None = None
 
 
 class Answer(Record):
@@ -58,21 +60,28 @@ def probe(request: Request, node: str) -> Answer:
 
 
 def _sight(folder: Path, request: Request, node: str) -> Sighting:
-    if not folder.is_dir() or not request.several_nodes:
-        return Sighting(exists=folder.is_dir())
-    marks = folder / MARKS / request.token
+    if not folder.is_dir():
+        return Sighting(exists=False)
+    file_system = file_system_of(folder)
+    marks = _leave_mark(folder, request.token, node) if request.several_nodes else ()
+    return Sighting(exists=True, marks=marks, file_system=file_system)
+
+
+def _leave_mark(folder: Path, token: str, node: str) -> tuple[str, ...]:
+    """Gives the nodes whose marks are there then."""
+    marks = folder / MARKS / token
     try:
         marks.mkdir(parents=True, exist_ok=True)
         (marks / node).touch()
         seen = tuple(path.name for path in marks.iterdir())
     except OSError:
-        return Sighting(exists=True)
+        return ()
     # The driver removes them only where it sees the folder itself.
     with suppress(OSError):
         for other in marks.parent.iterdir():
             if other.stat().st_mtime < time.time() - _MARKS_LAST_S:
                 remove_marks(folder, other.name)
-    return Sighting(exists=True, marks=seen)
+    return seen
 
 
 def remove_marks(folder: Path, token: str) -> None:
