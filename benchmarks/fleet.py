@@ -48,7 +48,7 @@ def write_fleet(
         cases.append(Case(spec=spec, cost=None))
 
     for node in names:
-        store("inventory", "inventory", node, details=_SURVEY)
+        store("inventory", "inventory", node, details=SURVEY)
         for benchmark, numbers in zip(_BENCHMARKS, np.array_split(range(metrics), 5), strict=True):
             places = [(f"gpu{gpu}", f"rate{number}") for gpu in range(GPUS) for number in numbers]
             values = random.normal(RATE, RATE / 100, len(places))
@@ -77,7 +77,7 @@ def write_fleet(
     (folder / PLAN).write_text(plan.text())
 
 
-_SURVEY = {
+SURVEY = {
     "cpu": {"model": "made-up CPU", "cores": 96, "threads": 192},
     "gpus": [{"model": "made-up GPU", "driver": "1.0"}] * GPUS,
     "rdma_ports": [{"active": True, "rate_gbps": 400}] * GPUS,

@@ -1,14 +1,28 @@
 """A campaign's results, read from the list of planned cases and never from a glob."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from seatrial.analysis.series import Collector, Series
 from seatrial.core.attempts import Attempt
+from seatrial.core.confirmation import LATER_READINGS, cases_with_readings, reading_folder
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.running import RUNNING
-from seatrial.core.plan import CaseState, Plan, Status, Subject, case_state, require_plan
+from seatrial.core.faults import FaultRecord, read_record
+from seatrial.core.plan import (
+    RESULT,
+    CaseState,
+    Plan,
+    Status,
+    Subject,
+    case_state,
+    require_plan,
+    result_digest,
+)
 from seatrial.core.result import Measurement, Result
 from seatrial.core.spec import Spec
 from seatrial.core.system.garbage import without_garbage_collection
@@ -24,9 +38,22 @@ class CaseRecord:
     # A per-node case keeps few measurements here, to save memory. The campaign's series have all.
     result: Result | None
     earlier_failures: list[Attempt]
-    defects: list[Attempt]  # every recorded wrong result, and hardware that is missing now
     is_damaged: bool
     subject: Subject | None
+    later: Sequence[Result] = ()  # the readings that a run took to confirm the result
+
+    @property
+    def is_missing(self) -> bool:
+        """A preparing step that nothing waits for may be out of date; that is no gap."""
+        return self.status == "failed" or (self.status != "measured" and not self.prepares)
+
+    @property
+    def own_node(self) -> str:
+        """The node, if the case says something about that node alone."""
+        is_own = self.subject == "node" or self.spec.suite == "inventory"
+        return (
+            self.spec.nodes[0] if is_own and len(self.spec.nodes) == 1 and not self.prepares else ""
+        )
 
     @property
     def details(self) -> dict[str, Any]:
@@ -46,6 +73,16 @@ class CampaignResults:
     plan: Plan
     cases: list[CaseRecord]
     series: list[Series]
+    record: FaultRecord
+
+    @cached_property
+    def by_folder(self) -> dict[str, CaseRecord]:
+        return {case.spec.folder: case for case in self.cases}
+
+    @cached_property
+    def surveys(self) -> dict[str, dict[str, Any]]:
+        """Each node's inventory."""
+        return {case.spec.nodes[0]: case.details for case in self.measured("inventory")}
 
     def intact(self) -> Self:
         """Raise if a result is damaged, for callers that would otherwise leave it out silently."""
@@ -78,36 +115,45 @@ class CampaignResults:
 def load_results(
     folder: Path, *, with_errors: bool = False, first_readings: bool = False
 ) -> CampaignResults:
+    """With `first_readings`, the results are as they were before any was measured again."""
     plan, collector = require_plan(folder), Collector(with_errors=with_errors)
+    record = read_record(folder)
+    replaced, repeated = record.replaced, set(() if first_readings else cases_with_readings(folder))
     families: set[str] = set()
     records: dict[str, CaseRecord] = {}
     blockers: dict[str, str] = {}  # for each case, the failed case that blocks it
     for case in plan.cases:
-        name, state = case.spec.folder, case_state(folder, plan, case)
+        name, state = case.spec.folder, case_state(folder, plan, case, replaced=replaced)
         failures = [attempt for attempt in state.attempts if attempt.status == "failed"]
-        defects = [x for x in failures if x.defect and x.defect.kind == "wrong result"]
+        later = list(_later_readings(folder, name)) if state.result and name in repeated else []
         if result := state.result:
             cause = result.reason
             if not (case.prepares and case.spec.suite == "vectordb"):  # Its search repeats them.
-                collector.add(case, result)
+                collector.add(case, result, later)
             if case.subject == "node":
                 result = _thinned(result, keeps_checks=case.spec.family not in families)
                 if result.status == "measured":
                     families.add(case.spec.family)
+                later = [_thinned(reading, keeps_checks=False) for reading in later]
         elif state.status == "failed":
-            last = failures.pop()
-            cause, blockers[name] = last.cause, name
-            if last.defect and last not in defects:
-                defects.append(last)
+            cause, blockers[name] = failures.pop().cause, name
         elif blocker := next((blockers[need] for need in case.needs if need in blockers), None):
             cause, blockers[name] = f"It needs {blocker}, which failed.", blocker
         else:
             cause = _why_waiting(folder / name, state)
         records[name] = CaseRecord(
             *(case.spec, case.prepares, case.needs, state.status, cause),
-            *(result, failures, defects, state.is_damaged, case.subject),
+            *(result, failures, state.is_damaged, case.subject),
+            later,
         )
-    return CampaignResults(folder, plan, list(records.values()), collector.series)
+    return CampaignResults(folder, plan, list(records.values()), collector.series, record)
+
+
+def _later_readings(folder: Path, case: str) -> Iterator[Result]:
+    first = result_digest(folder / case) or ""
+    for number in LATER_READINGS:
+        with suppress(FileNotFoundError):
+            yield Result.load(folder / reading_folder(case, first, number) / RESULT)
 
 
 def _thinned(result: Result, *, keeps_checks: bool) -> Result:

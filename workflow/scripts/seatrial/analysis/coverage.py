@@ -2,28 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import median_high
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.limits import Matched
-from seatrial.core.config.hosts import fold
+from seatrial.analysis.peers import NodeType
+from seatrial.analysis.series import Matched
 from seatrial.core.groups import grouped
 
 
 class Coverage:
-    def __init__(self, results: CampaignResults) -> None:
-        surveys = {case.spec.nodes[0]: case.details for case in results.measured("inventory")}
-        self._gpus = {node: len(survey["gpus"]) for node, survey in surveys.items()}
-        self._kinds = {x: (survey["cpu"]["model"], self._gpus[x]) for x, survey in surveys.items()}
+    def __init__(self, results: CampaignResults, types: Mapping[str, NodeType]) -> None:
+        self._gpus = {node: len(survey["gpus"]) for node, survey in results.surveys.items()}
+        self._kinds = {node: (types[node], count) for node, count in self._gpus.items()}
 
-    def gap(self, cases: Iterable[CaseRecord], matched: Matched) -> str:
-        """Which nodes lack a measurement that others of their family gave. Empty if none does."""
+    def lacking(self, cases: Iterable[CaseRecord], matched: Matched) -> dict[str, set[str]]:
+        """The nodes that lack a measurement that others of their family gave, by a sentence."""
         families = {(series.suite, series.family) for series in matched}
         own = (x for x in cases if (x.spec.suite, x.spec.family) in families)
-        return self._lacking(own, matched) or self._fewer(matched)
+        none, short = self._without(own, matched)
+        return {
+            "{} gave no such measurement.": none,
+            "Not every GPU of {} gave it.": short,
+            "{} gave fewer such measurements than their peers.": self._fewer(matched) - short,
+        }
 
-    def _lacking(self, cases: Iterable[CaseRecord], matched: Matched) -> str:
+    def _without(self, cases: Iterable[CaseRecord], matched: Matched) -> tuple[set[str], set[str]]:
         seen: dict[str, dict[str, set[str]]] = {}
         by_gpu = set()
         for series in matched:
@@ -41,10 +45,9 @@ class Coverage:
                     lacking.add(node)
                 elif case.spec.family in by_gpu and len(parts[node]) < self._gpus.get(node, 0):
                     short.add(node)
-        gaps = {"{} gave no such measurement.": lacking, "Not every GPU of {} gave it.": short}
-        return " ".join(text.format(fold(nodes)) for text, nodes in gaps.items() if nodes)
+        return lacking, short
 
-    def _fewer(self, matched: Matched) -> str:
+    def _fewer(self, matched: Matched) -> set[str]:
         """A node may lack a port, a disk or a pair of GPUs. Ranks are dealt out unevenly."""
         counts = Counter(
             (x.family, x.locations[index].spec.case, x.locations[index].node)
@@ -56,4 +59,4 @@ class Coverage:
         for peers in grouped(counts, lambda key: (key[0], self._kinds.get(key[2]))).values():
             usual = median_high(counts[key] for key in peers)
             short |= {key[2] for key in peers if counts[key] < usual}
-        return f"{fold(short)} gave fewer such measurements than their peers." if short else ""
+        return short

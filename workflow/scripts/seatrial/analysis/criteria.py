@@ -1,33 +1,23 @@
 """Find the measurements that match each acceptance criterion, and judge it."""
 
-from contextlib import suppress
-from fnmatch import fnmatchcase
-
-from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis import yardsticks
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.coverage import Coverage
-from seatrial.analysis.limits import Judgement, Matched, apply_limits
-from seatrial.analysis.series import Series
+from seatrial.analysis.limits import Judgement, apply_limits
+from seatrial.analysis.link_limits import LINK_METRICS, hold_links
+from seatrial.analysis.links import is_links
+from seatrial.analysis.peers import Fleet
+from seatrial.analysis.reference import Floors
+from seatrial.analysis.series import Matched, Series, is_like
 from seatrial.analysis.superbench import names
-from seatrial.core.config.acceptance import Criterion
+from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.settings import nearest
-from seatrial.core.config.units import parse_bytes
-
-
-def _like(name: str, pattern: str | None) -> bool:
-    return pattern is None or fnmatchcase(name.lower(), pattern.lower())
-
-
-def _holds(condition: object, wanted: str) -> bool:
-    if isinstance(condition, int | float):
-        for parse in (float, parse_bytes):
-            with suppress(ValueError):
-                return parse(wanted) == condition
-    return condition is not None and _like(str(condition), wanted)
 
 
 class Judge:
-    def __init__(self, results: CampaignResults) -> None:
-        self._results, self._coverage = results, Coverage(results)
+    def __init__(self, results: CampaignResults, fleet: Fleet) -> None:
+        self._results, self._fleet = results, fleet
+        self._coverage, self._floors = Coverage(results, fleet.types), Floors(results)
         # A set's mean is judged instead of its runs, and a warm-up is not judged.
         self._not_judged: dict[str, set[str] | None] = {
             run: {m.metric for m in case.result.measurements}
@@ -40,45 +30,80 @@ class Judge:
         }
 
     def __call__(self, criterion: Criterion) -> Judgement:
-        judgement, wanted = Judgement(criterion), (criterion.benchmark or "").lower()
-        offered = [x for x in self._results.series if wanted in ("", x.suite, x.benchmark)]
-        named = [x for x in offered if _like(x.metric, criterion.metric) and self._counts(x)]
-        matched = {
+        judgement = Judgement(criterion)
+        try:
+            self._judge(judgement)
+        except ValueError as error:
+            return Judgement(criterion, error=str(error), matched=judgement.matched)
+        return judgement
+
+    def _judge(self, judgement: Judgement) -> None:
+        criterion, results = judgement.criterion, self._results
+        if criterion.nodes_passing:  # It is judged last, on the findings of all the others.
+            nodes_of(results, criterion)
+            return
+        wanted, cases = (criterion.benchmark or "").lower(), self._cases(criterion)
+        folders = {case.spec.folder for case in cases} if len(cases) < len(results.cases) else None
+        offered = [x for x in results.series if wanted in ("", x.suite, x.benchmark)]
+        named = [x for x in offered if is_like(x.metric, criterion.metric) and self._counts(x)]
+        judgement.matched = matched = {
             series: chosen
             for series in named
-            if all(_holds(series.conditions.get(k.lower()), v) for k, v in criterion.where.items())
-            and (chosen := _in_cases(series, criterion.case))
+            if series.holds(criterion.where) and (chosen := _in_cases(series, folders))
         }
-        try:
-            apply_limits(judgement, matched, self._results.plan.acceptance.baselines)
-        except ValueError as error:
-            judgement.error = str(error)
-            return judgement
-        cases = [x for x in self._results.cases if _like(x.spec.case, criterion.case)]
-        if matched:
-            gap = self._coverage.gap(cases, matched)
-            judgement.gap = gap or self._unmeasured(criterion, matched)
-            return judgement
-        hint = ""
+        links = [x for x in cases if is_links(x) and x.result and wanted in ("", "mpi", "links")]
+        if links and (metric := (criterion.metric or "").lower()) in LINK_METRICS:
+            hold_links(judgement, links, metric)
+        elif not matched:
+            self._explain_no_match(judgement, cases, offered, named)
+        elif criterion.against == REFERENCE:
+            yardsticks.reference(judgement, self._floors)
+        elif criterion.against == FLEET:
+            yardsticks.fleet(judgement, results, self._fleet)
+        elif criterion.against:
+            yardsticks.earlier_campaign(judgement, results)
+        else:
+            apply_limits(judgement, matched, results.plan.acceptance.baselines)
+            judgement.lacking |= self._coverage.lacking(cases, matched)
+            judgement.unjudged = judgement.unjudged or self._unmeasured(criterion, matched)
+
+    def _cases(self, criterion: Criterion) -> list[CaseRecord]:
+        nodes = nodes_of(self._results, criterion)
+        cases = (x for x in self._results.cases if is_like(x.spec.case, criterion.case))
+        return [case for case in cases if not criterion.group or nodes.issuperset(case.spec.nodes)]
+
+    def _explain_no_match(
+        self,
+        judgement: Judgement,
+        cases: list[CaseRecord],
+        offered: list[Series],
+        named: list[Series],
+    ) -> None:
+        criterion, plan, hint = judgement.criterion, self._results.plan, ""
         if named:
             hint = f" Its first measurement is of {named[0].family}, at {named[0].conditions}."
-        elif offered:
+        elif offered and criterion.metric:
             metric = nearest(criterion.metric, {x.metric for x in offered})
             hint = f" The nearest metric is {metric}."
+        wanted = (criterion.benchmark or "").lower()
         cases = [x for x in cases if wanted in ("", x.spec.suite, x.spec.benchmark)]
         pending = any(case.status != "measured" and not case.prepares for case in cases)
-        if pending or (wanted and not offered and not cases and self._results.plan.excluded):
-            judgement.gap = f"No case that was measured gave it.{hint}"
+        if pending or plan.is_partial or (not cases and plan.excluded):
+            judgement.unjudged = f"No case that was measured gave it.{hint}"
         else:
             judgement.error = f"It matches no measurement.{hint}"
-        return judgement
 
     def _counts(self, series: Series) -> bool:
         summed = self._not_judged.get(series.locations[0].spec.folder, set())
         return summed is not None and series.metric not in summed
 
     def _unmeasured(self, criterion: Criterion, matched: Matched) -> str:
-        if not (file := criterion.baseline_file) or criterion.where or criterion.case:
+        if (
+            not (file := criterion.baseline_file)
+            or criterion.where
+            or criterion.case
+            or criterion.group
+        ):
             return ""
         given = {name for series in matched for name in names.of_parts(series).values()}
         given |= {x for name in given for x in (names.without_rank(name), name.partition("/")[0])}
@@ -88,18 +113,24 @@ class Judge:
             for name in self._results.plan.acceptance.baselines[file]
             if name not in given and "return_code" not in name
             if not criterion.benchmark or names.benchmark_of(name) in benchmarks
-            if _like(names.without_rank(name).partition("/")[2], criterion.metric)
+            if is_like(names.without_rank(name).partition("/")[2], criterion.metric)
         ]
         if not absent:
             return ""
         return f"{file} lists {len(absent):,} metric(s) that no case gave, such as {absent[0]}."
 
 
-def _in_cases(series: Series, pattern: str | None) -> list[int]:
-    if pattern is None:
+def nodes_of(results: CampaignResults, criterion: Criterion) -> set[str]:
+    """Those that it concerns, even if they are excluded. Raises ValueError for an unknown group."""
+    plan = results.plan
+    if not criterion.group:
+        return {*plan.fingerprints, *plan.excluded}
+    if criterion.group.lower() not in plan.groups:
+        raise ValueError(f"cluster.groups has no {criterion.group}.")
+    return set(plan.groups[criterion.group.lower()])
+
+
+def _in_cases(series: Series, folders: set[str] | None) -> list[int]:
+    if folders is None:
         return list(range(len(series.locations)))
-    return [
-        index
-        for index, location in enumerate(series.locations)
-        if _like(location.spec.case, pattern)
-    ]
+    return [index for index, x in enumerate(series.locations) if x.spec.folder in folders]

@@ -1,75 +1,77 @@
 """What is wrong with a cluster, one piece of evidence at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from seatrial.analysis.campaign import CampaignResults
-from seatrial.analysis.parts import dragging_nodes
+from seatrial.core.config.acceptance import Acceptance
+from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_quantity
+from seatrial.core.faults import Evidence
+from seatrial.core.health import Remedy
 
 Kind = Literal[
-    "criterion", "AU floor", "wrong result", "missing hardware", "outlier", "inventory", "network"
+    "criterion",
+    "wrong result",
+    "missing hardware",
+    "AU floor",
+    "dead node",
+    "health",
+    "invalid run",
+    "client",
+    "reference",
+    "rack",
+    "outlier",
+    "network",
+    "symptom",
+    "inventory",
 ]
-FAULTS: tuple[Kind, ...] = ("wrong result", "missing hardware", "criterion", "AU floor")
+_ALWAYS_REJECT: tuple[Kind, ...] = ("criterion", "wrong result", "missing hardware", "AU floor")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A kind in FAULTS rejects. The others only compare a part with its peers, so they warn."""
-
     kind: Kind
-    node: str  # empty if the fault is that of a link, a file system or the fabric
+    node: str  # empty if the fault is that of a link, a rack, a file system or the fabric
     text: str
     source: str  # the folder of its case, or of that case's family
-    ends: tuple[str, ...] = ()  # of a link
+    remedy: Remedy
+    part: str = ""
+    ends: tuple[str, ...] = ()  # of a link, or the nodes of a rack
+    is_confirmed: bool = False  # If so, `outliers.reject` lets it reject.
+    is_serious: bool = False  # If so, no verdict accepts until it is repaired or waived.
+    evidence: Evidence | None = None
+    loss: float = 0  # as a share of what it should give
+    to_repeat: tuple[str, ...] = ()  # the cases whose second reading could confirm or clear it
+    about: str = ""  # what tells it from others of its kind, part and case
+    id: str = ""
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return (self.node,) if self.node else self.ends
 
 
-def of_defects(results: CampaignResults) -> Iterator[Finding]:
-    for case in results.cases:
-        latest = {x.defect: x for x in case.defects if x.defect and not x.cleared}
-        for defect, attempt in latest.items():
-            alone = attempt.hosts if len(attempt.hosts) == 1 and not defect.part else ()
-            text = attempt.cause
-            if defect.kind == "wrong result":
-                text = f"{attempt.started:%Y-%m-%d %H:%M} UTC: {text}"
-            for node in defect.nodes or alone or [""]:
-                yield Finding(defect.kind, node, text, case.spec.folder)
+def rejects(finding: Finding, acceptance: Acceptance) -> bool:
+    return finding.kind in _ALWAYS_REJECT or (finding.is_confirmed and acceptance.outliers.reject)
 
 
-def of_floors(results: CampaignResults) -> Iterator[Finding]:
-    """A search is meant to pass the floor, and fails only if one accelerator does."""
-    for case in results.measured("storage") if results.plan.scale == "full" else ():
-        name = case.spec.folder
-        if case.spec.benchmark == "search" and not case.one("accelerators").value:
-            text = f"{case.spec.case}: not even one accelerator holds the floor"
-            yield Finding("AU floor", "", text, name)
-        elif case.spec.benchmark == "training" and not case.spec.settings.get("warm_up"):
-            for au in (x for x in case.all("au") if x.value < (x.floor or 0)):
-                text = f"AU is {format_quantity(au.value, '%')}, below its floor of {au.floor:g}%"
-                yield Finding("AU floor", "", f"{case.spec.case}: {text}", name)
+def readings_of(evidence: Evidence) -> str:
+    return ", ".join(format_quantity(value, evidence.unit) for value in evidence.readings)
 
 
-def of_network(results: CampaignResults) -> Iterator[Finding]:
-    for case in results.measured("mpi", "links"):
-        for found in case.details["findings"]:
-            nodes, text = tuple(found["nodes"]), culprit(found)
-            if found["kind"] != "down":
-                unit = found["unit"]
-                value, healthy = (format_quantity(found[x], unit) for x in ("value", "healthy"))
-                text += f": {value}, where healthy ones give {healthy}"
-            node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
-            yield Finding("network", node, text, case.spec.folder, ends)
-    for node, series in dragging_nodes(results.series).items():
-        text = f"{series.metric} was slow in every group that held {node}"
-        yield Finding("outlier", node, text, f"node/{series.family}")
+def with_readings(text: str, evidence: Evidence) -> str:
+    return f"{text} (readings: {readings_of(evidence)})" if evidence.readings else text
 
 
-def culprit(found: dict[str, Any]) -> str:
-    nodes, rail = found["nodes"], found["rail"] and f" on {found['rail']}"
-    if found["kind"] == "down":
-        return f"{found['rail']} of {nodes[0]} is down"
-    if found["kind"] == "link":
-        return f"the link between {' and '.join(nodes)} is slow{rail}"
-    doubt = ", unless it is alone on its switch" if found["metric"] == "latency" else ""
-    return f"node {nodes[0]} is slow{rail}{doubt}"
+def remedy_for(part: str) -> Remedy:
+    """The first thing to try for a part that is slow."""
+    if part.startswith("gpu"):
+        return "reset"
+    return "check the cable" if "/" in part.lstrip("/") else "reboot"
+
+
+def on_nodes(findings: Iterable[Finding]) -> str:
+    nodes = {finding.node for finding in findings} - {""}
+    if len(names := fold(nodes)) > 80:
+        names = f"{len(nodes):,} nodes"
+    return names and f" on {names}"

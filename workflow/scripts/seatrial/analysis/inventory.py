@@ -3,18 +3,19 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.findings import Finding
-from seatrial.analysis.outliers import LEAST_PARTS
+from seatrial.analysis.peers import NodeType
+from seatrial.analysis.screening import LEAST_PEERS
 from seatrial.core.document import DamagedFileError
 from seatrial.core.plan import RESULT
 
 Fact = tuple[str, str]  # a part, and the name of one of its properties
 Facts = dict[Fact, dict[str, list[str]]]  # for each, the nodes that have each value
-NODE, _PRESENCE = "Node", "presence"
+NODE, _PRESENCE, _DATA = "Node", "presence", "data folder"
 
 
 def _counted(names: list[str]) -> str:
@@ -34,7 +35,11 @@ def _of_survey(found: dict[str, Any]) -> dict[str, object]:
         "kernel": found["kernel"],
         "torch": found["tools"].get("torch", "none"),
         "MPI": found["mpi_library"] or "none",
-    }
+    } | ({_DATA: _mount(found["file_system"])} if found.get("file_system") else {})
+
+
+def _mount(found: dict[str, Any]) -> str:
+    return f"{found['type']} on {found['source']}"
 
 
 def facts(results: CampaignResults) -> Facts:
@@ -75,19 +80,45 @@ _IN_THE_SURVEY = {
 }
 
 
-def outliers(known: Facts) -> Iterator[Finding]:
-    """Values that at most a quarter of the nodes have. More would be another type of node."""
+def outliers(known: Facts, types: Mapping[str, NodeType]) -> Iterator[Finding]:
+    """Values that at most a quarter of a type's nodes have. More would be another type."""
     for (part, name), having in known.items():
-        count, usual = sum(map(len, having.values())), max(having, key=lambda x: len(having[x]))
-        if count < LEAST_PARTS or 2 * len(having[usual]) <= count:
+        # The facts that make a type are compared among the nodes that are alike but for them.
+        depth = {(NODE, "CPU"): 1, (NODE, "GPUs"): 2}.get((part, name), 3)
+        by_type: dict[tuple[object, ...], list[tuple[str, str]]] = {}
+        for value, nodes in having.items() if len(having) > 1 else ():
+            for node in nodes:
+                by_type.setdefault(types[node][:depth], []).append((value, node))
+        for alike in by_type.values():
+            yield from _odd_ones(part, name, alike)
+
+
+def _odd_ones(part: str, name: str, alike: list[tuple[str, str]]) -> Iterator[Finding]:
+    counts = Counter(value for value, _ in alike)
+    ((usual, most),) = counts.most_common(1)
+    if len(alike) < LEAST_PEERS or 2 * most <= len(alike):
+        return
+    what = name if part == NODE else part if name == _PRESENCE else f"{part}, {name}"
+    for value, node in alike:
+        if counts[value] > max(1, len(alike) // 4) or value == usual or _same_memory(value, usual):
             continue
-        what = name if part == NODE else part if name == _PRESENCE else f"{part}, {name}"
-        for value, nodes in having.items():
-            is_odd = len(nodes) <= max(1, count // 4) and not _same_memory(value, usual)
-            for node in nodes if is_odd else ():
-                text = f"{what}: {value}, and on {len(having[usual]):,} others {usual}"
-                case = f"inventory/{node}" if part == NODE else f"node/system-info-{node}"
-                yield Finding("inventory", node, text, case)
+        text = f"{what}: {value}, and on {most:,} others {usual}"
+        # Another model is no fault, and the preflight has checked that the data is shared.
+        is_another_type = part == NODE and (
+            name == "CPU" or (name == "GPUs" and _count(value) >= _count(usual))
+        )
+        if is_another_type:
+            text += "; it is compared only with nodes of its own type"
+        case = f"inventory/{node}" if part == NODE else f"node/system-info-{node}"
+        yield Finding(
+            *("inventory", node, text, case, "check the set-up"),
+            is_confirmed=not is_another_type and name != _DATA,
+            about=what,
+        )
+
+
+def _count(counted: str) -> int:
+    return sum(map(int, re.findall(r"(\d+) × ", counted)))
 
 
 def _same_memory(one: str, other: str) -> bool:

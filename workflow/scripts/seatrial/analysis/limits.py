@@ -1,21 +1,25 @@
-"""Compare measurements with a criterion's floor, ceiling and baselines."""
+"""Compare measurements with floors and ceilings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from seatrial.analysis.findings import Finding
+from seatrial.analysis.findings import Finding, remedy_for, with_readings
 from seatrial.analysis.noise import Values
-from seatrial.analysis.series import Series
+from seatrial.analysis.series import Matched, Series
 from seatrial.analysis.superbench import names
 from seatrial.core.config.acceptance import Criterion
-from seatrial.core.config.quantities import convert, share
+from seatrial.core.config.hosts import fold
+from seatrial.core.config.quantities import convert, is_a_time, share
+from seatrial.core.config.slips import slip
 from seatrial.core.config.units import format_quantity
 
-Matched = dict[Series, list[int]]  # for each, which of its locations count
 Baselines = Mapping[str, Mapping[str, float]]  # each file's content
+Limits = list[tuple[int, Values]]  # 1 for a floor and -1 for a ceiling; NaN where there is none
+Status = Literal["met", "met, with exceptions", "not met", "not judged", "error"]
+_FAR_OFF = 300  # times; a wrong prefix makes it a thousand
 
 
 @dataclass
@@ -25,70 +29,133 @@ class Judgement:
     missed: int = 0
     worst: str = ""  # the measurement that is nearest to its limit, or farthest past it
     findings: list[Finding] = field(default_factory=list)
-    gap: str = ""  # where it should have been judged, and could not be
+    unjudged: str = ""  # what it should have been judged on, and could not be
+    # The nodes on which it could not be judged, by a sentence with {} for them.
+    lacking: dict[str, set[str]] = field(default_factory=dict)
     error: str = ""  # why it cannot be judged as it is written
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    matched: Matched = field(default_factory=dict)
+    in_doubt: list[Finding] = field(default_factory=list)  # misses that need a second reading
+    is_excused: bool = False  # whether all who miss it are waived, or may fail by `nodes_passing`
 
     @property
-    def status(self) -> Literal["met", "not met", "not judged", "error"]:
-        if self.missed:
+    def gap(self) -> str:
+        lacking = (text.format(fold(nodes)) for text, nodes in self.lacking.items() if nodes)
+        return " ".join(filter(None, [self.unjudged, *lacking]))
+
+    @property
+    def status(self) -> Status:
+        if self.missed and not self.is_excused:
             return "not met"
-        return "error" if self.error else "not judged" if self.gap else "met"
+        if self.error or self.gap:
+            return "error" if self.error else "not judged"
+        return "met, with exceptions" if self.is_excused else "met"
+
+
+class _Miss(NamedTuple):
+    margin: float
+    series: Series
+    position: int
+    limit: float
 
 
 def apply_limits(judgement: Judgement, matched: Matched, files: Baselines) -> None:
     """Raises ValueError if the criterion does not suit these measurements."""
-    criterion, least = judgement.criterion, np.inf
-    missed: dict[tuple[str, str], list[tuple[float, Series, int, float]]] = {}
-    unlisted, far_better = [], 0
-    for series, chosen in matched.items():
+    criterion, unlisted, far_better = judgement.criterion, [], []
+
+    def limits_of(series: Series, chosen: list[int]) -> Limits:
+        if problem := slip(criterion, series.metric, series.unit, series.better):
+            raise ValueError(problem)
         values, baselines = series.values[chosen], _baselines(criterion, series, chosen, files)
         limits = [
-            (side, np.full(len(values), _converted(text, series)))
+            (side, np.full(len(chosen), convert(text, series.unit)))
             for side, text in ((1, criterion.at_least), (-1, criterion.at_most))
             if text
         ]
         if baselines is not None and criterion.within:
             allowed = share(criterion.within) * np.abs(baselines)
             limits.append((series.sign, baselines - series.sign * allowed))
-            far_better += int(np.sum(series.sign * (values - baselines) > allowed))
+            far_better.append(int(np.sum(series.sign * (values - baselines) > allowed)))
+            judgement.warnings = judgement.warnings or _far_off(series, values, baselines)
         elif criterion.baseline:
             unlisted.append(series.metric)
-        if not limits:
-            continue
-        # Rounded, so that a value on the limit meets it.
-        margins = np.round([s * (values - x) / np.where(x, np.abs(x), 1) for s, x in limits], 12)
-        margin = margins.min(axis=0)
-        limit = np.array([x for _, x in limits])[margins.argmin(axis=0), range(len(values))]
-        judgement.checked += len(values)
-        if margin[index := int(margin.argmin())] < least:
-            least, location = margin[index], series.locations[chosen[index]]
-            value, bound = _formatted(values[index], limit[index], series.unit)
-            where = f"on {location.label}" if location.node else f"in {location.spec.case}"
-            judgement.worst = f"{series.benchmark} {series.name}: {value} {where}"
-            if least < 0:
-                judgement.worst += f", {_side(values[index], limit[index])} the limit of {bound}"
-        for index in np.flatnonzero(margin < 0).tolist():
-            location = series.locations[chosen[index]]
-            key = location.owner, "" if location.owner else location.spec.folder
-            missed.setdefault(key, []).append((margin[index], series, chosen[index], limit[index]))
+        return limits
+
+    hold_to(judgement, matched, limits_of)
     if unlisted and len(unlisted) == len(matched):
         stem = names.stem(next(iter(matched)))
         raise ValueError(f"{criterion.baseline} has none of its metrics, such as {stem}.")
     if unlisted:
         judgement.notes.append(f"{len(unlisted):,} metric(s) have no baseline: {unlisted[0]}, …")
-    if far_better:
-        judgement.notes.append(f"{far_better:,} measurement(s) are better by more than that.")
-    judgement.missed = sum(map(len, missed.values()))
-    judgement.findings = [_finding(listed) for listed in missed.values()]
+    if count := sum(far_better):
+        judgement.notes.append(f"{count:,} measurement(s) are better by more than that.")
+
+
+def _far_off(series: Series, values: Values, baselines: Values) -> list[str]:
+    value, baseline = float(np.median(values)), float(np.median(baselines))
+    if min(value, baseline) <= 0 or (times := max(value / baseline, baseline / value)) < _FAR_OFF:
+        return []
+    given, found = (format_quantity(x, series.unit) for x in (baseline, value))
+    return [
+        f"The baseline of {series.name}, {given}, is {times:,.0f} times off the usual {found}. "
+        "Check its unit."
+    ]
+
+
+def hold_to(
+    judgement: Judgement,
+    matched: Matched,
+    limits_of: Callable[[Series, list[int]], Limits],
+    limit_is: str = "the limit",
+) -> None:
+    least = np.inf
+    missed: dict[tuple[str, str], list[_Miss]] = {}
+    for series, chosen in matched.items():
+        if not (limits := limits_of(series, chosen)):
+            continue
+        values = series.values[chosen]
+        # Rounded, so that a value on the limit meets it.
+        margins = np.round([s * (values - x) / np.where(x, np.abs(x), 1) for s, x in limits], 12)
+        margins[np.isnan(margins)] = np.inf
+        if is_a_time(series.unit):
+            margins[:, values <= 0] = np.inf
+            _note_empty_times(judgement, series, np.array(chosen)[values <= 0].tolist())
+        margin = margins.min(axis=0)
+        limit = np.array([x for _, x in limits])[margins.argmin(axis=0), range(len(values))]
+        judgement.checked += int(np.isfinite(margin).sum())
+        if margin[index := int(margin.argmin())] < least:
+            least, location = margin[index], series.locations[chosen[index]]
+            value, bound = formatted(values[index], limit[index], series.unit)
+            where = f"on {location.label}" if location.node else f"in {location.spec.case}"
+            judgement.worst = f"{series.benchmark} {series.name}: {value} {where}"
+            if least < 0:
+                judgement.worst += f", {side(values[index], limit[index])} {limit_is} of {bound}"
+        for index in np.flatnonzero(margin < 0).tolist():
+            location = series.locations[chosen[index]]
+            key = location.owner, "" if location.owner else location.spec.folder
+            miss = _Miss(margin[index], series, chosen[index], limit[index])
+            missed.setdefault(key, []).append(miss)
+    judgement.missed += sum(map(len, missed.values()))
+    judgement.findings += [_finding(judgement.criterion, own, limit_is) for own in missed.values()]
+
+
+def _note_empty_times(judgement: Judgement, series: Series, indexes: list[int]) -> None:
+    for location in (series.locations[index] for index in indexes):
+        cause = "gave a time of zero or less, which is no measurement."
+        if location.owner:
+            judgement.lacking.setdefault(f"{{}} {cause}", set()).add(location.owner)
+        else:
+            judgement.unjudged = f"{location.spec.case} {cause}"
 
 
 def _baselines(
     criterion: Criterion, series: Series, chosen: list[int], files: Baselines
 ) -> Values | None:
+    if not criterion.baseline:
+        return None
     if not (file := criterion.baseline_file):
-        one = criterion.baseline and _converted(criterion.baseline, series)
-        return np.full(len(chosen), one) if criterion.baseline else None
+        return np.full(len(chosen), convert(criterion.baseline, series.unit))
     own = names.of_parts(series)
     found = {part: names.baseline_of(name, files[file]) for part, name in own.items()}
     if all(value is None for value in found.values()):
@@ -98,18 +165,11 @@ def _baselines(
     return np.array([found[series.locations[index].part] for index in chosen], float)
 
 
-def _converted(text: str, series: Series) -> float:
-    try:
-        return convert(text, series.unit)
-    except ValueError as error:
-        raise ValueError(f"{error}, the unit of {series.metric}.") from None
-
-
-def _side(value: float, limit: float) -> str:
+def side(value: float, limit: float) -> str:
     return "below" if value < limit else "above"
 
 
-def _formatted(value: float, limit: float, unit: str) -> tuple[str, str]:
+def formatted(value: float, limit: float, unit: str) -> tuple[str, str]:
     """With more digits where rounding would hide the difference, as of 649.9 from 650."""
     shown = format_quantity(value, unit), format_quantity(limit, unit)
     if value != limit and shown[0] == shown[1]:
@@ -117,14 +177,26 @@ def _formatted(value: float, limit: float, unit: str) -> tuple[str, str]:
     return shown
 
 
-def _finding(listed: list[tuple[float, Series, int, float]]) -> Finding:
-    _, series, index, limit = min(listed, key=lambda x: x[0])
-    location, side = series.locations[index], _side(series.column[index], limit)
-    value, bound = _formatted(series.column[index], limit, series.unit)
+def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Finding:
+    margin, series, index, limit = min(listed, key=lambda miss: miss.margin)
+    location, evidence = series.locations[index], series.evidence(index)
+    value, bound = formatted(evidence.value, limit, series.unit)
     what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
-    text = f"{what} is {value}, {side} the limit of {bound}"
+    text = f"{what} is {value}, {side(evidence.value, limit)} {limit_is} of {bound}"
+    text = with_readings(text, evidence)
+    parts = sorted({x.series.locations[x.position].part for x in listed} - {""})
     if len(listed) > 1:
-        parts = sorted({x.locations[i].part for _, x, i, _ in listed} - {""})
-        text += f"; {len(listed):,} measurements miss the limit"
+        text += f"; {len(listed):,} measurements miss it"
         text += f", on {', '.join(parts)}" if 1 < len(parts) <= 16 else ""
-    return Finding("criterion", location.owner, text, location.spec.folder)
+    part = parts[0] if len(parts) == 1 else ""
+    # A second reading cannot take back an error that was counted.
+    in_doubt = (x for x in listed if x.limit and not x.series.is_a_count)
+    return Finding(
+        *("criterion", location.owner, text, location.spec.folder),
+        remedy=remedy_for(part) if location.owner else "check the set-up",
+        part=part,
+        evidence=evidence,
+        loss=-float(margin),
+        to_repeat=tuple({x.series.locations[x.position].spec.folder: 0 for x in in_doubt}),
+        about=str(criterion),
+    )

@@ -1,67 +1,114 @@
-"""Performance outliers: parts that are worse than their peers. No baseline is needed."""
+"""Performance outliers as findings: parts, nodes and racks that trail their healthy peers."""
 
-from collections.abc import Iterator, Sequence
-from statistics import median
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from seatrial.analysis import noise
-from seatrial.analysis.findings import Finding
-from seatrial.analysis.series import Location, Series
+from seatrial.analysis.findings import Finding, remedy_for, with_readings
+from seatrial.analysis.noise import as_share
+from seatrial.analysis.parts import dragging_nodes
+from seatrial.analysis.peers import Peers
+from seatrial.analysis.screening import SERIOUS, Rules, SlowRack, screen
+from seatrial.analysis.series import Series
+from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_quantity
 from seatrial.core.groups import grouped
+from seatrial.core.health import Remedy
 
-LEAST_PARTS = 3  # Of two, either may be the odd one.
-_LEAST_FOR_A_SLOT = 8
-
-
-def is_compared(series: Series) -> bool:
-    """A cluster's links have an analysis of their own, which knows of switches."""
-    first = series.locations[0]
-    if series.role == "context" or first.subject == "cluster" or not first.node:
-        return False
-    if first.subject == "storage":  # The ranks of one client say nothing about that client.
-        return len({location.node for location in series.locations}) >= LEAST_PARTS
-    return len(series.locations) >= LEAST_PARTS
+_MOST_PARTS_NAMED = 16
 
 
-def _usual(series: Series) -> noise.Values:
-    """Among many nodes, each slot has its own median: the GPUs of one board are not all alike."""
-    numbers: dict[str, int] = {}
-    slots = np.array([numbers.setdefault(x.part, len(numbers)) for x in series.locations])
-    usual = np.full(len(slots), series.median)
-    for slot in np.flatnonzero(np.bincount(slots) >= _LEAST_FOR_A_SLOT):
-        usual[slots == slot] = np.median(series.values[slots == slot])
-    return usual
+class _Slow(NamedTuple):
+    """One measurement of a suspect."""
+
+    is_confirmed: bool
+    loss: float
+    series: Series
+    position: int
 
 
-def _losses(series: Series, usual: noise.Values) -> noise.Values:
-    """The share of speed that is lost, for a time too. Any count above a usual 0 loses all."""
-    worse = series.sign * (usual - series.values)
-    whole = np.abs(usual if series.better == "higher" else series.values)
-    return np.asarray(np.divide(worse, whole, out=np.sign(worse), where=whole != 0))
+class Outliers(NamedTuple):
+    findings: list[Finding]
+    compared: int  # measurements
+    nodes: set[str]  # that had peers
+    alone: list[Peers]  # too few to compare
 
 
-def outliers(listed: Sequence[Series], least_effect: float) -> Iterator[Finding]:
-    """One finding for each part and family of cases, about its worst measurement."""
-    compared = {series: _usual(series) for series in listed if is_compared(series)}
-    sigmas = noise.sigmas(sum(map(len, compared.values())))
-    spreads = {series: noise.spread(_losses(series, usual)) for series, usual in compared.items()}
-    families = grouped(spreads, lambda series: (series.family, series.unit))
-    typical = {key: median(spreads[x] for x in own) for key, own in families.items()}
-    found: dict[Location, list[tuple[float, int, Series]]] = {}
-    for series, usual in compared.items():
-        # A few values can lie close together by luck, which a family's other measurements reveal.
-        spread = max(spreads[series], typical[series.family, series.unit])
-        losses = _losses(series, usual)
-        for index in np.flatnonzero((losses >= least_effect) & (losses > sigmas * spread)).tolist():
-            found.setdefault(series.locations[index], []).append((losses[index], index, series))
-    for location, worse in found.items():
-        _, index, series = max(worse, key=lambda x: x[0])
-        value, usually = series.column[index], float(compared[series][index])
-        text = f"{location.part} {series.name} is {format_quantity(value, series.unit)}, "
-        how = f"{abs(value / usually - 1):.0%} worse than the usual" if usually else "and usually"
-        text += f"{how} {format_quantity(usually, series.unit)}"
-        if len(worse) > 1:
-            text += f"; {len(worse) - 1:,} more of its measurements are worse too"
-        yield Finding("outlier", location.node, text.strip(), location.spec.folder)
+def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
+    """One finding for each node and family of cases, about its worst measurement."""
+    every = {peers: peers.pool() for peers in listed}
+    pools = {peers: pool for peers, pool in every.items() if pool}
+    racks = screen(list(pools.values()), rules)
+    slow = [
+        _Slow(bool(pool.confirmed[x]), float(pool.losses[x]), *peers.at(x))
+        for peers, pool in pools.items()
+        for x in np.flatnonzero(pool.suspect).tolist()
+    ]
+    by_case = grouped(slow, lambda x: ((at := x.series.locations[x.position]).node, at.spec.folder))
+    families = {(pool.kind, pool.family): pool for pool in pools.values()}
+    return Outliers(
+        [*map(_of_rack, racks), *map(_of_node, by_case.values())],
+        compared=sum(len(pool.speeds) for pool in pools.values()),
+        nodes={x.node for pool in families.values() for x in pool.locations},
+        alone=[peers for peers, pool in every.items() if not pool],
+    )
+
+
+def _of_node(slow: Sequence[_Slow]) -> Finding:
+    is_confirmed, loss, series, index = max(slow, key=lambda x: x[:2])
+    location, evidence = series.locations[index], series.evidence(index)
+    usual = evidence.value * math.exp(series.sign * loss)
+    text = f"{location.part} {series.name} is {format_quantity(evidence.value, series.unit)}"
+    if evidence.value > 0:
+        text += f", {abs(evidence.value / usual - 1):.0%} worse than the usual "
+        text += format_quantity(usual, series.unit)
+    text = with_readings(text.strip(), evidence)
+    parts = sorted({x.series.locations[x.position].part for x in slow})
+    if len(slow) > 1:
+        text += f"; {len(slow):,} measurements are worse"
+        text += f", on {', '.join(parts)}" if 1 < len(parts) <= _MOST_PARTS_NAMED else ""
+    part = location.part if len(parts) == 1 else ""
+    remedy: Remedy = "watch" if series.is_repeated(index) else "measure again"
+    return Finding(
+        *("outlier", location.node, text, location.spec.folder),
+        remedy=remedy_for(part) if is_confirmed else remedy,
+        part=part,
+        is_confirmed=is_confirmed,
+        is_serious=is_confirmed and loss >= SERIOUS,
+        evidence=evidence,
+        loss=as_share(loss),
+        to_repeat=(location.spec.folder,),
+    )
+
+
+def _of_rack(rack: SlowRack) -> Finding:
+    spec, loss = rack.pool.locations[0].spec, as_share(rack.loss)
+    return Finding(
+        "rack",
+        "",
+        f"rack {rack.name} ({fold(rack.nodes)}) is {loss:.0%} slower than the healthy ones",
+        spec.family_folder,
+        "check cooling and power",
+        part=f"rack {rack.name}",
+        ends=tuple(rack.nodes),
+        is_serious=rack.loss >= SERIOUS,
+        loss=loss,
+    )
+
+
+def of_collectives(listed: Sequence[Series]) -> Iterator[Finding]:
+    """Each of its two groups is a reading of the node, so that they confirm each other."""
+    for node, (series, loss, cases) in dragging_nodes(listed).items():
+        yield Finding(
+            "outlier",
+            node,
+            f"{series.metric} was {loss:.0%} slow, or more, in every group that held {node}",
+            f"node/{series.family}",
+            "check the cable",
+            is_confirmed=True,
+            is_serious=loss >= as_share(SERIOUS),
+            loss=loss,
+            to_repeat=cases,
+        )

@@ -2,17 +2,26 @@
 
 import math
 from array import array
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import parse_bytes
+from seatrial.core.confirmation import LATER_READINGS
+from seatrial.core.faults import Evidence
 from seatrial.core.plan import Case, Subject
-from seatrial.core.result import Better, Conditions, Result, Role
+from seatrial.core.result import Better, Conditions, Measurement, Result, Role
 from seatrial.core.spec import Spec
 
+_READINGS = 1 + len(LATER_READINGS)
 _SEARCH = ("search_width", "batch_size", "processes")
 
 
@@ -51,6 +60,32 @@ class Series:
     role: Role = "result"
     # The standard error of each value, from its samples; 0 where it has none.
     errors: "array[float]" = field(default_factory=lambda: array("d"))
+    # For a value that was measured again, by its index: every reading. The value is their median.
+    readings: dict[int, tuple[float, ...]] = field(default_factory=dict)
+
+    def is_repeated(self, index: int) -> bool:
+        return len(self.readings.get(index, ())) >= _READINGS
+
+    def evidence(self, index: int) -> Evidence:
+        location = self.locations[index]
+        return Evidence(
+            case=location.spec.folder,
+            name=self.name,
+            node=location.node,
+            part=location.part,
+            unit=self.unit,
+            value=self.column[index],
+            readings=self.readings.get(index, ()),
+        )
+
+    def holds(self, where: Mapping[str, str]) -> bool:
+        """Whether it has these conditions, as a user writes them."""
+        return all(_holds(self.conditions.get(key.lower()), x) for key, x in where.items())
+
+    @property
+    def is_a_count(self) -> bool:
+        """Errors are events and not noise, so a second reading cannot take one back."""
+        return self.unit == "errors"
 
     @property
     def values(self) -> NDArray[np.float64]:
@@ -84,6 +119,21 @@ class Series:
         return self.metric if size is None else f"{self.metric} at {size:,} bytes"
 
 
+Matched = dict[Series, list[int]]  # for each, which of its locations count
+
+
+def is_like(name: str, pattern: str | None) -> bool:
+    return pattern is None or fnmatchcase(name.lower(), pattern.lower())
+
+
+def _holds(condition: object, wanted: str) -> bool:
+    if isinstance(condition, int | float):
+        for parse in (float, parse_bytes):
+            with suppress(ValueError):
+                return parse(wanted) == condition
+    return condition is not None and is_like(str(condition), wanted)
+
+
 class Collector:
     def __init__(self, *, with_errors: bool) -> None:
         self._with_errors = with_errors
@@ -93,8 +143,8 @@ class Collector:
     def series(self) -> list[Series]:
         return list(self._found.values())
 
-    def add(self, case: Case, result: Result) -> None:
-        spec = case.spec
+    def add(self, case: Case, result: Result, later: Sequence[Result] = ()) -> None:
+        spec, again = case.spec, _later_values(result, later)
         benchmark = result.details["of"] if spec.is_set else spec.benchmark
         origin, locations = (spec.suite, benchmark, spec.family), dict[tuple[str, str], Location]()
         for m in result.measurements:
@@ -106,10 +156,34 @@ class Collector:
                 self._found[key] = series
             if (location := locations.get((m.node, m.part))) is None:
                 location = locations[m.node, m.part] = Location(spec, m.node, m.part, case.subject)
+            value = m.value
+            if later and (others := next(again)):
+                readings = series.readings[len(series.column)] = (m.value, *others)
+                value = _what_counts(series, readings)
             series.locations.append(location)
-            series.column.append(m.value)
+            series.column.append(value)
             if self._with_errors:
                 series.errors.append(_standard_error(m.samples))
+
+
+def _identities(result: Result) -> Iterator[tuple[tuple[object, ...], Measurement]]:
+    """By order and not by conditions, as a transport may differ from one reading to the next."""
+    seen = Counter[tuple[str, ...]]()
+    for m in result.measurements:
+        seen[key := (m.metric, m.unit, m.node, m.part)] += 1
+        yield (key, seen[key]), m
+
+
+def _later_values(first: Result, later: Sequence[Result]) -> Iterator[list[float]]:
+    known = [dict(_identities(result)) for result in later]
+    for key, _ in _identities(first):
+        yield [each[key].value for each in known if key in each]
+
+
+def _what_counts(series: Series, readings: tuple[float, ...]) -> float:
+    if series.is_a_count or (series.better == "lower" and min(readings) <= 0):
+        return max(readings)
+    return median(readings) if len(readings) >= _READINGS else readings[0]
 
 
 def _standard_error(samples: tuple[float, ...]) -> float:

@@ -1,30 +1,36 @@
 """Accept, reject or incomplete; why; and which nodes are to blame."""
 
-import itertools
 import re
-import shlex
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from seatrial.analysis import findings, inventory
+from seatrial.analysis import inventory
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.criteria import Judge
-from seatrial.analysis.findings import FAULTS, Finding
+from seatrial.analysis.exceptions import Exceptions, exceptions
+from seatrial.analysis.findings import Finding, Kind, on_nodes, rejects
+from seatrial.analysis.gathering import gather
 from seatrial.analysis.limits import Judgement
-from seatrial.analysis.outliers import outliers
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.quantities import share
+from seatrial.core.faults import Decision, Fault
+from seatrial.core.groups import grouped
 
-Decision = Literal["accept", "reject", "incomplete"]
-_HEADLINES = {
+Ruling = Literal["accept", "reject", "incomplete"]
+_HEADLINES: dict[Kind, str] = {
     "wrong result": "A wrong result or corrupt data was recorded",
     "missing hardware": "Hardware is missing",
     "AU floor": "Storage does not hold a workload's AU floor",
+    "dead node": "There is no sign of life",
+    "health": "The hardware gave warnings",
+    "invalid run": "The storage rules call a run INVALID",
+    "client": "The client kept a run below its AU floor, so storage was not judged",
+    "reference": "Performance is below the hardware's reference figures",
+    "rack": "A rack is slower than the others",
     "outlier": "Performance outliers",
-    "inventory": "The inventory differs from that of the other nodes",
     "network": "The network is slower than elsewhere",
+    "symptom": "A benchmark ran in another way than on the other nodes",
+    "inventory": "The inventory differs from that of the other nodes",
 }
 
 
@@ -46,68 +52,139 @@ class Gap:
 class Verdict:
     results: CampaignResults
     judgements: list[Judgement]
-    findings: list[Finding]
+    findings: list[Finding]  # without those that are waived
     facts: inventory.Facts
+    excepted: Exceptions
+    faults: list[Fault]  # all that were ever recorded
+    remarks: list[str] = field(default_factory=list)  # warnings that blame nobody
     is_stale: bool = False  # whether the campaign's file now asks for other work
 
     @property
-    def decision(self) -> Decision:
+    def decision(self) -> Ruling:
         if self.reasons:
             return "reject"
         return "incomplete" if self.shortfalls or self.errors else "accept"
 
+    @property
+    def decisive(self) -> list[str]:
+        """Why it is not an accept."""
+        return [*self.reasons, *self.errors, *self.shortfalls]
+
+    @property
+    def waived(self) -> list[tuple[Finding, Decision]]:
+        return self.excepted.waived
+
     def rejects(self, finding: Finding) -> bool:
-        return finding.kind in FAULTS or self.results.plan.acceptance.outliers.reject
+        """Whether it rejects its node, or else the cluster."""
+        return rejects(finding, self.results.plan.acceptance)
+
+    def _effect(self, finding: Finding) -> Ruling:
+        if finding.node in self.excepted.may_fail:
+            return "accept"
+        return (
+            "reject" if self.rejects(finding) else "incomplete" if finding.is_serious else "accept"
+        )
 
     @cached_property
     def reasons(self) -> list[str]:
         """Why it rejects."""
-        unmet = (x for x in self.judgements if x.missed)
-        lines = [f"{x.worst}. {x.criterion} is not met{_on(x.findings)}." for x in unmet]
-        return lines + self._summed_up(rejecting=True)
+        lines = []
+        for x in (x for x in self.judgements if x.status == "not met"):
+            own = [finding for finding in x.findings if self._effect(finding) == "reject"]
+            lines.append(f"{x.worst}. {x.criterion} is not met{on_nodes(own)}.")
+        return lines + self._summed_up("reject")
 
     @cached_property
     def warnings(self) -> list[str]:
-        return self._summed_up(rejecting=False)
+        lines = [
+            f"{x.criterion} is not met{on_nodes(own)}, which nodes_passing allows."
+            for x in self.judgements
+            if (own := [each for each in x.findings if each.node in self.excepted.may_fail])
+        ]
+        if (
+            untested := self.excepted.untested
+            & self.excepted.may_fail - self.excepted.waived_nodes.keys()
+        ):
+            lines.append(f"Not fully tested, which nodes_passing allows: {fold(untested)}.")
+        lines += [line for judgement in self.judgements for line in judgement.warnings]
+        return [*lines, *self._summed_up("accept"), *self.remarks]
 
-    def _summed_up(self, *, rejecting: bool) -> list[str]:
+    def _summed_up(self, effect: Ruling) -> list[str]:
         lines = []
         for kind, headline in _HEADLINES.items():
-            listed = [x for x in self.findings if x.kind == kind and self.rejects(x) == rejecting]
-            if listed:
+            if listed := [x for x in self.findings if x.kind == kind and self._effect(x) == effect]:
                 example = f": {listed[0].text.rstrip('.')}" if len(listed) == 1 else ""
-                lines.append(f"{headline}{_on(listed)}{example}.")
+                lines.append(f"{headline}{on_nodes(listed)}{example}.")
+        return lines
+
+    @cached_property
+    def waivers(self) -> list[str]:
+        """What is accepted on someone's word."""
+        lines = []
+        for decision in (x for x in self.results.record.decisions if x.entry == "waive"):
+            own = [finding for finding, by in self.waived if by is decision]
+            what = [f"{x.node} {x.text}".strip().rstrip(".") for x in own[:3]]
+            what += [f"{len(own) - 3:,} more finding(s){on_nodes(own[3:])}"] if own[3:] else []
+            if nodes := [x for x, by in self.excepted.waived_nodes.items() if by is decision]:
+                what.append(f"{fold(nodes)} not fully tested")
+            if what:
+                lines.append(f"{'; '.join(what)}. {decision.signature}")
+        return lines
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The cases' own warnings. Those that differ only in their numbers are given once."""
+        warned = [
+            (case, text)
+            for case in self.results.cases
+            if case.result and not case.spec.settings.get("warm_up")
+            for text in case.result.warnings
+            if all(text != warning.text for warning in case.result.health)
+        ]
+        lines = []
+        for (case, text), *alike in grouped(
+            warned, lambda x: re.sub(r"[\d.,]+", "", x[1])
+        ).values():
+            others = len({x.spec.folder for x, _ in alike} - {case.spec.folder})
+            lines.append(f"{text} ({case.spec.folder}{f' and {others:,} more' if others else ''})")
         return lines
 
     @cached_property
     def gaps(self) -> list[Gap]:
         found: dict[tuple[str, str, str], Gap] = {}
-        for case in self.results.cases:
-            # A preparing step that nothing waits for may be out of date; that is no gap.
-            if case.status == "failed" or (case.status != "measured" and not case.prepares):
-                family = case.spec.family_folder
-                key = family, case.status, case.cause.replace(case.spec.nodes[0], "")
-                found.setdefault(key, Gap(family, case.status, case.cause, [])).cases.append(case)
+        for case in (case for case in self.results.cases if case.is_missing):
+            family = case.spec.family_folder
+            key = family, case.status, case.cause.replace(case.spec.nodes[0], "")
+            found.setdefault(key, Gap(family, case.status, case.cause, [])).cases.append(case)
         return sorted(found.values(), key=lambda gap: gap.status)
 
     @cached_property
-    def shortfalls(self) -> list[str]:
-        """What keeps it from being accepted, if nothing rejects it."""
-        plan, counts = self.results.plan, Counter[str]()
-        for gap in self.gaps:
-            counts[gap.status] += len(gap.cases)
+    def _untested(self) -> list[str]:
+        plan, excused = self.results.plan, self.excepted.excused
+        cases = (x for gap in self.gaps for x in gap.cases if x.own_node not in excused)
         words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
+        counts = Counter(case.status for case in cases)
         lines = [f"{count:,} case(s) {words[status]}." for status, count in counts.items()]
         if self.is_stale:
             lines.append("More than its criteria have changed in the campaign file; run it again.")
         lines += [case.cause for case in self.results.cases if case.is_damaged][:5]
         lines += self._unscored
-        if plan.excluded:
-            lines.append(f"Excluded, and so untested: {fold(plan.excluded)}.")
-        lines += [f"{x.criterion} is not fully judged. {x.gap}" for x in self.judgements if x.gap]
-        if not self.judgements:
-            lines.append("The campaign has no criteria under `accept`.")
-        if plan.scale == "smoke":
+        if excluded := set(plan.excluded) - excused:
+            lines.append(f"Excluded, and so untested: {fold(excluded)}.")
+        if unlinked := self.excepted.unlinked - excused:
+            lines.append(f"The links were measured without {fold(unlinked)}.")
+        return lines + [
+            f"{x.criterion} is not fully judged. {x.gap}" for x in self.judgements if x.gap
+        ]
+
+    @cached_property
+    def shortfalls(self) -> list[str]:
+        """What keeps it from being accepted, if nothing rejects it."""
+        lines = [*self._summed_up("incomplete"), *self._untested]
+        if all(judgement.criterion.nodes_passing for judgement in self.judgements):
+            other = " but nodes_passing" if self.judgements else ""
+            lines.append(f"The campaign has no criteria under `accept`{other}.")
+        if self.results.plan.scale == "smoke":
             lines.append("A smoke run judges no hardware; set `scale: full`.")
         return lines
 
@@ -129,70 +206,46 @@ class Verdict:
     def summary(self) -> str:
         cases = sum(not case.prepares for case in self.results.cases)
         measured = f"all {cases:,} cases were measured, and their checks held"
-        if self.decision == "accept":
-            return f"Every criterion is met on every node: {measured}."
         if self.decision == "reject":
             return "The cluster does not deliver what it must."
-        unjudged = any(judgement.status != "met" for judgement in self.judgements)
-        if self.gaps or unjudged or self._unscored or self.is_stale or self.results.plan.excluded:
+        if self.decision == "accept" and (self.waivers or self.excepted.failing):
+            return "The criteria are met, with the exceptions below."
+        if self.decision == "accept":
+            return f"Every criterion is met on every node: {measured}."
+        if self._summed_up("incomplete"):
+            return "A finding stands in the way until it is repaired or waived."
+        if self.gaps or self._untested or self.errors:
             return "Nothing that was measured rejects the cluster, but not all of it was judged."
-        return f"All went well: {measured}."
+        return f"{measured.capitalize()}." if self.findings else f"All went well: {measured}."
 
     @cached_property
     def suspects(self) -> dict[str, list[Finding]]:
-        """Each node's findings from all suites. Those that reject come first, as do their nodes."""
+        """Each node's findings from all suites. The gravest come first, as do their nodes."""
         found: dict[str, list[Finding]] = {}
-        for finding in sorted(self.findings, key=lambda x: not self.rejects(x)):
-            for node in filter(None, [finding.node, *finding.ends]):
+        for finding in self._gravest_first:
+            for node in finding.nodes:
                 found.setdefault(node, []).append(finding)
         return found
 
     @cached_property
     def shared(self) -> list[Finding]:
         """The findings that are not one node's fault."""
-        return [finding for finding in self.findings if not finding.node]
+        return [finding for finding in self._gravest_first if not finding.node]
+
+    @cached_property
+    def _gravest_first(self) -> list[Finding]:
+        return sorted(self.findings, key=lambda x: (not self.rejects(x), not x.is_serious))
 
     @cached_property
     def drain(self) -> set[str]:
         return {x.node for x in self.findings if x.node and self.rejects(x)}
 
-    @property
-    def drain_command(self) -> str:
-        words = ["scontrol", "update", f"NodeName={fold(self.drain)}", "State=DRAIN"]
-        reason = f"Reason=seatrial {self.results.plan.campaign}"
-        return shlex.join([*words, reason]) if self.drain else ""
-
-    @cached_property
-    def again_command(self) -> str:
-        """Under a name that no campaign has yet, so that the first results stay."""
-        plan, nodes = self.results.plan, list(self.suspects)
-        if not nodes:
-            return ""
-        if any(finding.kind == "network" for finding in self.findings):
-            # A slow link shows only beside healthy ones, which have to be the most.
-            nodes += [x for x in plan.fingerprints if x not in self.suspects][: len(nodes) + 1]
-        stem = re.sub(r"-again\d*$", "", plan.campaign)[:90]
-        names = (f"{stem}-again{number}" for number in itertools.count(1))
-        name = next(x for x in names if not (self.results.folder.parent / x).exists())
-        return shlex.join(["seatrial", "run", *plan.run_with, "--only", fold(nodes), "--as", name])
-
-
-def _on(listed: list[Finding]) -> str:
-    nodes = {finding.node for finding in listed} - {""}
-    if len(names := fold(nodes)) > 80:
-        names = f"{len(nodes):,} nodes"
-    return names and f" on {names}"
-
 
 def judge(results: CampaignResults) -> Verdict:
-    acceptance, facts = results.plan.acceptance, inventory.facts(results)
-    judgements = list(map(Judge(results), acceptance.criteria))
-    found = [
-        *findings.of_defects(results),
-        *(finding for judgement in judgements for finding in judgement.findings),
-        *findings.of_floors(results),
-        *findings.of_network(results),
-        *outliers(results.series, share(acceptance.outliers.least_effect)),
-        *inventory.outliers(facts),
-    ]
-    return Verdict(results, judgements, found, facts)
+    found = gather(results)
+    excepted = exceptions(results, found.judgements, found.findings)
+    waived = {finding.id for finding, _ in excepted.waived}
+    standing = [finding for finding in found.findings if finding.id not in waived]
+    return Verdict(
+        results, found.judgements, standing, found.facts, excepted, found.faults, found.remarks
+    )

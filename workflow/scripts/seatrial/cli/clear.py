@@ -1,35 +1,45 @@
-"""`seatrial clear`: clear the recorded faults of a case or a node. A later one rejects again."""
+"""`seatrial clear`: clear recorded faults, once their cause is gone. A later one counts again."""
 
 from pathlib import Path
 
 from seatrial.analysis.campaign import load_results
+from seatrial.analysis.verdict import judge
+from seatrial.cli import decisions
+from seatrial.cli.locate import results_folder
 from seatrial.cli.main import parser_for
 from seatrial.cli.report import report
-from seatrial.core.attempts import append_attempt
 from seatrial.core.errors import SeatrialError
-from seatrial.core.result import now
 
 
 def main(words: list[str]) -> None:
     parser = parser_for("clear")
-    parser.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>")
-    parser.add_argument("name", metavar="CASE", help="a case, or a node")
-    parser.add_argument("--reason", required=True, help="what was repaired; the report shows it")
+    parser.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>, or its file")
+    parser.add_argument("name", metavar="CASE", help="a case, nodes, or a finding's id")
+    decisions.add_reason(parser, "what was repaired")
     arguments = parser.parse_args(words)
-    folder, name, reason = arguments.folder, arguments.name, arguments.reason
-    if not reason.strip("… "):
-        raise SeatrialError("Say why it no longer counts, as in --reason 'GPU replaced'.")
-    wrong = [
-        (case.spec.folder, attempt)
-        for case in load_results(folder).cases
-        for attempt in case.defects
-        if attempt.defect and attempt.defect.kind == "wrong result" and not attempt.cleared
-        if name in (case.spec.folder, case.spec.case) or (name,) == attempt.defect.nodes
+    reason, folder = (
+        decisions.reason_of(arguments, "GPU replaced"),
+        results_folder(arguments.folder),
+    )
+    verdict = judge(load_results(folder))
+    recorded = {fault.id for fault in verdict.faults}
+    standing = [*verdict.findings, *(finding for finding, _ in verdict.waived)]
+    # A finding shows a part's latest fault, and also answers to the cases of its earlier ones.
+    earlier = {
+        (x.kind, x.node, x.part)
+        for x in verdict.faults
+        if arguments.name in (x.case, x.case.partition("/")[2])
+    }
+    chosen = decisions.named(standing, arguments.name)
+    chosen += [
+        x for x in standing if (x.kind, x.node, x.part) in earlier and x.part and x not in chosen
     ]
-    if not wrong:
-        raise SeatrialError(f"No case or node '{name}' has a wrong result that is not cleared.")
-    for case, attempt in wrong:
-        cleared = f"{reason.strip()} ({now():%Y-%m-%d %H:%M} UTC)"
-        append_attempt(folder / case, attempt.model_copy(update={"cleared": cleared}))
-        print(f"Cleared: {case}: {attempt.cause}")
+    if not (chosen := [finding for finding in chosen if finding.id in recorded]):
+        raise SeatrialError(
+            f"No case or node '{arguments.name}' has a recorded fault that is not cleared. Other "
+            "findings end with `seatrial retest` or `seatrial waive`."
+        )
+    decisions.decide(verdict, chosen, entry="clear", reason=reason)
+    for finding in chosen:
+        print(f"Cleared: {finding.source}: {finding.text}")
     report(folder)

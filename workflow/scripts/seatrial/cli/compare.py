@@ -1,6 +1,7 @@
 """`seatrial compare`: what changed between two campaigns."""
 
 from pathlib import Path
+from statistics import median
 
 from seatrial.analysis import compare as comparing
 from seatrial.analysis.campaign import load_results
@@ -27,6 +28,7 @@ def main(words: list[str]) -> int:
         raise SeatrialError(f"--least-effect: {error}.") from None
     before, after = (load_results(x, with_errors=True).intact() for x in (old, new))
     found = comparing.compare(before, after, least)
+    found.moves = [move for move in found.moves if move.is_confirmed or move.gain < 0]
     if found.moves:
         headings = ("", "case", "metric", "where", "old", "new", "change", "")
         tables.show(headings, map(_row, found.moves[:_MOST_MOVES]))
@@ -39,12 +41,15 @@ def main(words: list[str]) -> int:
     for (what, was, now_is), names in found.inventory.items():
         print(f"Inventory of {fold(names)}: {what} was {was}, and is {now_is}")
     worse, better = (
-        sum(len(move.locations) for move in found.moves if sign * move.gain > 0) for sign in (-1, 1)
+        sum(len(x.indexes) for x in found.moves if x.is_confirmed and sign * x.gain > 0)
+        for sign in (-1, 1)
     )
+    odd = sum(len(x.indexes) for x in found.moves if not x.is_confirmed and x.gain < 0)
     print(
         f"{'Regression' if found.has_regressed else 'No regression'}: of {found.compared:,} "
         f"{'smoke ' if after.plan.scale == 'smoke' else ''}measurements, {worse:,} are worse and "
         f"{better:,} better beyond their noise."
+        + (f" {odd:,} more may be worse, but nothing agrees; measure them again." if odd else "")
         + (f" The worst {_MOST_MOVES} rows are shown." if found.moves[_MOST_MOVES:] else "")
     )
     return int(found.has_regressed)
@@ -54,6 +59,8 @@ def _row(move: comparing.Move) -> list[str]:
     series, locations = move.series, move.locations
     nodes = {node for x in locations for node in ([x.node] if x.node else x.spec.nodes)}
     where = f"{len(locations):,} parts of {fold(nodes)}" if locations[1:] else locations[0].label
-    values = (format_quantity(x, series.unit) for x in (move.old, move.new))
+    new = [series.column[index] for index in move.indexes]
+    values = (format_quantity(x, series.unit) for x in map(median, (move.old_values, new)))
     way, change = "worse" if move.gain < 0 else "better", f"{series.sign * move.gain:+.1%}"
+    way += "" if move.is_confirmed else "?"
     return [way, series.family, series.name, where, *values, change, move.means]

@@ -38,6 +38,10 @@ def site_of(path: Path, profile: str | None, changes: dict[str, str] | None = No
 
 def add_campaign_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, nargs="?", help="default: campaign.yaml")
+    add_profile_argument(parser)
+
+
+def add_profile_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile",
         choices=["local", "slurm"],

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from seatrial.campaign.file import load_campaign
+from seatrial.campaign.site import Site
 from seatrial.cli.locate import add_campaign_arguments, campaign_file, pipeline, site_of
 from seatrial.cli.main import parser_for
 from seatrial.core.errors import SeatrialError
@@ -22,7 +23,6 @@ def _with_config(words: list[str], changes: dict[str, str]) -> list[str]:
 
 
 def main(words: list[str]) -> None:
-    """Replace this process with Snakemake, so that a signal reaches the driver itself."""
     add_campaign_arguments(parser := parser_for("run"))
     parser.epilog = "Arguments after -- go to Snakemake."
     parser.add_argument("--only", metavar="NODES", help="measure these again, in a new campaign")
@@ -37,9 +37,12 @@ def main(words: list[str]) -> None:
         raise SeatrialError("With --only, --as needs another name than the campaign's own.")
     changes = {key: x for key, x in (("only", only), ("campaign", name)) if x is not None}
     site = site_of(path, arguments.profile, changes)
+    start(path, site, _with_config(more, changes) if changes else more)
+
+
+def start(path: Path, site: Site, more: list[str]) -> None:
+    """Replace this process with Snakemake, so that a signal reaches the driver itself."""
     profile = "slurm" if site.transport == "slurm" else "local"
-    if changes:
-        more = _with_config(more, changes)
     command = [sys.executable, "-P", "-m", "snakemake", *more, "--configfile", str(path.absolute())]
     command += ["--snakefile", str(pipeline() / "Snakefile")]
     if profile == "slurm":

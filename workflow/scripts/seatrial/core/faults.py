@@ -56,7 +56,8 @@ class Evidence(Record):
     node: str
     part: str
     unit: str
-    readings: tuple[float, ...]  # in the order in which they were taken
+    value: float
+    readings: tuple[float, ...] = ()  # if it was measured again: all, in the order taken
 
 
 class Noted(Record):
@@ -65,7 +66,9 @@ class Noted(Record):
     id: str
     kind: str
     node: str
+    part: str
     text: str
+    source: str
     evidence: Evidence | None = None
 
 
@@ -79,6 +82,10 @@ class Decision(Record):
     verdict: str = ""  # before the decision
     # For a retest: when each result that it replaces was started, by its case's folder.
     replaces: dict[str, datetime] = Field(default_factory=dict)
+
+    @property
+    def signature(self) -> str:
+        return f"Reason: {self.reason} ({self.user}, {self.time:%Y-%m-%d %H:%M} UTC)"
 
 
 _ENTRY: Any = Annotated[Fault | Decision, Field(discriminator="entry")]

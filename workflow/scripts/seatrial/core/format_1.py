@@ -15,7 +15,7 @@ _DETAIL = re.compile(
 _OF_HARDWARE: dict[str, Remedy] = {
     r"(?P<part>.+) has \d+ of its \d+ PCIe lanes": "reseat",
     r"(?P<part>\S+) of \S+ ended \d+% slower than it began": "check cooling and power",
-    r"(?P<part>)(The GPUs talked over|MPI used) TCP": "check the set-up",
+    r"(?P<part>)The GPUs talked over TCP": "check the set-up",
 }
 
 
@@ -40,7 +40,8 @@ def health(
     """Warnings about hardware were text like any other."""
     for label, part in parts.items() if isinstance(parts := details.get("parts"), dict) else ():
         if isinstance(part, dict) and part.get("sensors"):
-            yield from throttling(*label.partition(" ")[::2], part["sensors"])
+            node, _, gpu = label.partition(" ")
+            yield from throttling(node, gpu, part["sensors"])
     node = nodes[0] if len(nodes) == 1 else ""
     for text in warnings:
         for pattern, remedy in _OF_HARDWARE.items():

@@ -16,7 +16,7 @@ def examples(cases: list[CaseRecord]) -> list[CaseRecord]:
     """The cases of a family to show: the first that was measured, and those with a failure."""
     first = [case for case in cases if case.status == "measured"][:1] or cases[:1]
     troubled = [x for x in cases if x.status == "failed" or x.earlier_failures]
-    troubled.sort(key=lambda case: not case.defects)
+    troubled.sort(key=lambda case: not any(x.defect for x in case.earlier_failures))
     return list({x.spec.folder: x for x in first + troubled[:_MOST_EXAMPLES]}.values())
 
 
@@ -26,18 +26,6 @@ def warnings(cases: Iterable[CaseRecord]) -> dict[str, list[str]]:
     for case in cases:
         for warning in case.result.warnings if case.result else ():
             found.setdefault(warning, []).append(case.spec.case)
-    return found
-
-
-def hints(cases: Iterable[CaseRecord]) -> dict[str, list[str]]:
-    """For each node, the warnings of its own cases that few others share, such as of heat."""
-    own = [case for case in cases if len(case.spec.nodes) == 1 and case.subject == "node"]
-    node_of = {case.spec.case: case.spec.nodes[0] for case in own}
-    found, half = dict[str, list[str]](), len(set(node_of.values())) / 2
-    for warning, names in warnings(own).items():
-        nodes = {node_of[name] for name in names}
-        for node in nodes if len(nodes) <= half else ():
-            found.setdefault(node, []).append(warning)
     return found
 
 

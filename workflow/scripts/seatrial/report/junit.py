@@ -5,11 +5,12 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from seatrial.analysis.verdict import Verdict
+from seatrial.report.plain import remarks
 
 _TAGS = {
     **dict.fromkeys(("reject", "not met"), "failure"),
     **dict.fromkeys(("incomplete", "error", "failed"), "error"),
-    **dict.fromkeys(("not judged", "not run", "waiting"), "skipped"),
+    **dict.fromkeys(("not judged", "not run", "waiting", "waived"), "skipped"),
 }
 
 
@@ -18,7 +19,9 @@ def junit(verdict: Verdict) -> str:
     root = ElementTree.Element("testsuites", name=plan.campaign)
     suites: dict[str, ElementTree.Element] = {}
 
-    def add(suite: str, name: str, status: str, lines: list[str], seconds: float = 0) -> None:
+    def add(
+        suite: str, name: str, status: str, lines: list[str], seconds: float = 0
+    ) -> ElementTree.Element:
         if suite not in suites:
             suites[suite] = ElementTree.SubElement(root, "testsuite", name=suite)
         group = f"{suite}.smoke" if plan.scale == "smoke" else suite
@@ -28,21 +31,23 @@ def junit(verdict: Verdict) -> str:
             lines = [_without_controls(line) for line in lines if line] or [status]
             ending = ElementTree.SubElement(test, _TAGS[status], message=lines[0])
             ending.text = "\n".join(lines)
+        return test
 
-    add(
-        "verdict",
-        "accepted",
-        verdict.decision,
-        verdict.reasons + verdict.errors + verdict.shortfalls,
-    )
+    accepted = add("verdict", "accepted", verdict.decision, verdict.decisive)
+    if lines := remarks(verdict):
+        ElementTree.SubElement(accepted, "system-out").text = _without_controls("\n".join(lines))
+    for number, waiver in enumerate(verdict.waivers, start=1):
+        add("verdict", f"waiver {number}", "waived", [waiver])
     for x in verdict.judgements:
         lines = [f"{finding.node} {finding.text}".strip() for finding in x.findings]
-        add("criteria", str(x.criterion), x.status, [*lines, x.error, x.gap])
+        add("criteria", str(x.criterion), x.status, [*lines, x.error, x.gap or x.worst])
     for case in verdict.results.cases:
         if not case.prepares or case.status == "failed":
             ran = case.result.provenance if case.result else None
             seconds = (ran.finished - ran.started).total_seconds() if ran else 0
-            add(case.spec.suite, case.spec.case, case.status, [case.cause], seconds)
+            is_excused = case.is_missing and case.own_node in verdict.excepted.excused
+            status = "waived" if is_excused else case.status
+            add(case.spec.suite, case.spec.case, status, [case.cause], seconds)
     for element in (root, *suites.values()):
         counts = Counter(inner.tag for inner in element.iter())
         tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

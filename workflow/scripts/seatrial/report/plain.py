@@ -1,40 +1,59 @@
 """The verdict as text: for a terminal, and as `report.md`."""
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+from seatrial.analysis.confirmation import repeats
+from seatrial.analysis.findings import Finding, readings_of
+from seatrial.analysis.history import history
 from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Verdict
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_quantity
+from seatrial.report.commands import commands
 
-_MOST_SUSPECTS, _MOST_FINDINGS = 20, 3
+_MOST_SUSPECTS, _MOST_FINDINGS, _MOST_NOTES = 20, 3, 5
+
+
+def remarks(verdict: Verdict) -> list[str]:
+    """All that qualifies the verdict without deciding it. Every form of the report gives these."""
+    notes = verdict.notes[:_MOST_NOTES]
+    if more := len(verdict.notes) - len(notes):
+        notes.append(f"The cases gave {more:,} more; the report has them beside their results.")
+    return [
+        *(f"Waived: {line}" for line in verdict.waivers),
+        *(f"{event.title}. {event.decision.signature}" for event in history(verdict)),
+        *(f"Warning: {line}" for line in verdict.warnings),
+        *(f"Note: {line}" for line in notes),
+    ]
 
 
 def for_terminal(verdict: Verdict) -> str:
     lines = [f"Verdict: {verdict.decision}. {verdict.summary}"]
-    lines += [f"  {line}" for line in (*verdict.reasons, *verdict.errors, *verdict.shortfalls)]
-    lines += [f"  Warning: {line}" for line in verdict.warnings]
+    lines += [f"  {line}" for line in (*verdict.decisive, *remarks(verdict))]
     if verdict.suspects:
         lines.append(f"Suspects: {fold(verdict.suspects)}")
     for node, findings in list(verdict.suspects.items())[:_MOST_SUSPECTS]:
-        lines += [f"  {node}: {x.text} ({x.source})" for x in findings[:_MOST_FINDINGS]]
+        own = [finding for finding in findings if finding.node]
+        lines += [f"  {node}: {described(x)}" for x in own[:_MOST_FINDINGS]]
+    if verdict.shared:
+        lines.append("Not the fault of one node:")
+    lines += [f"  {described(x)}" for x in verdict.shared[:_MOST_SUSPECTS]]
+    if cleared := {x.evidence.node or x.evidence.case for x in repeats(verdict) if x.is_cleared}:
+        lines.append(f"Measured again, and found healthy: {_listed(cleared)}")
     lines += [f"{what}: {command}" for what, command in commands(verdict).items()]
     return "\n".join(lines)
 
 
-def commands(verdict: Verdict) -> dict[str, str]:
-    """Commands to suggest to the user, by their purpose. Seatrial never runs them."""
-    folder, found = verdict.results.folder, {}
-    if verdict.drain:
-        found["To drain the nodes at fault"] = verdict.drain_command
-    if verdict.suspects:
-        found["To measure the suspects again, keeping these results"] = verdict.again_command
-    if wrong := [finding for finding in verdict.findings if finding.kind == "wrong result"]:
-        words = ["seatrial", "clear", str(folder), wrong[0].source, "--reason", "…"]
-        found["To clear a wrong result, once its cause is gone"] = shlex.join(words)
-    return found
+def _listed(names: set[str]) -> str:
+    nodes = fold(name for name in names if "/" not in name)
+    return ", ".join(filter(None, [nodes, *sorted(name for name in names if "/" in name)]))
+
+
+def described(finding: Finding) -> str:
+    return (
+        f"{finding.text.rstrip('.')}. Remedy: {finding.remedy}. ({finding.source}, id {finding.id})"
+    )
 
 
 def escaped(text: object) -> str:
@@ -56,8 +75,7 @@ def markdown(verdict: Verdict, shown: Sequence[Series]) -> str:
     blocks = [
         [f"# {escaped(plan.campaign)}: {verdict.decision}{smoke}"],
         [verdict.summary],
-        [f"- {escaped(x)}" for x in (*verdict.reasons, *verdict.errors, *verdict.shortfalls)]
-        + [f"- Warning: {escaped(x)}" for x in verdict.warnings],
+        [f"- {escaped(x)}" for x in (*verdict.decisive, *remarks(verdict))],
     ]
     for title, headings, rows in _tables(verdict, shown):
         blocks += [[f"## {title}"], markdown_table(headings, rows)] if rows else []
@@ -74,11 +92,28 @@ def _tables(
     yield "Criteria", ["Criterion", "Status", "Measurements", "Worst"], judged
     gaps = [(gap.family, gap.nodes, gap.status, gap.cause) for gap in verdict.gaps]
     yield "Not tested", ["Cases", "Nodes", "Status", "Cause"], gaps
-    blamed = [*verdict.suspects.items(), ("shared", verdict.shared)]
+    own = (x for node, each in verdict.suspects.items() for x in each[:_MOST_FINDINGS] if x.node)
     found = [
-        (node, x.kind, x.text, x.source) for node, each in blamed for x in each[:_MOST_FINDINGS]
+        (x.node or "shared", x.kind, x.text, x.remedy, x.source, x.id)
+        for x in (*own, *verdict.shared[:_MOST_SUSPECTS])
     ]
-    yield "Findings", ["Node", "Kind", "Evidence", "Case"], found
+    yield "Findings", ["Node", "Kind", "Evidence", "Remedy", "Case", "Id"], found
+    waived = [(x.node or "shared", x.text, by.signature) for x, by in verdict.waived]
+    yield "Waived", ["Node", "Finding", "Waiver"], waived
+    again = [
+        (
+            x.case,
+            f"{x.part} {x.name}",
+            readings_of(x),
+            "healthy" if is_cleared else "see its finding",
+        )
+        for x, is_cleared in repeats(verdict)
+    ]
+    yield "Measured again", ["Case", "Metric", "Readings", "Outcome"], again
+    repairs = [
+        (x.node, x.before, e.decision.reason, x.after) for e in history(verdict) for x in e.changes
+    ]
+    yield "Repairs", ["Node", "Before", "What was done", "After"], repairs
     rows = [
         (
             *(x.family, x.name, x.conditions.get("device", "")),

@@ -9,8 +9,10 @@ import jinja2
 from markupsafe import Markup
 
 from seatrial import __version__
-from seatrial.analysis import findings, parts
+from seatrial.analysis import findings, links, parts
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.confirmation import repeats
+from seatrial.analysis.history import history
 from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Verdict
 from seatrial.campaign.suites import suite_named, suite_names
@@ -20,6 +22,7 @@ from seatrial.core.config.units import format_bytes, format_number, format_quant
 from seatrial.core.files import write_whole
 from seatrial.core.result import now, shared_conditions
 from seatrial.report import grouping, plain
+from seatrial.report.commands import commands
 from seatrial.report.heat_map import beside_each_other
 from seatrial.report.junit import junit
 from seatrial.report.table import write_measurements
@@ -86,7 +89,8 @@ def _page(verdict: Verdict, sections: Sections) -> str:
         "number": format_number,
         "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
         "quoted": lambda path: shlex.quote(str(path)),
-        "culprit": findings.culprit,
+        "culprit": links.culprit,
+        "readings": findings.readings_of,
     }
     environment.globals |= {
         "grouping": grouping,
@@ -95,7 +99,9 @@ def _page(verdict: Verdict, sections: Sections) -> str:
         "of_suites": of_suites,
         "absent": [name for name in suite_names() if name not in sections],
         "verdict": verdict,
-        "commands": plain.commands(verdict),
+        "commands": commands(verdict),
+        "history": list(history(verdict)),
+        "repeats": list(repeats(verdict)),
         "results": verdict.results,
         "plan": verdict.results.plan,
     }

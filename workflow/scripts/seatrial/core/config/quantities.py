@@ -42,6 +42,10 @@ def _base(unit: str) -> tuple[str, float] | None:
     return None
 
 
+def is_a_time(unit: str) -> bool:
+    return (_base(unit) or ("",))[0] == "s"
+
+
 def convert(text: str, unit: str) -> float:
     """A bare number serves only for a unit without multiples, such as % or samples/s."""
     value, given = parse(text)

@@ -1,5 +1,6 @@
 """The GPUs of this machine, as the PCI bus and the driver see them, without torch."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,20 @@ def gpus() -> list[dict[str, Any]]:
     """Every GPU on the bus or known to NVIDIA's driver, with what that driver adds."""
     by_bus_id: dict[str, dict[str, Any]] = {gpu["bus_id"]: gpu for gpu in gpus_on_bus()}
     return list((by_bus_id | {gpu["bus_id"]: gpu for gpu in _nvidia_gpus()}).values())
+
+
+def gpu_types() -> dict[str, dict[str, Any]]:
+    """By bus id, what tells cards of one name apart. It finds their reference figures."""
+    found: dict[str, dict[str, Any]] = {}
+    for bus_id in (gpu["bus_id"] for gpu in gpus_on_bus()):
+        ids = (Path("/sys/bus/pci/devices", bus_id, name) for name in ("vendor", "device"))
+        found[bus_id] = {"pci_id": ":".join(x.read_text().strip().removeprefix("0x") for x in ids)}
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+            limit_mw = pynvml.nvmlDeviceGetPowerManagementDefaultLimit(handle)
+            found[bus_id]["default_watts"] = limit_mw / 1e3
+    return found
 
 
 def _nvidia_gpus() -> list[dict[str, Any]]:

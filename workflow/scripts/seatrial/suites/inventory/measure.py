@@ -9,6 +9,7 @@ from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.result import Check, Outcome
 from seatrial.core.system import machine
 from seatrial.core.system.fingerprint import fingerprint, hardware
+from seatrial.core.system.gpus import gpu_types
 from seatrial.suites.inventory.settings import Expect
 from seatrial.suites.inventory.specs import InventorySettings
 
@@ -25,6 +26,7 @@ def measure(job: Job) -> Outcome:
     details = hardware(fingerprint()) | {
         "hostname": machine.node_name(),
         "file_system": machine.file_system(Path(data_dir)) if data_dir else None,
+        "gpu_types": gpu_types(),
         "mpi_library": _mpi_library(),
     }
     if shortfall := Expect.model_validate(settings.expect).shortfall(job.node, details):

@@ -78,4 +78,5 @@ def _record_transport(joint: Recorder, used: set[str]) -> None:
     for measurement in joint.measurements:
         measurement.conditions["transport"] = ", ".join(sorted(used)) or "unknown"
     if "NET/Socket" in used and any(port["active"] for port in machine.rdma_ports()):
-        joint.warnings.append("The GPUs talked over TCP, though there are active RDMA adapters.")
+        text = "The GPUs talked over TCP, though there are active RDMA adapters."
+        joint.warn_of_hardware(text, "check the set-up")

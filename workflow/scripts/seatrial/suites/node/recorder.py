@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seatrial.core.errors import Defect
+from seatrial.core.health import HealthWarning, Remedy
 from seatrial.core.result import Better, Check, Conditions, Measurement, Outcome, Role, require
 
 
@@ -16,6 +17,7 @@ class Recorder:
     measurements: list[Measurement] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    health: list[HealthWarning] = field(default_factory=list)
     not_run: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -59,6 +61,9 @@ class Recorder:
         evidence = f"its largest relative error against fp64 is {error:.1e} (limit {tolerance:.0e})"
         self.verify(error <= tolerance, f"the {what} is right", evidence)
 
+    def warn_of_hardware(self, text: str, remedy: Remedy) -> None:
+        self.health.append(HealthWarning(node=self.node, part=self.part, text=text, remedy=remedy))
+
     def skip(self, what: str, why: str) -> None:
         self.not_run.append(f"{what}: {why}")
 
@@ -71,9 +76,11 @@ def outcome_of(recorders: Sequence[Recorder], warnings: Iterable[str] = ()) -> O
         return Outcome.not_run(" ".join(not_run))
     parts = {x.label: x.details for x in recorders if x.details}
     warnings = [*warnings, *(x for recorder in recorders for x in recorder.warnings)]
+    health = tuple(x for recorder in recorders for x in recorder.health)
     return Outcome(
         checks=tuple(dict.fromkeys(x for recorder in recorders for x in recorder.checks)),
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(dict.fromkeys([*warnings, *(x.text for x in health)])),
+        health=health,
         measurements=measurements,
         details={"not_run": not_run, "parts": parts},
     )

@@ -9,15 +9,15 @@ from typing import Any
 
 import pynvml
 
+from seatrial.core.health import CLOCK_SETTING, POWER_CAP, throttling
 from seatrial.core.system import sysfs
 from seatrial.suites.node import nvml
 from seatrial.suites.node.recorder import Recorder
 
 _INTERVAL_S = 0.2
-_POWER_CAP = "its power limit"  # Any healthy GPU reaches it in a large matrix product.
 _REASONS = {
-    pynvml.nvmlClocksThrottleReasonApplicationsClocksSetting: "a clock setting",
-    pynvml.nvmlClocksThrottleReasonSwPowerCap: _POWER_CAP,
+    pynvml.nvmlClocksThrottleReasonApplicationsClocksSetting: CLOCK_SETTING,
+    pynvml.nvmlClocksThrottleReasonSwPowerCap: POWER_CAP,
     pynvml.nvmlClocksThrottleReasonHwSlowdown: "a hardware slowdown",
     pynvml.nvmlClocksThrottleReasonSwThermalSlowdown: "heat",
     pynvml.nvmlClocksThrottleReasonHwThermalSlowdown: "heat",
@@ -75,10 +75,4 @@ def _summarize(readings: list[dict[str, Any]], recorder: Recorder) -> None:
         values = [x[name] for x in readings if x[name] is not None]
         summary[name] = {"median": median_high(values), "most": max(values)} if values else None
     recorder.details["sensors"] = summary
-    hottest = f", at up to {x['most']:.0f} °C" if (x := summary["temperature_c"]) else ""
-    for reason, percent in summary["throttled_percent"].items():
-        if reason != _POWER_CAP:
-            recorder.warnings.append(
-                f"{recorder.part} of {recorder.node} was slowed by {reason} for {percent:.0f}% "
-                f"of the time{hottest}."
-            )
+    recorder.health += throttling(recorder.node, recorder.part, summary)

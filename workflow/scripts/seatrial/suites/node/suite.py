@@ -13,6 +13,7 @@ from seatrial.core.errors import concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.suite import Suite
 from seatrial.suites.commands import suite as commands
+from seatrial.suites.node.declared import metrics_of
 from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, ModelRun
 from seatrial.suites.node.table import ENTRIES, Entry
@@ -106,7 +107,7 @@ def _on(
     seconds: float | None = None,
 ) -> Iterator[Case]:
     cost, benchmark = Cost(seconds=seconds or entry.seconds[scope.scale == "full"]), entry.benchmark
-    for label, group in scope.groups(counts).items():
+    for label, group in scope.running(entry.name).groups(counts).items():
         yield benchmark.case(f"{name}-{label}", settings, group, cost=cost, ranks=len(group.nodes))
 
 
@@ -126,4 +127,5 @@ SUITE = Suite(
     subject="node",
     narrow=_each_node_alone,
     report=f"{__package__}.report",
+    metrics=metrics_of,
 )

@@ -10,6 +10,7 @@ import pynvml
 
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import format_bytes
+from seatrial.core.health import HealthWarning
 from seatrial.core.result import Outcome
 from seatrial.core.system import machine, sysfs
 from seatrial.core.system.gpus import gpus
@@ -22,12 +23,18 @@ _CPU = Path("/sys/devices/system/cpu")
 def measure(job: Job) -> Outcome:
     parts = {"System": _system(), "CPU": _cpu(), "Memory": _memory()}
     parts |= dict([*_gpus(), *_adapters(), *_disks()])
-    warnings = [
-        f"{name} has {facts['PCIe width']} of its {facts['PCIe width, most']} PCIe lanes."
+    health = [
+        HealthWarning(
+            node=job.node,
+            part=name,
+            text=f"{name} has {facts['PCIe width']} of its {facts['PCIe width, most']} PCIe lanes.",
+            remedy="reseat",
+        )
         for name, facts in parts.items()
         if 0 < int(facts.get("PCIe width") or 0) < int(facts.get("PCIe width, most") or 0)
     ]
-    return Outcome(warnings=tuple(warnings), details={"system": parts})
+    warnings = tuple(warning.text for warning in health)
+    return Outcome(warnings=warnings, health=tuple(health), details={"system": parts})
 
 
 def _read(folder: Path, files: dict[str, str]) -> Facts:

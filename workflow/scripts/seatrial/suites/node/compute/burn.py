@@ -108,6 +108,5 @@ def _burn(device: Device, recorder: Recorder, seconds: float, barrier: threading
     recorder.details["sampled_at_s"] = [(x + 0.5) * seconds / _INTERVALS for x in rates]
     ordered, quarter = list(rates.values()), max(len(rates) // 4, 1)
     if (slowdown := 1 - sum(ordered[-quarter:]) / sum(ordered[:quarter])) > _MAX_SLOWDOWN:
-        recorder.warnings.append(
-            f"{device.part} of {recorder.node} ended {slowdown:.0%} slower than it began."
-        )
+        text = f"{device.part} of {recorder.node} ended {slowdown:.0%} slower than it began."
+        recorder.warn_of_hardware(text, "check cooling and power")

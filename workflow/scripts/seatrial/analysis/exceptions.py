@@ -1,0 +1,91 @@
+"""What does not count against the cluster: waivers, and nodes that `nodes_passing` spares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from seatrial.analysis import links
+from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.criteria import nodes_of
+from seatrial.analysis.findings import Finding, rejects
+from seatrial.analysis.limits import Judgement
+from seatrial.core.config import quantities
+from seatrial.core.config.hosts import fold
+from seatrial.core.faults import Decision
+
+
+@dataclass(frozen=True)
+class Exceptions:
+    waived: list[tuple[Finding, Decision]]
+    waived_nodes: dict[str, Decision]  # that are not fully tested
+    untested: set[str]  # all that are not, waived or not
+    unlinked: set[str]  # those of them that `links` went on without
+    may_fail: set[str]  # by `nodes_passing`
+    failing: set[str]  # those of them that do not pass
+
+    @property
+    def excused(self) -> set[str]:
+        """The nodes that need not be tested."""
+        return self.may_fail | self.waived_nodes.keys()
+
+
+def exceptions(
+    results: CampaignResults, judgements: Sequence[Judgement], findings: Sequence[Finding]
+) -> Exceptions:
+    """This also judges `nodes_passing`, and takes what is excused out of the other judgements."""
+    by_id, by_node = _waivers(results)
+    unlinked, acceptance = links.left_out(results), results.plan.acceptance
+    untested = {*results.plan.excluded, *unlinked}
+    untested |= {case.own_node for case in results.cases if case.is_missing and case.own_node}
+    untested |= {node for x in judgements for nodes in x.lacking.values() for node in nodes}
+    standing = (finding for finding in findings if finding.id not in by_id)
+    failed = {x.node for x in standing if x.node and (x.is_serious or rejects(x, acceptance))}
+    may_fail: set[str] = set()
+    for judgement in (x for x in judgements if x.criterion.nodes_passing and not x.error):
+        nodes = nodes_of(results, judgement.criterion)
+        _count_passing(judgement, nodes, nodes & failed, nodes & untested - failed - by_node.keys())
+        may_fail |= set() if judgement.missed else nodes
+    found = Exceptions(
+        waived=[(finding, by_id[finding.id]) for finding in findings if finding.id in by_id],
+        waived_nodes={node: decision for node, decision in by_node.items() if node in untested},
+        untested=untested,
+        unlinked=unlinked,
+        may_fail=may_fail,
+        failing=may_fail & (failed | untested),
+    )
+    for judgement in (x for x in judgements if not x.criterion.nodes_passing):
+        had_exceptions = judgement.findings or judgement.gap
+        judgement.findings = [x for x in judgement.findings if x.id not in by_id]
+        judgement.lacking = {x: nodes - found.excused for x, nodes in judgement.lacking.items()}
+        is_met = all(finding.node in may_fail for finding in judgement.findings)
+        judgement.is_excused = bool(had_exceptions) and is_met
+    return found
+
+
+def _waivers(results: CampaignResults) -> tuple[dict[str, Decision], dict[str, Decision]]:
+    """By finding, and by untested node. A retest ends a node's waiver."""
+    by_id, by_node = dict[str, Decision](), dict[str, Decision]()
+    for decision in results.record.decisions:
+        if decision.entry == "waive":
+            by_id |= {finding.id: decision for finding in decision.findings}
+            by_node |= dict.fromkeys(decision.nodes, decision)
+        elif decision.entry == "retest":
+            by_node = {x: waiver for x, waiver in by_node.items() if x not in decision.nodes}
+    return by_id, by_node
+
+
+def _count_passing(
+    judgement: Judgement, nodes: set[str], failed: set[str], open_: set[str]
+) -> None:
+    """`open_` holds the nodes that could still pass or fail."""
+    value, unit = quantities.parse(judgement.criterion.nodes_passing or "")
+    needed = math.ceil(round(value * len(nodes) / 100, 9)) if unit == "%" else int(value)
+    passing = len(nodes) - len(failed) - len(open_)
+    judgement.checked = len(nodes)
+    judgement.worst = f"{passing:,} of {len(nodes):,} nodes pass"
+    if failed:
+        judgement.worst += f", and {fold(failed)} fail(s)"
+    if passing + len(open_) < needed:
+        judgement.missed = needed - passing - len(open_)
+    elif passing < needed:
+        judgement.unjudged = f"{judgement.worst}; not fully tested: {fold(open_)}."

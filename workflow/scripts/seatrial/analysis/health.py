@@ -1,0 +1,107 @@
+"""Findings from the record of faults, from warnings about hardware, and from error counters."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.findings import Finding
+from seatrial.analysis.screening import LEAST_PEERS
+from seatrial.analysis.series import Series
+from seatrial.core import faults
+from seatrial.core.config.units import format_quantity
+from seatrial.core.faults import Fault
+from seatrial.core.groups import grouped
+from seatrial.core.plan import inventory_folder
+
+
+def recorded(results: CampaignResults) -> list[Fault]:
+    """Every fault that was ever seen, the earliest first."""
+    found = [*faults.logged_faults(results.folder), *results.record.faults]
+    for case in results.cases:
+        if result := case.result:  # The first release logged none with its attempts.
+            serious = (warning for warning in result.health if warning.is_fault)
+            found += faults.of_health(serious, case.spec.folder, result.provenance.started)
+    return sorted({fault.id: fault for fault in found}.values(), key=lambda fault: fault.time)
+
+
+def of_faults(results: CampaignResults, every: list[Fault]) -> Iterator[Finding]:
+    """One finding for each part, with the latest of its faults that still count."""
+    decisions = results.record.decisions
+    decided = {
+        x.id: each.entry for each in decisions if each.entry != "waive" for x in each.findings
+    }
+    standing = (x for x in every if not x.cleared and _is_still_expected(results, x))
+    by_part = grouped(
+        standing, lambda x: (x.kind, x.node, x.part, not (x.node or x.part) and x.case)
+    )
+    for own in by_part.values():
+        ended = [
+            position
+            for position, x in enumerate(own, start=1)
+            if (entry := decided.get(x.id)) and (entry == "clear" or _is_retested(results, x))
+        ]
+        if not (left := own[max(ended, default=0) :]):
+            continue
+        last = left[-1]
+        text = f"{last.time:%Y-%m-%d %H:%M} UTC: {last.text}"
+        if left[1:]:
+            text += f" It was seen {len(left):,} times since {left[0].time:%Y-%m-%d %H:%M} UTC."
+        yield Finding(
+            *(last.kind, last.node, text, last.case, last.remedy, last.part),
+            is_confirmed=True,
+            is_serious=True,
+            id=last.id,
+        )
+
+
+def _is_still_expected(results: CampaignResults, fault: Fault) -> bool:
+    """A node lacks nothing that the campaign has stopped asking for, as after a typing error."""
+    if fault.expect is None or not (case := results.by_folder.get(fault.case)):
+        return True
+    today = case.spec.settings.get("expect", {})
+    return bool(fault.expect) and fault.expect.items() <= today.items()
+
+
+def _is_retested(results: CampaignResults, fault: Fault) -> bool:
+    """A repair counts once the node, and the case that found the fault, have new results."""
+    own = (x for x in results.cases if x.spec.nodes == (fault.node,) or x.spec.folder == fault.case)
+    return all(case.result or case.prepares for case in own)
+
+
+def of_warnings(results: CampaignResults) -> Iterator[Finding]:
+    """Those that are no faults. A part has one for each remedy."""
+    found = {}
+    for case in results.cases:
+        for result in filter(None, [case.result, *case.later]):
+            for x in (warning for warning in result.health if not warning.is_fault):
+                finding = Finding(
+                    "health", x.node, x.text, case.spec.folder, x.remedy, x.part, about=x.remedy
+                )
+                found[x.node, x.part, x.remedy] = finding
+    return iter(found.values())
+
+
+def of_counts(results: CampaignResults, with_a_limit: Collection[Series]) -> Iterator[Finding]:
+    """Errors, and other counts that are usually zero, unless a criterion says how many may be."""
+    for series in results.series:
+        if series.better == "higher" or series.role == "context" or series in with_a_limit:
+            continue
+        is_rare = len(series.column) >= LEAST_PEERS and series.locations[0].subject == "node"
+        if not (series.is_a_count or (is_rare and series.median == 0)):
+            continue
+        for index in np.flatnonzero(series.values > 0).tolist():
+            location, count = series.locations[index], series.column[index]
+            text = f"{location.part} {series.name}: {format_quantity(count, series.unit)}".strip()
+            yield Finding(
+                *("health", location.owner, text, location.spec.folder),
+                remedy="check the cable" if "/" in location.part else "watch",
+                part=location.part,
+                evidence=series.evidence(index),
+                about=series.metric,
+            )
+
+
+def of_dead_nodes(results: CampaignResults) -> Iterator[Finding]:
+    for node, cause in results.plan.dead.items():
+        yield Finding("dead node", node, cause, inventory_folder(node), "reboot", is_serious=True)

@@ -1,0 +1,109 @@
+"""The reference figures of the hardware that a campaign found, as floors."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.limits import Judgement, Limits, hold_to
+from seatrial.analysis.series import Matched, Series, is_like
+from seatrial.core.config.quantities import convert, share
+from seatrial.core.config.reference import BUILT_IN, Figure, Gpu, Port, Reference, read_reference
+
+# ECC and the driver keep some memory back, and data sheets write GB for GiB.
+_LEAST_MEMORY, _MOST_MEMORY, _LEAST_WATTS = 0.85, 1.15, 0.95
+
+
+@cache
+def _built_in() -> Reference:
+    return read_reference(BUILT_IN)
+
+
+def _is_this(known: Gpu, found: dict[str, Any]) -> bool:
+    """A name is shared by cards of other speeds, so the PCI id decides where there is one."""
+    if known.pci_id and found.get("pci_id"):
+        is_model = known.pci_id == found["pci_id"]
+    else:
+        is_model = found["model"].lower() in map(str.lower, known.models)
+    memory, watts = found.get("memory_bytes"), found.get("default_watts")
+    if known.memory and memory and not _LEAST_MEMORY <= memory / known.memory <= _MOST_MEMORY:
+        return False
+    return is_model and not (known.watts and watts and watts < _LEAST_WATTS * known.watts)
+
+
+class Floors:
+    def __init__(self, results: CampaignResults) -> None:
+        self._files = [*results.plan.acceptance.reference, _built_in()]  # The site's come first.
+        self._hardware: dict[tuple[str, str], tuple[Gpu | Port, ...]] = {}  # by node and port
+        self._unknown: dict[tuple[str, str], str] = {}  # the name of what has no figures
+        for node, survey in results.surveys.items():
+            self._add_gpus(node, survey)
+            for port in (x for x in survey["rdma_ports"] if "name" in x and x["active"]):
+                rate = port["rate_gbps"]
+                ports = (x for file in self._files for x in file.ports)
+                known = tuple(x for x in ports if convert(x.rate, "Gb/s") == rate)
+                self._add((node, port["name"]), known, f"ports of {rate:g} Gb/s")
+
+    def _add_gpus(self, node: str, survey: dict[str, Any]) -> None:
+        more = survey.get("gpu_types", {})
+        gpus = [gpu | more.get(gpu.get("bus_id"), {}) for gpu in survey["gpus"]]
+        listed = [known for file in self._files for known in file.gpus]
+        # Which of them a measurement is of is not known, so they have to be of one type.
+        known = tuple(x for x in listed if all(_is_this(x, gpu) for gpu in gpus))
+        if gpus:
+            self._add((node, ""), known, " with ".join(sorted({gpu["model"] for gpu in gpus})))
+
+    def _add(self, place: tuple[str, str], known: tuple[Gpu | Port, ...], name: str) -> None:
+        if known:
+            self._hardware[place] = known
+        else:
+            self._unknown[place] = name
+
+    def unknown(self, matched: Matched) -> dict[str, set[str]]:
+        """The measured hardware that has no figures: the nodes, by its name."""
+        found: dict[str, set[str]] = {}
+        if not self._unknown:
+            return found
+        rates = {x.family: x for x in matched if not x.is_a_count and x.suite == "node"}
+        for series in rates.values():
+            for location in (series.locations[index] for index in matched[series]):
+                port = "" if location.part.startswith("gpu") else location.part or None
+                if port is not None and (name := self._unknown.get((location.node, port))):
+                    found.setdefault(name, set()).add(location.node)
+        return found
+
+    def apply(self, judgement: Judgement, matched: Matched) -> None:
+        """Raises ValueError if a site's figure has the wrong unit."""
+        hold_to(judgement, matched, self._limits, "the reference floor")
+
+    def _limits(self, series: Series, chosen: list[int]) -> Limits:
+        every: list[Gpu | Port] = [gpu for file in self._files for gpu in file.gpus]
+        every += [port for file in self._files for port in file.ports]
+        floors = {id(x): floor for x in every for floor in list(_floors(x, series))[:1]}
+        if not floors:
+            return []
+        limits = []
+        for location in (series.locations[index] for index in chosen):
+            port = location.part if "/" in location.part else ""
+            known = self._hardware.get((location.node, port), ())
+            limits.append(next((floors[id(x)] for x in known if id(x) in floors), np.nan))
+        return [(series.sign, np.array(limits))]
+
+
+def _floors(hardware: Gpu | Port, series: Series) -> Iterator[float]:
+    for figure in (x for x in hardware.figures if _is_of(x, series)):
+        try:
+            usual = convert(figure.usual, series.unit)
+        except ValueError as error:
+            raise ValueError(f"The reference for {hardware.name}: {error}.") from None
+        yield usual * share(figure.floor) ** series.sign
+
+
+def _is_of(figure: Figure, series: Series) -> bool:
+    return (
+        is_like(series.benchmark, figure.benchmark)
+        and is_like(series.metric, figure.metric)
+        and series.holds(figure.where)
+    )

@@ -1,0 +1,321 @@
+"""Tell the parts that trail their peers from noise. docs/outliers.md gives the method.
+
+Each measurement, each part on all its metrics, each node on all its parts, and each rack is held
+to two bars. Past the lower it is a suspect. Past the higher it is confirmed, if something agrees.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from seatrial.analysis import noise
+from seatrial.analysis.noise import MOST_VARIATION, Mask, Values, as_loss, middle
+from seatrial.analysis.series import Location
+from seatrial.core.groups import grouped
+
+LEAST_PEERS = 3  # Of two, either may be the odd one.
+# No healthy part trails by 20%. The margin keeps noise from excusing one that does.
+SERIOUS = as_loss(0.18)
+GROSS = as_loss(0.4)
+_FALSE_SUSPECTS = 0.002  # for each node and level, were the noise normal
+_FALSE_CONFIRMATIONS = 0.001  # for each campaign and level, likewise
+_STEADY = 0.07  # A benchmark whose parts differ by more is noisy, and only its spread counts.
+_LEAST_FOR_A_SLOT, _LEAST_FOR_A_TAIL, _NEIGHBOURS = 8, 100, 4
+
+
+@dataclass(eq=False)
+class Pool:
+    """One metric of parts that ought to be alike. `screen` fills in the last three."""
+
+    kind: Hashable  # of node
+    family: Hashable  # The pools of one family were measured by the same cases.
+    locations: list[Location]
+    speeds: Values
+    repeated: Mask  # whether a speed is the median of several readings
+    noise: float = 0  # from one reading to the next, where that is known
+    losses: Values = field(init=False)  # against the healthy peers
+    suspect: Mask = field(init=False)
+    confirmed: Mask = field(init=False)
+
+
+class SlowRack(NamedTuple):
+    name: str
+    nodes: list[str]
+    loss: float
+    pool: Pool  # one of its family
+
+
+@dataclass(frozen=True)
+class Rules:
+    least_effect: float  # as a loss
+    racks: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    is_a_limit: bool = (
+        False  # whether a part that trails by `least_effect` fails, whatever the spread
+    )
+    is_a_change: bool = (
+        False  # whether each speed is a part's own change, so that parts do not vary
+    )
+
+
+class _Tests(NamedTuple):
+    """How many comparisons a level makes."""
+
+    a_node: int
+    in_all: int
+
+
+class _Family:
+    """Its arrays are by metric, node and slot, with NaN where nothing was measured."""
+
+    def __init__(self, pools: list[Pool], least_effect: float) -> None:
+        self.pools = pools
+        self._place()
+        shape = len(pools), len(self.nodes), len(self.slots)
+        speeds, self.repeated = np.full(shape, np.nan), np.zeros(shape[1:], bool)
+        for row, pool, cells in zip(speeds, pools, self.cells, strict=True):
+            row[cells] = pool.speeds
+            self.repeated[cells] |= pool.repeated
+        speeds -= _slot_offsets(speeds)
+        self.losses, spreads = np.empty(shape), []
+        votes = np.zeros(len(self.nodes))
+        for row, losses, by_node in zip(speeds, self.losses, middle(speeds, 2), strict=True):
+            if np.count_nonzero(~np.isnan(by_node)) >= LEAST_PEERS:
+                usual = (healthy := noise.healthy(by_node, least_effect))[:, None] & ~np.isnan(row)
+                votes += healthy
+            else:
+                usual = noise.healthy(row.ravel(), least_effect).reshape(row.shape)
+                votes += 1
+            losses[:] = np.median(row[usual]) - row
+            spreads.append(noise.spread_of_losses(losses[usual]))
+        self.healthy = votes >= min(len(pools) / 2, votes.max())
+        self.spreads = np.maximum(_shared(np.array(spreads)), [pool.noise for pool in pools])
+        self.metrics = np.count_nonzero(~np.isnan(speeds), axis=0)  # of each part
+        self.peers = int(np.count_nonzero(self.metrics))
+        self.parts = middle(self.losses, 0, low=True)  # what half of its metrics lose, at least
+        self.suspect, self.confirmed = np.zeros(shape, bool), np.zeros(shape, bool)
+
+    def _place(self) -> None:
+        """A slot is a part's name, or its number in the node where names differ among nodes."""
+        lists: list[list[Location]] = []
+        for pool in self.pools:  # Most pools have the same locations.
+            lists.append(lists[-1] if lists and lists[-1] == pool.locations else pool.locations)
+        distinct = {id(listed): listed for listed in lists}
+        every = dict.fromkeys(x for listed in distinct.values() for x in listed)
+        by_node = grouped(every, lambda location: location.owner)
+        names, most = dict.fromkeys(x.part for x in every), max(map(len, by_node.values()))
+        is_named = len(names) <= 2 * most
+        self.nodes, self.slots = (
+            list(by_node),
+            list(names) if is_named else [*map(str, range(most))],
+        )
+        numbers = {name: number for number, name in enumerate(names)}
+        places = {
+            location: (node, numbers[location.part] if is_named else position)
+            for node, own in enumerate(by_node.values())
+            for position, location in enumerate(own)
+        }
+        cells = {key: tuple(np.array([places[x] for x in own]).T) for key, own in distinct.items()}
+        self.cells = [cells[id(listed)] for listed in lists]
+
+    def mark(self, parts: Mask, least_effect: float, *, confirmed: bool) -> None:
+        """Of these parts, the measurements that take part in the loss."""
+        marked = parts & (self.losses > least_effect)
+        self.suspect |= marked
+        if confirmed:
+            self.confirmed |= marked
+
+
+def _slot_offsets(speeds: Values) -> Values:
+    """A slot that differs in every node does so by the board's design."""
+    if speeds.shape[1] < _LEAST_FOR_A_SLOT or speeds.shape[2] < 2:
+        return np.zeros(1)
+    within = speeds - middle(speeds, 2)[:, :, None]
+    offsets = middle(within, 1)[:, None, :]
+    scatter = middle(np.abs(within - offsets).reshape(len(speeds), -1), 1)[:, None, None]
+    counts = np.count_nonzero(~np.isnan(within), axis=1, keepdims=True)
+    is_clear = (counts >= _LEAST_FOR_A_SLOT) & (np.abs(offsets) * np.sqrt(counts) > 10 * scatter)
+    return np.where(is_clear, offsets, 0)
+
+
+def _shared(spreads: Values) -> Values:
+    """A few values can lie close by luck, which the other metrics and the nearest sizes reveal."""
+    near = sliding_window_view(np.pad(spreads, _NEIGHBOURS, "symmetric"), 2 * _NEIGHBOURS + 1)
+    return np.asarray(np.maximum(spreads, np.maximum(np.median(near, axis=1), np.median(spreads))))
+
+
+def _bars(spread: Values | float, peers: int, tests: _Tests) -> tuple[Values, Values]:
+    doubt = min(1 + 12 / peers, 2)  # of a spread that rests on few peers
+    return (
+        np.asarray(noise.sigmas(_FALSE_SUSPECTS, tests.a_node) * spread),
+        np.asarray(noise.sigmas(_FALSE_CONFIRMATIONS, tests.in_all) * doubt * spread),
+    )
+
+
+def _are_many(parts: Mask, peers: int) -> bool:
+    """Noise does not strike a tenth of the parts, on several nodes, in one metric."""
+    return bool(parts.any(axis=1).sum() > 1 and parts.sum() >= peers / 10)
+
+
+def _judge_parts(
+    parts: Values, healthy: Mask, least_noise: float, tests: _Tests, rules: Rules
+) -> tuple[Mask, Mask]:
+    """The parts that are past the lower bar, and those that are past the higher too."""
+    least, peers = rules.least_effect, int(np.count_nonzero(~np.isnan(parts)))
+    usual = parts[healthy][~np.isnan(parts[healthy])]
+    if peers < LEAST_PEERS or not len(usual):
+        return np.zeros(parts.shape, bool), np.zeros(parts.shape, bool)
+    spread = max(noise.spread_of_losses(usual - np.median(usual)), least_noise)
+    lower, higher = map(float, _bars(spread, peers, tests))
+    if spread < _STEADY:
+        lower = min(lower, MOST_VARIATION)
+        higher = min(higher, MOST_VARIATION if rules.is_a_change else SERIOUS)
+    if peers < _LEAST_FOR_A_TAIL:  # So few may hide how far the healthy ones spread.
+        higher = max(higher, min(2 * least, SERIOUS))
+    if rules.is_a_limit:
+        lower = higher = 0
+    suspect = parts > max(lower, least)
+    return suspect, suspect & (parts > min(higher, max(lower, GROSS)))
+
+
+def _screen_parts(family: _Family, tests: _Tests, rules: Rules) -> Mask:
+    """Returns the parts past the higher bar, which another family may yet confirm."""
+    count = int(family.metrics.max())
+    least_noise = float(np.median([pool.noise for pool in family.pools])) / math.sqrt(count)
+    suspect, past = _judge_parts(family.parts, family.healthy, least_noise, tests, rules)
+    agree = family.repeated | (family.parts > GROSS) | _are_many(past, family.peers)
+    for node, slot in np.argwhere(past & ~agree):
+        agree[node, slot] = _distinct(family.losses[:, node, slot], family.parts[node, slot]) > 1
+    family.mark(suspect, rules.least_effect, confirmed=False)
+    family.mark(past & agree, rules.least_effect, confirmed=True)
+    return past
+
+
+def _distinct(losses: Values, least: float) -> int:
+    """A time and the rates that follow from it are one reading."""
+    return len(np.unique(losses[losses >= least].round(6)))
+
+
+def _screen_measurements(family: _Family, tests: _Tests, rules: Rules) -> None:
+    """A fault may show in one metric of many. So may noise, and far more often."""
+    losses, peers = family.losses, family.peers
+    lower, higher = (x[:, None, None] for x in _bars(family.spreads, peers, tests))
+    # A reading that is far too good shows how long the tail of the noise is.
+    luck = np.nan_to_num(family.parts - losses).ravel()
+    rank = len(luck) - 1 - int(_FALSE_SUSPECTS * len(family.nodes))
+    tail = min(float(np.partition(luck, rank)[rank]), SERIOUS)
+    suspect = (losses > np.maximum(lower, max(rules.least_effect, tail))) & (family.metrics > 1)
+    past = suspect & (losses > (0 if rules.is_a_limit else np.maximum(higher, SERIOUS)))
+    past |= suspect & (losses > GROSS) & family.repeated
+    agree = family.repeated | (losses > GROSS)
+    agree |= past.sum(axis=2, keepdims=True) >= max(2, len(family.slots) / 2)
+    for node, slot in np.argwhere(past.sum(axis=0) > 1):
+        agree[:, node, slot] |= _distinct(losses[past[:, node, slot], node, slot], SERIOUS) > 1
+    for metric in np.flatnonzero(past.any(axis=(1, 2))):
+        agree[metric] |= _are_many(past[metric], peers)
+    family.suspect |= suspect
+    family.confirmed |= past & agree
+
+
+def _node_losses(family: _Family) -> Values:
+    """One bad part does not make a node slow, nor do a few at their power cap."""
+    counts = np.maximum(np.count_nonzero(family.metrics, axis=1), 1)
+    return np.asarray(
+        np.minimum(np.nansum(family.parts, 1) / counts, middle(family.parts, 1, low=True))
+    )
+
+
+def _screen_nodes(family: _Family, tests: _Tests, rules: Rules) -> None:
+    losses, least = _node_losses(family), rules.least_effect
+    counts = np.count_nonzero(family.metrics, axis=1)
+    if len(losses) < LEAST_PEERS or counts.max() < 2:
+        return
+    usual = losses[family.healthy]
+    parts = family.parts[family.healthy]
+    # Chance alone gives a node the mean of its parts' differences.
+    by_chance = noise.spread_of_losses((parts - middle(parts, 1)[:, None]).ravel()) / np.sqrt(
+        counts
+    )
+    spread = np.maximum(noise.spread_of_losses(usual - np.median(usual)), by_chance)
+    lower, higher = _bars(spread, parts.size, tests)
+    suspect = (losses > np.maximum(lower, least)) & (counts > 1)
+    family.mark(suspect[:, None], least, confirmed=False)
+    is_past = losses > np.maximum(higher, least * (1 + 2 / counts))
+    family.mark((suspect & is_past)[:, None], least, confirmed=True)
+
+
+def _screen_racks(family: _Family, tests: int, rules: Rules) -> Iterator[SlowRack]:
+    numbers, losses = {node: x for x, node in enumerate(family.nodes)}, _node_losses(family)
+    racks = {x: [numbers[n] for n in nodes if n in numbers] for x, nodes in rules.racks.items()}
+    racks = {name: own for name, own in racks.items() if len(own) > 1}
+    levels = losses.copy()
+    for own in racks.values():
+        levels[own] = np.median(losses[own])
+    if not racks or len(losses) < LEAST_PEERS:
+        return
+    usual = float(np.sort(levels)[noise.least_healthy(len(levels)) - 1])
+    spread = noise.spread(np.concatenate([(losses - levels)[own] for own in racks.values()]))
+    for name, own in racks.items():
+        others = max(len(losses) - len(own), 1)
+        error = 1.25 * spread * math.sqrt(1 / len(own) + 1 / others)  # of the two medians
+        _, bar = _bars(error, len(losses), _Tests(1, tests))
+        least = rules.least_effect * (1 + 2 / np.count_nonzero(family.metrics[own]))
+        if (loss := float(levels[own[0]]) - usual) > max(float(bar), least):
+            slow = np.zeros(len(losses), bool)
+            slow[own] = losses[own] - usual > loss / 3
+            # The healthy peers may have been too few to set the usual speed.
+            family.losses[:, slow] -= min(usual, 0)
+            family.mark(slow[:, None], rules.least_effect, confirmed=False)
+            nodes = [family.nodes[x] for x in np.flatnonzero(slow)]
+            yield SlowRack(name, nodes, loss, family.pools[0])
+
+
+def _screen_across(families: list[_Family], past: list[Mask], tests: _Tests, rules: Rules) -> None:
+    """Each part on all its benchmarks. Those ran at different times, so two that agree confirm."""
+    nodes = {x: n for n, x in enumerate(dict.fromkeys(x for f in families for x in f.nodes))}
+    slots = {x: n for n, x in enumerate(dict.fromkeys(x for f in families for x in f.slots))}
+    places = [np.ix_([nodes[x] for x in f.nodes], [slots[x] for x in f.slots]) for f in families]
+    losses = np.full((len(families), len(nodes), len(slots)), np.nan)
+    agreeing, healthy = np.zeros(losses.shape[1:], int), np.ones(len(nodes), bool)
+    for row, family, place, own in zip(losses, families, places, past, strict=True):
+        row[place] = family.parts
+        agreeing[place] += own
+        healthy[place[0][:, 0]] &= family.healthy
+    is_in_several = np.count_nonzero(~np.isnan(losses), axis=0) > 1
+    together = np.where(is_in_several, middle(losses, 0, low=True), np.nan)
+    suspect, confirmed = _judge_parts(together, healthy, 0, tests, rules)
+    for family, place, own in zip(families, places, past, strict=True):
+        takes_part = family.parts > rules.least_effect
+        family.mark(suspect[place] & takes_part, rules.least_effect, confirmed=False)
+        sure = (confirmed[place] & takes_part) | (own & (agreeing[place] > 1))
+        family.mark(sure, rules.least_effect, confirmed=True)
+
+
+def screen(pools: Sequence[Pool], rules: Rules) -> list[SlowRack]:
+    by_family = grouped(pools, lambda pool: (pool.kind, pool.family))
+    families = [_Family(own, rules.least_effect) for own in by_family.values()]
+    nodes = max(len({node for family in families for node in family.nodes}), 1)
+    of_measurements, of_parts, of_nodes = (
+        _Tests(-(-count // nodes), count)
+        for count in (
+            sum(len(pool.speeds) for pool in pools),
+            sum(family.peers for family in families),
+            sum(len(family.nodes) for family in families),
+        )
+    )
+    racks: list[SlowRack] = []
+    for alike in grouped(families, lambda family: family.pools[0].kind).values():
+        past = [_screen_parts(family, of_parts, rules) for family in alike]
+        _screen_across(alike, past, of_parts, rules)
+        for family in alike:
+            _screen_measurements(family, of_measurements, rules)
+            _screen_nodes(family, of_nodes, rules)
+            racks += _screen_racks(family, len(rules.racks) * len(families), rules)
+    for family in families:
+        for row, (pool, cells) in enumerate(zip(family.pools, family.cells, strict=True)):
+            pool.losses = family.losses[row][cells]
+            pool.suspect, pool.confirmed = family.suspect[row][cells], family.confirmed[row][cells]
+    return racks

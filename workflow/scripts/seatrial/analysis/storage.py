@@ -1,0 +1,63 @@
+"""Findings about storage runs: a missed AU floor, who is to blame for it, and invalid runs."""
+
+from collections.abc import Collection, Iterator
+
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.findings import Finding
+from seatrial.core.config.units import format_quantity
+from seatrial.core.result import Measurement
+
+_BUSY_CPU_PERCENT = 80
+
+
+def of_floors(results: CampaignResults) -> Iterator[Finding]:
+    """A search is meant to pass the floor, and fails only if one accelerator does."""
+    for case in results.measured("storage") if results.plan.scale == "full" else ():
+        if case.spec.benchmark == "search" and not case.one("accelerators").value:
+            is_client = case.details.get("limit") == "client"
+            cause = case.details["evidence"] if is_client else ""
+            yield _missed(case, "not even one accelerator holds the floor", cause)
+        elif case.spec.benchmark == "training" and not case.spec.settings.get("warm_up"):
+            for au in (x for x in case.all("au") if x.value < (x.floor or 0)):
+                text = f"AU is {format_quantity(au.value, '%')}, below its floor of {au.floor:g}%"
+                yield _missed(case, text, _of_the_client(case, au))
+
+
+def _missed(case: CaseRecord, text: str, client_cause: str) -> Finding:
+    text, folder = f"{case.spec.case}: {text}", case.spec.folder
+    if client_cause:
+        text += f". {client_cause}"
+        return Finding("client", "", text, folder, "measure again", is_serious=True)
+    return Finding("AU floor", "", text, folder, "check the set-up")
+
+
+def _of_the_client(case: CaseRecord, au: Measurement) -> str:
+    """How the client kept the run below its floor. Empty if storage alone would have."""
+    waited, late = (sum(x.value for x in case.all(name)) for name in ("data_wait", "oversleep"))
+    # The wait at the barrier is for the slowest rank, which is held up by one of these two.
+    if late and (100 - au.value) * waited / (waited + late) <= 100 - (au.floor or 0):
+        return (
+            f"The ranks woke late for {late:.1f}% of the time, and waited {waited:.1f}% for data."
+        )
+    for cpu in (x for x in case.all("client_cpu") if x.value > _BUSY_CPU_PERCENT):
+        return f"The ranks used {cpu.value:.0f}% of the CPUs of {cpu.node}; use more clients."
+    return ""
+
+
+def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Finding]:
+    """`judged` holds the cases on which a criterion rests. A set stands for its runs."""
+    cases = results.measured("storage") if results.plan.scale == "full" else []
+    summed = {run for case in cases if case.spec.is_set for run in case.needs}
+    judged = {*judged, *(x.spec.folder for x in cases if not set(x.needs).isdisjoint(judged))}
+    for case in (x for x in cases if x.spec.folder not in summed):
+        ruling = case.details.get("rules", {})
+        if ruling.get("division") != "INVALID" or case.spec.settings.get("warm_up"):
+            continue
+        reasons = [x["text"] for x in ruling["reasons"] if x["division"] == "INVALID"]
+        text = f"{case.spec.case}: {' '.join(reasons[:3])}"
+        if reasons[3:]:
+            text += f" It breaks {len(reasons) - 3} more rule(s)."
+        is_judged = case.spec.folder in judged
+        yield Finding(
+            "invalid run", "", text, case.spec.folder, "check the set-up", is_serious=is_judged
+        )

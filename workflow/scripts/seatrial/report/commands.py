@@ -1,0 +1,30 @@
+"""Commands to suggest to the user, by their purpose. Seatrial never runs them."""
+
+import shlex
+
+from seatrial.analysis.verdict import Verdict
+from seatrial.core.config.hosts import fold
+
+
+def commands(verdict: Verdict) -> dict[str, str]:
+    plan, folder, found = verdict.results.plan, str(verdict.results.folder), {}
+    if verdict.drain:
+        nodes, reason = f"NodeName={fold(verdict.drain)}", f"Reason=seatrial {plan.campaign}"
+        found["To drain the nodes at fault"] = ["scontrol", "update", nodes, "State=DRAIN", reason]
+    grave = [x for x in verdict.findings if verdict.rejects(x) or x.is_serious]
+    nodes = fold({node for finding in grave or verdict.findings for node in finding.nodes})
+    if nodes and not plan.is_partial:
+        purpose = "To measure them again after a repair" if grave else "To measure them again"
+        campaign = plan.run_with or ("campaign.yaml",)
+        found[purpose] = ["seatrial", "retest", campaign[0], nodes, *campaign[1:], "--reason", "…"]
+    if shared := [x for x in grave if x.kind == "wrong result" and not x.node]:
+        words = ["seatrial", "clear", folder, shared[0].id, "--reason", "…"]
+        found["To clear a wrong result, once its cause is gone"] = words
+    untested = verdict.excepted.untested - verdict.excepted.excused
+    if grave and verdict.decision != "accept":
+        words = ["seatrial", "waive", folder, grave[0].id, "--reason", "…"]
+        found["To accept a finding as it is, by its id"] = words
+    elif set(plan.excluded) & untested and not plan.is_partial:
+        words = ["seatrial", "waive", folder, fold(set(plan.excluded) & untested), "--reason", "…"]
+        found["To accept the cluster without the excluded nodes"] = words
+    return {purpose: shlex.join(words) for purpose, words in found.items()}
