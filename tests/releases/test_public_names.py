@@ -33,25 +33,28 @@ PLUGIN = {
     "Job": "(spec, campaign_dir, node, verbose=False)",
     "Measurement": "(*, metric, value, unit, better, role='result', node='', part='', "
     "conditions=<factory>, floor=None, samples=())",
+    "Metric": "(name, unit, better, when='') can_match(self, glob) must_match(self, glob)",
     "Outcome": "(*, status='measured', reason='', checks=(), warnings=(), "
     "measurements=(), details=<factory>, sources=<factory>, logs=<factory>, "
-    "written=())",
+    "written=(), health=())",
     "Placement": "(*, nodes=['each'], ranks_per_node=None, expected_time=None, "
     "time_limit=None) expected_s for_spec(self) placed(self, scope) "
     "each_node_alone(self)",
     "Scope": "(scale, nodes, slots=<factory>, memory_bytes=<factory>, mpi='', "
     "launcher_flags=(), fault=..., on_slurm=False, "
-    "data_folder=PosixPath('data')) fault(nodes, folder) first(self, count) "
+    "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>) "
+    "fault(nodes, folder) each_group(self) running(self, name) holding(self, count) "
+    "first(self, count) "
     "deal(self, ranks) ranks(self, per_node) groups(self, sizes) "
     "each_node(self)",
     "Seconds": "",
     "Settings": "()",
     "Suite": "(*, name, description, settings, is_list=False, benchmarks, "
     "user_named=None, plan, shared_storage, subject, narrow=None, "
-    "to_write=..., clean=None, report=None) to_write(cases)",
+    "to_write=..., clean=None, report=None, metrics=None) to_write(cases)",
     "require": "(held, name, evidence, defect=None)",
     "single_benchmark": "(name, module, *, description, settings=..., mpi=False, gpus=False, "
-    "shared_storage=False, method=1)",
+    "shared_storage=False, method=1, metrics=None)",
 }
 PUBLIC = {
     "seatrial.results": ERROR | {"load_measurements": "(folder)"},

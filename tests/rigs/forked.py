@@ -14,7 +14,7 @@ from seatrial.core.errors import SeatrialError, defect_of, explain
 from seatrial.core.result import Provenance, Result, now
 from seatrial.core.spec import Spec
 from seatrial.core.system import mpi_install
-from tests.rigs.site import NODE, Site
+from tests.rigs.site import NODE, Site, as_declared
 
 
 def _measure(spec, campaign_dir):
@@ -52,7 +52,7 @@ class ForkingSite(Site):
         )
         result = Result(**dict(outcome), spec=spec, provenance=provenance)
         (path := folder / benchmark_of(spec).output).write_text(result.text())
-        return Result.load(path)
+        return as_declared(Result.load(path))
 
     def launch(self, folder):
         """With `seatrial measure`, whatever the case."""

@@ -1,5 +1,6 @@
 """A user's working folder, in which Seatrial runs as it would from a shell."""
 
+import glob
 import os
 import subprocess
 import sys
@@ -9,8 +10,10 @@ import yaml
 
 from seatrial.campaign import site
 from seatrial.campaign.settings import parse_campaign
+from seatrial.campaign.suites import suite_named, suite_names
 from seatrial.core.attempts import read_attempts
 from seatrial.core.files import write_whole
+from seatrial.core.metrics import matching
 from seatrial.core.result import Result
 from seatrial.core.system.machine import node_name
 from tests.rigs import needs
@@ -62,6 +65,24 @@ def every(result, metric):
 def value(result, metric):
     (measurement,) = every(result, metric)
     return measurement.value
+
+
+def assert_declared(measurements, metrics):
+    """Otherwise the plan would refuse a criterion that is right, or pass one that is wrong."""
+    metrics = list(metrics)
+    for name, *kind in {(m.metric, m.unit, m.better) for m in measurements}:
+        declared = [[x.unit, x.better] for x in matching(metrics, glob.escape(name))]
+        assert kind in declared, f"{name} is measured as {kind}, and declared as {declared}"
+
+
+def as_declared(result):
+    spec = result.spec
+    is_repeated = spec.suite == "vectordb" and spec.benchmark != "vector-search"  # by the search
+    if spec.suite in suite_names() and not is_repeated and result.measurements:
+        declare = suite_named(spec.suite).metrics
+        if declare:
+            assert_declared(result.measurements, declare(spec))
+    return result
 
 
 class Site:
@@ -122,7 +143,7 @@ class Site:
 
     def result(self, pattern):
         (path,) = self.results.glob(f"{pattern}/result.json")
-        return Result.load(path)
+        return as_declared(Result.load(path))
 
     def plan(self, campaign):
         """Write a campaign's specs without Snakemake. Gives each benchmark's last case's folder."""
@@ -142,7 +163,8 @@ class Site:
     def measure(self, folder):
         self.run(*SEATRIAL, "measure", folder, "--out", folder)
         names = ("result.json", "manifest.json", "datasize.json")
-        return Result.load(next(folder / name for name in names if (folder / name).exists()))
+        path = next(folder / name for name in names if (folder / name).exists())
+        return as_declared(Result.load(path))
 
     def refusal(self, folder):
         """The cause of a case's failure, which must be both shown and kept."""

@@ -328,8 +328,9 @@ def test_raw_results_without_rules_flag_no_node_and_say_so(capsys):
 @pytest.mark.parametrize("checked", [False, True])
 def test_a_campaigns_suspects_are_in_no_baseline(tmp_path, capsys, checked):
     campaign = fleet(tmp_path / "fleet", slow={("gpu0003", "gpu5"): 0.5})
-    rows = [x for x in read_raw(campaign).columns.items() if x[0].startswith("mem-bw/rate1")]
-    others = [x for _, column in rows for x in (*column[:3], *column[4:])]
+    read = read_raw(campaign)
+    rows = [read.row(index) for index, node in enumerate(read.nodes) if node != "gpu0003"]
+    others = [x for row in rows for name, x in row.items() if name.startswith("mem-bw/rate1")]
     files = ["-sr", rules(a=MEAN | {"aggregate": True, "metrics": "mem-bw/rate1"})]
     lax = SLOW | {"criteria": "lambda x:x<-0.9", "metrics": "mem-bw/rate1"}
     files += ["-dr", rules("checks.yaml", lax=lax)] if checked else []

@@ -7,7 +7,7 @@ from seatrial.core.errors import Defect, SeatrialError
 from seatrial.suites.commands.files import FileState, written_since
 from seatrial.suites.commands.output import Output
 from tests.rigs.site import cases_of
-from tests.suites.commands.parsers.outputs import HPCC, HPL, hpl, solve
+from tests.suites.commands.parsers.outputs import HPCC, HPL, NCCL_SMALL, hpl, nccl, solve
 
 RATE = {"metric": "rate", "pattern": r"rate: (\S+)", "unit": "MB/s", "better": "higher"}
 ONE_FAILED = hpl(solve(), solve(residual="812.5000000 ...... FAILED"))
@@ -103,3 +103,32 @@ def test_an_output_file_gives_what_was_appended_or_rewritten(tmp_path, old, mode
     with path.open(mode) as file:
         file.write(new)
     assert written_since(path, before) == new
+
+
+TIME = {"metric": "took", "pattern": r"took (\S+)", "unit": "ms", "better": "lower"}
+
+
+@pytest.mark.parametrize("unit", ["ms", "Seconds", "µs", "usecs", "s/step"])
+@pytest.mark.parametrize("text", ["took 0.00", "took -1", "took 5\ntook 0"])
+def test_a_time_of_zero_or_less_fails_the_case(text, unit):
+    with pytest.raises(SeatrialError, match=r"gives took as .* zero or less is no measurement"):
+        read(text, figures=[TIME | {"unit": unit}]).outcome()
+
+
+def test_a_time_of_zero_fails_the_case_wherever_it_counts():
+    assert read("took 0\ntook 5", figures=[TIME]).outcome().measurements[0].value == 5
+    with pytest.raises(SeatrialError, match="no measurement"):
+        read("took 0\ntook 5", figures=[TIME], ranks_per_node=2).outcome()
+
+
+@pytest.mark.parametrize("unit", ["errors", "", "MB/s", "M"])
+def test_zero_of_anything_but_time_is_a_measurement(unit):
+    assert read("took 0", figures=[TIME | {"unit": unit}]).outcome().measurements[0].value == 0
+
+
+@pytest.mark.parametrize("others", [(), (NCCL_SMALL,)])
+def test_a_parsers_time_of_zero_fails_the_case_even_among_repeats(others):
+    cells = NCCL_SMALL.split()
+    cells[5] = "0.00"
+    with pytest.raises(SeatrialError, match="gives time as 0 us"):
+        read(nccl(" ".join(cells), *others), parser="nccl-tests").outcome()

@@ -35,7 +35,10 @@ def test_it_runs_on_one_node_each_node_groups_or_all(keys, cases):
 
 def test_its_name_is_its_benchmark_in_any_letter_case():
     criterion = {"benchmark": "HPL", "metric": "rate", "at_least": "1 TFLOP/s"}
-    assert {x.spec.benchmark for x in planned({"name": "Hpl"}, accept=criterion)} == {"hpl"}
+    cases = planned({"name": "Hpl", "parser": "hpl"}, accept=criterion)
+    assert {x.spec.benchmark for x in cases} == {"hpl"}
+    with pytest.raises(SeatrialError, match="Give the command `figures` or a `parser`"):
+        planned({"name": "Hpl"}, accept=criterion)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What a package imports to add a benchmark or a suite. It loads neither torch nor MPI."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field, PlainSerializer
@@ -8,6 +9,7 @@ from seatrial.core.benchmark import Benchmark, Job, Scope
 from seatrial.core.config import settings as _settings
 from seatrial.core.config.settings import Bytes, Count, Folder, Settings
 from seatrial.core.errors import Defect, SeatrialError, concerning
+from seatrial.core.metrics import Metric
 from seatrial.core.placement import Placement
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Check, Measurement, Outcome, require
@@ -25,6 +27,7 @@ __all__ = [
     "Folder",
     "Job",
     "Measurement",
+    "Metric",
     "Outcome",
     "Placement",
     "Scope",
@@ -50,6 +53,7 @@ def single_benchmark(
     gpus: bool = False,
     shared_storage: bool = False,
     method: int = 1,
+    metrics: Sequence[Metric] | None = None,
 ) -> Suite:
     """A suite of one benchmark, whose section says where it runs."""
     benchmark = Benchmark(name, name, module, method, mpi=mpi, gpus=gpus)
@@ -74,4 +78,5 @@ def single_benchmark(
         shared_storage=shared_storage,
         subject="storage" if shared_storage else "node",
         narrow=lambda given, nodes: given.each_node_alone(),
+        metrics=None if metrics is None else lambda spec: metrics,
     )

@@ -6,10 +6,13 @@ import pytest
 
 from seatrial.core.errors import SeatrialError
 from seatrial.suites.commands.parsers.table import PARSERS
+from tests.rigs.site import assert_declared
 
 
 def parse(name, text):
-    return PARSERS[name].parse(text)
+    parsed = PARSERS[name].parse(text)
+    assert_declared(parsed.measurements, PARSERS[name].metrics)
+    return parsed
 
 
 def values(parsed, metric, **conditions):

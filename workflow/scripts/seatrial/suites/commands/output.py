@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from seatrial.core.config.units import format_bytes
+from seatrial.core.config.units import SECONDS, format_bytes
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.result import Conditions, Measurement, Outcome, require
 from seatrial.core.spec import Spec
@@ -17,6 +18,7 @@ from seatrial.suites.commands.specs import CommandRun
 
 # No program prints this of a good result, so it needs neither `parser` nor `fail_on`.
 _FAILED_RESIDUAL = r"\|\|Ax-b\|\|.* FAILED"
+_TIME_IN_WORDS = re.compile(r"(?:nano|micro|milli|[numµμ])?sec(?:ond)?s?|mins")
 
 
 class Output:
@@ -94,6 +96,9 @@ class Output:
             checks.append(require(parsed.processes == self._spec.ranks, "one MPI job", evidence))
         if both := sorted(self._numbers.keys() & {m.metric for m in parsed.measurements}):
             raise SeatrialError(f"The parser gives {both[0]} too. Rename that figure.")
+        for m in parsed.measurements:
+            if m.role == "result":
+                _require_positive_times(m.metric, m.unit, (m.value, *m.samples))
         shared: Conditions = {"nodes": len(self._spec.nodes), "ranks": self._spec.ranks}
         if self._spec.suite == "node":  # There, every command is the benchmark "command".
             shared = {"command": self._spec.settings["name"]}
@@ -119,13 +124,25 @@ class Output:
                 f"No line of the output matches {figure.pattern}, for {figure.metric}."
             )
         # Ranks print in any order, so their last line could hide a slow one.
-        worst = min(values) if figure.better == "higher" else max(values)
+        counted = values if self._spec.ranks > 1 else values[-1:]
+        _require_positive_times(figure.metric, figure.unit, counted)
         return Measurement(
             metric=figure.metric,
-            value=worst if self._spec.ranks > 1 else values[-1],
+            value=min(counted) if figure.better == "higher" else max(counted),
             unit=figure.unit,
             better=figure.better,
             samples=tuple(values),
+        )
+
+
+def _require_positive_times(metric: str, unit: str, values: Iterable[float]) -> None:
+    """A program that did no work may print a time of 0 or -1, which would meet any ceiling."""
+    name = unit.partition("/")[0].strip().lower()  # A time for each step is a time too.
+    is_time = name != "m" and (name in SECONDS or _TIME_IN_WORDS.fullmatch(name))
+    if is_time and (least := min(values)) <= 0:
+        raise SeatrialError(
+            f"Its output gives {metric} as {least:g} {unit}, and a time of zero or less is no "
+            "measurement. Check that the program did its work, and that it prints enough digits."
         )
 
 

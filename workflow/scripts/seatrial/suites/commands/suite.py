@@ -6,6 +6,7 @@ from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.errors import SeatrialError, concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.suite import Suite
+from seatrial.suites.commands.declared import metrics_of
 from seatrial.suites.commands.files import digests
 from seatrial.suites.commands.settings import ClusterCommand, Command
 
@@ -59,4 +60,5 @@ SUITE = Suite(
     shared_storage=False,
     subject="node",
     narrow=lambda commands, nodes: [x for each in commands if (x := each.each_node_alone())],
+    metrics=metrics_of,
 )

@@ -11,6 +11,7 @@ from seatrial.core.errors import concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.suite import Suite
+from seatrial.suites.inference.declared import metrics_of
 from seatrial.suites.inference.files.sources import local_path, stamp
 from seatrial.suites.inference.models import tasks_of_models
 from seatrial.suites.inference.scenario import System, read_scenarios
@@ -93,4 +94,5 @@ SUITE = Suite(
     subject="node",
     narrow=lambda settings, nodes: settings,
     report=f"{__package__}.report",
+    metrics=metrics_of,
 )

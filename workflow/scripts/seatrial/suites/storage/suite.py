@@ -6,6 +6,7 @@ from seatrial.core.plan import Case
 from seatrial.core.suite import Suite
 from seatrial.suites.storage.checkpoint import cases as checkpoint_cases
 from seatrial.suites.storage.data import clean, to_write
+from seatrial.suites.storage.declared import metrics_of
 from seatrial.suites.storage.settings import StorageSettings
 from seatrial.suites.storage.table import BENCHMARKS
 from seatrial.suites.storage.training import cases as training_cases
@@ -39,4 +40,5 @@ SUITE = Suite(
     to_write=to_write,
     clean=clean,
     report=f"{__package__}.report",
+    metrics=metrics_of,
 )

@@ -11,6 +11,7 @@ from seatrial.core.plan import SPEC, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Spec
 from seatrial.core.suite import Suite
+from seatrial.suites.time_to_train.declared import metrics_of
 from seatrial.suites.time_to_train.scoring import LEAST_RUNS
 from seatrial.suites.time_to_train.settings import Method, TimeToTrain
 from seatrial.suites.time_to_train.specs import FieldsSettings, RunSettings, SetSettings
@@ -124,4 +125,5 @@ SUITE = Suite(
     subject="cluster",
     clean=clean,
     report=f"{__package__}.report",
+    metrics=metrics_of,
 )

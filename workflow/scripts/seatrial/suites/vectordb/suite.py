@@ -11,6 +11,7 @@ from seatrial.core.plan import SPEC, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Spec
 from seatrial.core.suite import Suite
+from seatrial.suites.vectordb.declared import metrics_of
 from seatrial.suites.vectordb.settings import VectorDb
 from seatrial.suites.vectordb.specs import Generate, Index, Load, Place, Search, Vectors
 
@@ -130,4 +131,5 @@ SUITE = Suite(
     subject="storage",
     clean=clean,
     report=f"{__package__}.report",
+    metrics=metrics_of,
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.metrics import Metric
 from seatrial.core.result import Check, Conditions, Measurement
 from seatrial.suites.commands.parsers.output import (
     first,
@@ -17,6 +18,7 @@ from seatrial.suites.commands.parsers.output import (
 )
 from seatrial.suites.commands.parsers.parsed import Parsed
 
+METRICS = (Metric("rate", "GFLOP/s", "higher"), Metric("time", "s", "lower"))
 _LIMIT = 16.0  # TOP500's limit on the scaled residual. HPL.dat may set a looser one.
 _ROW = re.compile(
     r"(?P<variant>W[RC]\w*) (?P<n>\d{1,12}) (?P<nb>\d{1,9}) (?P<p>\d{1,9}) (?P<q>\d{1,9}) "

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.metrics import Metric
 from seatrial.core.result import Check, Conditions, Measurement
 from seatrial.suites.commands.parsers.output import (
     first,
@@ -18,6 +19,16 @@ from seatrial.suites.commands.parsers.output import (
 )
 from seatrial.suites.commands.parsers.parsed import Parsed
 
+METRICS = tuple(
+    metric
+    for operation, when in (("write", "if it writes"), ("read", "if it reads"))
+    for metric in (
+        Metric(f"{operation}_bandwidth", "MiB/s", "higher", when),
+        Metric(f"{operation}_bandwidth_min", "MiB/s", "higher", when),
+        Metric(f"{operation}_iops", "IOPS", "higher", when),
+        Metric(f"{operation}_time", "s", "lower", when),
+    )
+)
 _Row = dict[str, Any]  # one operation of one test, under the keys of IOR's JSON
 _JSON_KEYS = {
     "Operation": "operation",
@@ -92,7 +103,8 @@ def _json_rows(lines: list[str]) -> list[_Row]:
 def _measurements(row: _Row) -> Iterator[Measurement]:
     conditions: Conditions = {"api": row["API"]}
     conditions |= {name: int(row[key]) for name, key in _CONDITIONS.items()}
-    operation = row["operation"]
+    if (operation := row["operation"]) not in ("write", "read"):
+        raise ValueError(f"the operation {operation}")
     rate = partial(Measurement, better="higher", conditions=conditions)
     yield rate(metric=f"{operation}_bandwidth", value=row["bwMeanMIB"], unit="MiB/s")
     yield rate(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.metrics import Metric
 from seatrial.core.result import Check, Conditions, Measurement
 from seatrial.suites.commands.parsers.output import (
     first,
@@ -16,6 +17,15 @@ from seatrial.suites.commands.parsers.output import (
 )
 from seatrial.suites.commands.parsers.parsed import Parsed
 
+METRICS = tuple(
+    Metric(f"{kind}_{phase}_rate", "OP/s", "higher")
+    for kind, phases in (
+        ("directory", ("creation", "stat", "read", "rename", "removal")),
+        ("file", ("creation", "stat", "read", "rename", "removal")),
+        ("tree", ("creation", "removal")),
+    )
+    for phase in phases
+)
 _STEP = re.compile(r"(\d+) tasks, (\d+) (?:file|director)")
 _ROW = re.compile(r"(Directory|File|Tree) (creation|stat|read|rename|removal) ?:? (.*)")
 # mdtest 4 only warns of an operation that failed, and counts it in the rate.

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.metrics import Metric
 from seatrial.core.result import Check, Conditions, Measurement
 from seatrial.suites.commands.parsers.output import (
     first,
@@ -20,6 +21,11 @@ from seatrial.suites.commands.parsers.output import (
 )
 from seatrial.suites.commands.parsers.parsed import Parsed
 
+METRICS = (
+    Metric("bus_bandwidth", "GB/s", "higher"),
+    Metric("algorithm_bandwidth", "GB/s", "higher"),
+    Metric("time", "us", "lower", "without -C 1"),
+)
 _PLACEMENTS = ("out_of_place", "in_place")
 _RANK = r"# Rank (\d+) (?:Group \d+ )?Pid \d+ on (\S+) device"
 _LOG_LINE = re.compile(r":\d+:\d+ \[-?\d+\] NCCL INFO ")

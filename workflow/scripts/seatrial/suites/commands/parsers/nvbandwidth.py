@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.metrics import Metric
 from seatrial.core.result import Check, Measurement
 from seatrial.suites.commands.parsers.output import (
     first,
@@ -20,6 +21,12 @@ from seatrial.suites.commands.parsers.output import (
 )
 from seatrial.suites.commands.parsers.parsed import Parsed
 
+# A metric has its test's name, and each version adds tests. Their names start in these ways.
+_STARTS = ("host_", "device_", "all_to_", "one_to_", "multinode_")
+METRICS = (
+    *(Metric(f"{start}*latency*", "ns", "lower") for start in _STARTS),
+    *(Metric(f"{start}*", "GB/s", "higher") for start in _STARTS),
+)
 _ROW = re.compile(r"\d++(?: ?-> ?\d++)?((?: (?:\d++\.\d++|N/A))++)")
 _SUM = re.compile(r"(?:SUM|&&&& PERF) (\w+) (\d+\.\d+)")
 # A two-way test prints each direction and then their total. Its JSON names only the total.

@@ -1,0 +1,39 @@
+"""The names that only a GPU or an RDMA port gives, which no other test here measures."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from seatrial.campaign.settings import parse_campaign
+from seatrial.suites.node import counters
+from seatrial.suites.node.compute.gemm import metric_of
+from seatrial.suites.node.declared import metrics_of
+from seatrial.suites.node.precisions import PRECISIONS
+from seatrial.suites.node.programs import perftest
+from seatrial.suites.node.table import ENTRIES
+from tests.rigs.site import cases_of
+
+
+def declared(benchmark):
+    spec = cases_of(parse_campaign({"node": {"benchmarks": benchmark}}))[-1].spec
+    return {metric.name for metric in metrics_of(spec)}
+
+
+@pytest.mark.parametrize("benchmark", ENTRIES)
+def test_each_benchmark_declares_its_metrics(benchmark):
+    assert declared(benchmark) or benchmark == "system-info"
+
+
+def test_the_products_names_are_those_of_all_hardware(monkeypatch):
+    names = set()
+    for kind, capability in [("cuda", (8, 9)), ("cuda", (9, 0)), ("rocm", None), ("cpu", None)]:
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, x=capability: x)
+        names |= {metric_of(SimpleNamespace(kind=kind, handle=0), x) for x in PRECISIONS}
+    assert declared("gemm-flops") == names - {"tf32_flops", "fp8_flops"}  # No CPU has these.
+
+
+def test_every_counter_and_every_size_of_perftest_is_declared():
+    assert declared("gpu-burn") >= {*counters._PORT_ERRORS, *counters._ECC}
+    sizes = {f"{x}_{size}" for x in perftest.PROGRAMS for size in perftest._SIZES}
+    assert declared("ib-loopback") == sizes
