@@ -1,17 +1,18 @@
-"""Seatrial beside its peers, as one table. `make bench` installs the peers and runs this."""
+"""Seatrial beside its peers, and its error rates. `make bench` installs the peers and runs this."""
 
 import argparse
 import importlib
 import tempfile
 from pathlib import Path
 
+from benchmarks import error_rates
 from benchmarks.steps import Bench
 from benchmarks.table import HEADER
 from seatrial.core.system import machine
 
 PARTS = (
     *("cached", "accelerators", "startup", "agreement", "storage", "checkpoints"),
-    *("mpi", "compute", "inference", "vectordb", "scale"),
+    *("mpi", "compute", "inference", "vectordb", "scale", "error_rates"),
 )
 
 
@@ -24,11 +25,15 @@ def main() -> None:
     arguments = parser.parse_args()
     disk = machine.file_system(arguments.dir)["type"]
     print(f"{len(machine.usable_cpus())} CPUs ({machine.cpu_model()}), {disk}\n\n{HEADER}")
-    for part in arguments.only:
+    for part in (x for x in arguments.only if x != "error_rates"):
         with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir.absolute()) as scratch:
             bench = Bench(Path(scratch), arguments.rounds, arguments.peers.absolute())
             for row in importlib.import_module(f"benchmarks.{part}").rows(bench):
                 print(row, flush=True)
+    if "error_rates" in arguments.only:
+        print()
+        for line in error_rates.table():
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

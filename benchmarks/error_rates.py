@@ -8,9 +8,11 @@ import argparse
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -31,8 +33,9 @@ from seatrial.core.plan import Plan
 from seatrial.core.result import Provenance, Result
 from seatrial.core.spec import Spec
 
-_METRICS = {"gemm-flops": 7, "mem-bw": 3}  # as many as the real ones have
-_CAMPAIGNS = {3: 400, 8: 400, 64: 200, 1024: 100}  # of each kind, by the number of nodes
+_METRICS = {"gemm-flops": 7, "mem-bw": 3, "matmul": 1}  # as many as the real ones have
+_SURVEY = SURVEY | {"gpus": [], "rdma_ports": []}
+_CAMPAIGNS = {3: 300, 8: 300, 64: 200, 1024: 100}  # of each kind, by the number of nodes
 _VARIATIONS = (0, 0.03)  # the standard deviation among GPUs, which every reading repeats
 Shape = tuple[int, ...]
 # Each has a scale of 1%. Under the last, 30% of the GPUs also lose up to 8% of their products.
@@ -59,7 +62,7 @@ def _empty(nodes: int) -> tuple[CampaignResults, dict[str, list[Location]]]:
                 suite=suite, benchmark=benchmark, case=f"{benchmark}-{node}", method=1,
                 scale="full", nodes=(node,), ranks=1, settings={},
             )  # fmt: skip
-            result = Result(spec=spec, provenance=provenance, details=SURVEY)
+            result = Result(spec=spec, provenance=provenance, details=_SURVEY)
             cases.append(CaseRecord(spec, False, (), "measured", "", result, [], False, "node"))
             own = (Location(spec, node, f"gpu{gpu}") for gpu in range(GPUS))
             locations.setdefault(benchmark, []).extend(own)
@@ -87,13 +90,14 @@ class Fleet:
         speeds = dict.fromkeys(_METRICS, own)
         if noise == "power-capped":
             is_capped = random.random(own.shape) < 0.3
-            speeds["gemm-flops"] = own * (1 - is_capped * random.uniform(0, 0.08, own.shape))
+            capped = own * (1 - is_capped * random.uniform(0, 0.08, own.shape))
+            speeds |= {"gemm-flops": capped, "matmul": capped}
         return cls(random, noise, speeds)
 
-    def slowed(self, where: object, factor: float) -> "Fleet":
-        """Only its products are slow, so that no other benchmark helps to find it."""
+    def slowed(self, where: tuple[int, int] | slice, factor: float) -> "Fleet":
+        """Only gemm-flops is slow, so that no other benchmark helps to find it."""
         speeds = self.speeds["gemm-flops"].copy()
-        speeds[where] *= factor  # type: ignore[index]
+        speeds[where] *= factor
         return replace(self, speeds=self.speeds | {"gemm-flops": speeds})
 
     def _read(self, speeds: Values) -> Values:
@@ -168,7 +172,8 @@ def rates(nodes: int, noise: str, variation: float, campaigns: int) -> dict[str,
         count("gpu regressed", f"{names[node]} gpu{gpu}" in _regressed(first, later)[0])
 
         if nodes >= 8:  # Every second rack is of the largest size, which is the hardest.
-            size = int(0.6 * nodes) if seed % 2 else int(fleet.random.integers(2, 0.6 * nodes))
+            most = int(0.6 * nodes)
+            size = most if seed % 2 else int(fleet.random.integers(2, most))
             bad, rack = fleet.slowed(slice(size), 0.85), set(names[:size])
             count(
                 "rack", len(rack & bad.confirmed(later := bad.measured())[0].suspects.keys()), size
@@ -198,17 +203,18 @@ def missed(found: dict[str, float]) -> list[str]:
 def table(share: float = 1, sizes: tuple[int, ...] = tuple(_CAMPAIGNS)) -> Iterator[str]:
     headings = ["Nodes", "Campaigns", "Noise", "GPUs vary", *(x[0] for x in HEADINGS.values())]
     yield f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|"
-    for nodes in sizes:
-        campaigns = max(1, round(share * _CAMPAIGNS[nodes]))
-        for noise in NOISES:
-            for variation in _VARIATIONS:
-                found = rates(nodes, noise, variation, campaigns)
-                cells = [f"{found[x]:.1%}" if x in found else "" for x in HEADINGS]
-                cells = [
-                    f"**{cell}, missed**" if x in missed(found) else cell
-                    for x, cell in zip(HEADINGS, cells, strict=True)
-                ]
-                yield f"| {nodes:,} | {campaigns} | {noise} | {variation:.0%} | {' | '.join(cells)} |"
+    settings = [
+        (nodes, noise, variation, max(1, round(share * _CAMPAIGNS[nodes])))
+        for nodes, noise, variation in product(sizes, NOISES, _VARIATIONS)
+    ]
+    with ProcessPoolExecutor() as pool:
+        for (nodes, noise, variation, campaigns), found in zip(
+            settings, pool.map(rates, *zip(*settings, strict=True)), strict=True
+        ):
+            cells = {name: f"{rate:.1%}" for name, rate in found.items()}
+            cells |= {name: f"**{cells[name]}, missed**" for name in missed(found)}
+            row = [f"{nodes:,}", str(campaigns), noise, f"{variation:.0%}"]
+            yield f"| {' | '.join([*row, *(cells.get(name, '') for name in HEADINGS)])} |"
 
 
 if __name__ == "__main__":

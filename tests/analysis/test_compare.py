@@ -1,5 +1,7 @@
 import pytest
 
+from benchmarks.error_rates import Fleet
+from seatrial.analysis.compare import compare
 from seatrial.cli.main import main
 from tests.rigs.fleets import edited, fleet
 
@@ -75,3 +77,32 @@ def test_a_loss_that_grows_with_the_size_does_not_pass_for_noise(tmp_path, capsy
             result["measurements"] = [first | point for point in points]
     assert main(["compare", str(tmp_path / "old"), str(tmp_path / "new")]) == 1
     assert "21 are worse" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("gpus", [1, 8])
+@pytest.mark.parametrize(("nodes", "slow", "factor"), [(8, 3, 0.88), (64, 28, 0.85)])
+def test_a_loss_of_many_nodes_that_differ_anyway_is_a_regression(nodes, slow, factor, gpus):
+    for seed in range(3):
+        truth = Fleet.of(nodes, "normal", 0.03, seed)
+        old, new = truth.measured(), truth.slowed(slice(slow), factor).measured()
+        one = new.series[0]
+        found = compare(old, new, 0.05, only={one: list(range(0, 8 * nodes, 8 // gpus))})
+        named = {x.node for move in found.moves if move.is_confirmed for x in move.locations}
+        assert named == set(list(new.plan.fingerprints)[:slow])
+
+
+def test_one_odd_reading_is_shown_and_is_no_regression(compared, tmp_path):
+    with edited(new := fleet(tmp_path / "new", seed=1), "node/mem-bw-gpu0002") as result:
+        result["measurements"][0]["value"] *= 0.8
+    code, said = compared(new)
+    assert (code, "worse?" in said, "1 more may be worse" in said) == (0, True, True)
+
+
+def test_another_file_system_under_the_data_is_shown(tmp_path, capsys):
+    for name, options in (("old", "rw,flock"), ("new", "rw,localflock")):
+        with edited(fleet(tmp_path / name), "inventory/gpu0001") as result:
+            mount = {"type": "lustre", "source": "mgs:/a", "options": options}
+            result["details"]["file_system"] = mount
+    assert main(["compare", str(tmp_path / "old"), str(tmp_path / "new")]) == 0
+    said = capsys.readouterr().out
+    assert ("data folder was lustre" in said, "localflock" in said) == (True, True)

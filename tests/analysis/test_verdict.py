@@ -1,9 +1,9 @@
 import json
-import shlex
 
 import pytest
 
 from seatrial.cli.main import main
+from seatrial.report.plain import for_terminal
 from seatrial.results import load_measurements
 from tests.rigs.fleets import FLOOR, edited, fleet, verdict_of
 
@@ -35,13 +35,16 @@ def test_one_gpu_below_the_floor_rejects_and_its_findings_are_joined(folder, cap
     assert all(x.text.startswith("gpu5 rate") for x in findings)
 
 
-@pytest.mark.parametrize(("reject", "word"), [(False, "accept"), (True, "reject")])
-def test_an_outlier_warns_unless_it_is_set_to_reject(folder, reject, word):
-    lax = FLOOR | {"at_least": "1 TFLOP/s"}
-    verdict = verdict_of(fleet(folder, lax, slow=SLOW, outliers={"reject": reject}))
+@pytest.mark.parametrize(
+    ("factor", "reject", "word"),
+    [(0.87, False, "accept"), (0.8, False, "incomplete"), (0.87, True, "reject")],
+)
+def test_an_outlier_warns_or_stands_in_the_way_or_rejects(folder, factor, reject, word):
+    lax, slow = FLOOR | {"at_least": "1 TFLOP/s"}, dict.fromkeys(SLOW, factor)
+    verdict = verdict_of(fleet(folder, lax, slow=slow, outliers={"reject": reject}))
     assert (verdict.decision, list(verdict.suspects)) == (word, ["gpu0003"])
     assert bool(verdict.drain) == reject
-    assert shlex.split(verdict.again_command)[-4:] == ["--only", "gpu0003", "--as", "fleet-again1"]
+    assert "seatrial retest campaign.yaml gpu0003 --reason" in for_terminal(verdict)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +52,7 @@ def test_an_outlier_warns_unless_it_is_set_to_reject(folder, reject, word):
     [
         ({"at_least": "0.65 PFLOP/s"}, 650_000, "met"),
         ({"at_least": "0.65 PFLOP/s"}, 649_999.9, "not met"),
-        ({"at_most": "800 TFLOPS"}, 800_001, "not met"),
+        ({"at_least": "1 TFLOPS", "at_most": "800 TFLOPS"}, 800_001, "not met"),
         ({"baseline": "700 TFLOP/s", "within": "7%"}, 651_000, "met"),
         ({"baseline": "700 TFLOP/s", "within": "7%"}, 650_999, "not met"),
         ({"baseline": "700 TFLOP/s", "within": "7%"}, 900_000, "met"),
@@ -80,6 +83,8 @@ def test_a_file_of_baselines_is_kept_with_the_results(folder, tmp_path):
         ({"metric": "rate"}, "The nearest metric is rate0"),
         ({"where": {"side": "8192"}}, "matches no measurement"),
         ({"case": "other*"}, "matches no measurement"),
+        ({"at_least": None, "at_most": "900 TFLOP/s"}, "write at_least"),
+        ({"group": "other"}, "cluster.groups has no other"),
         ({"at_least": "650 GB/s"}, "does not convert to GFLOP/s"),
     ],
 )

@@ -52,8 +52,9 @@ def campaign_keys():
     def walk(node, path):
         if "$ref" in node:
             walk(schema["$defs"][node["$ref"].rpartition("/")[2]], path)
-        for inner in [*node.get("anyOf", ()), *filter(None, [node.get("items")])]:
-            walk(inner, path)
+        for inner in [*node.get("anyOf", ()), node.get("items"), node.get("additionalProperties")]:
+            if isinstance(inner, dict):
+                walk(inner, path)
         for choice in node.get("enum", ()):
             found[".".join(path[:-1])].add(f"{path[-1]}={choice}")
         for key, inner in node.get("properties", {}).items():

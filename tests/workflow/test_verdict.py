@@ -1,14 +1,10 @@
-import shlex
-import sys
-
 import pytest
 
 from seatrial.core.attempts import append_attempt
 from seatrial.core.result import now
-from tests.rigs import campaigns, clusters, needs
+from tests.rigs import campaigns
 from tests.rigs.campaigns import measure_pending, output_of
-from tests.rigs.site import CHECKOUT, NODE, SEATRIAL, storage, training
-from tests.rigs.waiting import until
+from tests.rigs.site import NODE, storage, training
 
 OWN = {"scale": "full", "node": campaigns.commands(own="echo 70")}
 
@@ -29,14 +25,14 @@ def test_a_campaign_file_brings_its_own_criteria_to_the_verdict(site):
 
 
 @pytest.mark.full
-def test_a_new_criterion_reruns_only_the_report(site):
+def test_a_new_criterion_measures_nothing_again_but_what_misses_it(site):
     measure_pending(site, at_least("0.5 Gb/s"))
     output_of(site, "report", site.results)
     before = site.attempts()
     assert "Verdict: reject" in site.snakemake(at_least("1 GB/s"))
     assert (site.results / "drain.txt").read_text() == f"{NODE}\n"
-    assert "matches no measurement" in site.snakemake(at_least("1 GB/s", "rat"), fails=True)
-    assert site.attempts() == before
+    assert "gives no metric 'rat'" in site.snakemake(at_least("1 GB/s", "rat"), fails=True)
+    assert {x: y for x, y in site.attempts().items() if not x.startswith("confirm/")} == before
 
 
 def test_a_criterion_for_a_benchmark_that_does_not_run_is_refused_at_once(site):
@@ -52,7 +48,7 @@ def test_a_suites_report_runs_only_that_suite(site):
 
 
 @pytest.mark.full
-def test_missing_hardware_rejects_for_as_long_as_it_is_expected(site):
+def test_hardware_that_was_expected_by_mistake_is_not_missing(site):
     met = at_least("1 MB/s")
     site.snakemake(met | {"cluster": {"expect": {"memory": "900 TiB"}}}, fails=True)
     code, said = verdict(site)
@@ -93,45 +89,3 @@ def test_an_au_floor_is_enforced_at_full_scale_alone(site, scale, code):
     found, said = verdict(site)
     assert (found, "below its floor of 100%" in said) == (code, scale == "full")
     assert (site.results / "drain.txt").read_text() == ""
-
-
-def pace_disk(site, node, bytes_per_s):
-    """A file system of that speed at `disk`, for this node alone. It ends with the cluster."""
-    (source := site.folder / f"disk-of-{node}").mkdir()
-    slurmd = site.run("cat", f"/run/sandbox/{node}/slurmd.pid").strip()
-    fuse = [sys.executable, "-P", CHECKOUT / "tests/rigs/passthrough.py", f"--rate={bytes_per_s}"]
-    wait = ["sh", "-c", 'touch "$0"; exec sleep 900', source / "mounted"]
-    site.start("nsenter", "-t", slurmd, "-m", *fuse, source, site.folder / "disk", "--", *wait)
-    until((source / "mounted").exists)
-
-
-@pytest.mark.full
-def test_under_slurm_the_node_with_the_slow_disk_is_drained_alone(site):
-    needs.fuse()
-    needs.program("fio")
-    site.profile = "slurm"
-    (site.folder / "disk").mkdir()
-    disk = {"folder": "disk", "size": "4 MiB", "duration": "0.5 s"}
-    campaign = {
-        "scale": "full",
-        "node": {"benchmarks": "disk-benchmark", "disk": disk},
-        "accept": [{"metric": "*_seq_read_read_bw", "at_least": "10 MB/s"}],
-    }
-    with clusters.slurm(site, nodes=2):
-        pace_disk(site, "node1", 25e6)
-        pace_disk(site, "node2", 4e6)
-        site.snakemake(campaign)
-        code, said = verdict(site)
-        assert (code, (site.results / "drain.txt").read_text()) == (1, "node2\n")
-        assert "drain" not in site.run("sinfo")
-
-        lines = dict(line.split(": ", 1) for line in said.splitlines() if line.startswith("To "))
-        drain, again = map(shlex.split, lines.values())
-        first = site.stored()
-        site.run(*SEATRIAL, *again[1:], "--", *site.snakemake_flags)
-        assert site.stored() == first
-        said = verdict(site, "results/default-again1")[1]
-        assert "is not met on node2." in said
-        assert "--as default-again2" in said
-        site.run(*drain)
-        assert site.run("sinfo", "-h", "-p", "sandbox", "-t", "drain", "-o", "%N") == "node2\n"

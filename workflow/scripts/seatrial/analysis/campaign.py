@@ -1,15 +1,15 @@
 """A campaign's results, read from the list of planned cases and never from a glob."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from seatrial.analysis.series import Collector, Series
-from seatrial.core.attempts import Attempt
+from seatrial.core.attempts import Attempt, read_attempts
 from seatrial.core.confirmation import LATER_READINGS, cases_with_readings, reading_folder
+from seatrial.core.document import DamagedFileError
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.faults import FaultRecord, read_record
@@ -41,6 +41,7 @@ class CaseRecord:
     is_damaged: bool
     subject: Subject | None
     later: Sequence[Result] = ()  # the readings that a run took to confirm the result
+    later_failure: str = ""  # why one of those is missing, if it was attempted
 
     @property
     def is_missing(self) -> bool:
@@ -125,7 +126,8 @@ def load_results(
     for case in plan.cases:
         name, state = case.spec.folder, case_state(folder, plan, case, replaced=replaced)
         failures = [attempt for attempt in state.attempts if attempt.status == "failed"]
-        later = list(_later_readings(folder, name)) if state.result and name in repeated else []
+        is_repeated = state.result and name in repeated
+        later, later_failure = _later_readings(folder, name) if is_repeated else ([], "")
         if result := state.result:
             cause = result.reason
             if not (case.prepares and case.spec.suite == "vectordb"):  # Its search repeats them.
@@ -144,16 +146,22 @@ def load_results(
         records[name] = CaseRecord(
             *(case.spec, case.prepares, case.needs, state.status, cause),
             *(result, failures, state.is_damaged, case.subject),
-            later,
+            *(later, later_failure),
         )
     return CampaignResults(folder, plan, list(records.values()), collector.series, record)
 
 
-def _later_readings(folder: Path, case: str) -> Iterator[Result]:
-    first = result_digest(folder / case) or ""
+def _later_readings(folder: Path, case: str) -> tuple[list[Result], str]:
+    first, found, failure = result_digest(folder / case) or "", [], ""
     for number in LATER_READINGS:
-        with suppress(FileNotFoundError):
-            yield Result.load(folder / reading_folder(case, first, number) / RESULT)
+        own = folder / reading_folder(case, first, number)
+        try:
+            found.append(Result.load(own / RESULT))
+        except FileNotFoundError:
+            failure = next((x.cause for x in reversed(read_attempts(own))), failure)
+        except DamagedFileError as error:
+            failure = f"{error}. Delete it, and run the campaign again."
+    return found, failure
 
 
 def _thinned(result: Result, *, keeps_checks: bool) -> Result:

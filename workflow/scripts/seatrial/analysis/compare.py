@@ -92,10 +92,6 @@ def _identity(series: Series) -> tuple[object, ...]:
     return series.suite, series.family, series.metric, series.unit, *work
 
 
-def _key(location: Location) -> tuple[str, str, str]:
-    return location.spec.case, location.node, location.part
-
-
 def _pairs(
     old: CampaignResults, new: CampaignResults, wanted: Matched, comparison: Comparison
 ) -> list[_Pair]:
@@ -105,9 +101,9 @@ def _pairs(
     for was in old.series:
         if was.role != "result" or was.locations[0].spec.folder in steps:
             continue
-        left = {_key(location): index for index, location in enumerate(was.locations)}
+        left = {location.key: index for index, location in enumerate(was.locations)}
         for now in today.get(_identity(was), ()):
-            keys = ((_key(now.locations[index]), index) for index in wanted[now])
+            keys = ((now.locations[index].key, index) for index in wanted[now])
             if both := [(left.pop(key), index) for key, index in keys if key in left]:
                 pairs.append(_Pair(was, now, [x for x, _ in both], [x for _, x in both]))
         for gone in (was.locations[index] for index in left.values()):

@@ -38,12 +38,14 @@ def exceptions(
     untested = {*results.plan.excluded, *unlinked}
     untested |= {case.own_node for case in results.cases if case.is_missing and case.own_node}
     untested |= {node for x in judgements for nodes in x.lacking.values() for node in nodes}
-    standing = (finding for finding in findings if finding.id not in by_id)
-    failed = {x.node for x in standing if x.node and (x.is_serious or rejects(x, acceptance))}
+    standing = (finding for finding in findings if finding.node and finding.id not in by_id)
+    grave = [x for x in standing if x.is_serious or rejects(x, acceptance)]
+    failed = {x.node for x in grave if x.remedy != "measure again"}
+    undecided = (untested - by_node.keys() | {x.node for x in grave}) - failed
     may_fail: set[str] = set()
     for judgement in (x for x in judgements if x.criterion.nodes_passing and not x.error):
         nodes = nodes_of(results, judgement.criterion)
-        _count_passing(judgement, nodes, nodes & failed, nodes & untested - failed - by_node.keys())
+        _count_passing(judgement, nodes, nodes & failed, nodes & undecided)
         may_fail |= set() if judgement.missed else nodes
     found = Exceptions(
         waived=[(finding, by_id[finding.id]) for finding in findings if finding.id in by_id],
@@ -51,7 +53,7 @@ def exceptions(
         untested=untested,
         unlinked=unlinked,
         may_fail=may_fail,
-        failing=may_fail & (failed | untested),
+        failing=may_fail & (failed | undecided),
     )
     for judgement in (x for x in judgements if not x.criterion.nodes_passing):
         had_exceptions = judgement.findings or judgement.gap

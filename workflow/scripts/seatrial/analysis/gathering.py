@@ -9,10 +9,10 @@ from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.criteria import Judge
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.limits import Judgement
-from seatrial.analysis.noise import as_loss
+from seatrial.analysis.noise import as_loss, as_share
 from seatrial.analysis.outliers import of_collectives, outliers
 from seatrial.analysis.peers import Fleet, symptoms
-from seatrial.analysis.screening import Rules
+from seatrial.analysis.screening import SERIOUS, Rules
 from seatrial.core.config.acceptance import REFERENCE, Criterion
 from seatrial.core.config.quantities import share
 from seatrial.core.document import digest
@@ -35,7 +35,7 @@ def gather(results: CampaignResults) -> Gathered:
         judgement.findings = [_identified(results, x) for x in judgement.findings]
     reference = judge(Criterion(against=REFERENCE))
     peers = list(fleet.peers({x: list(range(len(x.column))) for x in results.series}))
-    least_effect = as_loss(share(plan.acceptance.outliers.least_effect))
+    rules = Rules(as_loss(share(plan.acceptance.outliers.least_effect)), plan.racks)
     limited = [x.matched for x in judgements if not x.criterion.against]
     judged = {
         series.locations[index].spec.folder
@@ -56,7 +56,7 @@ def gather(results: CampaignResults) -> Gathered:
         *_below_the_reference(reference, judgements),
         *links.of_network(results),
         *of_collectives(results.series),
-        *outliers(peers, Rules(least_effect, plan.racks)).findings,
+        *(_unless_read_again(results, x) for x in outliers(peers, rules).findings),
         *health.of_warnings(results),
         *health.of_counts(results, {series for matched in limited for series in matched}),
         *symptoms(peers),
@@ -65,8 +65,25 @@ def gather(results: CampaignResults) -> Gathered:
     remarks = [reference.error] if reference.matched else []
     if not any(x.criterion.against == REFERENCE for x in judgements):
         remarks.append(replace(reference, unjudged="").gap)
+    if failed := [case for case in results.cases if case.later_failure]:
+        remarks.append(
+            f"{len(failed):,} case(s) could not be measured again, such as "
+            f"{failed[0].spec.folder}: {failed[0].later_failure}"
+        )
     findings = [_identified(results, finding) for finding in found]
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)))
+
+
+def _unless_read_again(results: CampaignResults, finding: Finding) -> Finding:
+    """A large loss is not accepted while the readings that would settle it are still due."""
+    is_due = finding.remedy == "measure again" and results.plan.acceptance.confirm_s
+    if (
+        is_due
+        and finding.loss >= as_share(SERIOUS)
+        and results.by_folder[finding.source].subject == "node"
+    ):
+        return replace(finding, is_serious=True)
+    return finding
 
 
 def _below_the_reference(reference: Judgement, judgements: list[Judgement]) -> Iterator[Finding]:

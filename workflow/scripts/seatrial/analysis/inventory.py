@@ -12,6 +12,7 @@ from seatrial.analysis.peers import NodeType
 from seatrial.analysis.screening import LEAST_PEERS
 from seatrial.core.document import DamagedFileError
 from seatrial.core.plan import RESULT
+from seatrial.core.system.mounts import FileSystem
 
 Fact = tuple[str, str]  # a part, and the name of one of its properties
 Facts = dict[Fact, dict[str, list[str]]]  # for each, the nodes that have each value
@@ -39,7 +40,8 @@ def _of_survey(found: dict[str, Any]) -> dict[str, object]:
 
 
 def _mount(found: dict[str, Any]) -> str:
-    return f"{found['type']} on {found['source']}"
+    mount = FileSystem.mounted(found["type"], found["source"], found.get("options", ""))
+    return f"{mount} with {','.join(mount.options)}"
 
 
 def facts(results: CampaignResults) -> Facts:

@@ -27,7 +27,7 @@ def as_share(loss: float) -> float:
 
 
 # Healthy GPUs differ by 5% or more, and lose up to 8% more to their power cap.
-MOST_VARIATION = as_loss(0.125)
+MOST_VARIATION = as_loss(0.13)
 
 
 def spread(deviations: Values) -> float:

@@ -24,7 +24,7 @@ GROSS = as_loss(0.4)
 _FALSE_SUSPECTS = 0.002  # for each node and level, were the noise normal
 _FALSE_CONFIRMATIONS = 0.001  # for each campaign and level, likewise
 _STEADY = 0.07  # A benchmark whose parts differ by more is noisy, and only its spread counts.
-_LEAST_FOR_A_SLOT, _LEAST_FOR_A_TAIL, _NEIGHBOURS = 8, 100, 4
+_LEAST_FOR_A_SLOT, _LEAST_FOR_A_TAIL, _LEAST_TO_AGREE, _NEIGHBOURS = 8, 100, 3, 4
 
 
 @dataclass(eq=False)
@@ -150,7 +150,7 @@ def _shared(spreads: Values) -> Values:
 def _bars(spread: Values | float, peers: int, tests: _Tests) -> tuple[Values, Values]:
     doubt = min(1 + 12 / peers, 2)  # of a spread that rests on few peers
     return (
-        np.asarray(noise.sigmas(_FALSE_SUSPECTS, tests.a_node) * spread),
+        np.asarray(noise.sigmas(_FALSE_SUSPECTS, tests.a_node) * math.sqrt(doubt) * spread),
         np.asarray(noise.sigmas(_FALSE_CONFIRMATIONS, tests.in_all) * doubt * spread),
     )
 
@@ -161,7 +161,7 @@ def _are_many(parts: Mask, peers: int) -> bool:
 
 
 def _judge_parts(
-    parts: Values, healthy: Mask, least_noise: float, tests: _Tests, rules: Rules
+    parts: Values, healthy: Mask, metrics: int, least_noise: float, tests: _Tests, rules: Rules
 ) -> tuple[Mask, Mask]:
     """The parts that are past the lower bar, and those that are past the higher too."""
     least, peers = rules.least_effect, int(np.count_nonzero(~np.isnan(parts)))
@@ -173,8 +173,10 @@ def _judge_parts(
     if spread < _STEADY:
         lower = min(lower, MOST_VARIATION)
         higher = min(higher, MOST_VARIATION if rules.is_a_change else SERIOUS)
-    if peers < _LEAST_FOR_A_TAIL:  # So few may hide how far the healthy ones spread.
-        higher = max(higher, min(2 * least, SERIOUS))
+    # Few peers may hide how far the healthy ones spread, and few metrics how long noise's tail is.
+    if peers < _LEAST_FOR_A_TAIL or metrics < _LEAST_TO_AGREE:
+        lower = max(lower, min((2 if rules.is_a_change else 1.5) * least, MOST_VARIATION))
+    higher = max(higher, min(2 * least, SERIOUS))
     if rules.is_a_limit:
         lower = higher = 0
     suspect = parts > max(lower, least)
@@ -185,10 +187,16 @@ def _screen_parts(family: _Family, tests: _Tests, rules: Rules) -> Mask:
     """Returns the parts past the higher bar, which another family may yet confirm."""
     count = int(family.metrics.max())
     least_noise = float(np.median([pool.noise for pool in family.pools])) / math.sqrt(count)
-    suspect, past = _judge_parts(family.parts, family.healthy, least_noise, tests, rules)
+    suspect, past = _judge_parts(family.parts, family.healthy, count, least_noise, tests, rules)
+    if rules.is_a_change and _are_many(
+        far := suspect & (family.parts > 2 * rules.least_effect), family.peers
+    ):
+        past |= far
     agree = family.repeated | (family.parts > GROSS) | _are_many(past, family.peers)
     for node, slot in np.argwhere(past & ~agree):
-        agree[node, slot] = _distinct(family.losses[:, node, slot], family.parts[node, slot]) > 1
+        loss = family.parts[node, slot]
+        agreeing = _distinct(family.losses[:, node, slot], loss)
+        agree[node, slot] = agreeing >= (2 if loss > MOST_VARIATION else _LEAST_TO_AGREE)
     family.mark(suspect, rules.least_effect, confirmed=False)
     family.mark(past & agree, rules.least_effect, confirmed=True)
     return past
@@ -207,7 +215,10 @@ def _screen_measurements(family: _Family, tests: _Tests, rules: Rules) -> None:
     luck = np.nan_to_num(family.parts - losses).ravel()
     rank = len(luck) - 1 - int(_FALSE_SUSPECTS * len(family.nodes))
     tail = min(float(np.partition(luck, rank)[rank]), SERIOUS)
-    suspect = (losses > np.maximum(lower, max(rules.least_effect, tail))) & (family.metrics > 1)
+    least = max(tail, rules.least_effect * (1 if rules.is_a_limit else 1.5))
+    if rules.is_a_change:  # It holds the noise of two readings, and cannot be measured again.
+        least = max(least, MOST_VARIATION)
+    suspect = (losses > np.maximum(lower, least)) & (family.metrics > 1)
     past = suspect & (losses > (0 if rules.is_a_limit else np.maximum(higher, SERIOUS)))
     past |= suspect & (losses > GROSS) & family.repeated
     agree = family.repeated | (losses > GROSS)
@@ -286,7 +297,7 @@ def _screen_across(families: list[_Family], past: list[Mask], tests: _Tests, rul
         healthy[place[0][:, 0]] &= family.healthy
     is_in_several = np.count_nonzero(~np.isnan(losses), axis=0) > 1
     together = np.where(is_in_several, middle(losses, 0, low=True), np.nan)
-    suspect, confirmed = _judge_parts(together, healthy, 0, tests, rules)
+    suspect, confirmed = _judge_parts(together, healthy, len(families), 0, tests, rules)
     for family, place, own in zip(families, places, past, strict=True):
         takes_part = family.parts > rules.least_effect
         family.mark(suspect[place] & takes_part, rules.least_effect, confirmed=False)

@@ -39,6 +39,11 @@ class Location:
         return self.node or (self.spec.nodes[0] if alone else "")
 
     @cached_property
+    def key(self) -> tuple[str, str, str]:
+        """What makes it the same location in another campaign."""
+        return self.spec.case, self.node, self.part
+
+    @cached_property
     def label(self) -> str:
         return f"{self.node or fold(self.spec.nodes)} {self.part}".strip()
 

@@ -23,7 +23,7 @@ def reference(judgement: Judgement, floors: Floors) -> None:
     for name, nodes in floors.unknown(judgement.matched).items():
         name = name.replace("{", "{{").replace("}", "}}")
         judgement.lacking[f"There are no reference figures for the {name} of {{}}."] = nodes
-    if not (judgement.checked or judgement.gap):
+    if not (judgement.checked or judgement.lacking):
         judgement.unjudged = "There are no reference figures for anything that was measured."
 
 
@@ -45,7 +45,7 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
     judgement.lacking["{}: too few nodes are of that type for a comparison."] = lone - found.nodes
     if families := sorted({each.first.family for each in found.alone}):
         judgement.notes.append(f"Too few peers for some of: {', '.join(families[:5])}.")
-    if not (found.compared or judgement.gap):
+    if not (found.compared or lone):
         judgement.unjudged = "Nothing that it names was measured on three parts or more."
     _name_the_worst(judgement)
 

@@ -39,5 +39,6 @@ def _tables(path: str, section: dict[str, Any], definitions: dict[str, Any]) -> 
 def _forms(field: dict[str, Any], definitions: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Each shape that a value, or an item of it, may have."""
     yield definitions[field["$ref"].rpartition("/")[2]] if "$ref" in field else field
-    for form in field.get("anyOf", []) + ([field["items"]] if "items" in field else []):
+    inner = [field.get("items"), field.get("additionalProperties"), *field.get("anyOf", ())]
+    for form in (x for x in inner if isinstance(x, dict)):
         yield from _forms(form, definitions)

@@ -15,7 +15,7 @@ LATER_READINGS = (2, 3)
 class Suspected(Document):
     """The analysis writes this for the planner. It follows from the first readings alone."""
 
-    cases: dict[str, str]  # why each is measured again, by its folder; the most urgent first
+    cases: dict[str, str]  # why each is measured again, by its folder
     over_budget: tuple[str, ...] = ()  # those for which `confirm` leaves no time
 
 

@@ -32,10 +32,8 @@ def _takes_connections(launch: Launch, node: str) -> bool:
 
 
 def down_in_slurm(nodes: Iterable[str]) -> set[str]:
-    """Those that are down or do not respond. A node that is only drained is alive."""
     try:
-        states = {record["NodeName"]: record["State"] for record in slurm._records("node")}
+        known = slurm.nodes()
     except SeatrialError:
         return set()
-    flags = {x: states.get(x, "").replace("*", "+NOT_RESPONDING").split("+") for x in nodes}
-    return {node for node in flags if {"DOWN", "NOT_RESPONDING"}.intersection(flags[node])}
+    return {node for node in nodes if node in known and known[node].is_down}

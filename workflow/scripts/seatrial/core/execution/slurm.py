@@ -29,6 +29,7 @@ class Node:
     memory_mib: int  # that a job may have
     gpus: int
     fault: str  # why it takes no job
+    is_down: bool = False  # A node that is only drained is alive.
 
 
 @dataclass(frozen=True)
@@ -88,12 +89,13 @@ def nodes() -> dict[str, Node]:
 
 def _node(record: dict[str, str]) -> Node:
     state, fault = record["State"], ""
-    if _UNUSABLE.intersection(state.replace("*", "+NOT_RESPONDING").split("+")):
+    flags = set(state.replace("*", "+NOT_RESPONDING").split("+"))
+    if flags & _UNUSABLE:
         reason = f" ({record['Reason']})" if "Reason" in record else ""
         fault = f"SLURM has {record['NodeName']} as {state}{reason}."
     gpus = re.findall(r"(?:^|,)gpu(?::[^:,(]+)?:(\d+)", record.get("Gres", ""))
     memory_mib = int(record["RealMemory"]) - int(record.get("MemSpecLimit", 0))
-    return Node(memory_mib, sum(map(int, gpus)), fault)
+    return Node(memory_mib, sum(map(int, gpus)), fault, bool(flags & {"DOWN", "NOT_RESPONDING"}))
 
 
 def leaves() -> dict[str, tuple[str, ...]]:

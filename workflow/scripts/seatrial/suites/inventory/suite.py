@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from seatrial.core.benchmark import Benchmark, Scope
+from seatrial.core.metrics import no_metrics
 from seatrial.core.plan import Case, Cost
 from seatrial.core.suite import Suite
 from seatrial.suites.inventory.settings import Expect
@@ -37,4 +38,5 @@ SUITE = Suite(
     shared_storage=False,
     subject="cluster",
     report=__name__,
+    metrics=no_metrics,
 )
