@@ -32,8 +32,14 @@ node:
   collectives: {operations: [allreduce], nodes: [1, 8, all]}
   models: {names: [gpt2-large], precisions: bf16, modes: [data-parallel]}
 
-# Put the contract's figures here. See docs/verdict.md.
+# See docs/verdict.md.
 accept:
+  # These need no figures: what such hardware usually gives, the healthy nodes, an earlier campaign.
+  - {against: reference}
+  - {against: fleet, within: 10%}
+  # - {against: results/last-month, within: 5%}
+  # - {nodes_passing: 62}
+  # Put the contract's figures in place of these, or delete them.
   - {benchmark: gemm-flops, metric: bf16_tc_flops, at_least: 650 TFLOP/s}
   - {benchmark: mem-bw, metric: h2d_bw, at_least: 50 GB/s}
   - {benchmark: ib-loopback, metric: ib_write_bw_8388608, at_least: 350 Gb/s}

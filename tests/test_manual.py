@@ -53,7 +53,9 @@ EXPECTED = {
     r"seatrial plan": (False, r"To run: 0 of 3 jobs"),
     r"seatrial status": (False, r"3 done, 0 running, 0 failed, 0 waiting"),
     r"seatrial clean": (False, r"no dataset or checkpoint to remove"),
-    r"seatrial clear": (True, r"No case or node \S+ has a wrong result"),  # It is healthy.
+    r"seatrial clear": (True, r"No case or node \S+ has a recorded fault"),  # It is healthy.
+    r"seatrial waive": (True, r"names no finding"),
+    r"seatrial retest": (False, r"Retested \S+ Reason: GPUs replaced"),
     r"seatrial report": (False, r"results/acceptance/report.html"),
     r"seatrial measure .*--out": (False, r"\A\Z"),  # It prints nothing, and keeps the result.
     r"seatrial measure": (False, r"imb-barrier-1x2: measured(?s:.*)avg_time"),
