@@ -36,7 +36,7 @@ def throttled(folder, reason, percent, samples=100):
     """As the first release stored it."""
     sensors = {"samples": samples, "throttled_percent": {reason: percent}}
     with edited(folder, CASE) as result:
-        sensors["temperature_c"] = {"median": 90, "most": 92}
+        sensors |= {"temperature_c": {"median": 90, "most": 92}, "power_w": None, "clock_mhz": None}
         result["details"] = {"parts": {"gpu0002 gpu3": {"sensors": sensors}}}
     return verdict_of(folder)
 

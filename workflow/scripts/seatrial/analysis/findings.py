@@ -1,6 +1,6 @@
 """What is wrong with a cluster, one piece of evidence at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +26,7 @@ Kind = Literal[
     "symptom",
     "inventory",
 ]
+_MOST_PARTS_NAMED = 6
 _ALWAYS_REJECT: tuple[Kind, ...] = ("criterion", "wrong result", "missing hardware", "AU floor")
 
 
@@ -68,6 +69,12 @@ def remedy_for(part: str) -> Remedy:
     if part.startswith("gpu"):
         return "reset"
     return "check the cable" if "/" in part.lstrip("/") else "reboot"
+
+
+def on_parts(parts: Sequence[str]) -> str:
+    if len(parts) > _MOST_PARTS_NAMED:
+        return f", on {len(parts):,} parts"
+    return f", on {', '.join(parts)}" if parts[1:] else ""
 
 
 def on_nodes(findings: Iterable[Finding]) -> str:

@@ -26,7 +26,10 @@ def history(verdict: Verdict) -> Iterator[Event]:
     """Retests and cleared faults. A waiver is part of the verdict itself."""
     for decision in verdict.results.record.decisions:
         if decision.entry != "waive":
-            title = f"Retested {fold(decision.nodes)}" if decision.entry == "retest" else "Cleared"
+            title = f"Retested {fold(decision.nodes)}"
+            if decision.entry == "clear":
+                what = {f"{x.kind} of {x.node or x.part or x.source}": 0 for x in decision.findings}
+                title = f"Cleared: {', '.join([*what][:3])}{' and more' if len(what) > 3 else ''}"
             yield Event(title, decision, [_change(verdict, decision, x) for x in decision.findings])
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from seatrial.analysis.findings import Finding, remedy_for, with_readings
+from seatrial.analysis.findings import Finding, on_parts, remedy_for, with_readings
 from seatrial.analysis.noise import Values
 from seatrial.analysis.series import Matched, Series
 from seatrial.analysis.superbench import names
@@ -187,7 +187,7 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
     parts = sorted({x.series.locations[x.position].part for x in listed} - {""})
     if len(listed) > 1:
         text += f"; {len(listed):,} measurements miss it"
-        text += f", on {', '.join(parts)}" if 1 < len(parts) <= 16 else ""
+        text += on_parts(parts)
     part = parts[0] if len(parts) == 1 else ""
     # A second reading cannot take back an error that was counted.
     in_doubt = (x for x in listed if x.limit and not x.series.is_a_count)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seatrial.analysis.findings import Finding, remedy_for, with_readings
+from seatrial.analysis.findings import Finding, on_parts, remedy_for, with_readings
 from seatrial.analysis.noise import as_share
 from seatrial.analysis.parts import dragging_nodes
 from seatrial.analysis.peers import Peers
@@ -16,8 +16,6 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_quantity
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
-
-_MOST_PARTS_NAMED = 16
 
 
 class _Slow(NamedTuple):
@@ -40,7 +38,8 @@ def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
     """One finding for each node and family of cases, about its worst measurement."""
     every = {peers: peers.pool() for peers in listed}
     pools = {peers: pool for peers, pool in every.items() if pool}
-    racks = screen(list(pools.values()), rules)
+    by_loss = sorted(screen(list(pools.values()), rules), key=lambda rack: rack.loss)
+    racks = {rack.name: rack for rack in by_loss}.values()  # each in its worst benchmark
     slow = [
         _Slow(bool(pool.confirmed[x]), float(pool.losses[x]), *peers.at(x))
         for peers, pool in pools.items()
@@ -68,7 +67,7 @@ def _of_node(slow: Sequence[_Slow]) -> Finding:
     parts = sorted({x.series.locations[x.position].part for x in slow})
     if len(slow) > 1:
         text += f"; {len(slow):,} measurements are worse"
-        text += f", on {', '.join(parts)}" if 1 < len(parts) <= _MOST_PARTS_NAMED else ""
+        text += on_parts(parts)
     part = location.part if len(parts) == 1 else ""
     remedy: Remedy = "watch" if series.is_repeated(index) else "measure again"
     return Finding(

@@ -26,7 +26,7 @@ def _is_this(known: Gpu, found: dict[str, Any]) -> bool:
     if known.pci_id and found.get("pci_id"):
         is_model = known.pci_id == found["pci_id"]
     else:
-        is_model = found["model"].lower() in map(str.lower, known.models)
+        is_model = found["model"].lower().split() in [x.lower().split() for x in known.models]
     memory, watts = found.get("memory_bytes"), found.get("default_watts")
     if known.memory and memory and not _LEAST_MEMORY <= memory / known.memory <= _MOST_MEMORY:
         return False

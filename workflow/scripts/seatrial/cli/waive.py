@@ -36,6 +36,9 @@ def main(words: list[str]) -> None:
                 f"'{name}' names no finding and no untested node that is not waived already. "
                 f"`seatrial verdict {folder}` lists the findings with their ids."
             )
+        # One measurement may miss a limit, and trail its peers and the reference as well.
+        measured = {finding.evidence for finding in own} - {None}
+        own += [x for x in verdict.findings if x.evidence in measured and x.kind != "criterion"]
         findings |= {finding.id: finding for finding in own}
         nodes |= (hosts | {x.node for x in own if x.kind == "dead node"}) & untested
     if (

@@ -22,8 +22,8 @@ def commands(verdict: Verdict) -> dict[str, str]:
         found["To clear a wrong result, once its cause is gone"] = words
     untested = verdict.excepted.untested - verdict.excepted.excused
     if grave and verdict.decision != "accept":
-        words = ["seatrial", "waive", folder, grave[0].id, "--reason", "…"]
-        found["To accept a finding as it is, by its id"] = words
+        words = ["seatrial", "waive", folder, grave[0].node or grave[0].id, "--reason", "…"]
+        found["To accept a node's findings as they are, or one by its id"] = words
     elif set(plan.excluded) & untested and not plan.is_partial:
         words = ["seatrial", "waive", folder, fold(set(plan.excluded) & untested), "--reason", "…"]
         found["To accept the cluster without the excluded nodes"] = words

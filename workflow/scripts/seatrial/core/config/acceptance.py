@@ -119,7 +119,7 @@ class Criterion(Settings):
         elif self.nodes_passing:
             limits += [f"{self.nodes_passing} of the nodes pass"]
         if self.against and not any(words):
-            words = ["every result"]
+            words = ["Every result"]
         words += [" and ".join(filter(None, limits)), self.group and f"in group {self.group}"]
         text = " ".join(filter(None, words))
         return f"{self.name} ({text})" if self.name else text
