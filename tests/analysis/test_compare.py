@@ -1,9 +1,13 @@
+from itertools import pairwise
+
+import numpy as np
 import pytest
 
 from benchmarks.error_rates import Fleet
+from seatrial.analysis.campaign import load_results
 from seatrial.analysis.compare import compare
 from seatrial.cli.main import main
-from tests.rigs.fleets import edited, fleet
+from tests.rigs.fleets import add_case, edited, fleet, names
 
 EVERY = [(f"gpu{node:04}", f"gpu{gpu}") for node in range(1, 7) for gpu in range(8)]
 
@@ -106,3 +110,23 @@ def test_another_file_system_under_the_data_is_shown(tmp_path, capsys):
     assert main(["compare", str(tmp_path / "old"), str(tmp_path / "new")]) == 0
     said = capsys.readouterr().out
     assert ("data folder was lustre" in said, "localflock" in said) == (True, True)
+
+
+def test_a_loss_in_one_slot_of_every_node_is_a_regression(tmp_path):
+    slow = {(node, "gpu2"): 0.5 for node in names(8)}
+    folders = fleet(tmp_path / "old", nodes=8), fleet(tmp_path / "new", nodes=8, seed=1, slow=slow)
+    assert main(["compare", *map(str, folders)]) == 1
+
+
+@pytest.mark.parametrize("nodes", [1, 3])
+def test_the_noisy_sizes_of_a_few_nodes_are_seldom_a_regression(tmp_path, nodes):
+    def measured(seed):
+        folder, random = fleet(tmp_path / str(seed), nodes=nodes), np.random.default_rng(seed)
+        for node in names(nodes):
+            sizes = [(2**n, random.normal(1, 0.04 if n < 15 else 0.005)) for n in range(3, 34)]
+            sweep = [{"metric": f"bw_{size}", "value": x, "node": node} for size, x in sizes]
+            add_case(folder, f"node/sweep-{node}", [node], sweep)
+        return load_results(folder)
+
+    campaigns = map(measured, range(21))
+    assert sum(compare(*pair, 0.05).has_regressed for pair in pairwise(campaigns)) <= 1

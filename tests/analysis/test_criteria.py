@@ -213,3 +213,40 @@ def test_a_partial_run_has_no_error_for_the_suites_that_it_left_out(tmp_path):
     replan(fleet(tmp_path, {"metric": "au", "at_least": "90%"}), is_partial=True)
     verdict = verdict_of(tmp_path)
     assert (verdict.decision, verdict.errors) == ("incomplete", [])
+    replan(fleet(tmp_path, FLOOR, {"nodes_passing": 6}), is_partial=True, excluded=["gpu0007"])
+    assert verdict_of(tmp_path).decision == "incomplete"
+
+
+EARLIER = {"against": "results/earlier", "within": "5%"}
+
+
+@pytest.mark.parametrize("criterion", [FLEET, EARLIER])
+def test_gpus_that_were_not_measured_are_no_pass(tmp_path, criterion):
+    fleet(tmp_path / "results/earlier")
+    with edited(
+        folder := fleet(tmp_path / "results/new", criterion), "node/mem-bw-gpu0002"
+    ) as result:
+        del result["measurements"][4:]
+    assert "Fewer parts were measured on gpu0002" in verdict_of(folder).shortfalls[0]
+
+
+def test_gpus_that_agree_only_with_each_other_are_not_within_the_fleet(tmp_path):
+    with edited(fleet(tmp_path, FLEET, slow=whole(names(1), 0.5)), "inventory/gpu0001") as result:
+        result["details"]["cpu"]["model"] = "another"
+    assert "gpu0001: too few nodes are of that type" in verdict_of(tmp_path).shortfalls[0]
+
+
+@pytest.mark.parametrize(("later", "word"), [(1, "reject"), (1.19, "accept")])
+def test_later_readings_settle_a_loss_against_an_earlier_campaign(tmp_path, later, word):
+    on_each(fleet(tmp_path / "results/earlier"), "own", [100] * 6)
+    on_each(folder := fleet(tmp_path / "results/new", EARLIER), "own", [84, *[100] * 5])
+    assert "gpu0001 trailed in one reading" in verdict_of(folder).shortfalls[0]
+    read_again(folder, "node/own-gpu0001", later, later)
+    assert verdict_of(folder).decision == word
+
+
+def test_one_more_corrected_error_than_before_is_no_regression(tmp_path):
+    for name, count in (("earlier", 0), ("new", 1)):
+        folder = fleet(tmp_path / "results" / name, EARLIER)
+        on_each(folder, "burn", [count, *[0] * 5], "ecc_corrected", unit="errors", better="lower")
+    assert verdict_of(folder).decision == "accept"

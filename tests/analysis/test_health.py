@@ -221,3 +221,20 @@ def test_nodes_passing_excuses_no_shared_fault_and_is_no_criterion_alone(tmp_pat
     fleet(tmp_path, FLOOR, {"nodes_passing": 5})
     failed(tmp_path, "storage/a", "A file is corrupt.", Defect("wrong result", part="storage"))
     assert verdict_of(tmp_path).decision == "reject"
+
+
+def test_a_waiver_covers_no_other_case_and_no_other_gap(tmp_path):
+    fleet(tmp_path, {"metric": "rate*", "at_least": "690 GFLOP/s"})
+
+    def lose(case):
+        with edited(tmp_path, case) as result:
+            result["measurements"][0]["value"] = 1
+
+    lose(CASE)
+    (tmp_path / "node/mem-bw-gpu0003/result.json").unlink()
+    assert main(["waive", str(tmp_path), "gpu0002", "gpu0003", "--reason", "known"]) == 0
+    assert verdict_of(tmp_path).decision == "accept"
+    (tmp_path / "node/gemm-flops-gpu0003/result.json").unlink()
+    assert verdict_of(tmp_path).shortfalls == ["2 case(s) have no result yet."]
+    lose("node/mem-bw-gpu0002")
+    assert "rate1 is 1 GFLOP/s" in verdict_of(tmp_path).findings[0].text

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from benchmarks import error_rates
+from seatrial.analysis.family import Pool
 from seatrial.analysis.noise import as_loss
-from seatrial.analysis.screening import Pool, Rules, screen
+from seatrial.analysis.screening import Rules, screen
 from seatrial.analysis.series import Location
 from seatrial.analysis.verdict import judge
+from seatrial.core.config.hosts import groups
 from seatrial.core.spec import Spec
 from tests.rigs.fleets import (
     FLOOR,
@@ -210,3 +212,53 @@ def test_each_group_is_compared_within_itself(tmp_path):
 def test_a_rate_of_zero_is_a_gross_loss(eight):
     on_each(eight, "other", [0, *[480] * 7])
     assert verdict_of(eight).drain == {"gpu0001"}
+
+
+@pytest.mark.parametrize(("nodes", "slow"), [(8, 5), (64, 33)])
+def test_a_slot_that_is_slow_in_most_nodes_is_no_design(nodes, slow):
+    speeds = healthy(3, nodes)
+    speeds[:, :slow, 3] *= 0.5
+    assert screened(speeds)[1] == {f"n{node} gpu3" for node in range(slow)}
+
+
+def test_half_of_all_gpus_may_be_slow():
+    speeds, slow = healthy(3, 16), np.random.default_rng(0).random((16, 8)) < 0.5
+    speeds[:, slow] *= 0.7
+    assert screened(speeds)[1] == {f"n{node} gpu{gpu}" for node, gpu in np.argwhere(slow)}
+
+
+def test_a_slot_that_is_far_slower_in_every_node_warns(tmp_path):
+    verdict = verdict_of(fleet(tmp_path, LAX, nodes=8, slow={(x, "gpu3"): 0.5 for x in names(8)}))
+    assert verdict.shared[0].text.startswith("gpu3 is up to 50% slower than the other slots")
+
+
+def test_a_disk_is_compared_whatever_its_name(eight):
+    for node in names(8):
+        disk, rate = ("nvme1n1", 0.6) if node == "gpu0003" else ("nvme0n1", 6)
+        one = {"metric": f"{disk}_seq_read_read_bw", "value": rate, "node": node, "part": disk}
+        add_case(eight, f"node/disk-benchmark-{node}", [node], [one])
+    assert verdict_of(eight).drain == {"gpu0003"}
+
+
+@pytest.mark.parametrize(
+    ("bad", "drained", "slow_groups"),
+    [
+        ([], [], 0),
+        ([3], [3], 0),
+        ([3, 30], [], 4),
+        (range(1, 9), [], 1),
+        ([1, 10, 19, 28, 37], [], 10),
+    ],
+)
+def test_collectives_blame_only_a_node_that_they_single_out(tmp_path, bad, drained, slow_groups):
+    fleet(tmp_path, LAX, nodes=1, outliers={"reject": True})
+    nodes = names(64)
+    replan(tmp_path, fingerprints=dict.fromkeys(nodes, "made up"))
+    for label, group in groups(tuple(nodes), 8).items():
+        rate = 100 if any(nodes[x - 1] in group for x in bad) else 350
+        conditions = {"operation": "allreduce", "size_bytes": 8}
+        one = {"metric": "allreduce_8_busbw", "value": rate, "conditions": conditions}
+        add_case(tmp_path, f"node/nccl-bw-{label}", list(group), [one], benchmark="nccl-bw")
+    verdict = verdict_of(tmp_path)
+    assert verdict.decision == ("reject" if bad else "accept")
+    assert (verdict.drain, len(verdict.shared)) == ({nodes[x - 1] for x in drained}, slow_groups)

@@ -36,7 +36,7 @@ def test_an_invalid_run_is_named_and_meets_no_criterion(tmp_path, criterion, wor
         ({"data_wait": 1.8, "oversleep": 20}, "client", "incomplete"),
         ({"client_cpu": 97}, "client", "incomplete"),
         ({"data_wait": 20, "oversleep": 1.8}, "AU floor", "reject"),
-        ({"data_wait": 3, "oversleep": 0.2}, "AU floor", "reject"),  # The rest waited for a rank.
+        ({"data_wait": 0.08, "oversleep": 0.3}, "AU floor", "reject"),  # All waited for one rank.
     ],
 )
 def test_a_busy_or_paused_client_is_not_slow_storage(tmp_path, percents, kind, word):

@@ -92,7 +92,7 @@ def test_heat_is_a_warning_and_the_power_limit_is_not(driver, recorder, mask, wa
     )
     with sensors.watching(BUS, recorder):
         pass
-    assert recorder.warnings == warnings
+    assert [warning.text for warning in recorder.health] == warnings
     assert recorder.details["sensors"]["power_w"]["most"] == 699.5
 
 

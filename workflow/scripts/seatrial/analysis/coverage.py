@@ -24,7 +24,14 @@ class Coverage:
         return {
             "{} gave no such measurement.": none,
             "Not every GPU of {} gave it.": short,
-            "{} gave fewer such measurements than their peers.": self._fewer(matched) - short,
+            "{} gave fewer such measurements than their peers.": self._fewer(matched, by_part=False)
+            - short,
+        }
+
+    def lacking_parts(self, matched: Matched) -> dict[str, set[str]]:
+        """For a criterion on all metrics, of which a healthy node may well lack one."""
+        return {
+            "Fewer parts were measured on {} than on the peers.": self._fewer(matched, by_part=True)
         }
 
     def _without(self, cases: Iterable[CaseRecord], matched: Matched) -> tuple[set[str], set[str]]:
@@ -47,14 +54,15 @@ class Coverage:
                     short.add(node)
         return lacking, short
 
-    def _fewer(self, matched: Matched) -> set[str]:
+    def _fewer(self, matched: Matched, *, by_part: bool) -> set[str]:
         """A node may lack a port, a disk or a pair of GPUs. Ranks are dealt out unevenly."""
-        counts = Counter(
-            (x.family, x.locations[index].spec.case, x.locations[index].node)
-            for x, chosen in matched.items()
-            if x.locations[0].subject != "storage" and x.locations[0].node
-            for index in chosen
-        )
+        own = (x for x in matched if x.locations[0].subject != "storage" and x.locations[0].node)
+        given = Counter(x.locations[index] for x in own for index in matched[x])
+        counts = Counter[tuple[str, str, str]]()
+        for location, count in given.items():
+            counts[location.spec.family, location.spec.case, location.node] += (
+                1 if by_part else count
+            )
         short: set[str] = set()
         for peers in grouped(counts, lambda key: (key[0], self._kinds.get(key[2]))).values():
             usual = median_high(counts[key] for key in peers)

@@ -1,6 +1,6 @@
 """Find the measurements that match each acceptance criterion, and judge it."""
 
-from seatrial.analysis import yardsticks
+from seatrial.analysis import against
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.coverage import Coverage
 from seatrial.analysis.limits import Judgement, apply_limits
@@ -52,20 +52,23 @@ class Judge:
             if series.holds(criterion.where) and (chosen := _in_cases(series, folders))
         }
         links = [x for x in cases if is_links(x) and x.result and wanted in ("", "mpi", "links")]
+        is_stated = criterion in results.plan.acceptance.criteria
         if links and (metric := (criterion.metric or "").lower()) in LINK_METRICS:
             hold_links(judgement, links, metric)
         elif not matched:
             self._explain_no_match(judgement, cases, offered, named)
         elif criterion.against == REFERENCE:
-            yardsticks.reference(judgement, self._floors)
+            against.reference(judgement, self._floors)
         elif criterion.against == FLEET:
-            yardsticks.fleet(judgement, results, self._fleet)
+            against.fleet(judgement, results, self._fleet)
         elif criterion.against:
-            yardsticks.earlier_campaign(judgement, results)
+            against.earlier_campaign(judgement, results)
         else:
             apply_limits(judgement, matched, results.plan.acceptance.baselines)
             judgement.lacking |= self._coverage.lacking(cases, matched)
             judgement.unjudged = judgement.unjudged or self._unmeasured(criterion, matched)
+        if criterion.against and is_stated:
+            judgement.lacking |= self._coverage.lacking_parts(matched)
 
     def _cases(self, criterion: Criterion) -> list[CaseRecord]:
         nodes = nodes_of(self._results, criterion)

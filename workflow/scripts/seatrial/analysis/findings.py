@@ -1,5 +1,6 @@
 """What is wrong with a cluster, one piece of evidence at a time."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -46,6 +47,12 @@ class Finding:
     to_repeat: tuple[str, ...] = ()  # the cases whose second reading could confirm or clear it
     about: str = ""  # what tells it from others of its kind, part and case
     id: str = ""
+
+    @property
+    def sentence(self) -> str:
+        """Its text, with its node if the text does not name that."""
+        text = self.text.rstrip(".")
+        return text if self.node in re.findall(r"[\w.-]*\w|$", text) else f"{self.node} {text}"
 
     @property
     def nodes(self) -> tuple[str, ...]:

@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 from seatrial.analysis import health, inventory, links, storage
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.collectives import of_collectives
 from seatrial.analysis.criteria import Judge
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.limits import Judgement
 from seatrial.analysis.noise import as_loss, as_share
-from seatrial.analysis.outliers import of_collectives, outliers
+from seatrial.analysis.outliers import outliers
 from seatrial.analysis.peers import Fleet, symptoms
 from seatrial.analysis.screening import SERIOUS, Rules
-from seatrial.core.config.acceptance import REFERENCE, Criterion
+from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.quantities import share
 from seatrial.core.document import digest
 from seatrial.core.faults import Fault
+
+_FIRST_REMEDIES = ("reset", "reboot", "reseat", "check the cable")
 
 
 class Gathered(NamedTuple):
@@ -36,17 +39,28 @@ def gather(results: CampaignResults) -> Gathered:
     reference = judge(Criterion(against=REFERENCE))
     peers = list(fleet.peers({x: list(range(len(x.column))) for x in results.series}))
     rules = Rules(as_loss(share(plan.acceptance.outliers.least_effect)), plan.racks)
-    limited = [x.matched for x in judgements if not x.criterion.against]
+    limited = {
+        (series, index)
+        for judgement in judgements
+        for series, chosen in (() if judgement.criterion.against else judgement.matched.items())
+        if series.better == "lower" and (series.is_a_count or series.median == 0)
+        for index in chosen
+    }
     judged = {
         series.locations[index].spec.folder
         for judgement in judgements
-        if judgement.criterion.against != REFERENCE  # It has no figures for storage.
+        if judgement.criterion.against not in (REFERENCE, FLEET)  # These judge no file system.
         for series, chosen in judgement.matched.items()
         if series.suite == "storage"
         and (series.role == "result" or not judgement.criterion.against)
         for index in chosen
     }
     missed = [finding for judgement in judgements for finding in judgement.findings]
+    slow = [
+        *links.of_network(results),
+        *of_collectives(results.series),
+        *outliers(peers, rules).findings,
+    ]
     found = [
         *health.of_faults(results, faults),
         *missed,
@@ -54,11 +68,9 @@ def gather(results: CampaignResults) -> Gathered:
         *health.of_dead_nodes(results),
         *storage.of_rulings(results, judged),
         *_below_the_reference(reference, judgements),
-        *links.of_network(results),
-        *of_collectives(results.series),
-        *(_unless_read_again(results, x) for x in outliers(peers, rules).findings),
+        *(_serious_until_read_again(results, x) for x in _not_said_yet(slow, judgements)),
         *health.of_warnings(results),
-        *health.of_counts(results, {series for matched in limited for series in matched}),
+        *health.of_counts(results, limited),
         *symptoms(peers),
         *inventory.outliers(facts, fleet.types),
     ]
@@ -74,7 +86,14 @@ def gather(results: CampaignResults) -> Gathered:
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)))
 
 
-def _unless_read_again(results: CampaignResults, finding: Finding) -> Finding:
+def _not_said_yet(slow: list[Finding], judgements: list[Judgement]) -> Iterator[Finding]:
+    """A criterion against the fleet turns these very findings into its own."""
+    own = (x for x in judgements if x.criterion.against == FLEET)
+    said = {(x.node, x.source, x.ends, x.evidence or x.text) for each in own for x in each.findings}
+    return (x for x in slow if (x.node, x.source, x.ends, x.evidence or x.text) not in said)
+
+
+def _serious_until_read_again(results: CampaignResults, finding: Finding) -> Finding:
     """A large loss is not accepted while the readings that would settle it are still due."""
     is_due = finding.remedy == "measure again" and results.plan.acceptance.confirm_s
     if (
@@ -99,19 +118,15 @@ def _identified(results: CampaignResults, finding: Finding) -> Finding:
     """A new result makes a new finding, so that a waiver covers only what its author saw."""
     if finding.id:
         return finding
-    case = results.by_folder.get(finding.source)
-    started = str(case.result.provenance.started) if case and case.result else ""
-    what = finding.kind, finding.node, finding.part, finding.source, finding.about, started
-    finding = replace(finding, id=digest([*what, finding.ends])[:8])
-    retests = (
-        x for x in results.record.decisions if x.entry == "retest" and finding.node in x.nodes
-    )
-    came_back = any(
-        (x.kind, x.node) == (finding.kind, finding.node) and x.id != finding.id
-        for decision in retests
-        for x in decision.findings
-    )
-    is_tried = came_back and finding.remedy in ("reset", "reboot", "reseat", "check the cable")
-    return (
-        replace(finding, remedy="replace") if is_tried and finding.kind != "dead node" else finding
-    )
+    if not (case := results.by_folder.get(finding.source)):  # It is of a whole family.
+        own = (x for x in results.cases if x.spec.family_folder == finding.source)
+        cases = [x for x in own if not finding.nodes or set(finding.nodes) & set(x.spec.nodes)]
+    started = [str(x.result.provenance.started) for x in ([case] if case else cases) if x.result]
+    what = finding.kind, finding.node, finding.part, finding.source
+    finding = replace(finding, id=digest([*what, finding.about, finding.ends, started])[:8])
+    retests = (x for x in results.record.decisions if x.entry == "retest")
+    earlier = (x for decision in retests for x in decision.findings if x.id != finding.id)
+    came_back = finding.node and any((x.kind, x.node, x.part, x.source) == what for x in earlier)
+    if came_back and finding.remedy in _FIRST_REMEDIES and finding.kind != "dead node":
+        return replace(finding, remedy="replace")
+    return finding

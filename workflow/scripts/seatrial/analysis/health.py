@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding
-from seatrial.analysis.screening import LEAST_PEERS
 from seatrial.analysis.series import Series
 from seatrial.core import faults
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_number
 from seatrial.core.faults import Fault
 from seatrial.core.groups import grouped
 from seatrial.core.plan import inventory_folder
@@ -82,17 +82,21 @@ def of_warnings(results: CampaignResults) -> Iterator[Finding]:
     return iter(found.values())
 
 
-def of_counts(results: CampaignResults, with_a_limit: Collection[Series]) -> Iterator[Finding]:
+def of_counts(
+    results: CampaignResults, with_a_limit: Collection[tuple[Series, int]]
+) -> Iterator[Finding]:
     """Errors, and other counts that are usually zero, unless a criterion says how many may be."""
     for series in results.series:
-        if series.better == "higher" or series.role == "context" or series in with_a_limit:
+        if series.better == "higher" or series.role == "context":
             continue
         is_rare = len(series.column) >= LEAST_PEERS and series.locations[0].subject == "node"
         if not (series.is_a_count or (is_rare and series.median == 0)):
             continue
         for index in np.flatnonzero(series.values > 0).tolist():
+            if (series, index) in with_a_limit:
+                continue
             location, count = series.locations[index], series.column[index]
-            text = f"{location.part} {series.name}: {format_quantity(count, series.unit)}".strip()
+            text = f"{location.part} {series.name} is {format_number(count)}".strip()
             yield Finding(
                 *("health", location.owner, text, location.spec.folder),
                 remedy="check the cable" if "/" in location.part else "watch",

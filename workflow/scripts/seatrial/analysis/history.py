@@ -6,7 +6,7 @@ from typing import NamedTuple
 from seatrial.analysis.verdict import Verdict
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_quantity
-from seatrial.core.faults import Decision, Noted
+from seatrial.core.faults import Decision, PastFinding
 
 
 class Change(NamedTuple):
@@ -33,7 +33,7 @@ def history(verdict: Verdict) -> Iterator[Event]:
             yield Event(title, decision, [_change(verdict, decision, x) for x in decision.findings])
 
 
-def _change(verdict: Verdict, decision: Decision, was: Noted) -> Change:
+def _change(verdict: Verdict, decision: Decision, was: PastFinding) -> Change:
     results = verdict.results
     standing = [*verdict.findings, *(finding for finding, _ in verdict.waived)]
     alike = (x for x in standing if (x.kind, x.node, x.source) == (was.kind, was.node, was.source))

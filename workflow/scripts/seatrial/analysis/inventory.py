@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.peers import NodeType
-from seatrial.analysis.screening import LEAST_PEERS
 from seatrial.core.document import DamagedFileError
 from seatrial.core.plan import RESULT
 from seatrial.core.system.mounts import FileSystem

@@ -133,7 +133,7 @@ def hold_to(
                 judgement.worst += f", {side(values[index], limit[index])} {limit_is} of {bound}"
         for index in np.flatnonzero(margin < 0).tolist():
             location = series.locations[chosen[index]]
-            key = location.owner, "" if location.owner else location.spec.folder
+            key = location.owner, location.spec.folder
             miss = _Miss(margin[index], series, chosen[index], limit[index])
             missed.setdefault(key, []).append(miss)
     judgement.missed += sum(map(len, missed.values()))
@@ -190,13 +190,13 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
         text += on_parts(parts)
     part = parts[0] if len(parts) == 1 else ""
     # A second reading cannot take back an error that was counted.
-    in_doubt = (x for x in listed if x.limit and not x.series.is_a_count)
+    is_in_doubt = any(x.limit and not x.series.is_a_count for x in listed)
     return Finding(
         *("criterion", location.owner, text, location.spec.folder),
         remedy=remedy_for(part) if location.owner else "check the set-up",
         part=part,
         evidence=evidence,
         loss=-float(margin),
-        to_repeat=tuple({x.series.locations[x.position].spec.folder: 0 for x in in_doubt}),
+        to_repeat=(location.spec.folder,) if is_in_doubt else (),
         about=str(criterion),
     )

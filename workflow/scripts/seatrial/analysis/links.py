@@ -54,7 +54,7 @@ def of_network(results: CampaignResults) -> Iterator[Finding]:
             node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
             yield Finding(
                 *("network", node, text, case.spec.folder, "check the cable", found["rail"], ends),
-                is_confirmed=True,
+                is_confirmed=not _may_be_alone(found),
                 is_serious=loss >= as_share(SERIOUS) and not _may_be_alone(found),
                 loss=loss,
                 about=found.get("metric", ""),

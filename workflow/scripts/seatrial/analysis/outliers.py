@@ -1,16 +1,15 @@
 """Performance outliers as findings: parts, nodes and racks that trail their healthy peers."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from seatrial.analysis.findings import Finding, on_parts, remedy_for, with_readings
 from seatrial.analysis.noise import as_share
-from seatrial.analysis.parts import dragging_nodes
 from seatrial.analysis.peers import Peers
-from seatrial.analysis.screening import SERIOUS, Rules, SlowRack, screen
+from seatrial.analysis.screening import SERIOUS, Rules, SlowRack, SlowSlot, screen
 from seatrial.analysis.series import Series
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_quantity
@@ -30,7 +29,6 @@ class _Slow(NamedTuple):
 class Outliers(NamedTuple):
     findings: list[Finding]
     compared: int  # measurements
-    nodes: set[str]  # that had peers
     alone: list[Peers]  # too few to compare
 
 
@@ -38,7 +36,8 @@ def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
     """One finding for each node and family of cases, about its worst measurement."""
     every = {peers: peers.pool() for peers in listed}
     pools = {peers: pool for peers, pool in every.items() if pool}
-    by_loss = sorted(screen(list(pools.values()), rules), key=lambda rack: rack.loss)
+    slow_racks, slots = screen(list(pools.values()), rules)
+    by_loss = sorted(slow_racks, key=lambda rack: rack.loss)
     racks = {rack.name: rack for rack in by_loss}.values()  # each in its worst benchmark
     slow = [
         _Slow(bool(pool.confirmed[x]), float(pool.losses[x]), *peers.at(x))
@@ -46,11 +45,9 @@ def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
         for x in np.flatnonzero(pool.suspect).tolist()
     ]
     by_case = grouped(slow, lambda x: ((at := x.series.locations[x.position]).node, at.spec.folder))
-    families = {(pool.kind, pool.family): pool for pool in pools.values()}
     return Outliers(
-        [*map(_of_rack, racks), *map(_of_node, by_case.values())],
+        [*map(_of_rack, racks), *map(_of_node, by_case.values()), *map(_of_slot, slots)],
         compared=sum(len(pool.speeds) for pool in pools.values()),
-        nodes={x.node for pool in families.values() for x in pool.locations},
         alone=[peers for peers, pool in every.items() if not pool],
     )
 
@@ -97,17 +94,10 @@ def _of_rack(rack: SlowRack) -> Finding:
     )
 
 
-def of_collectives(listed: Sequence[Series]) -> Iterator[Finding]:
-    """Each of its two groups is a reading of the node, so that they confirm each other."""
-    for node, (series, loss, cases) in dragging_nodes(listed).items():
-        yield Finding(
-            "outlier",
-            node,
-            f"{series.metric} was {loss:.0%} slow, or more, in every group that held {node}",
-            f"node/{series.family}",
-            "check the cable",
-            is_confirmed=True,
-            is_serious=loss >= as_share(SERIOUS),
-            loss=loss,
-            to_repeat=cases,
-        )
+def _of_slot(slot: SlowSlot) -> Finding:
+    text = (
+        f"{slot.name} is up to {as_share(slot.loss):.0%} slower than the other slots in nearly "
+        "every node, which is a fault unless the board is built so"
+    )
+    family = slot.pool.locations[0].spec.family_folder
+    return Finding("outlier", "", text, family, "check the set-up", slot.name)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,6 @@ from numpy.typing import NDArray
 from seatrial.analysis.campaign import CaseRecord
 from seatrial.analysis.series import Series
 from seatrial.core.groups import grouped
-
-_SLOW = 0.15  # lost of the other groups' bus bandwidth
 
 
 def standing(series: Series) -> NDArray[np.float64]:
@@ -64,31 +61,6 @@ def worst_by_node(listed: Sequence[Series]) -> dict[str, dict[str, float]]:
             if location.node and share < worst.get(location.node, np.inf):
                 worst[location.node] = share
     return {benchmark: worst for benchmark, worst in found.items() if len(worst) > 1}
-
-
-def dragging_nodes(listed: Sequence[Series]) -> dict[str, tuple[Series, float, tuple[str, ...]]]:
-    """The nodes whose every group was slow: a series that shows it, the least loss, the cases."""
-    rates = [x for x in listed if x.family.endswith("nodes-*") and x.metric.endswith("_busbw")]
-    # Groups with different transports are in different series, and are still compared here.
-    pools = grouped(headlines(rates), lambda x: (x.family, x.metric, x.conditions["ranks"]))
-    found = {}
-    for pool in pools.values():
-        rates_of = {
-            x.spec.folder: (x.spec, y)
-            for s in pool
-            for x, y in zip(s.locations, s.column, strict=True)
-        }
-        divisions = grouped(rates_of.values(), lambda x: x[0].case.rstrip("0123456789"))
-        losses: dict[str, dict[str, float]] = {}
-        for groups in (groups for groups in divisions.values() if len(groups) > 1):
-            usual = median_high(rate for _, rate in groups)
-            for spec, rate in groups:
-                for node in spec.nodes:
-                    losses.setdefault(node, {})[spec.folder] = 1 - rate / usual
-        for node, own in losses.items():
-            if len(own) > 1 and (least := min(own.values())) > _SLOW:
-                found[node] = pool[0], least, tuple(own)
-    return found
 
 
 def sensors(cases: Iterable[CaseRecord]) -> dict[str, dict[str, Any]]:

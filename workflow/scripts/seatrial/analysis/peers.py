@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.family import LEAST_PEERS, Pool
 from seatrial.analysis.findings import Finding
-from seatrial.analysis.screening import LEAST_PEERS, Pool
 from seatrial.analysis.series import Location, Matched, Series
 from seatrial.core.groups import grouped
 
@@ -106,7 +106,9 @@ class Fleet:
 
     def peers(self, matched: Matched) -> Iterator[Peers]:
         compared = filter(is_compared, matched)
-        for listed in grouped(compared, lambda x: (x.suite, x.family, x.metric, x.unit)).values():
+        for listed in grouped(
+            compared, lambda x: (x.suite, x.family, x.common_metric, x.unit)
+        ).values():
             for alike in _by_workload(listed):
                 yield from self._by_hardware({series: matched[series] for series in alike})
 

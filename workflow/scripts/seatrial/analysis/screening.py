@@ -5,41 +5,24 @@ to two bars. Past the lower it is a suspect. Past the higher it is confirmed, if
 """
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from seatrial.analysis import noise
+from seatrial.analysis.family import LEAST_PEERS, Family, Pool
 from seatrial.analysis.noise import MOST_VARIATION, Mask, Values, as_loss, middle
-from seatrial.analysis.series import Location
 from seatrial.core.groups import grouped
 
-LEAST_PEERS = 3  # Of two, either may be the odd one.
 # No healthy part trails by 20%. The margin keeps noise from excusing one that does.
 SERIOUS = as_loss(0.18)
 GROSS = as_loss(0.4)
 _FALSE_SUSPECTS = 0.002  # for each node and level, were the noise normal
 _FALSE_CONFIRMATIONS = 0.001  # for each campaign and level, likewise
 _STEADY = 0.07  # A benchmark whose parts differ by more is noisy, and only its spread counts.
-_LEAST_FOR_A_SLOT, _LEAST_FOR_A_TAIL, _LEAST_TO_AGREE, _NEIGHBOURS = 8, 100, 3, 4
-
-
-@dataclass(eq=False)
-class Pool:
-    """One metric of parts that ought to be alike. `screen` fills in the last three."""
-
-    kind: Hashable  # of node
-    family: Hashable  # The pools of one family were measured by the same cases.
-    locations: list[Location]
-    speeds: Values
-    repeated: Mask  # whether a speed is the median of several readings
-    noise: float = 0  # from one reading to the next, where that is known
-    losses: Values = field(init=False)  # against the healthy peers
-    suspect: Mask = field(init=False)
-    confirmed: Mask = field(init=False)
+_LEAST_FOR_A_TAIL, _LEAST_TO_AGREE = 100, 3
 
 
 class SlowRack(NamedTuple):
@@ -49,109 +32,35 @@ class SlowRack(NamedTuple):
     pool: Pool  # one of its family
 
 
+class SlowSlot(NamedTuple):
+    name: str
+    loss: float  # against the other slots, in nearly every node
+    pool: Pool
+
+
 @dataclass(frozen=True)
 class Rules:
     least_effect: float  # as a loss
     racks: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    is_a_limit: bool = (
-        False  # whether a part that trails by `least_effect` fails, whatever the spread
-    )
-    is_a_change: bool = (
-        False  # whether each speed is a part's own change, so that parts do not vary
-    )
+    # Whether a part that trails by `least_effect` fails, whatever the spread.
+    is_a_limit: bool = False
+    # Whether each speed is a part's own change, so that parts do not vary.
+    is_a_change: bool = False
+    has_slots: bool = True  # whether a slot may differ in every node
 
 
 class _Tests(NamedTuple):
     """How many comparisons a level makes."""
 
-    a_node: int
+    per_node: int
     in_all: int
 
 
-class _Family:
-    """Its arrays are by metric, node and slot, with NaN where nothing was measured."""
-
-    def __init__(self, pools: list[Pool], least_effect: float) -> None:
-        self.pools = pools
-        self._place()
-        shape = len(pools), len(self.nodes), len(self.slots)
-        speeds, self.repeated = np.full(shape, np.nan), np.zeros(shape[1:], bool)
-        for row, pool, cells in zip(speeds, pools, self.cells, strict=True):
-            row[cells] = pool.speeds
-            self.repeated[cells] |= pool.repeated
-        speeds -= _slot_offsets(speeds)
-        self.losses, spreads = np.empty(shape), []
-        votes = np.zeros(len(self.nodes))
-        for row, losses, by_node in zip(speeds, self.losses, middle(speeds, 2), strict=True):
-            if np.count_nonzero(~np.isnan(by_node)) >= LEAST_PEERS:
-                usual = (healthy := noise.healthy(by_node, least_effect))[:, None] & ~np.isnan(row)
-                votes += healthy
-            else:
-                usual = noise.healthy(row.ravel(), least_effect).reshape(row.shape)
-                votes += 1
-            losses[:] = np.median(row[usual]) - row
-            spreads.append(noise.spread_of_losses(losses[usual]))
-        self.healthy = votes >= min(len(pools) / 2, votes.max())
-        self.spreads = np.maximum(_shared(np.array(spreads)), [pool.noise for pool in pools])
-        self.metrics = np.count_nonzero(~np.isnan(speeds), axis=0)  # of each part
-        self.peers = int(np.count_nonzero(self.metrics))
-        self.parts = middle(self.losses, 0, low=True)  # what half of its metrics lose, at least
-        self.suspect, self.confirmed = np.zeros(shape, bool), np.zeros(shape, bool)
-
-    def _place(self) -> None:
-        """A slot is a part's name, or its number in the node where names differ among nodes."""
-        lists: list[list[Location]] = []
-        for pool in self.pools:  # Most pools have the same locations.
-            lists.append(lists[-1] if lists and lists[-1] == pool.locations else pool.locations)
-        distinct = {id(listed): listed for listed in lists}
-        every = dict.fromkeys(x for listed in distinct.values() for x in listed)
-        by_node = grouped(every, lambda location: location.owner)
-        names, most = dict.fromkeys(x.part for x in every), max(map(len, by_node.values()))
-        is_named = len(names) <= 2 * most
-        self.nodes, self.slots = (
-            list(by_node),
-            list(names) if is_named else [*map(str, range(most))],
-        )
-        numbers = {name: number for number, name in enumerate(names)}
-        places = {
-            location: (node, numbers[location.part] if is_named else position)
-            for node, own in enumerate(by_node.values())
-            for position, location in enumerate(own)
-        }
-        cells = {key: tuple(np.array([places[x] for x in own]).T) for key, own in distinct.items()}
-        self.cells = [cells[id(listed)] for listed in lists]
-
-    def mark(self, parts: Mask, least_effect: float, *, confirmed: bool) -> None:
-        """Of these parts, the measurements that take part in the loss."""
-        marked = parts & (self.losses > least_effect)
-        self.suspect |= marked
-        if confirmed:
-            self.confirmed |= marked
-
-
-def _slot_offsets(speeds: Values) -> Values:
-    """A slot that differs in every node does so by the board's design."""
-    if speeds.shape[1] < _LEAST_FOR_A_SLOT or speeds.shape[2] < 2:
-        return np.zeros(1)
-    within = speeds - middle(speeds, 2)[:, :, None]
-    offsets = middle(within, 1)[:, None, :]
-    scatter = middle(np.abs(within - offsets).reshape(len(speeds), -1), 1)[:, None, None]
-    counts = np.count_nonzero(~np.isnan(within), axis=1, keepdims=True)
-    is_clear = (counts >= _LEAST_FOR_A_SLOT) & (np.abs(offsets) * np.sqrt(counts) > 10 * scatter)
-    return np.where(is_clear, offsets, 0)
-
-
-def _shared(spreads: Values) -> Values:
-    """A few values can lie close by luck, which the other metrics and the nearest sizes reveal."""
-    near = sliding_window_view(np.pad(spreads, _NEIGHBOURS, "symmetric"), 2 * _NEIGHBOURS + 1)
-    return np.asarray(np.maximum(spreads, np.maximum(np.median(near, axis=1), np.median(spreads))))
-
-
 def _bars(spread: Values | float, peers: int, tests: _Tests) -> tuple[Values, Values]:
-    doubt = min(1 + 12 / peers, 2)  # of a spread that rests on few peers
+    inflation = min(1 + 12 / peers, 2)  # of a spread that rests on few peers
     return (
-        np.asarray(noise.sigmas(_FALSE_SUSPECTS, tests.a_node) * math.sqrt(doubt) * spread),
-        np.asarray(noise.sigmas(_FALSE_CONFIRMATIONS, tests.in_all) * doubt * spread),
+        np.asarray(noise.sigmas(_FALSE_SUSPECTS, tests.per_node) * math.sqrt(inflation) * spread),
+        np.asarray(noise.sigmas(_FALSE_CONFIRMATIONS, tests.in_all) * inflation * spread),
     )
 
 
@@ -168,6 +77,7 @@ def _judge_parts(
     usual = parts[healthy][~np.isnan(parts[healthy])]
     if peers < LEAST_PEERS or not len(usual):
         return np.zeros(parts.shape, bool), np.zeros(parts.shape, bool)
+    usual = usual[noise.healthy(-usual, MOST_VARIATION)]
     spread = max(noise.spread_of_losses(usual - np.median(usual)), least_noise)
     lower, higher = map(float, _bars(spread, peers, tests))
     if spread < _STEADY:
@@ -183,7 +93,7 @@ def _judge_parts(
     return suspect, suspect & (parts > min(higher, max(lower, GROSS)))
 
 
-def _screen_parts(family: _Family, tests: _Tests, rules: Rules) -> Mask:
+def _screen_parts(family: Family, tests: _Tests, rules: Rules) -> Mask:
     """Returns the parts past the higher bar, which another family may yet confirm."""
     count = int(family.metrics.max())
     least_noise = float(np.median([pool.noise for pool in family.pools])) / math.sqrt(count)
@@ -207,14 +117,14 @@ def _distinct(losses: Values, least: float) -> int:
     return len(np.unique(losses[losses >= least].round(6)))
 
 
-def _screen_measurements(family: _Family, tests: _Tests, rules: Rules) -> None:
+def _screen_measurements(family: Family, tests: _Tests, rules: Rules) -> None:
     """A fault may show in one metric of many. So may noise, and far more often."""
     losses, peers = family.losses, family.peers
     lower, higher = (x[:, None, None] for x in _bars(family.spreads, peers, tests))
     # A reading that is far too good shows how long the tail of the noise is.
-    luck = np.nan_to_num(family.parts - losses).ravel()
-    rank = len(luck) - 1 - int(_FALSE_SUSPECTS * len(family.nodes))
-    tail = min(float(np.partition(luck, rank)[rank]), SERIOUS)
+    gains = np.nan_to_num(family.parts - losses).ravel()
+    rank = len(gains) - 1 - int(_FALSE_SUSPECTS * len(family.nodes))
+    tail = min(float(np.partition(gains, rank)[rank]), SERIOUS)
     least = max(tail, rules.least_effect * (1 if rules.is_a_limit else 1.5))
     if rules.is_a_change:  # It holds the noise of two readings, and cannot be measured again.
         least = max(least, MOST_VARIATION)
@@ -231,7 +141,7 @@ def _screen_measurements(family: _Family, tests: _Tests, rules: Rules) -> None:
     family.confirmed |= past & agree
 
 
-def _node_losses(family: _Family) -> Values:
+def _node_losses(family: Family) -> Values:
     """One bad part does not make a node slow, nor do a few at their power cap."""
     counts = np.maximum(np.count_nonzero(family.metrics, axis=1), 1)
     return np.asarray(
@@ -239,7 +149,7 @@ def _node_losses(family: _Family) -> Values:
     )
 
 
-def _screen_nodes(family: _Family, tests: _Tests, rules: Rules) -> None:
+def _screen_nodes(family: Family, tests: _Tests, rules: Rules) -> None:
     losses, least = _node_losses(family), rules.least_effect
     counts = np.count_nonzero(family.metrics, axis=1)
     if len(losses) < LEAST_PEERS or counts.max() < 2:
@@ -258,7 +168,7 @@ def _screen_nodes(family: _Family, tests: _Tests, rules: Rules) -> None:
     family.mark((suspect & is_past)[:, None], least, confirmed=True)
 
 
-def _screen_racks(family: _Family, tests: int, rules: Rules) -> Iterator[SlowRack]:
+def _screen_racks(family: Family, tests: int, rules: Rules) -> Iterator[SlowRack]:
     numbers, losses = {node: x for x, node in enumerate(family.nodes)}, _node_losses(family)
     racks = {x: [numbers[n] for n in nodes if n in numbers] for x, nodes in rules.racks.items()}
     racks = {name: own for name, own in racks.items() if len(own) > 1}
@@ -284,7 +194,13 @@ def _screen_racks(family: _Family, tests: int, rules: Rules) -> Iterator[SlowRac
             yield SlowRack(name, nodes, loss, family.pools[0])
 
 
-def _screen_across(families: list[_Family], past: list[Mask], tests: _Tests, rules: Rules) -> None:
+def _slow_slots(family: Family) -> Iterator[SlowSlot]:
+    for name, offsets in zip(family.slots, family.offsets[:, 0].T, strict=True):
+        if (loss := -float(offsets.min())) >= SERIOUS:
+            yield SlowSlot(name, loss, family.pools[0])
+
+
+def _screen_across(families: list[Family], past: list[Mask], tests: _Tests, rules: Rules) -> None:
     """Each part on all its benchmarks. Those ran at different times, so two that agree confirm."""
     nodes = {x: n for n, x in enumerate(dict.fromkeys(x for f in families for x in f.nodes))}
     slots = {x: n for n, x in enumerate(dict.fromkeys(x for f in families for x in f.slots))}
@@ -305,9 +221,11 @@ def _screen_across(families: list[_Family], past: list[Mask], tests: _Tests, rul
         family.mark(sure, rules.least_effect, confirmed=True)
 
 
-def screen(pools: Sequence[Pool], rules: Rules) -> list[SlowRack]:
+def screen(pools: Sequence[Pool], rules: Rules) -> tuple[list[SlowRack], list[SlowSlot]]:
     by_family = grouped(pools, lambda pool: (pool.kind, pool.family))
-    families = [_Family(own, rules.least_effect) for own in by_family.values()]
+    families = [
+        Family(own, rules.least_effect, has_slots=rules.has_slots) for own in by_family.values()
+    ]
     nodes = max(len({node for family in families for node in family.nodes}), 1)
     of_measurements, of_parts, of_nodes = (
         _Tests(-(-count // nodes), count)
@@ -327,6 +245,6 @@ def screen(pools: Sequence[Pool], rules: Rules) -> list[SlowRack]:
             racks += _screen_racks(family, len(rules.racks) * len(families), rules)
     for family in families:
         for row, (pool, cells) in enumerate(zip(family.pools, family.cells, strict=True)):
-            pool.losses = family.losses[row][cells]
+            pool.losses, pool.spread = family.losses[row][cells], float(family.spreads[row])
             pool.suspect, pool.confirmed = family.suspect[row][cells], family.confirmed[row][cells]
-    return racks
+    return racks, [slot for family in families for slot in _slow_slots(family)]

@@ -1,6 +1,7 @@
 """Measurements as arrays, since a thousand nodes give too many for one object each."""
 
 import math
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -109,6 +110,12 @@ class Series:
     def worst(self) -> tuple[Location, float]:
         index = int(np.argmin(self.sign * self.values))
         return self.locations[index], self.column[index]
+
+    @property
+    def common_metric(self) -> str:
+        """The metric without the name of a disk, which may differ from node to node."""
+        is_of_a_disk = self.benchmark == "disk-benchmark"
+        return re.sub(r".*_(?=(seq|rand)_)", "", self.metric) if is_of_a_disk else self.metric
 
     @property
     def name(self) -> str:

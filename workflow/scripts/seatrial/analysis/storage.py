@@ -7,7 +7,7 @@ from seatrial.analysis.findings import Finding
 from seatrial.core.config.units import format_quantity
 from seatrial.core.result import Measurement
 
-_BUSY_CPU_PERCENT = 80
+_BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
 
 
 def of_floors(results: CampaignResults) -> Iterator[Finding]:
@@ -34,8 +34,12 @@ def _missed(case: CaseRecord, text: str, client_cause: str) -> Finding:
 def _of_the_client(case: CaseRecord, au: Measurement) -> str:
     """How the client kept the run below its floor. Empty if storage alone would have."""
     waited, late = (sum(x.value for x in case.all(name)) for name in ("data_wait", "oversleep"))
-    # The wait at the barrier is for the slowest rank, which is held up by one of these two.
-    if late and (100 - au.value) * waited / (waited + late) <= 100 - (au.floor or 0):
+    # The wait at the barrier is for the slowest rank, which one of these two holds up. In the
+    # means, which are all that the first release kept, many healthy ranks would hide that rank.
+    if longest := case.details.get("longest_waits"):
+        waited, late = longest["data_wait"], longest["oversleep"]
+    by_storage = (100 - au.value) * waited / (waited + late) if late else 100
+    if late > _LATE_PERCENT and by_storage <= 100 - (au.floor or 0):
         return (
             f"The ranks woke late for {late:.1f}% of the time, and waited {waited:.1f}% for data."
         )

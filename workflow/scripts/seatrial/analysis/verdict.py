@@ -8,7 +8,7 @@ from typing import Literal
 
 from seatrial.analysis import inventory
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.exceptions import Exceptions, exceptions
+from seatrial.analysis.exemptions import Exemptions, exemptions
 from seatrial.analysis.findings import Finding, Kind, on_nodes, rejects
 from seatrial.analysis.gathering import gather
 from seatrial.analysis.limits import Judgement
@@ -21,7 +21,7 @@ _HEADLINES: dict[Kind, str] = {
     "wrong result": "A wrong result or corrupt data was recorded",
     "missing hardware": "Hardware is missing",
     "AU floor": "Storage does not hold a workload's AU floor",
-    "dead node": "There is no sign of life",
+    "dead node": "A node does not respond",
     "health": "The hardware gave warnings",
     "invalid run": "The storage rules call a run INVALID",
     "client": "The client kept a run below its AU floor, so storage was not judged",
@@ -29,7 +29,7 @@ _HEADLINES: dict[Kind, str] = {
     "rack": "A rack is slower than the others",
     "outlier": "Performance outliers",
     "network": "The network is slower than elsewhere",
-    "symptom": "A benchmark ran in another way than on the other nodes",
+    "symptom": "A transport or another condition differs from that of the other nodes",
     "inventory": "The inventory differs from that of the other nodes",
 }
 
@@ -54,7 +54,7 @@ class Verdict:
     judgements: list[Judgement]
     findings: list[Finding]  # without those that are waived
     facts: inventory.Facts
-    excepted: Exceptions
+    exempt: Exemptions
     faults: list[Fault]  # all that were ever recorded
     remarks: list[str] = field(default_factory=list)  # warnings that blame nobody
     is_stale: bool = False  # whether the campaign's file now asks for other work
@@ -72,14 +72,14 @@ class Verdict:
 
     @property
     def waived(self) -> list[tuple[Finding, Decision]]:
-        return self.excepted.waived
+        return self.exempt.waived
 
     def rejects(self, finding: Finding) -> bool:
         """Whether it rejects its node, or else the cluster."""
         return rejects(finding, self.results.plan.acceptance)
 
     def _effect(self, finding: Finding) -> Ruling:
-        if finding.node in self.excepted.may_fail:
+        if finding.node in self.exempt.may_fail:
             return "accept"
         return (
             "reject" if self.rejects(finding) else "incomplete" if finding.is_serious else "accept"
@@ -99,11 +99,11 @@ class Verdict:
         lines = [
             f"{x.criterion} is not met{on_nodes(own)}, which nodes_passing allows."
             for x in self.judgements
-            if (own := [each for each in x.findings if each.node in self.excepted.may_fail])
+            if (own := [each for each in x.findings if each.node in self.exempt.may_fail])
         ]
         if (
-            untested := self.excepted.untested
-            & self.excepted.may_fail - self.excepted.waived_nodes.keys()
+            untested := self.exempt.untested
+            & self.exempt.may_fail - self.exempt.waived_nodes.keys()
         ):
             lines.append(f"Not fully tested, which nodes_passing allows: {fold(untested)}.")
         lines += [line for judgement in self.judgements for line in judgement.warnings]
@@ -123,9 +123,9 @@ class Verdict:
         lines = []
         for decision in (x for x in self.results.record.decisions if x.entry == "waive"):
             own = [finding for finding, by in self.waived if by is decision]
-            what = [f"{x.node} {x.text}".strip().rstrip(".") for x in own[:3]]
+            what = [x.sentence for x in own[:3]]
             what += [f"{len(own) - 3:,} more finding(s){on_nodes(own[3:])}"] if own[3:] else []
-            if nodes := [x for x, by in self.excepted.waived_nodes.items() if by is decision]:
+            if nodes := [x for x, by in self.exempt.waived_nodes.items() if by is decision]:
                 what.append(f"{fold(nodes)} not fully tested")
             if what:
                 lines.append(f"{'; '.join(what)}. {decision.signature}")
@@ -160,7 +160,7 @@ class Verdict:
 
     @cached_property
     def _untested(self) -> list[str]:
-        plan, excused = self.results.plan, self.excepted.excused
+        plan, excused = self.results.plan, self.exempt.excused
         cases = (x for gap in self.gaps for x in gap.cases if x.own_node not in excused)
         words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
         counts = Counter(case.status for case in cases)
@@ -171,10 +171,12 @@ class Verdict:
         lines += self._unscored
         if excluded := set(plan.excluded) - excused:
             lines.append(f"Excluded, and so untested: {fold(excluded)}.")
-        if unlinked := self.excepted.unlinked - excused:
+        if unlinked := self.exempt.unlinked - excused:
             lines.append(f"The links were measured without {fold(unlinked)}.")
         return lines + [
-            f"{x.criterion} is not fully judged. {x.gap}" for x in self.judgements if x.gap
+            f"The criterion '{x.criterion}' is not fully judged. {x.gap}"
+            for x in self.judgements
+            if x.gap
         ]
 
     @cached_property
@@ -184,6 +186,8 @@ class Verdict:
         if all(judgement.criterion.nodes_passing for judgement in self.judgements):
             other = " but nodes_passing" if self.judgements else ""
             lines.append(f"The campaign has no criteria under `accept`{other}.")
+        if self.results.plan.is_partial:
+            lines.append("A run with --only judges no cluster; use `seatrial retest`.")
         if self.results.plan.scale == "smoke":
             lines.append("A smoke run judges no hardware; set `scale: full`.")
         return lines
@@ -208,7 +212,7 @@ class Verdict:
         measured = f"all {cases:,} cases were measured, and their checks held"
         if self.decision == "reject":
             return "The cluster does not deliver what it must."
-        if self.decision == "accept" and (self.waivers or self.excepted.failing):
+        if self.decision == "accept" and (self.waivers or self.exempt.failing):
             return "The criteria are met, with the exceptions below."
         if self.decision == "accept":
             return f"Every criterion is met on every node: {measured}."
@@ -243,9 +247,9 @@ class Verdict:
 
 def judge(results: CampaignResults) -> Verdict:
     found = gather(results)
-    excepted = exceptions(results, found.judgements, found.findings)
-    waived = {finding.id for finding, _ in excepted.waived}
+    exempt = exemptions(results, found.judgements, found.findings)
+    waived = {finding.id for finding, _ in exempt.waived}
     standing = [finding for finding in found.findings if finding.id not in waived]
     return Verdict(
-        results, found.judgements, standing, found.facts, excepted, found.faults, found.remarks
+        results, found.judgements, standing, found.facts, exempt, found.faults, found.remarks
     )

@@ -14,7 +14,7 @@ from seatrial.core.errors import SeatrialError
 def main(words: list[str]) -> None:
     parser = parser_for("clear")
     parser.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>, or its file")
-    parser.add_argument("name", metavar="CASE", help="a case, nodes, or a finding's id")
+    parser.add_argument("name", metavar="WHAT", help="a case, nodes, or a finding's id")
     decisions.add_reason(parser, "what was repaired")
     arguments = parser.parse_args(words)
     reason, folder = (

@@ -49,7 +49,7 @@ def main(words: list[str]) -> int:
         f"{'Regression' if found.has_regressed else 'No regression'}: of {found.compared:,} "
         f"{'smoke ' if after.plan.scale == 'smoke' else ''}measurements, {worse:,} are worse and "
         f"{better:,} better beyond their noise."
-        + (f" {odd:,} more may be worse, but nothing agrees; measure them again." if odd else "")
+        + (f" {odd:,} more may be worse, but no other measurement confirms that." if odd else "")
         + (f" The worst {_MOST_MOVES} rows are shown." if found.moves[_MOST_MOVES:] else "")
     )
     return int(found.has_regressed)

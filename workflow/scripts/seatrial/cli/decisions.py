@@ -11,7 +11,7 @@ from seatrial.analysis.verdict import Verdict
 from seatrial.core import faults
 from seatrial.core.config.hosts import parse_hosts
 from seatrial.core.errors import SeatrialError
-from seatrial.core.faults import Decision, Noted
+from seatrial.core.faults import Decision, PastFinding
 from seatrial.core.result import now
 
 
@@ -46,7 +46,7 @@ def named(findings: Iterable[Finding], name: str) -> list[Finding]:
 
 def decide(verdict: Verdict, findings: Iterable[Finding], **decided: Any) -> None:
     noted = (
-        Noted(
+        PastFinding(
             id=x.id,
             kind=x.kind,
             node=x.node,

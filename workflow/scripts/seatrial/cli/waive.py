@@ -27,7 +27,7 @@ def main(words: list[str]) -> None:
     arguments = parser.parse_args(words)
     reason = decisions.reason_of(arguments, "replaced next week, ticket 4711")
     verdict = judge(load_results(folder := results_folder(arguments.campaign)))
-    untested = verdict.excepted.untested - verdict.excepted.waived_nodes.keys()
+    untested = verdict.exempt.untested - verdict.exempt.waived_nodes.keys()
     findings, nodes = dict[str, Finding](), set[str]()
     for name in arguments.names:
         own, hosts = decisions.named(verdict.findings, name), decisions.hosts_in(name)
@@ -43,9 +43,17 @@ def main(words: list[str]) -> None:
         nodes |= (hosts | {x.node for x in own if x.kind == "dead node"}) & untested
     if (
         nodes
-        and nodes | verdict.excepted.waived_nodes.keys() >= verdict.results.plan.fingerprints.keys()
+        and nodes | verdict.exempt.waived_nodes.keys() >= verdict.results.plan.fingerprints.keys()
     ):
         raise SeatrialError(f"With {fold(nodes)} waived, no node would be left that was tested.")
-    decisions.decide(verdict, findings.values(), entry="waive", reason=reason, nodes=sorted(nodes))
+    missing = [x.spec.folder for x in verdict.results.cases if x.is_missing and x.own_node in nodes]
+    decisions.decide(
+        verdict,
+        findings.values(),
+        entry="waive",
+        reason=reason,
+        nodes=sorted(nodes),
+        missing=missing,
+    )
     write_report(verdict := judge(load_results(folder)))
     print(for_terminal(verdict))

@@ -60,7 +60,7 @@ class Evidence(Record):
     readings: tuple[float, ...] = ()  # if it was measured again: all, in the order taken
 
 
-class Noted(Record):
+class PastFinding(Record):
     """A finding as it stood when a user decided about it."""
 
     id: str
@@ -77,8 +77,9 @@ class Decision(Record):
     time: datetime
     user: str
     reason: str
-    findings: tuple[Noted, ...] = ()
+    findings: tuple[PastFinding, ...] = ()
     nodes: tuple[str, ...] = ()  # that are retested, or waived though they are untested
+    missing: tuple[str, ...] = ()  # the cases of those waived nodes that had no result
     verdict: str = ""  # before the decision
     # For a retest: when each result that it replaces was started, by its case's folder.
     replaces: dict[str, datetime] = Field(default_factory=dict)

@@ -20,7 +20,7 @@ def commands(verdict: Verdict) -> dict[str, str]:
     if shared := [x for x in grave if x.kind == "wrong result" and not x.node]:
         words = ["seatrial", "clear", folder, shared[0].id, "--reason", "…"]
         found["To clear a wrong result, once its cause is gone"] = words
-    untested = verdict.excepted.untested - verdict.excepted.excused
+    untested = verdict.exempt.untested - verdict.exempt.excused
     if grave and verdict.decision != "accept":
         words = ["seatrial", "waive", folder, grave[0].node or grave[0].id, "--reason", "…"]
         found["To accept a node's findings as they are, or one by its id"] = words

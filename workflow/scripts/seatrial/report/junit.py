@@ -39,13 +39,13 @@ def junit(verdict: Verdict) -> str:
     for number, waiver in enumerate(verdict.waivers, start=1):
         add("verdict", f"waiver {number}", "waived", [waiver])
     for x in verdict.judgements:
-        lines = [f"{finding.node} {finding.text}".strip() for finding in x.findings]
+        lines = [finding.sentence for finding in x.findings]
         add("criteria", str(x.criterion), x.status, [*lines, x.error, x.gap or x.worst])
     for case in verdict.results.cases:
         if not case.prepares or case.status == "failed":
             ran = case.result.provenance if case.result else None
             seconds = (ran.finished - ran.started).total_seconds() if ran else 0
-            is_excused = case.is_missing and case.own_node in verdict.excepted.excused
+            is_excused = case.is_missing and case.own_node in verdict.exempt.excused
             status = "waived" if is_excused else case.status
             add(case.spec.suite, case.spec.case, status, [case.cause], seconds)
     for element in (root, *suites.values()):

@@ -36,6 +36,8 @@ def for_terminal(verdict: Verdict) -> str:
     for node, findings in list(verdict.suspects.items())[:_MOST_SUSPECTS]:
         own = [finding for finding in findings if finding.node]
         lines += [f"  {node}: {described(x)}" for x in own[:_MOST_FINDINGS]]
+        if more := len(own[_MOST_FINDINGS:]):
+            lines.append(f"  {node}: and {more:,} more, in the report")
     if verdict.shared:
         lines.append("Not the fault of one node:")
     lines += [f"  {described(x)}" for x in verdict.shared[:_MOST_SUSPECTS]]

@@ -31,7 +31,7 @@ def _as_budget(value: Any) -> float:
     return 0 if word in ("false", "off", "no", "0", "0.0") else parse_seconds(str(value))
 
 
-def _as_yardstick(text: str) -> str:
+def _as_against(text: str) -> str:
     return text.lower() if text.lower() in (REFERENCE, FLEET) else text
 
 
@@ -63,7 +63,7 @@ class Criterion(Settings):
     baseline: Annotated[Text, AfterValidator(_as_baseline)] | None = Field(
         None, description="A value with its unit, or a `.json` file of SuperBench's baselines."
     )
-    against: Annotated[Text, AfterValidator(_as_yardstick)] | None = Field(
+    against: Annotated[Text, AfterValidator(_as_against)] | None = Field(
         None,
         description="In place of a limit: `reference` for the hardware's reference figures, "
         "`fleet` for each part's healthy peers, or the results folder of an earlier campaign.",
@@ -114,10 +114,10 @@ class Criterion(Settings):
         if self.against == REFERENCE:
             limits += ["above the reference floors"]
         elif self.within:
-            yardstick = "the fleet" if self.against == FLEET else self.against or self.baseline
-            limits += [f"within {self.within} of {yardstick}"]
+            other = "the fleet" if self.against == FLEET else self.against or self.baseline
+            limits += [f"within {self.within} of {other}"]
         elif self.nodes_passing:
-            limits += [f"{self.nodes_passing} of the nodes pass"]
+            limits += [f"nodes_passing ≥ {self.nodes_passing}"]
         if self.against and not any(words):
             words = ["Every result"]
         words += [" and ".join(filter(None, limits)), self.group and f"in group {self.group}"]

@@ -75,6 +75,20 @@ def cpu_percent(records: Sequence[RankRecord]) -> float:
     return 100 * cpu_s / (cpus * elapsed_s([record.epochs for record in records]))
 
 
+def _wait_percents(records: Sequence[RankRecord], wait: str) -> list[float]:
+    return [
+        100
+        * sum(getattr(e.timing, f"{wait}_s") for e in record.epochs)
+        / sum(e.timing.counted_s for e in record.epochs)
+        for record in records
+    ]
+
+
+def longest_waits(records: Sequence[RankRecord]) -> dict[str, float]:
+    """The most that any rank lost to each cause, in percent. All the others wait for that rank."""
+    return {wait: max(_wait_percents(records, wait)) for wait in ("data_wait", "oversleep")}
+
+
 def measurements(
     records: Sequence[RankRecord], compute_s: float, au_floor: float, conditions: Conditions
 ) -> list[Measurement]:
@@ -101,13 +115,8 @@ def measurements(
 
     # With the utilization, these three make up the counted time.
     for metric in ("data_wait", "barrier_wait", "oversleep"):
-        shares = (
-            sum(getattr(e.timing, f"{metric}_s") for e in rank)
-            / sum(e.timing.counted_s for e in rank)
-            for rank in table
-        )
         role = "context" if metric == "oversleep" else "detail"
-        add(metric, 100 * fmean(shares), "%", "lower", role)
+        add(metric, fmean(_wait_percents(records, metric)), "%", "lower", role)
 
     cpu_s = sum(e.timing.cpu_s for rank in table for e in rank)
     size_gb = sum(e.size_bytes for rank in table for e in rank) / 1e9

@@ -87,6 +87,7 @@ def measure(job: Job, world: World) -> Outcome | None:
         measurements=(*measurements, *checkpoints.measurements()),
         details={
             "au_floor_met": au.value >= chosen.floor_percent,
+            "longest_waits": metrics.longest_waits(records),
             "rules": ruling.model_dump(),
             "dataset": str(dataset.root),
             "file_system": machine.file_system(dataset.root),

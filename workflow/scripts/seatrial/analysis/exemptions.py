@@ -15,7 +15,7 @@ from seatrial.core.faults import Decision
 
 
 @dataclass(frozen=True)
-class Exceptions:
+class Exemptions:
     waived: list[tuple[Finding, Decision]]
     waived_nodes: dict[str, Decision]  # that are not fully tested
     untested: set[str]  # all that are not, waived or not
@@ -29,9 +29,9 @@ class Exceptions:
         return self.may_fail | self.waived_nodes.keys()
 
 
-def exceptions(
+def exemptions(
     results: CampaignResults, judgements: Sequence[Judgement], findings: Sequence[Finding]
-) -> Exceptions:
+) -> Exemptions:
     """This also judges `nodes_passing`, and takes what is excused out of the other judgements."""
     by_id, by_node = _waivers(results)
     unlinked, acceptance = links.left_out(results), results.plan.acceptance
@@ -47,7 +47,7 @@ def exceptions(
         nodes = nodes_of(results, judgement.criterion)
         _count_passing(judgement, nodes, nodes & failed, nodes & undecided)
         may_fail |= set() if judgement.missed else nodes
-    found = Exceptions(
+    found = Exemptions(
         waived=[(finding, by_id[finding.id]) for finding in findings if finding.id in by_id],
         waived_nodes={node: decision for node, decision in by_node.items() if node in untested},
         untested=untested,
@@ -57,7 +57,10 @@ def exceptions(
     )
     for judgement in (x for x in judgements if not x.criterion.nodes_passing):
         had_exceptions = judgement.findings or judgement.gap
+        count = len(judgement.findings)
         judgement.findings = [x for x in judgement.findings if x.id not in by_id]
+        if 0 < len(left := [x for x in judgement.findings if x.node not in may_fail]) < count:
+            judgement.worst = max(left, key=lambda finding: finding.loss).sentence
         judgement.lacking = {x: nodes - found.excused for x, nodes in judgement.lacking.items()}
         is_met = all(finding.node in may_fail for finding in judgement.findings)
         judgement.is_excused = bool(had_exceptions) and is_met
@@ -70,9 +73,16 @@ def _waivers(results: CampaignResults) -> tuple[dict[str, Decision], dict[str, D
     for decision in results.record.decisions:
         if decision.entry == "waive":
             by_id |= {finding.id: decision for finding in decision.findings}
-            by_node |= dict.fromkeys(decision.nodes, decision)
+            # More of a node's cases may be missing now than its waiver's author saw.
+            missing = (
+                x for x in results.cases if x.is_missing and x.spec.folder not in decision.missing
+            )
+            worse = {case.own_node for case in missing}
+            by_node |= {node: decision for node in decision.nodes if node not in worse}
         elif decision.entry == "retest":
             by_node = {x: waiver for x, waiver in by_node.items() if x not in decision.nodes}
+            for finding in decision.findings:
+                by_id.pop(finding.id, None)
     return by_id, by_node
 
 

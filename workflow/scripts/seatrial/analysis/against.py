@@ -1,21 +1,27 @@
 """Criteria that name no figure: against the reference, the fleet, or an earlier campaign."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from seatrial.analysis import links
 from seatrial.analysis.campaign import CampaignResults, load_results
+from seatrial.analysis.collectives import of_collectives
 from seatrial.analysis.compare import Move, compare
+from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding, remedy_for, with_readings
 from seatrial.analysis.limits import Judgement
 from seatrial.analysis.noise import as_loss
-from seatrial.analysis.outliers import of_collectives, outliers
-from seatrial.analysis.peers import Fleet
+from seatrial.analysis.outliers import outliers
+from seatrial.analysis.peers import Fleet, is_compared
 from seatrial.analysis.reference import Floors
 from seatrial.analysis.screening import Rules
+from seatrial.analysis.series import Matched
 from seatrial.core.config.quantities import share
 from seatrial.core.config.units import format_quantity
 from seatrial.core.errors import SeatrialError
+
+_MOST_WARNINGS = 3
 
 
 def reference(judgement: Judgement, floors: Floors) -> None:
@@ -34,20 +40,36 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
     cases = {x.locations[index].spec.folder for x in matched for index in matched[x][:1]}
     network = [x for x in links.of_network(results) if x.source in cases]
     for finding in (*found.findings, *network, *of_collectives(list(matched))):
-        if not finding.is_confirmed:
-            text = "{} trailed in one reading, which needs another."
-            judgement.lacking.setdefault(text, set()).add(finding.node)
-            judgement.in_doubt.append(finding)
-        elif finding.loss > within:
+        if finding.is_confirmed and finding.loss > within:
             _miss(judgement, finding)
+        elif finding.remedy == "measure again":
+            _await_reading(judgement, finding)
     judgement.checked = found.compared
-    lone = {x.locations[i].node for each in found.alone for x, own in each.members for i in own}
-    judgement.lacking["{}: too few nodes are of that type for a comparison."] = lone - found.nodes
+    lone = _without_peers(matched, peers)
+    judgement.lacking["{}: too few nodes are of that type for a comparison."] = lone
     if families := sorted({each.first.family for each in found.alone}):
         judgement.notes.append(f"Too few peers for some of: {', '.join(families[:5])}.")
-    if not (found.compared or lone):
+    if not (found.compared or lone or network or _links_were_judged(matched)):
         judgement.unjudged = "Nothing that it names was measured on three parts or more."
     _name_the_worst(judgement)
+
+
+def _links_were_judged(matched: Matched) -> bool:
+    return any(x.benchmark == "links" and len(x.locations) >= LEAST_PEERS for x in matched)
+
+
+def _without_peers(matched: Matched, fleet: Fleet) -> set[str]:
+    """A node's GPUs may agree with each other, and all be slow."""
+    own = (x for x in matched if is_compared(x) and x.locations[0].subject == "node")
+    nodes = {x.node for x in {series.locations[i] for series in own for i in matched[series]}}
+    counts = Counter(fleet.types[node] for node in nodes)
+    return {node for node in nodes if counts[fleet.types[node]] < LEAST_PEERS}
+
+
+def _await_reading(judgement: Judgement, finding: Finding) -> None:
+    text = "{} trailed in one reading, which needs another."
+    judgement.lacking.setdefault(text, set()).update(finding.nodes)
+    judgement.in_doubt.append(finding)
 
 
 def earlier_campaign(judgement: Judgement, results: CampaignResults) -> None:
@@ -63,15 +85,26 @@ def earlier_campaign(judgement: Judgement, results: CampaignResults) -> None:
         return
     judgement.checked = found.compared
     worst: dict[tuple[str, str], Finding] = {}
-    for move in (x for x in found.moves if x.gain < 0 and x.is_confirmed):  # The worst come first.
+    for move in (x for x in found.moves if x.gain < 0):  # The confirmed come first, by their loss.
         for index, was in zip(move.indexes, move.old_values, strict=True):
             location = move.series.locations[index]
-            if (key := (location.owner, location.spec.folder)) not in worst:
-                worst[key] = _regression(move, index, was)
-    for finding in worst.values():
-        _miss(judgement, finding)
-    if doubted := sum(len(x.indexes) for x in found.moves if x.gain < 0 and not x.is_confirmed):
-        judgement.notes.append(f"{doubted:,} single reading(s) are worse, and nothing agrees.")
+            if (key := (location.owner, location.spec.folder)) in worst or move.series.is_a_count:
+                continue
+            worst[key] = finding = _regression(move, index, was)
+            if move.is_confirmed:
+                _miss(judgement, finding)
+            elif location.subject == "node" and finding.node and not move.series.is_repeated(index):
+                _await_reading(judgement, finding)
+            elif len(judgement.warnings) < _MOST_WARNINGS:
+                judgement.warnings.append(f"{finding.sentence}. No other measurement confirms it.")
+    families = {series.locations[0].spec.family_folder for series in judgement.matched}
+    for family in sorted(families & found.lost.keys()):
+        if nodes := found.lost[family]:
+            judgement.lacking.setdefault("{} gave fewer measurements than before.", set()).update(
+                nodes
+            )
+        else:
+            judgement.unjudged = f"{family} gave fewer measurements than before."
     if found.new:
         judgement.notes.append(f"{criterion.against} lacks: {', '.join(sorted(found.new)[:5])}.")
     if not found.compared:
@@ -105,4 +138,4 @@ def _miss(judgement: Judgement, finding: Finding) -> None:
 
 def _name_the_worst(judgement: Judgement) -> None:
     if worst := max(judgement.findings, key=lambda finding: finding.loss, default=None):
-        judgement.worst = f"{worst.node} {worst.text}".strip()
+        judgement.worst = worst.sentence
