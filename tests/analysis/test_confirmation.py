@@ -2,6 +2,7 @@ import pytest
 
 from seatrial.analysis.campaign import load_results
 from seatrial.analysis.confirmation import suspected
+from seatrial.cli.main import main
 from seatrial.report.plain import for_terminal
 from tests.rigs.fleets import FLOOR, edited, fleet, on_each, read_again, verdict_of
 
@@ -81,3 +82,16 @@ def test_the_cost_is_bounded_and_a_missed_limit_goes_first(tmp_path, budget_s, r
     found = to_repeat(tmp_path)
     assert (len(found.cases), len(found.over_budget)) == (repeated, 5 - repeated)
     assert [*found.cases, *found.over_budget][0] == "node/cudnn-function-gpu0003"
+
+
+@pytest.mark.parametrize("criterion", [FLOOR, LIMIT])
+def test_a_run_that_ends_before_its_later_readings_drains_nobody(tmp_path, capsys, criterion):
+    on_each(fleet(tmp_path, criterion, outliers={"reject": True}), "own", [50, *[100] * 5])
+    assert verdict_of(tmp_path).drain == {"gpu0001"}
+    assert main(["suspects", str(tmp_path)]) == 0
+    read_again(tmp_path, CASE, 2)
+    verdict = verdict_of(tmp_path)
+    assert (verdict.decision, verdict.drain) == ("incomplete", set())
+    assert "To finish the campaign: seatrial run" in for_terminal(verdict)
+    assert main(["status", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.endswith("43 done, 0 running, 0 failed, 1 waiting\n")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.rigs import campaigns, clusters
 from tests.rigs.campaigns import measure_pending, output_of
+from tests.rigs.fleets import replan
 from tests.rigs.site import NODE, SEATRIAL
 
 # It is slow while a file has its node's name, and once if that name ends in ".once".
@@ -67,12 +68,25 @@ def test_a_retest_clears_a_wrong_result_but_not_a_node_that_is_still_slow(site):
     assert "Remedy: replace" in said
 
 
+@pytest.mark.full
+def test_a_retest_replaces_results_that_the_stored_plan_lacks(site):
+    """As it lacks a node's, while that node is excluded."""
+    campaign = campaign_of(site, accept=[{"metric": "rate", "at_least": "90 MB/s"}], confirm="off")
+    (slow := site.folder / NODE).touch()
+    measure_pending(site, campaign)
+    replan(site.results, cases=[])
+    slow.unlink()
+    assert "Verdict: accept" in site.run(
+        *SEATRIAL, "retest", "campaign.yaml", NODE, "--reason", "x"
+    )
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
         ([f"{NODE}x", "--reason", "x"], f"the nearest is {NODE}"),
         ([NODE, "--reason", " "], "Give the reason"),
-        ([NODE, "--reason", "x", "--", "-n"], "cannot be a dry run"),
+        ([NODE, "--reason", "x", "--", "-np"], "cannot be a dry run"),
         ([NODE, "--reason", "x"], "no campaign has run there"),
     ],
 )

@@ -89,3 +89,25 @@ def test_an_au_floor_is_enforced_at_full_scale_alone(site, scale, code):
     found, said = verdict(site)
     assert (found, "below its floor of 100%" in said) == (code, scale == "full")
     assert (site.results / "drain.txt").read_text() == ""
+
+
+@pytest.mark.full
+def test_a_set_of_storage_runs_is_held_to_its_rules_and_corrupt_data_outlives_its_case(site):
+    def campaign(threads):
+        params = {"metric.au": 0.01, "train.epochs": 1, "reader.read_threads": threads}
+        entry = storage(training(params=params, runs=2), datagen_ranks_per_node=1)
+        return {"scale": "full", "accept": [{"metric": "au", "at_least": "1%"}], **entry}
+
+    assert not measure_pending(site, campaign(1))
+    code, said = verdict(site)
+    assert (code, "call a run INVALID" in said, "is wrong" in said) == (2, True, False)
+
+    kept = {path: path.read_bytes() for path in site.files()}
+    for path, content in kept.items():
+        path.write_bytes(content[:999] + bytes(9) + content[1008:])
+    assert measure_pending(site, campaign(2))
+    for path, content in kept.items():
+        path.write_bytes(content)
+    assert not measure_pending(site, campaign(3))
+    code, said = verdict(site)
+    assert (code, "corrupt data was recorded" in said) == (1, True)

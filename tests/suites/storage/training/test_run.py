@@ -156,6 +156,12 @@ def test_a_damaged_file_fails_the_case_by_name(site, model, damage, cause):
     assert bool(error.defect) == (cause == "is corrupt")
 
 
+def test_an_overwritten_header_is_corrupt_data(site):
+    case = site.generate(training())["training"]
+    (path := site.files()[5]).write_bytes(b"\1" * path.stat().st_size)
+    assert site.error(case).defect.kind == "wrong result"
+
+
 @pytest.mark.full
 def test_a_file_that_only_a_later_rank_finds_damaged_fails_the_whole_case(site):
     case = site.generate(training(accelerators=2))["training"]

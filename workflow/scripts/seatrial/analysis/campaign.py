@@ -8,9 +8,15 @@ from typing import Any, Self
 
 from seatrial.analysis.series import Collector, Series
 from seatrial.core.attempts import Attempt, read_attempts
-from seatrial.core.confirmation import LATER_READINGS, cases_with_readings, reading_folder
+from seatrial.core.confirmation import (
+    LATER_READINGS,
+    cases_with_readings,
+    planned_readings,
+    reading_folder,
+)
 from seatrial.core.document import DamagedFileError
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution.handover import Failure
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.faults import FaultRecord, read_record
 from seatrial.core.plan import (
@@ -42,6 +48,7 @@ class CaseRecord:
     subject: Subject | None
     later: Sequence[Result] = ()  # the readings that a run took to confirm the result
     later_failure: str = ""  # why one of those is missing, if it was attempted
+    awaits_readings: bool = False  # whether a run has planned them, and was cut short or goes on
 
     @property
     def is_missing(self) -> bool:
@@ -108,7 +115,7 @@ class CampaignResults:
         """The cases to show: sets instead of their runs, and no warm-ups."""
         sets = self.sets(suite, benchmark)
         summed = {folder for case in sets for folder in case.needs}
-        runs = (x for x in self.measured(suite, benchmark) if not x.spec.settings.get("warm_up"))
+        runs = (x for x in self.measured(suite, benchmark) if not x.spec.is_warm_up)
         return sets + [run for run in runs if run.spec.folder not in summed]
 
 
@@ -120,14 +127,16 @@ def load_results(
     plan, collector = require_plan(folder), Collector(with_errors=with_errors)
     record = read_record(folder)
     replaced, repeated = record.replaced, set(() if first_readings else cases_with_readings(folder))
+    due = set() if first_readings or not plan.acceptance.confirm_s else planned_readings(folder)
     families: set[str] = set()
     records: dict[str, CaseRecord] = {}
     blockers: dict[str, str] = {}  # for each case, the failed case that blocks it
     for case in plan.cases:
         name, state = case.spec.folder, case_state(folder, plan, case, replaced=replaced)
         failures = [attempt for attempt in state.attempts if attempt.status == "failed"]
-        is_repeated = state.result and name in repeated
-        later, later_failure = _later_readings(folder, name) if is_repeated else ([], "")
+        is_repeated = state.result and (name in repeated or name in due)
+        later, failure = _later_readings(folder, name) if is_repeated else ([], None)
+        is_open = len(later) < len(LATER_READINGS) and (not failure or failure.cut_short)
         if result := state.result:
             cause = result.reason
             if not (case.prepares and case.spec.suite == "vectordb"):  # Its search repeats them.
@@ -146,21 +155,26 @@ def load_results(
         records[name] = CaseRecord(
             *(case.spec, case.prepares, case.needs, state.status, cause),
             *(result, failures, state.is_damaged, case.subject),
-            *(later, later_failure),
+            *(
+                later,
+                failure.cause if failure else "",
+                bool(is_repeated and name in due and is_open),
+            ),
         )
     return CampaignResults(folder, plan, list(records.values()), collector.series, record)
 
 
-def _later_readings(folder: Path, case: str) -> tuple[list[Result], str]:
-    first, found, failure = result_digest(folder / case) or "", [], ""
+def _later_readings(folder: Path, case: str) -> tuple[list[Result], Failure | None]:
+    first, found, failure = result_digest(folder / case) or "", [], None
     for number in LATER_READINGS:
         own = folder / reading_folder(case, first, number)
         try:
             found.append(Result.load(own / RESULT))
         except FileNotFoundError:
-            failure = next((x.cause for x in reversed(read_attempts(own))), failure)
+            for attempt in read_attempts(own)[-1:]:
+                failure = Failure(cause=attempt.cause, cut_short=attempt.cut_short)
         except DamagedFileError as error:
-            failure = f"{error}. Delete it, and run the campaign again."
+            failure = Failure(cause=f"{error}. Delete it, and run the campaign again.")
     return found, failure
 
 

@@ -18,6 +18,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 
 _LEAST_FOR_A_SPREAD, _NEIGHBOURS = 5, 5
+_MOST_OF_OTHERS = 0.04  # A wider scatter among metrics is a regression of many of them.
 _FALSE_ALARMS = 0.005  # in a whole comparison, were its noise normal
 
 
@@ -125,7 +126,7 @@ def _lost_by_several(pool: Pool, least: float) -> Mask:
     if lost.sum() < max(2, len(lost) / 10) or len(rest := pool.speeds[~lost]) < LEAST_PEERS:
         return np.zeros(len(lost), bool)
     scatter = max(float(np.sqrt(np.mean(rest**2))), pool.noise)
-    is_far = -np.median(pool.speeds[lost]) > max(2 * least, 5 * scatter)
+    is_far = -np.median(pool.speeds[lost]) > 5 * scatter
     return np.asarray(lost & is_far)
 
 
@@ -133,7 +134,8 @@ def _has_shifted(pool: Pool, least: float, tests: int) -> bool:
     """A loss of most parts shows even where that of each is within the noise."""
     shift = float(np.median(pool.speeds))
     spread = max(noise.spread(pool.speeds - shift), pool.spread)
-    error = 1.25 * spread / math.sqrt(len(pool.speeds))
+    count = len(pool.speeds)
+    error = 1.25 * spread * noise.inflation(count) / math.sqrt(count)
     return -shift > max(least, noise.sigmas(_FALSE_ALARMS / 10, tests) * error)
 
 
@@ -145,10 +147,9 @@ def _of_few(
     lone = [x for curve in curves if len(curve) == 1 for x in curve[0].gains.tolist()]
     # A time and its rate are one reading. Many others show how much one moves by chance.
     distinct = np.unique(np.round(lone, 3))
+    has_others = len(distinct) >= _LEAST_FOR_A_SPREAD
     of_others = (
-        noise.spread(distinct - np.median(distinct))
-        if len(distinct) > 2 * _LEAST_FOR_A_SPREAD
-        else 0
+        min(noise.spread(distinct - np.median(distinct)), _MOST_OF_OTHERS) if has_others else 0
     )
     for curve in curves:
         every = np.concatenate([pair.gains for pair in curve])
@@ -167,8 +168,10 @@ def _of_few(
         ways = [np.sign(pair.gains[mask].sum()) for pair, mask in zip(curve, masks, strict=True)]
         for at, (pair, mask) in enumerate(zip(curve, masks, strict=True)):
             has_company = ways[max(at - 1, 0) : at + 2].count(ways[at]) > 1
-            is_large = np.abs(pair.gains) > noise.as_share(GROSS)
-            sure = (is_large | pair.is_repeated | has_company | (not is_a_sweep)) & mask
+            # Among many metrics without samples, a small move of one is to be expected.
+            least = noise.as_share(GROSS) if is_a_sweep else 2 * least_effect if has_others else 0
+            is_large = np.abs(pair.gains) > least
+            sure = (is_large | pair.is_repeated | (has_company and is_a_sweep)) & mask
             yield pair, (mask, sure & (not pair.now.is_a_count))
 
 

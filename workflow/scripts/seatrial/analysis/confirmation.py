@@ -51,6 +51,7 @@ def repeats(verdict: Verdict) -> Iterator[Repeat]:
         x.evidence.case: x.evidence for x in reversed(every) if x.evidence and x.evidence.readings
     }
     in_question = {name for finding in every for name in finding.to_repeat}
+    at_fault = {x.node for x in every if x.kind == "wrong result"} - {""}
     oddest: dict[str, tuple[float, Evidence]] = {}
     for series in (x for x in verdict.results.series if x.role != "context"):
         for index, readings in series.readings.items():
@@ -59,4 +60,6 @@ def repeats(verdict: Verdict) -> Iterator[Repeat]:
             if name not in oddest or gain > oddest[name][0]:
                 oddest[name] = gain, series.evidence(index)
     for name, (_, evidence) in oddest.items():
-        yield Repeat(still.get(name, evidence), name not in in_question)
+        case = verdict.results.by_folder[name]
+        is_settled = len(case.later) == len(LATER_READINGS) and case.own_node not in at_fault
+        yield Repeat(still.get(name, evidence), is_settled and name not in in_question)

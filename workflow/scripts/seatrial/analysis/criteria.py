@@ -26,7 +26,7 @@ class Judge:
             for run in case.needs
         }
         self._not_judged |= {
-            case.spec.folder: None for case in results.cases if case.spec.settings.get("warm_up")
+            case.spec.folder: None for case in results.cases if case.spec.is_warm_up
         }
 
     def __call__(self, criterion: Criterion) -> Judgement:

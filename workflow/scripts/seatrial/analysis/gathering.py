@@ -34,7 +34,9 @@ def gather(results: CampaignResults) -> Gathered:
     plan, facts, faults = results.plan, inventory.facts(results), health.recorded(results)
     judge = Judge(results, fleet := Fleet(results))
     judgements = [judge(criterion) for criterion in plan.acceptance.criteria]
+    awaited = {case.spec.folder for case in results.cases if case.awaits_readings}
     for judgement in judgements:
+        _suspend(judgement, awaited)
         judgement.findings = [_identified(results, x) for x in judgement.findings]
     reference = judge(Criterion(against=REFERENCE))
     peers = list(fleet.peers({x: list(range(len(x.column))) for x in results.series}))
@@ -61,6 +63,7 @@ def gather(results: CampaignResults) -> Gathered:
         *of_collectives(results.series),
         *outliers(peers, rules).findings,
     ]
+    slow = [_unconfirmed(x) if awaited.intersection(x.to_repeat) else x for x in slow]
     found = [
         *health.of_faults(results, faults),
         *missed,
@@ -86,6 +89,23 @@ def gather(results: CampaignResults) -> Gathered:
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)))
 
 
+def _suspend(judgement: Judgement, awaited: set[str]) -> None:
+    """A miss does not count while a run is still to take the readings that settle it."""
+    if not (waiting := [x for x in judgement.findings if awaited.intersection(x.to_repeat)]):
+        return
+    judgement.findings = [x for x in judgement.findings if not awaited.intersection(x.to_repeat)]
+    judgement.worst = max(judgement.findings or waiting, key=lambda x: x.loss).sentence
+    judgement.missed = judgement.missed if judgement.findings else 0
+    cause = "missed it in a first reading, and the later ones are still to be taken."
+    judgement.lacking[f"{{}} {cause}"] = {finding.node for finding in waiting} - {""}
+    for finding in (finding for finding in waiting if not finding.node):
+        judgement.unjudged = f"{finding.source} {cause}"
+
+
+def _unconfirmed(finding: Finding) -> Finding:
+    return replace(finding, is_confirmed=False, remedy="measure again")
+
+
 def _not_said_yet(slow: list[Finding], judgements: list[Judgement]) -> Iterator[Finding]:
     """A criterion against the fleet turns these very findings into its own."""
     own = (x for x in judgements if x.criterion.against == FLEET)
@@ -99,7 +119,7 @@ def _serious_until_read_again(results: CampaignResults, finding: Finding) -> Fin
     if (
         is_due
         and finding.loss >= as_share(SERIOUS)
-        and results.by_folder[finding.source].subject == "node"
+        and all(results.by_folder[name].subject == "node" for name in finding.to_repeat)
     ):
         return replace(finding, is_serious=True)
     return finding

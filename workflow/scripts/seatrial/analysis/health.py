@@ -66,7 +66,8 @@ def _is_still_expected(results: CampaignResults, fault: Fault) -> bool:
 def _is_retested(results: CampaignResults, fault: Fault) -> bool:
     """A repair counts once the node, and the case that found the fault, have new results."""
     own = (x for x in results.cases if x.spec.nodes == (fault.node,) or x.spec.folder == fault.case)
-    return all(case.result or case.prepares for case in own)
+    is_planned = fault.node in results.plan.fingerprints
+    return is_planned and all(case.result or case.prepares for case in own)
 
 
 def of_warnings(results: CampaignResults) -> Iterator[Finding]:

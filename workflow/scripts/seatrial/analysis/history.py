@@ -42,7 +42,7 @@ def _change(verdict: Verdict, decision: Decision, was: PastFinding) -> Change:
         return Change(was.node, was.text, f"It has no new result. {case.cause}", False)
     if still := next((x for x in alike if x.part == was.part or not (x.part and was.part)), None):
         return Change(was.node, was.text, still.text, False)
-    after = "It has not been seen again."
+    after = "It answers again." if was.kind == "dead node" else "It was not found again."
     if old := was.evidence:
         for series in (x for x in results.series if x.name == old.name and x.unit == old.unit):
             for location, value in zip(series.locations, series.column, strict=True):

@@ -53,6 +53,11 @@ def sigmas(false_alarms: float, comparisons: int) -> float:
     return -NormalDist().inv_cdf(false_alarms / max(comparisons, 1))
 
 
+def inflation(peers: int) -> float:
+    """By how much a spread that rests on so few peers may be too small."""
+    return min(1 + 12 / peers, 2)
+
+
 def least_healthy(count: int) -> int:
     return max(2, math.ceil(_LEAST_HEALTHY * count))
 

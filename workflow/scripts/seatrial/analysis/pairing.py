@@ -13,7 +13,7 @@ from seatrial.analysis.series import Matched, Series
 from seatrial.core.groups import grouped
 
 # Conditions that describe the system and not the workload. A change in one may be the regression.
-_SYSTEM = ("device", "library", "transport", "binding", "threads", "file_system", "cores")
+_SYSTEM = ("device", "library", "transport", "binding", "threads", "file_system", "cores", "cache")
 
 
 @dataclass

@@ -57,7 +57,7 @@ class _Tests(NamedTuple):
 
 
 def _bars(spread: Values | float, peers: int, tests: _Tests) -> tuple[Values, Values]:
-    inflation = min(1 + 12 / peers, 2)  # of a spread that rests on few peers
+    inflation = noise.inflation(peers)
     return (
         np.asarray(noise.sigmas(_FALSE_SUSPECTS, tests.per_node) * math.sqrt(inflation) * spread),
         np.asarray(noise.sigmas(_FALSE_CONFIRMATIONS, tests.in_all) * inflation * spread),

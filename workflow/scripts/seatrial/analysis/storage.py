@@ -17,7 +17,7 @@ def of_floors(results: CampaignResults) -> Iterator[Finding]:
             is_client = case.details.get("limit") == "client"
             cause = case.details["evidence"] if is_client else ""
             yield _missed(case, "not even one accelerator holds the floor", cause)
-        elif case.spec.benchmark == "training" and not case.spec.settings.get("warm_up"):
+        elif case.spec.benchmark == "training" and not case.spec.is_warm_up:
             for au in (x for x in case.all("au") if x.value < (x.floor or 0)):
                 text = f"AU is {format_quantity(au.value, '%')}, below its floor of {au.floor:g}%"
                 yield _missed(case, text, _of_the_client(case, au))
@@ -55,7 +55,7 @@ def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Fi
     judged = {*judged, *(x.spec.folder for x in cases if not set(x.needs).isdisjoint(judged))}
     for case in (x for x in cases if x.spec.folder not in summed):
         ruling = case.details.get("rules", {})
-        if ruling.get("division") != "INVALID" or case.spec.settings.get("warm_up"):
+        if ruling.get("division") != "INVALID" or case.spec.is_warm_up:
             continue
         reasons = [x["text"] for x in ruling["reasons"] if x["division"] == "INVALID"]
         text = f"{case.spec.case}: {' '.join(reasons[:3])}"

@@ -137,7 +137,7 @@ class Verdict:
         warned = [
             (case, text)
             for case in self.results.cases
-            if case.result and not case.spec.settings.get("warm_up")
+            if case.result and not case.spec.is_warm_up
             for text in case.result.warnings
             if all(text != warning.text for warning in case.result.health)
         ]

@@ -1,7 +1,6 @@
 """`seatrial compare`: what changed between two campaigns."""
 
 from pathlib import Path
-from statistics import median
 
 from seatrial.analysis import compare as comparing
 from seatrial.analysis.campaign import load_results
@@ -59,8 +58,10 @@ def _row(move: comparing.Move) -> list[str]:
     series, locations = move.series, move.locations
     nodes = {node for x in locations for node in ([x.node] if x.node else x.spec.nodes)}
     where = f"{len(locations):,} parts of {fold(nodes)}" if locations[1:] else locations[0].label
-    new = [series.column[index] for index in move.indexes]
-    values = (format_quantity(x, series.unit) for x in map(median, (move.old_values, new)))
-    way, change = "worse" if move.gain < 0 else "better", f"{series.sign * move.gain:+.1%}"
+    pairs = zip(move.old_values, (series.column[index] for index in move.indexes), strict=True)
+    by_change = sorted(pairs, key=lambda pair: pair[1] / (pair[0] or 1))
+    old, new = by_change[len(by_change) // 2]  # of the part with the median change
+    values = (format_quantity(x, series.unit) for x in (old, new))
+    way, change = "worse" if move.gain < 0 else "better", f"{new / old - 1:+.1%}" if old else ""
     way += "" if move.is_confirmed else "?"
     return [way, series.family, series.name, where, *values, change, move.means]

@@ -2,19 +2,26 @@
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from seatrial.analysis.campaign import load_results
 from seatrial.analysis.verdict import judge
 from seatrial.campaign.run import orphans
+from seatrial.campaign.run.preflight import preflight
 from seatrial.campaign.site import Site
 from seatrial.cli import decisions, run
 from seatrial.cli.locate import add_profile_argument, campaign_file, site_of
 from seatrial.cli.main import parser_for
 from seatrial.core.config.hosts import fold, parse_hosts
 from seatrial.core.config.settings import nearest
+from seatrial.core.confirmation import CONFIRM
+from seatrial.core.document import DamagedFileError
 from seatrial.core.errors import SeatrialError
-from seatrial.core.plan import require_plan
+from seatrial.core.plan import RESULT, require_plan
+from seatrial.core.result import Result
 
 
 def main(words: list[str]) -> None:
@@ -27,27 +34,31 @@ def main(words: list[str]) -> None:
     split = words.index("--") if "--" in words else len(words)
     arguments, more = parser.parse_args(words[:split]), words[split + 1 :]
     reason = decisions.reason_of(arguments, "GPU replaced")
-    if {"-n", "--dry-run", "--dryrun", "--touch"} & set(more):
-        raise SeatrialError("A retest goes on the campaign's record, so it cannot be a dry run.")
+    if more:
+        from seatrial.campaign.run.adapter import runs_jobs  # Snakemake is slow to import.
+
+        if not runs_jobs(more):
+            raise SeatrialError(
+                "A retest goes on the campaign's record, so it cannot be a dry run."
+            )
     path, site = _campaign(arguments.campaign, arguments.profile)
     nodes = _nodes(" ".join(arguments.nodes), site)
     site.check_partition()
-    _require_usable(site, nodes)
     require_plan(site.folder)
     orphans.take_over(site.folder)  # A run that is going on would not see the retest.
-    verdict = judge(results := load_results(site.folder))
-    replaces = {
-        case.spec.folder: case.result.provenance.started
-        for case in results.cases
-        if case.result and not case.prepares and not nodes.isdisjoint(case.spec.nodes)
-    }
+    stored = dict(_stored_results(site.folder, nodes))
+    planned = {case.spec.folder: case.spec for case in site.cases({})}
+    involved = {x for name in stored.keys() & planned.keys() for x in stored[name].spec.nodes}
+    _require_usable(site, nodes, involved.intersection(site.nodes) - nodes)
+    replaces = {name: result.provenance.started for name, result in stored.items()}
+    verdict = judge(load_results(site.folder))
     standing = [*verdict.findings, *(finding for finding, _ in verdict.waived)]
     findings = [finding for finding in standing if not nodes.isdisjoint(finding.nodes)]
     decisions.decide(
         verdict, findings, entry="retest", reason=reason, nodes=sorted(nodes), replaces=replaces
     )
     print(
-        f"Retesting {fold(nodes)}: {len(replaces):,} result(s) are measured again. If this is "
+        f"Retesting {fold(nodes)}: {len(replaces.keys() & planned.keys()):,} result(s) are replaced. If this is "
         f"interrupted, `seatrial run {shlex.quote(str(path))}` goes on.",
         file=sys.stderr,
         flush=True,
@@ -58,7 +69,11 @@ def main(words: list[str]) -> None:
 def _campaign(given: Path, profile: str | None) -> tuple[Path, Site]:
     if not given.is_dir():
         return (path := campaign_file(given)), site_of(path, profile)
-    file, *flags = require_plan(given).run_with or ("",)
+    if (plan := require_plan(given)).is_partial:
+        raise SeatrialError(
+            f"{given} is of a run with --only. Retest the campaign that it came from."
+        )
+    file, *flags = plan.run_with or ("",)
     if Path(file).is_file():
         site = site_of(Path(file), profile or (flags[-1] if flags else None))
         if site.folder.resolve() == given.resolve():
@@ -81,17 +96,43 @@ def _nodes(text: str, site: Site) -> set[str]:
     return nodes
 
 
-def _require_usable(site: Site, nodes: set[str]) -> None:
+def _stored_results(folder: Path, nodes: set[str]) -> Iterator[tuple[str, Result]]:
+    """Even those that the stored plan lacks, as a node's do while it is excluded."""
+    for path in sorted(folder.glob(f"*/*/{RESULT}")):
+        with suppress(DamagedFileError):
+            if path.parts[-3] != CONFIRM and nodes.intersection(
+                (x := Result.load(path)).spec.nodes
+            ):
+                yield x.spec.folder, x.model_copy(update={"measurements": (), "details": {}})
+
+
+def _require_usable(site: Site, nodes: set[str], others: set[str]) -> None:
+    """Results are set aside only if their cases can run. `others` share such a case."""
+    faults = {}
+    if site.transport == "slurm":
+        faults = {node: site.slurm_nodes[node].fault for node in site.nodes}
+    elif site.transport == "ssh":
+        faults = preflight(site, (), None).unfit
+    if own := {node: faults[node] for node in sorted(nodes) if faults.get(node)}:
+        _refuse(site, own)
+    if shared := {node: faults[node] for node in sorted(others) if faults.get(node)}:
+        raise SeatrialError(
+            f"{' '.join(list(shared.values())[:3])} Cases of {fold(nodes)} also need "
+            f"{fold(shared)}, so nothing was changed. Retest them together once all can run, or "
+            f"add {fold(shared)} to cluster.exclude."
+        )
+
+
+def _refuse(site: Site, faults: dict[str, str]) -> NoReturn:
     """SLURM starts no job on a drained node, even in a reservation."""
+    cause = " ".join(list(faults.values())[:3])
     if site.transport != "slurm":
-        return
-    if not (faults := {x: fault for x in sorted(nodes) if (fault := site.slurm_nodes[x].fault)}):
-        return
+        raise SeatrialError(f"{cause} Nothing was changed.")
     resume = ["scontrol", "update", f"NodeName={fold(faults)}", "State=RESUME"]
     reserve = ["scontrol", "create", "reservation", "ReservationName=retest", "StartTime=now"]
     reserve += ["Duration=1-0", "Flags=MAINT,IGNORE_JOBS", f"Nodes={fold(site.nodes)}"]
     raise SeatrialError(
-        f"{' '.join(list(faults.values())[:3])} No job can start there, so nothing was changed. "
+        f"{cause} No job can start there, so nothing was changed. "
         f"Have an administrator run\n  {shlex.join(resume)}\n"
         "and then retest again. To keep other users' jobs off until the verdict is in, first "
         "reserve the campaign's nodes, and set cluster.slurm.reservation to retest:\n"

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from seatrial.core.document import Document
+from seatrial.core.document import DamagedFileError, Document
 
 CONFIRM = "confirm"  # the folder of all later readings, beside those of the suites
 SUSPECTED = "suspected.json"
@@ -28,3 +29,10 @@ def cases_with_readings(campaign_dir: Path) -> Iterator[str]:
     """Those that were measured again at some time, perhaps for an earlier result."""
     for name in os.listdir(folder) if (folder := campaign_dir / CONFIRM).is_dir() else ():
         yield name.rsplit(".", 2)[0].replace(".", "/", 1)
+
+
+def planned_readings(campaign_dir: Path) -> set[str]:
+    """The cases that the latest run set out to measure again."""
+    with suppress(FileNotFoundError, DamagedFileError):
+        return set(Suspected.load(campaign_dir / SUSPECTED).cases)
+    return set()

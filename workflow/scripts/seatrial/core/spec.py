@@ -47,6 +47,11 @@ class Spec(Document):
         """Whether it sums up a set of runs."""
         return self.benchmark == "set" and "runs" in self.settings
 
+    @property
+    def is_warm_up(self) -> bool:
+        """A set has the same key, for the folder of its warm-up."""
+        return self.settings.get("warm_up") is True
+
     def ranks_by_node(self) -> dict[str, int]:
         counts = self.shares or deal(self.ranks, [None] * len(self.nodes))
         return dict(zip(self.nodes, counts, strict=True))

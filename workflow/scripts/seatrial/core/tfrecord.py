@@ -16,6 +16,10 @@ def checksum(crc: int) -> bytes:
     return ((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
 
 
+class HeaderError(ValueError):
+    """Other bytes are there than were written. A file that is only cut short cannot cause this."""
+
+
 def header(payload_bytes: int) -> bytes:
     length = payload_bytes.to_bytes(8, "little")
     return length + checksum(crc32.iscsi(length))
@@ -40,7 +44,9 @@ def record_bytes(start: bytes | memoryview) -> int:
         raise ValueError("it ends inside a record's header")
     length = int.from_bytes(start[:8], "little")
     if start[:HEADER_BYTES] != header(length):
-        raise ValueError("a record's header has a wrong checksum")
+        if start[:3] == b"\x1f\x8b\x08":  # Another program wrote it so, and it is not corrupt.
+            raise ValueError("it is compressed with gzip")
+        raise HeaderError("a record's header has a wrong checksum")
     return HEADER_BYTES + length + FOOTER_BYTES
 
 

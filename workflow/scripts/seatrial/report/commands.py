@@ -8,14 +8,20 @@ from seatrial.core.config.hosts import fold
 
 def commands(verdict: Verdict) -> dict[str, str]:
     plan, folder, found = verdict.results.plan, str(verdict.results.folder), {}
+    campaign, cases = plan.run_with or ("campaign.yaml",), verdict.results.cases
+    is_unfinished = any(
+        x.awaits_readings or (x.is_missing and x.status == "waiting") for x in cases
+    )
+    if is_unfinished and not plan.is_partial:
+        found["To finish the campaign"] = ["seatrial", "run", *campaign]
     if verdict.drain:
         nodes, reason = f"NodeName={fold(verdict.drain)}", f"Reason=seatrial {plan.campaign}"
         found["To drain the nodes at fault"] = ["scontrol", "update", nodes, "State=DRAIN", reason]
     grave = [x for x in verdict.findings if verdict.rejects(x) or x.is_serious]
-    nodes = fold({node for finding in grave or verdict.findings for node in finding.nodes})
+    named = {node for finding in grave or verdict.findings for node in finding.nodes}
+    nodes = fold(named.difference(plan.excluded))
     if nodes and not plan.is_partial:
         purpose = "To measure them again after a repair" if grave else "To measure them again"
-        campaign = plan.run_with or ("campaign.yaml",)
         found[purpose] = ["seatrial", "retest", campaign[0], nodes, *campaign[1:], "--reason", "…"]
     if shared := [x for x in grave if x.kind == "wrong result" and not x.node]:
         words = ["seatrial", "clear", folder, shared[0].id, "--reason", "…"]

@@ -107,7 +107,7 @@ def _tables(
             x.case,
             f"{x.part} {x.name}",
             readings_of(x),
-            "healthy" if is_cleared else "see its finding",
+            "healthy" if is_cleared else "not cleared",
         )
         for x, is_cleared in repeats(verdict)
     ]

@@ -40,7 +40,7 @@ JOB_LOG = "job.log"  # Snakemake deletes it before each job. A case's log.txt ke
 # By the object that has them, and so by the moment from which they can be checked.
 INTERNALS = {
     "snakemake": ("cli.parse_args", "logging.logger", "settings.types.RerunTrigger.MTIME"),
-    "options": ("executor", "no_hooks", "immediate_submit", "slurm_array_jobs"),
+    "options": ("executor", "dryrun", "touch", "no_hooks", "immediate_submit", "slurm_array_jobs"),
     "workflow": (
         *("is_main_process", "overwrite_configfiles", "config_settings.config", "default_target"),
         *("modifier.is_main_snakefile", "modifier.modify_path", "modifier.modify_rulename"),
@@ -91,6 +91,12 @@ def refuse_unsafe(options: Any) -> None:
     }.items():
         if getattr(options, flag) not in (None, False, MISSING):
             raise SeatrialError(f"Leave out --{flag.replace('_', '-')}: {reason}.")
+
+
+def runs_jobs(words: list[str]) -> bool:
+    """Whether Snakemake would run jobs with these arguments. It exits if it refuses them."""
+    refuse_unsafe(options := snakemake.cli.parse_args(words)[1])
+    return not (options.dryrun or options.touch or options.executor in _PRETENDING)
 
 
 @contextmanager

@@ -17,6 +17,9 @@ def slip(criterion: Criterion, metric: str, unit: str, better: str) -> str:
             return (
                 f"{metric} is a percentage; write {100 * value:g}%, or {value:g}% if you mean it."
             )
+    least, most = criterion.at_least, criterion.at_most
+    if least and most and quantities.convert(least, unit) > quantities.convert(most, unit):
+        return f"No value is at least {least} and at most {most}."
     # With both limits it is a range, which may be meant for either kind of metric.
     if bool(criterion.at_least) != bool(criterion.at_most) and not criterion.baseline:
         written, meant = ("at_least", "at_most") if criterion.at_least else ("at_most", "at_least")

@@ -10,7 +10,7 @@ import numpy as np
 
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import naming
-from seatrial.core.tfrecord import HEADER_BYTES
+from seatrial.core.tfrecord import HEADER_BYTES, HeaderError
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.formats import jpeg, npz, tfrecord, zipstream
 from seatrial.suites.storage.formats.keystream import Source
@@ -82,6 +82,12 @@ def open_data_file(path: str, flags: int = 0) -> int:
         raise DataFileError(path, "missing") from None
 
 
+def unreadable(path: str, error: ValueError) -> DataFileError:
+    if isinstance(error, HeaderError):
+        return DataFileError(path, f"corrupt: {error}", CORRUPT)
+    return DataFileError(path, f"truncated or damaged: {error}")
+
+
 def check_whole(shape: Shape, path: str, descriptor: int) -> None:
     """Raise unless the file's size agrees with its own framing. Costs one small read."""
     size_bytes = os.fstat(descriptor).st_size
@@ -92,7 +98,7 @@ def check_whole(shape: Shape, path: str, descriptor: int) -> None:
             start = os.pread(descriptor, HEADER_BYTES, 0)
             tfrecord.check_size(start, size_bytes, shape.samples_per_file)
     except ValueError as error:
-        raise DataFileError(path, f"truncated or damaged: {error}") from None
+        raise unreadable(path, error) from None
 
 
 def is_whole(shape: Shape, path: str) -> bool:

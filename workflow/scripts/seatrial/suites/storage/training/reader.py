@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from seatrial.core.errors import SeatrialError
 from seatrial.core.tfrecord import HEADER_BYTES
-from seatrial.suites.storage.dataset.contents import END_BYTES, DataFileError, open_data_file
+from seatrial.suites.storage.dataset.contents import END_BYTES, open_data_file, unreadable
 from seatrial.suites.storage.formats import jpeg, tfrecord, zipstream
 from seatrial.suites.storage.training.histogram import Histogram
 from seatrial.suites.storage.training.schedule import Extent
@@ -68,7 +68,7 @@ class Reader(ReadCounters):
             self.opens_ns.append(perf_counter_ns() - start_ns)
             yield from consume(descriptor, size_bytes, extent)
         except ValueError as error:
-            raise DataFileError(path, f"truncated or damaged: {error}") from None
+            raise unreadable(path, error) from None
         except OSError as error:
             if error.errno == errno.EINVAL and self._flags:
                 raise SeatrialError(
