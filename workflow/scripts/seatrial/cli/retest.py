@@ -47,8 +47,8 @@ def main(words: list[str]) -> None:
     require_plan(site.folder)
     orphans.take_over(site.folder)  # A run that is going on would not see the retest.
     stored = dict(_stored_results(site.folder, nodes))
-    planned = {case.spec.folder: case.spec for case in site.cases({})}
-    involved = {x for name in stored.keys() & planned.keys() for x in stored[name].spec.nodes}
+    planned = {case.spec.folder for case in site.cases({})}
+    involved = {x for name in stored.keys() & planned for x in stored[name].spec.nodes}
     _require_usable(site, nodes, involved.intersection(site.nodes) - nodes)
     replaces = {name: result.provenance.started for name, result in stored.items()}
     verdict = judge(load_results(site.folder))
@@ -58,8 +58,8 @@ def main(words: list[str]) -> None:
         verdict, findings, entry="retest", reason=reason, nodes=sorted(nodes), replaces=replaces
     )
     print(
-        f"Retesting {fold(nodes)}: {len(replaces.keys() & planned.keys()):,} result(s) are replaced. If this is "
-        f"interrupted, `seatrial run {shlex.quote(str(path))}` goes on.",
+        f"Retesting {fold(nodes)}: {len(replaces.keys() & planned):,} result(s) are replaced. If "
+        f"this is interrupted, `seatrial run {shlex.quote(str(path))}` goes on.",
         file=sys.stderr,
         flush=True,
     )
