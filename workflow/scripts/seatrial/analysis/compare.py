@@ -1,7 +1,7 @@
 """What changed between two campaigns by more than noise explains."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,8 @@ from seatrial.analysis.series import Location, Matched, Series
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 
-_LEAST_FOR_A_SPREAD, _NEIGHBOURS = 5, 5
+_LEAST_FOR_A_SPREAD, _NEIGHBOURS = 5, 7
+_LEAST_FOR_A_SHIFT = 8
 _MOST_OF_OTHERS = 0.04  # A wider scatter among metrics is a regression of many of them.
 _FALSE_ALARMS = 0.005  # in a whole comparison, were its noise normal
 
@@ -101,12 +102,14 @@ def _of_fleets(
         is_a_change = all(own[0].is_same_part for own, _, _ in fleets)
         slow_racks, _ = screen(pools, Rules(least, racks, is_a_change=is_a_change, has_slots=False))
         in_racks = {(x.pool.family, node) for x in slow_racks for node in x.nodes}
+        shifts = {
+            family: [float(np.median(x.speeds)) for x in own]
+            for family, own in grouped(pools, lambda pool: pool.family).items()
+        }
         for pool, (suspect, confirmed) in zip(pools, masks, strict=True):
             is_large = pool.speeds < -least
             sure = (
-                pool.confirmed
-                | (pool.suspect & pool.repeated)
-                | _has_shifted(pool, least, len(pools))
+                pool.confirmed | (pool.suspect & pool.repeated) | _has_shifted(pool, least, shifts)
             )
             sure |= _lost_by_several(pool, least)
             if in_racks:
@@ -130,12 +133,15 @@ def _lost_by_several(pool: Pool, least: float) -> Mask:
     return np.asarray(lost & is_far)
 
 
-def _has_shifted(pool: Pool, least: float, tests: int) -> bool:
+def _has_shifted(pool: Pool, least: float, shifts: dict[Hashable, list[float]]) -> bool:
     """A loss of most parts shows even where that of each is within the noise."""
     shift = float(np.median(pool.speeds))
     spread = max(noise.spread(pool.speeds - shift), pool.spread)
     count = len(pool.speeds)
     error = 1.25 * spread * noise.inflation(count) / math.sqrt(count)
+    tests, own = sum(map(len, shifts.values())), shifts[pool.family]
+    if count < _LEAST_FOR_A_SHIFT and sum(x < -least for x in own) < len(own) / 4:
+        least = max(least, noise.MOST_VARIATION)  # One of many metrics, on few parts.
     return -shift > max(least, noise.sigmas(_FALSE_ALARMS / 10, tests) * error)
 
 
@@ -178,8 +184,14 @@ def _of_few(
 def _near_each_size(curve: list[Pair]) -> list[float]:
     """Small sizes are the noisier. The steps between neighbours show that, whatever their trend."""
     steps = np.diff([float(pair.gains[0]) for pair in curve])
-    windows = (steps[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS] for at in range(len(curve)))
-    return [noise.spread(near - np.median(steps)) / math.sqrt(2) for near in windows]
+    steps = (steps - np.median(steps)) / math.sqrt(2)
+    sides = (
+        (steps[max(at - _NEIGHBOURS, 0) : at], steps[at : at + _NEIGHBOURS])
+        for at in range(len(curve))
+    )
+    return [
+        max(noise.spread(x) for x in both if len(x) >= min(3, len(steps) // 2)) for both in sides
+    ]
 
 
 def _noise_of(curve: list[Pair], gains: Values) -> float:
