@@ -74,7 +74,7 @@ def test_its_campaign_resumes_with_nothing_measured_again(release, site):
     def assert_judged_in_full():
         verdict = site.run(*SEATRIAL, "verdict", "campaign.yaml", fails=True).splitlines()
         assert verdict[0].startswith("Verdict: incomplete. All went well: all 6 cases")
-        assert [line.strip()[:11] for line in verdict[1:]] == ["A smoke run"]
+        assert [x.strip()[:11] for x in verdict[1:] if "Note: " not in x] == ["A smoke run"]
 
     assert_judged_in_full()
     (site.results / "report.html").unlink()

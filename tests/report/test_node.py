@@ -27,13 +27,14 @@ def campaign(tmp_path_factory):
     }
     with clusters.ssh(site, 4):
         site.plant(SLOW_ON_HOST3)
-        site.snakemake({"cluster": clusters.SSH | {"nodes": "host[1-4]"}, "node": node})
+        cluster = clusters.SSH | {"nodes": "host[1-4]"}
+        site.snakemake({"cluster": cluster, "node": node, "confirm": "off"})
     return site
 
 
 def test_crossing_groups_name_the_node_that_slows_the_rest(page):
-    assert "slow in every group that held host3" in page.inner_text("#suspects")
-    assert page.inner_text("#suspects").count("every group") == 1
+    blamed = page.locator("#suspects tr", has_text="each of its groups is slow")
+    assert [row.split()[0] for row in blamed.all_inner_texts()] == ["host3"]
 
 
 def test_each_node_has_its_own_figure_and_a_unit_stays_text(page):

@@ -50,6 +50,8 @@ def test_of_five_slurm_nodes_the_slow_one_is_drained_repaired_and_accepted(site)
     assert "Retested node2. Reason: Fan replaced" in story
     assert "(readings: 60 MB/s, 60 MB/s, 60 MB/s) | Fan replaced | rate is 100 MB/s" in story
     assert "60 MB/s, 100 MB/s, 100 MB/s | healthy" in story
+    repairs = (site.results / "report.html").read_text().partition('id="history"')[2]
+    assert all(x in repairs for x in ("Fan replaced", ">reject<", "is 60 MB/s", ">resolved<"))
 
 
 @pytest.mark.full
