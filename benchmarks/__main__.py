@@ -24,8 +24,10 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default=Path(".venv"), help="holds dlio/ and imb/")
     arguments = parser.parse_args()
     disk = machine.file_system(arguments.dir)["type"]
-    print(f"{len(machine.usable_cpus())} CPUs ({machine.cpu_model()}), {disk}\n\n{HEADER}")
-    for part in (x for x in arguments.only if x != "error_rates"):
+    print(f"{len(machine.usable_cpus())} CPUs ({machine.cpu_model()}), {disk}")
+    if timed := [part for part in arguments.only if part != "error_rates"]:
+        print(f"\n{HEADER}")
+    for part in timed:
         with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir.absolute()) as scratch:
             bench = Bench(Path(scratch), arguments.rounds, arguments.peers.absolute())
             for row in importlib.import_module(f"benchmarks.{part}").rows(bench):

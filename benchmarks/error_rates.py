@@ -5,6 +5,7 @@ more, and judge again. It is held in memory, as thousands of them would not fit 
 """
 
 import argparse
+import math
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ from seatrial.core.spec import Spec
 
 _METRICS = {"gemm-flops": 7, "mem-bw": 3, "matmul": 1}  # as many as the real ones have
 _SURVEY = SURVEY | {"gpus": [], "rdma_ports": []}
-_CAMPAIGNS = {3: 300, 8: 300, 64: 200, 1024: 100}  # of each kind, by the number of nodes
+_CAMPAIGNS = {3: 1000, 8: 600, 64: 200, 1024: 100}  # of each kind, by the number of nodes
 _VARIATIONS = (0, 0.03)  # the standard deviation among GPUs, which every reading repeats
 Shape = tuple[int, ...]
 # Each has a scale of 1%. Under the last, 30% of the GPUs also lose up to 8% of their products.
@@ -182,15 +183,16 @@ def rates(nodes: int, noise: str, variation: float, campaigns: int) -> dict[str,
     return {name: hits[name] / total for name, total in out_of.items()}
 
 
+_UNDER_2_PERCENT = math.nextafter(0.02, 0)
 # Each with the least and the most that it may be.
 HEADINGS = {
     "drains": ("Healthy campaigns that drain", 0, 0.01),
-    "suspects": ("Healthy nodes still suspect", 0, 0.02),
+    "suspects": ("Healthy nodes still suspect", 0, _UNDER_2_PERCENT),
     "repeated": ("Healthy nodes measured again", 0, 1),
     "gpu": ("20% slow GPU named", 0.99, 1),
     "rack": ("Nodes of a 15% slow rack named", 0.95, 1),
     "regresses": ("`compare`: healthy, regression", 0, 0.01),
-    "listed": ("`compare`: healthy nodes listed", 0, 0.02),
+    "listed": ("`compare`: healthy nodes listed", 0, _UNDER_2_PERCENT),
     "gpu regressed": ("`compare`: GPU named", 0.99, 1),
     "rack regressed": ("`compare`: rack's nodes named", 0.95, 1),
 }

@@ -80,7 +80,7 @@ def _judge_parts(
     usual = usual[noise.healthy(-usual, MOST_VARIATION)]
     spread = max(noise.spread_of_losses(usual - np.median(usual)), least_noise)
     lower, higher = map(float, _bars(spread, peers, tests))
-    if spread < _STEADY:
+    if max(noise.spread(usual - np.median(usual)), least_noise) < _STEADY:
         lower = min(lower, MOST_VARIATION)
         higher = min(higher, MOST_VARIATION if rules.is_a_change else SERIOUS)
     # Few peers may hide how far the healthy ones spread, and few metrics how long noise's tail is.
