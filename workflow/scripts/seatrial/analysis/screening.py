@@ -16,8 +16,8 @@ from seatrial.analysis.family import LEAST_PEERS, Family, Pool
 from seatrial.analysis.noise import MOST_VARIATION, Mask, Values, as_loss, middle
 from seatrial.core.groups import grouped
 
-# No healthy part trails by 20%. The margin keeps noise from excusing one that does.
-SERIOUS = as_loss(0.18)
+_NEVER_HEALTHY = as_loss(0.2)
+SERIOUS = as_loss(0.18)  # The margin keeps noise from excusing a part that trails by 20%.
 GROSS = as_loss(0.4)
 _FALSE_SUSPECTS = 0.002  # for each node and level, were the noise normal
 _FALSE_CONFIRMATIONS = 0.001  # for each campaign and level, likewise
@@ -47,6 +47,11 @@ class Rules:
     # Whether each speed is a part's own change, so that parts do not vary.
     is_a_change: bool = False
     has_slots: bool = True  # whether a slot may differ in every node
+
+    @property
+    def gross(self) -> float:
+        """The loss that needs no second reading. A change holds the noise of two."""
+        return as_loss(0.45) if self.is_a_change else GROSS
 
 
 class _Tests(NamedTuple):
@@ -82,7 +87,7 @@ def _judge_parts(
     lower, higher = map(float, _bars(spread, peers, tests))
     if max(noise.spread(usual - np.median(usual)), least_noise) < _STEADY:
         lower = min(lower, MOST_VARIATION)
-        higher = min(higher, MOST_VARIATION if rules.is_a_change else SERIOUS)
+        higher = min(higher, MOST_VARIATION if rules.is_a_change else _NEVER_HEALTHY)
     # Few peers may hide how far the healthy ones spread, and few metrics how long noise's tail is.
     if peers < _LEAST_FOR_A_TAIL or metrics < _LEAST_TO_AGREE:
         lower = max(lower, min((2 if rules.is_a_change else 1.5) * least, MOST_VARIATION))
@@ -102,7 +107,7 @@ def _screen_parts(family: Family, tests: _Tests, rules: Rules) -> Mask:
         far := suspect & (family.parts > 2 * rules.least_effect), family.peers
     ):
         past |= far
-    agree = family.repeated | (family.parts > GROSS) | _are_many(past, family.peers)
+    agree = family.repeated | (family.parts > rules.gross) | _are_many(past, family.peers)
     for node, slot in np.argwhere(past & ~agree):
         loss = family.parts[node, slot]
         agreeing = _distinct(family.losses[:, node, slot], loss)
@@ -131,7 +136,7 @@ def _screen_measurements(family: Family, tests: _Tests, rules: Rules) -> None:
     suspect = (losses > np.maximum(lower, least)) & (family.metrics > 1)
     past = suspect & (losses > (0 if rules.is_a_limit else np.maximum(higher, SERIOUS)))
     past |= suspect & (losses > GROSS) & family.repeated
-    agree = family.repeated | (losses > GROSS)
+    agree = family.repeated | (losses > rules.gross)
     agree |= past.sum(axis=2, keepdims=True) >= max(2, len(family.slots) / 2)
     for node, slot in np.argwhere(past.sum(axis=0) > 1):
         agree[:, node, slot] |= _distinct(losses[past[:, node, slot], node, slot], SERIOUS) > 1
