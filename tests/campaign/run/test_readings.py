@@ -6,6 +6,7 @@ import pytest
 
 from seatrial.campaign.run.batches import batches
 from seatrial.campaign.run.readings import confirms
+from seatrial.cli import plan
 from seatrial.core.attempts import read_attempts
 from seatrial.core.confirmation import SUSPECTED, reading_folder
 from seatrial.core.faults import FAULTS
@@ -142,3 +143,14 @@ def test_the_plan_says_how_long_confirmation_may_take(site):
     assert "measured again, for at most 20 min" in output_of(site, "plan")
     site.write({"node": CAMPAIGN["node"], "confirm": "off"} | CRITERION)
     assert "measured again" not in output_of(site, "plan")
+
+
+def test_the_plan_counts_the_readings_that_an_interrupted_run_has_left(
+    cluster, monkeypatch, capsys
+):
+    suspecting(cluster, A, B)
+    cluster.measure(folders(cluster, A)[0])
+    monkeypatch.setattr(plan, "site_of", lambda *_: cluster.site(CAMPAIGN))
+    Path("campaign.yaml").touch()
+    plan.main(["campaign.yaml"])
+    assert "Also to run: 3 later reading(s)" in capsys.readouterr().out

@@ -36,7 +36,12 @@ def main(words: list[str]) -> None:
         f"on healthy hardware. To write: {format_bytes(sum(x.size_bytes for x in costs))} in "
         f"{sum(x.files for x in costs):,} files."
     )
-    if confirms(run_plan.plan):
+    if later := run_plan.readings.pending.values():
+        print(
+            f"Also to run: {len(later):,} later reading(s) of suspects, about "
+            f"{sum(map(budget.node_hours, later)):,.2f} node-hours."
+        )
+    elif confirms(run_plan.plan):
         limit = format_seconds(site.acceptance.confirm_s)
         print(f"Suspects are then measured again, for at most {limit} on each node (`confirm`).")
     for unknown in budget.unknowns(run_plan):
