@@ -23,6 +23,22 @@ def test_a_truncated_file_never_counts_as_read(tmp_path, model, first, kept_byte
     assert sum(Reader(chosen, 4096).read(str(path), Extent(0, first, 1))) == 1
     path.write_bytes(path.read_bytes()[:kept_bytes])
     reader = Reader(chosen, 4096)
-    with pytest.raises(contents.DataFileError, match="truncated"):
+    with pytest.raises(contents.DataFileError, match="is truncated") as raised:
         list(reader.read(str(path), Extent(0, first, 1)))
-    assert reader.bytes_read == 0
+    assert (reader.bytes_read, raised.value.defect) == (0, None)
+
+
+@pytest.mark.parametrize("model", ["unet3d", "retinanet"])
+@pytest.mark.parametrize("zeroed_bytes", [30, 4096, 10**6])
+def test_a_file_whose_end_is_overwritten_is_corrupt_data(tmp_path, model, zeroed_bytes):
+    chosen = workload(model, accelerators_of(model)[0], "smoke", {})
+    path, shape = tmp_path / "file", Shape.of(model, chosen)
+    with path.open("wb") as file:
+        contents.write(file, shape, (150, 170), Keystreams("a").stream(0))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-zeroed_bytes].ljust(len(whole), b"\0"))
+    with pytest.raises(contents.DataFileError) as read:
+        list(Reader(chosen, 4096).read(str(path), Extent(0, 0, 1)))
+    with pytest.raises(contents.DataFileError) as verified:
+        contents.verify(shape, str(path))
+    assert read.value.defect == verified.value.defect == contents.CORRUPT

@@ -14,6 +14,7 @@ from seatrial.core.tfrecord import HEADER_BYTES, HeaderError
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.formats import jpeg, npz, tfrecord, zipstream
 from seatrial.suites.storage.formats.keystream import Source
+from seatrial.suites.storage.training.workloads import Format
 
 Sides = tuple[int, int]
 _DLIO_SEED = 10
@@ -23,6 +24,8 @@ _VERIFIERS = {"npz": zipstream.verify, "tfrecord": tfrecord.verify, "jpeg": jpeg
 # The formats whose files are read whole, each with the check of a file's last bytes.
 END_CHECKS = {"npz": zipstream.check_end, "jpeg": jpeg.check_end}
 END_BYTES = zipstream.END.size
+_OVERWRITE_CHECKS = {"npz": npz.is_overwritten, "jpeg": jpeg.is_overwritten}
+_START_BYTES = 512  # They hold the header of either format.
 CORRUPT = Defect("wrong result", part="storage")
 
 
@@ -82,8 +85,16 @@ def open_data_file(path: str, flags: int = 0) -> int:
         raise DataFileError(path, "missing") from None
 
 
-def unreadable(path: str, error: ValueError) -> DataFileError:
-    if isinstance(error, HeaderError):
+def _is_overwritten(form: Format, path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        check, size_bytes = _OVERWRITE_CHECKS.get(form), os.fstat(file.fileno()).st_size
+        return bool(check and check(file.read(_START_BYTES), size_bytes))
+    return False
+
+
+def unreadable(form: Format, path: str, error: ValueError) -> DataFileError:
+    """A file that may only be truncated is not held against the storage."""
+    if isinstance(error, HeaderError) or _is_overwritten(form, path):
         return DataFileError(path, f"corrupt: {error}", CORRUPT)
     return DataFileError(path, f"truncated or damaged: {error}")
 
@@ -98,7 +109,7 @@ def check_whole(shape: Shape, path: str, descriptor: int) -> None:
             start = os.pread(descriptor, HEADER_BYTES, 0)
             tfrecord.check_size(start, size_bytes, shape.samples_per_file)
     except ValueError as error:
-        raise unreadable(path, error) from None
+        raise unreadable(shape.format, path, error) from None
 
 
 def is_whole(shape: Shape, path: str) -> bool:

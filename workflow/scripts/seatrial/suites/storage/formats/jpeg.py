@@ -15,7 +15,8 @@ from seatrial.core.config.units import MIB
 from seatrial.suites.storage.formats.keystream import Source
 
 LONGEST_SIDE = 65_500  # that libjpeg decodes
-END = b"\xff\xd9"
+_START, END = b"\xff\xd8", b"\xff\xd9"
+_FRAME = b"\xff\xc0\x00\x0b\x08"  # of 8-bit grey. The height and the width follow.
 _BLOCK_BYTES = 64
 _LARGEST_BYTE = 0xFD
 _CHECKSUM = b"\xff\xfe\x00\x0cCRC32C"  # a comment, since JPEG has no checksum
@@ -32,7 +33,7 @@ def _header(height: int, width: int) -> bytes:
     ac = b"\x10" + b"\x01" * 7 + bytes(9) + bytes(range(7, 0, -1))
     return b"".join(
         [
-            b"\xff\xd8",
+            _START,
             _segment(0xE0, b"JFIF\0\1\1\0\0\1\0\1\0\0"),
             _segment(0xDB, b"\x00" + b"\x01" * 64),
             _segment(0xC0, struct.pack(">BHH", 8, height, width) + b"\x01\x01\x11\x00"),
@@ -60,6 +61,16 @@ def write(file: BinaryIO, height: int, width: int, pixels: Source) -> None:
         crc = crc32.iscsi(chunk, crc)
         file.write(chunk)
     file.write(_CHECKSUM + crc.to_bytes(4) + END)
+
+
+def is_overwritten(start: bytes, size_bytes: int) -> bool:
+    """Whether a damaged file cannot just be cut short: it starts wrongly, or has its full size."""
+    if not _START.startswith(start[: len(_START)]):
+        return True
+    frame = start.partition(_FRAME)[2]
+    sides = int.from_bytes(frame[:2]), int.from_bytes(frame[2:4])
+    # Another encoder's header does not tell the file's size.
+    return start.startswith(_header(*sides)) and size_bytes == file_bytes(*sides)
 
 
 def check_end(tail: bytes | memoryview) -> None:

@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import re
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -12,6 +13,7 @@ from seatrial.suites.storage.formats import zipstream
 from seatrial.suites.storage.formats.keystream import Source
 
 Shape = tuple[int, int, int]  # the two sides of a sample, then the samples in the file
+_SHAPE = re.compile(rb"'shape': \((\d+), (\d+), (\d+)\)")
 
 
 def _member(
@@ -34,3 +36,11 @@ def file_bytes(shape: Shape) -> int:
 
 def write(file: BinaryIO, shape: Shape, pixels: Source) -> None:
     zipstream.write(file, _members(shape, pixels(math.prod(shape))))
+
+
+def is_overwritten(start: bytes, size_bytes: int) -> bool:
+    """Whether a damaged file cannot just be cut short: it starts wrongly, or has its full size."""
+    if not zipstream.START.startswith(start[: len(zipstream.START)]):
+        return True
+    found = _SHAPE.search(start)  # A compressed archive does not show it.
+    return bool(found and size_bytes == file_bytes((int(found[1]), int(found[2]), int(found[3]))))

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 from fastcrc import crc32
 
+START = b"PK\3\4"
 _LOCAL = struct.Struct("<4sHHHHHIIIHH")
 _LOCAL_ZIP64 = struct.Struct("<HHQQ")
 _PADDING = struct.Struct("<2sH")
@@ -68,7 +69,7 @@ def lay_out(members: Iterable[Member]) -> Iterator[Located]:
             extra += _PADDING.pack(b"FB", padding) + bytes(padding)
         flags = _HAS_DESCRIPTOR if member.has_descriptor else 0
         described = (_VERSION, flags, 0, 0, _DATE, 0, size, size)
-        header = _LOCAL.pack(b"PK\3\4", *described, len(name), len(extra)) + name + extra
+        header = _LOCAL.pack(START, *described, len(name), len(extra)) + name + extra
         yield (located := Located(member, start, header))
         start = located.stop
 

@@ -51,6 +51,7 @@ class Reader(ReadCounters):
         mapping = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
         self.buffer = memoryview(mapping)
         self._samples_per_file = workload.samples_per_file
+        self._format = workload.format
         self._flags = os.O_DIRECT if workload.direct else 0
         forms = {"npz": self._read_npz, "jpeg": self._read_jpeg, "tfrecord": self._read_tfrecord}
         self._read_extent: Consumer[int] = forms[workload.format]
@@ -68,7 +69,7 @@ class Reader(ReadCounters):
             self.opens_ns.append(perf_counter_ns() - start_ns)
             yield from consume(descriptor, size_bytes, extent)
         except ValueError as error:
-            raise unreadable(path, error) from None
+            raise unreadable(self._format, path, error) from None
         except OSError as error:
             if error.errno == errno.EINVAL and self._flags:
                 raise SeatrialError(
