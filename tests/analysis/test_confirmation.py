@@ -4,7 +4,7 @@ from seatrial.analysis.campaign import load_results
 from seatrial.analysis.confirmation import suspected
 from seatrial.cli.main import main
 from seatrial.report.plain import for_terminal
-from tests.rigs.fleets import FLOOR, edited, fleet, on_each, read_again, verdict_of
+from tests.rigs.fleets import FLOOR, edited, fleet, on_each, read_again, verdict_of, whole
 
 CASE = "node/own-gpu0001"
 LIMIT = {"benchmark": "own", "metric": "rate", "at_least": "90 GB/s"}
@@ -95,3 +95,31 @@ def test_a_run_that_ends_before_its_later_readings_drains_nobody(tmp_path, capsy
     assert "To finish the campaign: seatrial run" in for_terminal(verdict)
     assert main(["status", str(tmp_path)]) == 0
     assert capsys.readouterr().out.endswith("43 done, 0 running, 0 failed, 1 waiting\n")
+
+
+def test_a_small_loss_is_not_accepted_while_its_readings_are_due(tmp_path):
+    lax = FLOOR | {"at_least": "1 TFLOP/s"}
+    fleet(tmp_path, lax, nodes=8, outliers={"reject": True}, slow=whole(["gpu0003"], 0.85))
+    assert main(["suspects", str(tmp_path)]) == 0
+    assert verdict_of(tmp_path).decisive == ["5 suspect case(s) are still to be measured again."]
+
+
+@pytest.mark.parametrize(("confirm_s", "word"), [(3600, "incomplete"), (0, "reject")])
+def test_a_run_that_ends_before_it_lists_its_suspects_drains_nobody(tmp_path, confirm_s, word):
+    one_slow(tmp_path, LIMIT, confirm_s=confirm_s)
+    (tmp_path / "node/mem-bw-gpu0006/result.json").unlink()
+    verdict = verdict_of(tmp_path)
+    assert (verdict.decision, bool(verdict.drain)) == (word, word == "reject")
+    assert list(to_repeat(tmp_path).cases) == ([CASE] if confirm_s else [])
+
+
+def test_a_waiver_of_a_first_reading_does_not_cover_the_later_ones(tmp_path):
+    assert main(["waive", str(one_slow(tmp_path, LIMIT)), "gpu0001", "--reason", "x"]) == 0
+    assert verdict_of(tmp_path).decision == "accept"
+    read_again(tmp_path, CASE, 0.3, 0.3)
+    assert verdict_of(tmp_path).drain == {"gpu0001"}
+
+
+def test_a_node_with_another_finding_is_not_called_healthy(tmp_path):
+    read_again(one_slow(tmp_path, FLOOR, slow=whole(["gpu0001"], 0.5)), CASE, 1.33, 1.34)
+    assert "found healthy" not in for_terminal(verdict_of(tmp_path))

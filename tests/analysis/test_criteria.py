@@ -250,3 +250,50 @@ def test_one_more_corrected_error_than_before_is_no_regression(tmp_path):
         folder = fleet(tmp_path / "results" / name, EARLIER)
         on_each(folder, "burn", [count, *[0] * 5], "ecc_corrected", unit="errors", better="lower")
     assert verdict_of(folder).decision == "accept"
+
+
+def with_device(folder, node, device):
+    with edited(folder, f"inventory/{node}") as result:
+        result["details"]["gpus"] = [{"model": device, "driver": "1.0"}] * 8
+    for case in folder.glob(f"node/*-{node}"):
+        with edited(folder, case) as result:
+            for measurement in result["measurements"]:
+                measurement["conditions"]["device"] = device
+
+
+@pytest.mark.parametrize("odd", ["gpu0001", "gpu0006"])
+def test_one_node_of_unknown_gpus_is_not_above_the_reference(tmp_path, odd):
+    fleet(tmp_path, REFERENCE)
+    for node in names(6):
+        with_device(tmp_path, node, "X1" if node == odd else "NVIDIA H100 80GB HBM3")
+    assert f"no reference figures for the X1 of {odd}." in verdict_of(tmp_path).shortfalls[0]
+
+
+@pytest.mark.parametrize("criterion", [FLEET, EARLIER])
+def test_a_node_on_which_no_gpu_gave_the_metric_is_no_pass(tmp_path, criterion):
+    fleet(tmp_path / "results/earlier", nodes=5)
+    folder = fleet(tmp_path / "results/new", criterion | {"metric": "rate0"})
+    with edited(folder, "node/gemm-flops-gpu0006") as result:
+        for measurement in result["measurements"]:
+            measurement["metric"] = "another"
+    assert "Fewer parts were measured on gpu0006" in verdict_of(folder).shortfalls[0]
+
+
+@pytest.mark.parametrize(("working", "word"), [(3, "reject"), (1, "incomplete"), (0, "incomplete")])
+def test_rates_of_zero_are_not_within_the_fleet_though_most_give_them(tmp_path, working, word):
+    on_each(fleet(tmp_path, FLEET, nodes=8), "own", [100] * working + [0] * (8 - working))
+    assert verdict_of(tmp_path).decision == word
+
+
+def test_what_an_earlier_campaign_measured_otherwise_is_not_judged(tmp_path):
+    earlier, rate = fleet(tmp_path / "results/earlier", nodes=4), [{"metric": "bw", "value": 1}]
+    folder = fleet(tmp_path / "results/new", EARLIER)
+    add_case(folder, "storage/checkpoint-bbbbbb", names(1), rate, subject="storage")
+    verdict = verdict_of(folder)
+    assert verdict.decision == "accept"
+    assert "Warning: Not compared, as results/earlier lacks them" in for_terminal(verdict)
+    add_case(earlier, "storage/checkpoint-aaaaaa", names(1), rate, subject="storage")
+    with_device(folder, "gpu0006", "X1")
+    (gap,) = verdict_of(folder).shortfalls
+    assert "no case with the settings of storage/checkpoint-bbbbbb" in gap
+    assert "the devices of gpu0006" in gap

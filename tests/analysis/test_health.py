@@ -238,3 +238,59 @@ def test_a_waiver_covers_no_other_case_and_no_other_gap(tmp_path):
     assert verdict_of(tmp_path).shortfalls[0] == "2 case(s) have no result yet."
     lose("node/mem-bw-gpu0002")
     assert "rate1 is 1 GFLOP/s" in verdict_of(tmp_path).findings[0].text
+
+
+@pytest.mark.parametrize("seen", ["a missing case", "fewer GPUs", "its exclusion"])
+def test_a_nodes_waiver_covers_no_gpus_that_a_later_result_lacks(tmp_path, seen):
+    def measure(gpus, day):
+        with edited(tmp_path, CASE) as result:
+            result["provenance"]["started"] = f"2026-02-0{day}T00:00:00Z"
+            del result["measurements"][gpus:]
+
+    fleet(tmp_path, FLOOR)
+    if seen == "a missing case":
+        (tmp_path / "node/mem-bw-gpu0002/result.json").unlink()
+    measure(7 if seen == "fewer GPUs" else 8, day=1)
+    replan(tmp_path, excluded=["gpu0002"] if seen == "its exclusion" else [])
+    assert decide("waive", tmp_path, "gpu0002") == 0
+    assert verdict_of(tmp_path).decision == "accept"
+    replan(tmp_path, excluded=[])
+    measure(1, day=2)
+    assert "Not every GPU of gpu0002" in verdict_of(tmp_path).shortfalls[-1]
+
+
+def test_a_dead_node_stays_waived_when_it_is_excluded(tmp_path):
+    kill(fleet(tmp_path, FLOOR), "gpu0004")
+    assert decide("waive", tmp_path, "gpu0004") == 0
+    cases = json.loads((tmp_path / "plan.json").read_text())["cases"]
+    others = [case for case in cases if case["spec"]["nodes"] != ["gpu0004"]]
+    replan(tmp_path, excluded=["gpu0004"], dead={}, cases=others)
+    assert verdict_of(tmp_path).decision == "accept"
+
+
+@pytest.mark.parametrize(("gpu5", "word"), [(1, "accept"), (0.55, "incomplete")])
+def test_the_waiver_of_a_missed_limit_covers_no_other_slow_gpu(tmp_path, gpu5, word):
+    fleet(tmp_path, FLOOR | {"at_least": "360 TFLOP/s"})
+    with edited(tmp_path, CASE) as result:
+        result["measurements"][3]["value"] *= 0.5
+        result["measurements"][5]["value"] *= gpu5
+    assert decide("waive", tmp_path, verdict_of(tmp_path).findings[0].id) == 0
+    assert verdict_of(tmp_path).decision == word
+
+
+def test_clearing_one_file_systems_corruption_leaves_anothers(tmp_path):
+    corrupt = Defect("wrong result", part="storage")
+    failed(fleet(tmp_path, LAX), "storage/a", "/lustre/a is corrupt.", corrupt, days_ago=1)
+    failed(tmp_path, "storage/b", "/nfs/b is corrupt.", corrupt)
+    assert [decide("clear", tmp_path, "storage/b") for _ in range(2)] == [0, 1]
+    assert "/lustre/a is corrupt" in verdict_of(tmp_path).reasons[0]
+
+
+def test_a_parts_faults_answer_to_each_case_that_saw_one_that_still_counts(tmp_path):
+    wrong, other = Defect("wrong result", ("gpu0002",), "gpu3"), "node/mem-bw-gpu0002"
+    failed(fleet(tmp_path, LAX), CASE, "A product is wrong.", wrong, days_ago=2)
+    failed(tmp_path, other, "A copy is wrong.", wrong, days_ago=1)
+    assert decide("clear", tmp_path, CASE) == 0
+    assert verdict_of(tmp_path).decision == "accept"
+    failed(tmp_path, other, "A copy is wrong.", wrong)
+    assert decide("clear", tmp_path, CASE) == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from seatrial.analysis import links
 from seatrial.analysis.campaign import CampaignResults, load_results
 from seatrial.analysis.collectives import of_collectives
-from seatrial.analysis.compare import Move, compare
+from seatrial.analysis.compare import Comparison, Move, compare
 from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding, remedy_for, with_readings
 from seatrial.analysis.limits import Judgement
@@ -48,7 +48,9 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
     lone = _without_peers(matched, peers)
     judgement.lacking["{}: too few nodes are of that type for a comparison."] = lone
     if families := sorted({each.first.family for each in found.alone}):
-        judgement.notes.append(f"Too few peers for some of: {', '.join(families[:5])}.")
+        judgement.warnings.append(f"Too few peers to compare some of: {', '.join(families[:5])}.")
+    blamed = {finding.node for finding in judgement.findings}
+    judgement.lacking["{} gave a rate of zero."] = _without_a_rate(matched) - blamed
     if not (found.compared or lone or network or _links_were_judged(matched)):
         judgement.unjudged = "Nothing that it names was measured on three parts or more."
     _name_the_worst(judgement)
@@ -64,6 +66,12 @@ def _without_peers(matched: Matched, fleet: Fleet) -> set[str]:
     nodes = {x.node for x in {series.locations[i] for series in own for i in matched[series]}}
     counts = Counter(fleet.types[node] for node in nodes)
     return {node for node in nodes if counts[fleet.types[node]] < LEAST_PEERS}
+
+
+def _without_a_rate(matched: Matched) -> set[str]:
+    """If most nodes give zero, none of them trails its peers."""
+    rates = (x for x in matched if x.sign > 0 and is_compared(x) and not x.values.all())
+    return {x.locations[index].node for x in rates for index in matched[x] if not x.column[index]}
 
 
 def _await_reading(judgement: Judgement, finding: Finding) -> None:
@@ -97,6 +105,14 @@ def earlier_campaign(judgement: Judgement, results: CampaignResults) -> None:
                 _await_reading(judgement, finding)
             elif len(judgement.warnings) < _MOST_WARNINGS:
                 judgement.warnings.append(f"{finding.sentence}. No other measurement confirms it.")
+    _note_gaps(judgement, old, results, found)
+    _name_the_worst(judgement)
+
+
+def _note_gaps(
+    judgement: Judgement, old: CampaignResults, new: CampaignResults, found: Comparison
+) -> None:
+    name = judgement.criterion.against
     families = {series.locations[0].spec.family_folder for series in judgement.matched}
     for family in sorted(families & found.lost.keys()):
         if nodes := found.lost[family]:
@@ -105,11 +121,20 @@ def earlier_campaign(judgement: Judgement, results: CampaignResults) -> None:
             )
         else:
             judgement.unjudged = f"{family} gave fewer measurements than before."
-    if found.new:
-        judgement.notes.append(f"{criterion.against} lacks: {', '.join(sorted(found.new)[:5])}.")
+    benchmarks = {(case.spec.suite, case.spec.benchmark) for case in old.cases}
+    for case in (new.by_folder[folder] for folder in sorted(found.uncompared)):
+        if (case.spec.suite, case.spec.benchmark) not in benchmarks:
+            continue
+        if case.own_node:
+            text = "The earlier campaign did not measure the devices of {} in the same way."
+            judgement.lacking.setdefault(text, set()).add(case.own_node)
+        else:
+            judgement.unjudged = f"{name} has no case with the settings of {case.spec.folder}."
     if not found.compared:
-        judgement.unjudged = f"{criterion.against} has none of these measurements."
-    _name_the_worst(judgement)
+        judgement.unjudged = f"{name} has none of these measurements."
+    elif found.new:
+        listed = ", ".join(sorted(found.new)[:5])
+        judgement.warnings.append(f"Not compared, as {name} lacks them: measurements of {listed}.")
 
 
 def _regression(move: Move, index: int, was: float) -> Finding:

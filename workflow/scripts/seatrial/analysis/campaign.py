@@ -10,6 +10,7 @@ from seatrial.analysis.series import Collector, Series
 from seatrial.core.attempts import Attempt, read_attempts
 from seatrial.core.confirmation import (
     LATER_READINGS,
+    SUSPECTED,
     cases_with_readings,
     planned_readings,
     reading_folder,
@@ -64,6 +65,16 @@ class CaseRecord:
         )
 
     @property
+    def can_be_repeated(self) -> bool:
+        """Storage and training have sets of runs for that, under their methods' own rules."""
+        return self.subject == "node" or (self.subject == "cluster" and not self.needs)
+
+    @property
+    def starts(self) -> list[str]:
+        """When each of its readings began, which tells them from any others."""
+        return [str(x.provenance.started) for x in (self.result, *self.later) if x]
+
+    @property
     def details(self) -> dict[str, Any]:
         return self.result.details if self.result else {}
 
@@ -82,6 +93,17 @@ class CampaignResults:
     cases: list[CaseRecord]
     series: list[Series]
     record: FaultRecord
+    awaits_suspects: bool = False  # whether an unfinished run is still to list them
+
+    @cached_property
+    def unsettled(self) -> set[str]:
+        """The cases that a run may yet measure again, so that their first reading blames nobody."""
+        return {
+            case.spec.folder
+            for case in self.cases
+            if case.awaits_readings
+            or (self.awaits_suspects and case.can_be_repeated and not case.later)
+        }
 
     @cached_property
     def by_folder(self) -> dict[str, CaseRecord]:
@@ -127,7 +149,8 @@ def load_results(
     plan, collector = require_plan(folder), Collector(with_errors=with_errors)
     record = read_record(folder)
     replaced, repeated = record.replaced, set(() if first_readings else cases_with_readings(folder))
-    due = set() if first_readings or not plan.acceptance.confirm_s else planned_readings(folder)
+    confirms = plan.acceptance.confirm_s > 0 and not first_readings
+    due = planned_readings(folder) if confirms else set()
     families: set[str] = set()
     records: dict[str, CaseRecord] = {}
     blockers: dict[str, str] = {}  # for each case, the failed case that blocks it
@@ -161,7 +184,11 @@ def load_results(
                 bool(is_repeated and name in due and is_open),
             ),
         )
-    return CampaignResults(folder, plan, list(records.values()), collector.series, record)
+    cases = list(records.values())
+    waiting = (x for x in cases if x.is_missing and x.status == "waiting")
+    is_unfinished = any(plan.dead.keys().isdisjoint(case.spec.nodes) for case in waiting)
+    awaits_suspects = confirms and is_unfinished and not (folder / SUSPECTED).exists()
+    return CampaignResults(folder, plan, cases, collector.series, record, awaits_suspects)
 
 
 def _later_readings(folder: Path, case: str) -> tuple[list[Result], Failure | None]:

@@ -4,15 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.verdict import Verdict, judge
 from seatrial.core.confirmation import LATER_READINGS, Suspected
 from seatrial.core.faults import Evidence
-
-
-def _can_be_repeated(case: CaseRecord) -> bool:
-    """Storage and training have sets of runs for that, under their methods' own rules."""
-    return case.subject == "node" or (case.subject == "cluster" and not case.needs)
 
 
 def suspected(results: CampaignResults) -> Suspected:
@@ -26,7 +21,7 @@ def suspected(results: CampaignResults) -> Suspected:
     for finding in by_urgency:
         for name in finding.to_repeat:
             case = results.by_folder[name]
-            if name in chosen or not (case.result and _can_be_repeated(case)):
+            if name in chosen or not (case.result and case.can_be_repeated):
                 continue
             took = case.result.provenance.finished - case.result.provenance.started
             cost_s = len(LATER_READINGS) * round(took.total_seconds())
@@ -50,8 +45,8 @@ def repeats(verdict: Verdict) -> Iterator[Repeat]:
     still = {
         x.evidence.case: x.evidence for x in reversed(every) if x.evidence and x.evidence.readings
     }
-    in_question = {name for finding in every for name in finding.to_repeat}
-    at_fault = {x.node for x in every if x.kind == "wrong result"} - {""}
+    in_question = {name for finding in every for name in (finding.source, *finding.to_repeat)}
+    at_fault = {x.node for x in every if x.is_serious or verdict.rejects(x)} - {""}
     oddest: dict[str, tuple[float, Evidence]] = {}
     for series in (x for x in verdict.results.series if x.role != "context"):
         for index, readings in series.readings.items():

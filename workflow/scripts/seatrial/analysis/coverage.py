@@ -11,6 +11,11 @@ from seatrial.analysis.series import Matched
 from seatrial.core.groups import grouped
 
 
+def _of_its_families(cases: Iterable[CaseRecord], matched: Matched) -> list[CaseRecord]:
+    families = {(series.suite, series.family) for series in matched}
+    return [case for case in cases if (case.spec.suite, case.spec.family) in families]
+
+
 class Coverage:
     def __init__(self, results: CampaignResults, types: Mapping[str, NodeType]) -> None:
         self._gpus = {node: len(survey["gpus"]) for node, survey in results.surveys.items()}
@@ -18,9 +23,7 @@ class Coverage:
 
     def lacking(self, cases: Iterable[CaseRecord], matched: Matched) -> dict[str, set[str]]:
         """The nodes that lack a measurement that others of their family gave, by a sentence."""
-        families = {(series.suite, series.family) for series in matched}
-        own = (x for x in cases if (x.spec.suite, x.spec.family) in families)
-        none, short = self._without(own, matched)
+        none, short = self._without(_of_its_families(cases, matched), matched)
         return {
             "{} gave no such measurement.": none,
             "Not every GPU of {} gave it.": short,
@@ -28,11 +31,15 @@ class Coverage:
             - short,
         }
 
-    def lacking_parts(self, matched: Matched) -> dict[str, set[str]]:
+    def lacking_parts(self, cases: Iterable[CaseRecord], matched: Matched) -> dict[str, set[str]]:
         """For a criterion on all metrics, of which a healthy node may well lack one."""
-        return {
-            "Fewer parts were measured on {} than on the peers.": self._fewer(matched, by_part=True)
-        }
+        gave = {x.locations[index].spec.folder for x in matched for index in matched[x]}
+        own = (x for x in _of_its_families(cases, matched) if x.own_node and x.status == "measured")
+        short = self._fewer(matched, by_part=True)
+        for peers in grouped(own, lambda x: (x.spec.family, self._kinds.get(x.own_node))).values():
+            if any(case.spec.folder in gave for case in peers):
+                short |= {case.own_node for case in peers if case.spec.folder not in gave}
+        return {"Fewer parts were measured on {} than on the peers.": short}
 
     def _without(self, cases: Iterable[CaseRecord], matched: Matched) -> tuple[set[str], set[str]]:
         seen: dict[str, dict[str, set[str]]] = {}

@@ -68,7 +68,7 @@ class Judge:
             judgement.lacking |= self._coverage.lacking(cases, matched)
             judgement.unjudged = judgement.unjudged or self._unmeasured(criterion, matched)
         if criterion.against and is_stated:
-            judgement.lacking |= self._coverage.lacking_parts(matched)
+            judgement.lacking |= self._coverage.lacking_parts(cases, matched)
 
     def _cases(self, criterion: Criterion) -> list[CaseRecord]:
         nodes = nodes_of(self._results, criterion)

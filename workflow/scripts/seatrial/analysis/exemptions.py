@@ -11,17 +11,25 @@ from seatrial.analysis.findings import Finding, rejects
 from seatrial.analysis.limits import Judgement
 from seatrial.core.config import quantities
 from seatrial.core.config.hosts import fold
+from seatrial.core.document import digest
 from seatrial.core.faults import Decision
+from seatrial.core.groups import grouped
+
+_EXCLUDED = "excluded"
 
 
 @dataclass(frozen=True)
 class Exemptions:
     waived: list[tuple[Finding, Decision]]
     waived_nodes: dict[str, Decision]  # that are not fully tested
-    untested: set[str]  # all that are not, waived or not
+    gaps: dict[str, set[str]]  # for all that are not, waived or not: what each lacks
     unlinked: set[str]  # those of them that `links` went on without
     may_fail: set[str]  # by `nodes_passing`
     failing: set[str]  # those of them that do not pass
+
+    @property
+    def untested(self) -> set[str]:
+        return set(self.gaps)
 
     @property
     def excused(self) -> set[str]:
@@ -33,11 +41,9 @@ def exemptions(
     results: CampaignResults, judgements: Sequence[Judgement], findings: Sequence[Finding]
 ) -> Exemptions:
     """This also judges `nodes_passing`, and takes what is excused out of the other judgements."""
-    by_id, by_node = _waivers(results)
     unlinked, acceptance = links.left_out(results), results.plan.acceptance
-    untested = {*results.plan.excluded, *unlinked}
-    untested |= {case.own_node for case in results.cases if case.is_missing and case.own_node}
-    untested |= {node for x in judgements for nodes in x.lacking.values() for node in nodes}
+    untested = set(gaps := _gaps(results, judgements, unlinked))
+    by_id, by_node = _waivers(results, gaps)
     standing = (finding for finding in findings if finding.node and finding.id not in by_id)
     grave = [x for x in standing if x.is_serious or rejects(x, acceptance)]
     failed = {x.node for x in grave if x.remedy != "measure again"}
@@ -50,7 +56,7 @@ def exemptions(
     found = Exemptions(
         waived=[(finding, by_id[finding.id]) for finding in findings if finding.id in by_id],
         waived_nodes={node: decision for node, decision in by_node.items() if node in untested},
-        untested=untested,
+        gaps=gaps,
         unlinked=unlinked,
         may_fail=may_fail,
         failing=may_fail & (failed | undecided),
@@ -67,18 +73,36 @@ def exemptions(
     return found
 
 
-def _waivers(results: CampaignResults) -> tuple[dict[str, Decision], dict[str, Decision]]:
+def _gaps(
+    results: CampaignResults, judgements: Sequence[Judgement], unlinked: set[str]
+) -> dict[str, set[str]]:
+    found = [(node, _EXCLUDED) for node in results.plan.excluded]
+    found += [(node, "links") for node in unlinked]
+    by_node = grouped((case for case in results.cases if case.own_node), lambda x: x.own_node)
+    for node, cases in by_node.items():
+        found += [(node, x.spec.folder) for x in cases if x.is_missing]
+        found += [(node, f"readings of {x.spec.folder}") for x in cases if x.awaits_readings]
+    for judgement in judgements:
+        for text, nodes in judgement.lacking.items():
+            for node in nodes:  # A new result may lack more, in the same words.
+                starts = digest([case.starts for case in by_node.get(node, ())])[:8]
+                found.append((node, f"{judgement.criterion}: {text} {starts}"))
+    return {node: {x for _, x in own} for node, own in grouped(found, lambda x: x[0]).items()}
+
+
+def _waivers(
+    results: CampaignResults, gaps: dict[str, set[str]]
+) -> tuple[dict[str, Decision], dict[str, Decision]]:
     """By finding, and by untested node. A retest ends a node's waiver."""
     by_id, by_node = dict[str, Decision](), dict[str, Decision]()
     for decision in results.record.decisions:
         if decision.entry == "waive":
             by_id |= {finding.id: decision for finding in decision.findings}
-            # More of a node's cases may be missing now than its waiver's author saw.
-            missing = (
-                x for x in results.cases if x.is_missing and x.spec.folder not in decision.missing
-            )
-            worse = {case.own_node for case in missing}
-            by_node |= {node: decision for node in decision.nodes if node not in worse}
+            dead = {finding.node for finding in decision.findings if finding.kind == "dead node"}
+            for node, seen in decision.gaps.items():
+                # A dead node has to be excluded before the cases of many nodes can run.
+                if gaps.get(node, set()) <= {*seen, *([_EXCLUDED] if node in dead else [])}:
+                    by_node[node] = decision
         elif decision.entry == "retest":
             by_node = {x: waiver for x, waiver in by_node.items() if x not in decision.nodes}
             for finding in decision.findings:

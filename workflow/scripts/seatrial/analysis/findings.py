@@ -47,6 +47,8 @@ class Finding:
     to_repeat: tuple[str, ...] = ()  # the cases whose second reading could confirm or clear it
     about: str = ""  # what tells it from others of its kind, part and case
     id: str = ""
+    parts: tuple[str, ...] = ()  # all that it covers, if it sums up several measurements
+    found_by: tuple[str, ...] = ()  # for recorded faults: every case that saw one of them
 
     @property
     def sentence(self) -> str:

@@ -34,7 +34,7 @@ def gather(results: CampaignResults) -> Gathered:
     plan, facts, faults = results.plan, inventory.facts(results), health.recorded(results)
     judge = Judge(results, fleet := Fleet(results))
     judgements = [judge(criterion) for criterion in plan.acceptance.criteria]
-    awaited = {case.spec.folder for case in results.cases if case.awaits_readings}
+    awaited = results.unsettled
     for judgement in judgements:
         _suspend(judgement, awaited)
         judgement.findings = [_identified(results, x) for x in judgement.findings]
@@ -135,13 +135,13 @@ def _below_the_reference(reference: Judgement, judgements: list[Judgement]) -> I
 
 
 def _identified(results: CampaignResults, finding: Finding) -> Finding:
-    """A new result makes a new finding, so that a waiver covers only what its author saw."""
+    """A new result or reading makes a new finding, so a waiver covers only what its author saw."""
     if finding.id:
         return finding
     if not (case := results.by_folder.get(finding.source)):  # It is of a whole family.
         own = (x for x in results.cases if x.spec.family_folder == finding.source)
         cases = [x for x in own if not finding.nodes or set(finding.nodes) & set(x.spec.nodes)]
-    started = [str(x.result.provenance.started) for x in ([case] if case else cases) if x.result]
+    started = [time for x in ([case] if case else cases) for time in x.starts]
     what = finding.kind, finding.node, finding.part, finding.source
     finding = replace(finding, id=digest([*what, finding.about, finding.ends, started])[:8])
     retests = (x for x in results.record.decisions if x.entry == "retest")

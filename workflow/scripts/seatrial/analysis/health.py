@@ -26,14 +26,17 @@ def recorded(results: CampaignResults) -> list[Fault]:
 
 
 def of_faults(results: CampaignResults, every: list[Fault]) -> Iterator[Finding]:
-    """One finding for each part, with the latest of its faults that still count."""
+    """One finding for each part of a node, with the latest of its faults that still count.
+
+    Other faults are kept apart by their case, as two cases may use two file systems.
+    """
     decisions = results.record.decisions
     decided = {
         x.id: each.entry for each in decisions if each.entry != "waive" for x in each.findings
     }
     standing = (x for x in every if not x.cleared and _is_still_expected(results, x))
     by_part = grouped(
-        standing, lambda x: (x.kind, x.node, x.part, not (x.node or x.part) and x.case)
+        standing, lambda x: (x.kind, x.node, x.part, not (x.node and x.part) and x.case)
     )
     for own in by_part.values():
         ended = [
@@ -52,6 +55,7 @@ def of_faults(results: CampaignResults, every: list[Fault]) -> Iterator[Finding]
             is_confirmed=True,
             is_serious=True,
             id=last.id,
+            found_by=tuple(fault.case for fault in left),
         )
 
 

@@ -195,6 +195,7 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
         *("criterion", location.owner, text, location.spec.folder),
         remedy=remedy_for(part) if location.owner else "check the set-up",
         part=part,
+        parts=tuple(parts),
         evidence=evidence,
         loss=-float(margin),
         to_repeat=(location.spec.folder,) if is_in_doubt else (),

@@ -71,6 +71,7 @@ def _of_node(slow: Sequence[_Slow]) -> Finding:
         *("outlier", location.node, text, location.spec.folder),
         remedy=remedy_for(part) if is_confirmed else remedy,
         part=part,
+        parts=tuple(filter(None, parts)),
         is_confirmed=is_confirmed,
         is_serious=is_confirmed and loss >= SERIOUS,
         evidence=evidence,

@@ -22,6 +22,7 @@ class Unpaired:
     unmatched: set[str] = field(default_factory=set)  # families whose settings differ in NEW
     left_out: set[str] = field(default_factory=set)  # nodes that NEW excludes or does not list
     new: set[str] = field(default_factory=set)  # families with measurements that OLD lacks
+    uncompared: set[str] = field(default_factory=set)  # their cases of which OLD has none at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,5 +129,11 @@ def paired(
         if both := [x for x in zip(pair.old, pair.new, strict=True) if x[1] in wanted]:
             narrowed.append(replace(pair, old=[x for x, _ in both], new=[x for _, x in both]))
     narrowed += _pairs_by_type(old, _unpaired(only, narrowed))
-    unpaired.new = {series.family for series in _unpaired(only, narrowed)}
+    left = _unpaired(only, narrowed)
+    specs = {(at := x.locations[index]).spec.folder: at.spec for x in left for index in left[x]}
+    specs = {name: spec for name, spec in specs.items() if not new.by_folder[name].prepares}
+    unpaired.new = {spec.family for spec in specs.values()}
+    if specs:
+        compared = {x.now.locations[index].spec.folder for x in narrowed for index in x.new}
+        unpaired.uncompared = specs.keys() - compared
     return narrowed

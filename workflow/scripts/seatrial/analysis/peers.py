@@ -84,7 +84,8 @@ class Peers:
         is_storage = first.locations[0].subject == "storage"
         count = len({x.node for x in locations} if is_storage else locations)
         values = np.concatenate([series.values[chosen] for series, chosen in self.members])
-        if count < LEAST_PEERS or (usual := float(np.median(values))) <= 0:
+        working = values[values != 0] if first.sign > 0 and values.any() else values
+        if count < LEAST_PEERS or (usual := float(np.median(working))) <= 0:
             return None
         values = np.where(values > 0, values, usual * _NOTHING if first.sign > 0 else usual)
         is_repeated = np.zeros(len(values), bool)

@@ -66,13 +66,12 @@ class Floors:
         found: dict[str, set[str]] = {}
         if not self._unknown:
             return found
-        rates = {x.family: x for x in matched if not x.is_a_count and x.suite == "node"}
-        for series in rates.values():
-            for location in (series.locations[index] for index in matched[series]):
-                port = "" if location.part.startswith("gpu") else location.part or None
-                if port is not None and (name := self._unknown.get((location.node, port))):
-                    found.setdefault(name, set()).add(location.node)
-        return found
+        rates = (x for x in matched if not x.is_a_count and x.suite == "node")
+        for location in {series.locations[index] for series in rates for index in matched[series]}:
+            port = "" if location.part.startswith("gpu") else location.part or None
+            if port is not None and (name := self._unknown.get((location.node, port))):
+                found.setdefault(name, set()).add(location.node)
+        return dict(sorted(found.items()))
 
     def apply(self, judgement: Judgement, matched: Matched) -> None:
         """Raises ValueError if a site's figure has the wrong unit."""

@@ -165,6 +165,9 @@ class Verdict:
         words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
         counts = Counter(case.status for case in cases)
         lines = [f"{count:,} case(s) {words[status]}." for status, count in counts.items()]
+        awaiting = (x for x in self.results.cases if x.awaits_readings)
+        if count := sum(case.own_node not in excused for case in awaiting):
+            lines.append(f"{count:,} suspect case(s) are still to be measured again.")
         if self.is_stale:
             lines.append("More than its criteria have changed in the campaign file; run it again.")
         lines += [case.cause for case in self.results.cases if case.is_damaged][:5]

@@ -22,19 +22,9 @@ def main(words: list[str]) -> None:
         results_folder(arguments.folder),
     )
     verdict = judge(load_results(folder))
-    recorded = {fault.id for fault in verdict.faults}
     standing = [*verdict.findings, *(finding for finding, _ in verdict.waived)]
-    # A finding shows a part's latest fault, and also answers to the cases of its earlier ones.
-    earlier = {
-        (x.kind, x.node, x.part)
-        for x in verdict.faults
-        if arguments.name in (x.case, x.case.partition("/")[2])
-    }
-    chosen = decisions.named(standing, arguments.name)
-    chosen += [
-        x for x in standing if (x.kind, x.node, x.part) in earlier and x.part and x not in chosen
-    ]
-    if not (chosen := [finding for finding in chosen if finding.id in recorded]):
+    recorded = (finding for finding in standing if finding.found_by)
+    if not (chosen := decisions.named(recorded, arguments.name)):
         raise SeatrialError(
             f"No case or node '{arguments.name}' has a recorded fault that is not cleared. Other "
             "findings end with `seatrial retest` or `seatrial waive`."

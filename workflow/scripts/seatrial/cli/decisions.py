@@ -39,7 +39,7 @@ def named(findings: Iterable[Finding], name: str) -> list[Finding]:
         x
         for x in findings
         if name.lower() == x.id
-        or name in (x.source, x.source.partition("/")[2])
+        or any(name in (case, case.partition("/")[2]) for case in (x.source, *x.found_by))
         or (x.nodes and hosts.issuperset(x.nodes))
     ]
 

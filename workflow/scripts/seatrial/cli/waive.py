@@ -36,9 +36,7 @@ def main(words: list[str]) -> None:
                 f"'{name}' names no finding and no untested node that is not waived already. "
                 f"`seatrial verdict {folder}` lists the findings with their ids."
             )
-        # One measurement may miss a limit, and trail its peers and the reference as well.
-        measured = {finding.evidence for finding in own} - {None}
-        own += [x for x in verdict.findings if x.evidence in measured and x.kind != "criterion"]
+        own += _repeating(own, verdict.findings)
         findings |= {finding.id: finding for finding in own}
         nodes |= (hosts | {x.node for x in own if x.kind == "dead node"}) & untested
     if (
@@ -46,14 +44,20 @@ def main(words: list[str]) -> None:
         and nodes | verdict.exempt.waived_nodes.keys() >= verdict.results.plan.fingerprints.keys()
     ):
         raise SeatrialError(f"With {fold(nodes)} waived, no node would be left that was tested.")
-    missing = [x.spec.folder for x in verdict.results.cases if x.is_missing and x.own_node in nodes]
     decisions.decide(
         verdict,
         findings.values(),
         entry="waive",
         reason=reason,
         nodes=sorted(nodes),
-        missing=missing,
+        gaps={node: sorted(verdict.exempt.gaps[node]) for node in sorted(nodes)},
     )
     write_report(verdict := judge(load_results(folder)))
     print(for_terminal(verdict))
+
+
+def _repeating(named: list[Finding], every: list[Finding]) -> list[Finding]:
+    """A measurement that misses a limit may trail its peers and the reference as well."""
+    parts = {x.evidence: {x.part, *x.parts} for x in named if x.evidence}
+    others = (finding for finding in every if finding.kind != "criterion")
+    return [x for x in others if x.evidence in parts and parts[x.evidence].issuperset(x.parts)]

@@ -79,7 +79,7 @@ class Decision(Record):
     reason: str
     findings: tuple[PastFinding, ...] = ()
     nodes: tuple[str, ...] = ()  # that are retested, or waived though they are untested
-    missing: tuple[str, ...] = ()  # the cases of those waived nodes that had no result
+    gaps: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # what each waived node lacked
     verdict: str = ""  # before the decision
     # For a retest: when each result that it replaces was started, by its case's folder.
     replaces: dict[str, datetime] = Field(default_factory=dict)

@@ -41,7 +41,8 @@ def for_terminal(verdict: Verdict) -> str:
     if verdict.shared:
         lines.append("Not the fault of one node:")
     lines += [f"  {described(x)}" for x in verdict.shared[:_MOST_SUSPECTS]]
-    if cleared := {x.evidence.node or x.evidence.case for x in repeats(verdict) if x.is_cleared}:
+    cleared = {x.evidence.node or x.evidence.case for x in repeats(verdict) if x.is_cleared}
+    if cleared := cleared - verdict.suspects.keys():
         lines.append(f"Measured again, and found healthy: {_listed(cleared)}")
     lines += [f"{what}: {command}" for what, command in commands(verdict).items()]
     return "\n".join(lines)
