@@ -36,7 +36,8 @@ from seatrial.core.spec import Spec
 
 _METRICS = {"gemm-flops": 7, "mem-bw": 3, "matmul": 1}  # as many as the real ones have
 _SURVEY = SURVEY | {"gpus": [], "rdma_ports": []}
-_CAMPAIGNS = {3: 1000, 8: 600, 64: 200, 1024: 100}  # of each kind, by the number of nodes
+_CAMPAIGNS = {3: 3000, 8: 2000, 64: 200, 1024: 100}  # of each kind, by the number of nodes
+_FIRST_SEED = 100_000  # The method's thresholds were chosen on lower seeds.
 _VARIATIONS = (0, 0.03)  # the standard deviation among GPUs, which every reading repeats
 Shape = tuple[int, ...]
 # Each has a scale of 1%. Under the last, 30% of the GPUs also lose up to 8% of their products.
@@ -155,7 +156,7 @@ def rates(nodes: int, noise: str, variation: float, campaigns: int) -> dict[str,
         hits[name] += found
         out_of[name] += among
 
-    for seed in range(campaigns):
+    for seed in range(_FIRST_SEED, _FIRST_SEED + campaigns):
         fleet = Fleet.of(nodes, noise, variation, seed)
         names = list((first := fleet.measured()).plan.fingerprints)
         verdict, repeated = fleet.confirmed(first)

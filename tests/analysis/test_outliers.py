@@ -57,7 +57,7 @@ def nodes_of(labels):
 
 @pytest.mark.parametrize("noise", error_rates.NOISES)
 def test_the_error_rates_of_a_few_campaigns(noise):
-    found = error_rates.rates(64, noise, 0.03, campaigns=10)
+    found = error_rates.rates(64, noise, 0.03, campaigns=20)
     assert len(found) == len(error_rates.HEADINGS)
     assert error_rates.missed(found) == []
 
@@ -262,3 +262,11 @@ def test_collectives_blame_only_a_node_that_they_single_out(tmp_path, bad, drain
     verdict = verdict_of(tmp_path)
     assert verdict.decision == ("reject" if bad else "accept")
     assert (verdict.drain, len(verdict.shared)) == ({nodes[x - 1] for x in drained}, slow_groups)
+
+
+def test_parts_in_two_clumps_do_not_make_a_benchmark_noisy():
+    """Their median deviation implies a spread of 8%, and their standard deviation is 5%."""
+    speeds = np.tile(np.resize([1.05, 0.95], (3, 8)), (7, 1, 1))
+    speeds[:, 1, 2], speeds[:, 1, 3] = 1, 0.8
+    suspect, _ = screened(speeds)
+    assert len(suspect) == 1

@@ -36,6 +36,10 @@ def spread(deviations: Values) -> float:
     return few * _MAD_TO_SIGMA * float(np.median(np.abs(deviations)))
 
 
+def standard_deviation(values: Values) -> float:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else 0
+
+
 def spread_of_losses(losses: Values) -> float:
     """As `spread`, but no less than the slow side implies, as healthy parts have a tail there."""
     losses = losses[~np.isnan(losses)]

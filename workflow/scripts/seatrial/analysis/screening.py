@@ -16,7 +16,7 @@ from seatrial.analysis.family import LEAST_PEERS, Family, Pool
 from seatrial.analysis.noise import MOST_VARIATION, Mask, Values, as_loss, middle
 from seatrial.core.groups import grouped
 
-_NEVER_HEALTHY = as_loss(0.2)
+_ALWAYS_SUSPECT, _NEVER_HEALTHY = as_loss(0.125), as_loss(0.2)
 SERIOUS = as_loss(0.18)  # The margin keeps noise from excusing a part that trails by 20%.
 GROSS = as_loss(0.4)
 _FALSE_SUSPECTS = 0.002  # for each node and level, were the noise normal
@@ -85,8 +85,10 @@ def _judge_parts(
     usual = usual[noise.healthy(-usual, MOST_VARIATION)]
     spread = max(noise.spread_of_losses(usual - np.median(usual)), least_noise)
     lower, higher = map(float, _bars(spread, peers, tests))
-    if max(noise.spread(usual - np.median(usual)), least_noise) < _STEADY:
-        lower = min(lower, MOST_VARIATION)
+    # The median deviation of a few dozen parts can be twice too large by chance.
+    variation = min(noise.spread(usual - np.median(usual)), noise.standard_deviation(usual))
+    if max(variation, least_noise) < _STEADY:
+        lower = min(lower, _ALWAYS_SUSPECT)
         higher = min(higher, MOST_VARIATION if rules.is_a_change else _NEVER_HEALTHY)
     # Few peers may hide how far the healthy ones spread, and few metrics how long noise's tail is.
     if peers < _LEAST_FOR_A_TAIL or metrics < _LEAST_TO_AGREE:
