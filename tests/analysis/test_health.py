@@ -15,7 +15,17 @@ from seatrial.core.plan import spec_digest
 from seatrial.core.result import now
 from seatrial.core.spec import Spec
 from seatrial.report.plain import for_terminal
-from tests.rigs.fleets import FLOOR, edited, fleet, names, on_each, replan, verdict_of, whole
+from tests.rigs.fleets import (
+    FLOOR,
+    add_case,
+    edited,
+    fleet,
+    names,
+    on_each,
+    replan,
+    verdict_of,
+    whole,
+)
 
 CASE = "node/gemm-flops-gpu0002"
 LAX = FLOOR | {"at_least": "1 TFLOP/s"}
@@ -294,3 +304,33 @@ def test_a_parts_faults_answer_to_each_case_that_saw_one_that_still_counts(tmp_p
     assert verdict_of(tmp_path).decision == "accept"
     failed(tmp_path, other, "A copy is wrong.", wrong)
     assert decide("clear", tmp_path, CASE) == 1
+
+
+def test_a_dead_nodes_waiver_does_not_cover_its_failures_once_it_is_back(tmp_path):
+    kill(fleet(tmp_path, FLOOR), "gpu0002")
+    assert decide("waive", tmp_path, "gpu0002", "No power cable yet") == 0
+    replan(tmp_path, dead={})
+    said = for_terminal(verdict_of(tmp_path))
+    assert said.startswith("Verdict: incomplete")
+    assert "No longer waived: dead node of gpu0002, gpu0002 not fully tested. Reason: No p" in said
+
+
+def test_a_dead_node_that_holds_up_a_wide_case_is_to_be_excluded(tmp_path):
+    add_case(fleet(tmp_path, FLOOR), "mpi/allreduce-n6", names(6))
+    (tmp_path / "mpi/allreduce-n6/result.json").unlink()
+    kill(tmp_path, "gpu0004")
+    assert decide("waive", tmp_path, "gpu0004") == 0
+    assert "add gpu0004 to cluster.exclude" in verdict_of(tmp_path).shortfalls[-1]
+
+
+def test_a_waiver_outlives_a_new_name_for_its_criterion(tmp_path):
+    slow = {("gpu0003", "gpu5"): 0.7}
+    assert decide("waive", fleet(tmp_path, FLOOR, slow=slow), "gpu0003") == 0
+    assert verdict_of(fleet(tmp_path, FLOOR | {"name": "4.2"}, slow=slow)).decision == "accept"
+
+
+def test_a_node_that_has_left_the_campaign_is_cleared_and_not_retested(tmp_path):
+    defect = Defect("wrong result", ("gpu0009",))
+    failed(fleet(tmp_path, LAX), "node/gemm-flops-gpu0009", "A product is wrong.", defect)
+    said = for_terminal(verdict_of(tmp_path))
+    assert ("seatrial clear" in said, "seatrial retest" in said) == (True, False)

@@ -167,3 +167,8 @@ def test_a_pattern_matches_a_glob_if_some_name_fits_both(pattern, glob):
     names = ("".join(x) for size in range(7) for x in itertools.product("a1", repeat=size))
     expected = any(re.fullmatch(regex, x) and fnmatchcase(x, glob) for x in names)
     assert Metric(pattern, "s", "lower").can_match(glob) == expected
+
+
+def test_a_fraction_of_the_nodes_with_a_percent_sign_is_refused():
+    with pytest.raises(ValueError, match="write 254 or 99%"):
+        plan({"nodes_passing": "0.9%"})

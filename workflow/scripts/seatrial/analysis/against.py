@@ -156,7 +156,7 @@ def _regression(move: Move, index: int, was: float) -> Finding:
 
 
 def _miss(judgement: Judgement, finding: Finding) -> None:
-    about = f"{judgement.criterion} {finding.about}"
+    about = f"{judgement.criterion.rule} {finding.about}"
     judgement.findings.append(replace(finding, kind="criterion", about=about))
     judgement.missed += 1
 

@@ -1,11 +1,12 @@
 """What does not count against the cluster: waivers, and nodes that `nodes_passing` spares."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seatrial.analysis import links
-from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.criteria import nodes_of
 from seatrial.analysis.findings import Finding, rejects
 from seatrial.analysis.limits import Judgement
@@ -80,14 +81,20 @@ def _gaps(
     found += [(node, "links") for node in unlinked]
     by_node = grouped((case for case in results.cases if case.own_node), lambda x: x.own_node)
     for node, cases in by_node.items():
-        found += [(node, x.spec.folder) for x in cases if x.is_missing]
+        found += [(node, _why_missing(results, x)) for x in cases if x.is_missing]
         found += [(node, f"readings of {x.spec.folder}") for x in cases if x.awaits_readings]
     for judgement in judgements:
         for text, nodes in judgement.lacking.items():
             for node in nodes:  # A new result may lack more, in the same words.
                 starts = digest([case.starts for case in by_node.get(node, ())])[:8]
-                found.append((node, f"{judgement.criterion}: {text} {starts}"))
+                found.append((node, f"{judgement.criterion.rule}: {text} {starts}"))
     return {node: {x for _, x in own} for node, own in grouped(found, lambda x: x[0]).items()}
+
+
+def _why_missing(results: CampaignResults, case: CaseRecord) -> str:
+    """Without its numbers, such as a job's id, a cause reads the same in the next run."""
+    cause = "dead" if case.own_node in results.plan.dead else re.sub(r"\d", "", case.cause)
+    return f"{case.spec.folder}: {cause}"
 
 
 def _waivers(

@@ -199,5 +199,5 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
         evidence=evidence,
         loss=-float(margin),
         to_repeat=(location.spec.folder,) if is_in_doubt else (),
-        about=str(criterion),
+        about=criterion.rule,
     )

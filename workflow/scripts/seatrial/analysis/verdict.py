@@ -165,6 +165,9 @@ class Verdict:
         words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
         counts = Counter(case.status for case in cases)
         lines = [f"{count:,} case(s) {words[status]}." for status, count in counts.items()]
+        wide = (x for gap in self.gaps for x in gap.cases if len(x.spec.nodes) > 1)
+        if dead := plan.dead.keys() & {node for case in wide for node in case.spec.nodes}:
+            lines.append(f"To run the cases of many nodes, add {fold(dead)} to cluster.exclude.")
         awaiting = (x for x in self.results.cases if x.awaits_readings)
         if count := sum(case.own_node not in excused for case in awaiting):
             lines.append(f"{count:,} suspect case(s) are still to be measured again.")

@@ -34,7 +34,8 @@ def main(words: list[str]) -> None:
         if not (own or hosts & untested):
             raise SeatrialError(
                 f"'{name}' names no finding and no untested node that is not waived already. "
-                f"`seatrial verdict {folder}` lists the findings with their ids."
+                f"`seatrial verdict {folder}` lists the findings with their ids. If you have "
+                "changed the criteria, run the campaign first."
             )
         own += _repeating(own, verdict.findings)
         findings |= {finding.id: finding for finding in own}

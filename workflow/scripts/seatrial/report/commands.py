@@ -19,12 +19,13 @@ def commands(verdict: Verdict) -> dict[str, str]:
         found["To drain the nodes at fault"] = ["scontrol", "update", nodes, "State=DRAIN", reason]
     grave = [x for x in verdict.findings if verdict.rejects(x) or x.is_serious]
     named = {node for finding in grave or verdict.findings for node in finding.nodes}
-    nodes = fold(named.difference(plan.excluded))
+    nodes = fold(named.intersection(plan.fingerprints))
     if nodes and not plan.is_partial:
         purpose = "To measure them again after a repair" if grave else "To measure them again"
         found[purpose] = ["seatrial", "retest", campaign[0], nodes, *campaign[1:], "--reason", "…"]
-    if shared := [x for x in grave if x.kind == "wrong result" and not x.node]:
-        words = ["seatrial", "clear", folder, shared[0].id, "--reason", "…"]
+    listed = {*plan.fingerprints, *plan.excluded}  # A retest ends the faults of these.
+    if others := [x for x in grave if x.kind == "wrong result" and x.node not in listed]:
+        words = ["seatrial", "clear", folder, others[0].id, "--reason", "…"]
         found["To clear a wrong result, once its cause is gone"] = words
     untested = verdict.exempt.untested - verdict.exempt.excused
     if grave and verdict.decision != "accept":

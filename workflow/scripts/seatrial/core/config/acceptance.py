@@ -37,7 +37,7 @@ def _as_against(text: str) -> str:
 
 def _as_node_count(text: str) -> str:
     value, unit = quantities.parse(text)
-    if not (0 < value <= 100 if unit == "%" else text.isdigit() and value):
+    if not (1 <= value <= 100 if unit == "%" else text.isdigit() and value):
         raise ValueError(f"'{text}' is neither a count of nodes nor a share; write 254 or 99%")
     return text
 
@@ -107,7 +107,9 @@ class Criterion(Settings):
     def earlier_campaign(self) -> str | None:
         return None if self.against in (REFERENCE, FLEET) else self.against
 
-    def __str__(self) -> str:
+    @property
+    def rule(self) -> str:
+        """What it asks, without its name."""
         words = [self.benchmark, self.metric, self.case and f"in {self.case}"]
         words += [f"at {name} {value}" for name, value in self.where.items()]
         limits = [self.at_least and f"≥ {self.at_least}", self.at_most and f"≤ {self.at_most}"]
@@ -121,8 +123,10 @@ class Criterion(Settings):
         if self.against and not any(words):
             words = ["Every result"]
         words += [" and ".join(filter(None, limits)), self.group and f"in group {self.group}"]
-        text = " ".join(filter(None, words))
-        return f"{self.name} ({text})" if self.name else text
+        return " ".join(filter(None, words))
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.rule})" if self.name else self.rule
 
 
 class Outliers(Settings):

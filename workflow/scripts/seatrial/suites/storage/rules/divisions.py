@@ -63,7 +63,7 @@ def _parameters(changes: Conditions) -> Iterator[Reason]:
         if key in _OPEN_KEYS:
             yield Reason(division="OPEN", text=f"{key} is {value}; only OPEN may change it.")
         else:
-            may = "CLOSED may" if key in _CLOSED_KEYS else "no division may"
+            may = "CLOSED may" if key in _CLOSED_KEYS else "neither CLOSED nor OPEN may"
             yield rule(key in _CLOSED_KEYS, f"{key} is {value}; {may} change it.")
 
 
