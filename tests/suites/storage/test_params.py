@@ -72,7 +72,7 @@ def test_the_pytorch_loader_is_a_real_one_that_decodes(site):
     (case / "result.json").unlink()
     for path in site.files("unet3d"):
         path.write_bytes(path.read_bytes()[:5000] + b"damage" + path.read_bytes()[5006:])
-    assert "damaged: Bad CRC-32" in site.refusal(case)
+    assert "is corrupt: Bad CRC-32" in site.refusal(case)
 
 
 def test_retinanet_reads_real_images_under_the_later_rules(site):
