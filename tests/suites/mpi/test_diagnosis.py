@@ -1,4 +1,4 @@
-from itertools import combinations
+from itertools import combinations, cycle
 
 import numpy as np
 import pytest
@@ -80,7 +80,7 @@ def test_a_healthy_tree_has_no_culprit(tree, mode):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_30_percent_fault_among_256_nodes_is_named_and_nothing_else(tree, seed):
     fabric = Fabric(tree, seed)
-    # One on each of several switches; see docs/mpi.md for what a matrix cannot tell apart.
+    # One on each of several switches; see docs/links.md for what a matrix cannot tell apart.
     places = iter(fabric.draw.permutation(np.arange(0, 255, 4)).tolist())
     for metric in ("bandwidth", "latency"):
         for _ in range(2):
@@ -99,6 +99,79 @@ def test_a_few_nodes_are_enough_to_tell_a_node_from_a_link(count, nodes, seed):
     fabric = Fabric("flat", seed, count)
     fabric.slow("bandwidth", *nodes)
     assert fabric.accused() == fabric.faults
+
+
+def scripted(survey, alone):
+    """What is blamed among four nodes, given each pair's MB/s in the survey and alone."""
+
+    def play(pairs):
+        speed = alone if len(pairs) == 1 else survey
+        return [Reading(1e-6, speed(tuple(sorted(pair))) * 1e6) for pair in pairs]
+
+    diagnosis = Diagnosis(4, play)
+    diagnosis.survey(rounds.of(4, "all-pairs"))
+    diagnosis.judge()
+    return sorted(culprit.nodes for culprit in diagnosis.culprits)
+
+
+def test_a_slow_link_is_no_evidence_against_the_node_at_its_end():
+    """After a real run, in which node 3 lost 13% to the others, and 21% in one reading."""
+    survey = {(0, 3): 706, (1, 2): 537, (1, 3): 24, (0, 2): 896, (2, 3): 878, (0, 1): 1016}
+    again = cycle([1635, 1480, 1700])
+
+    def alone(pair):
+        return next(again) if pair == (0, 3) else {(1, 3): 24, (2, 3): 1603}.get(pair, 1880)
+
+    assert scripted(survey.get, alone) == [(1, 3)]
+
+
+@pytest.mark.parametrize("slow", [[(1, 3)], [(0, 3), (1, 3), (2, 3)]], ids=["link", "node"])
+def test_a_node_is_not_blamed_for_the_one_peer_that_seemed_its_best(slow):
+    def alone(pair):
+        return 700 if pair in slow else 1000
+
+    def survey(pair):
+        return 500 if pair in [(0, 1), (1, 2)] else alone(pair)
+
+    assert scripted(survey, alone) == ([(3,)] if slow[1:] else slow)
+
+
+@pytest.mark.parametrize("tree", ["flat", "steep tiers"])
+@pytest.mark.parametrize("count", [4, 64])
+def test_a_slow_node_does_not_hide_a_far_slower_link_of_its_own(tree, count):
+    fabric = Fabric(tree, 0, count)
+    fabric.slow("bandwidth", 1)
+    for _ in range(3):
+        fabric.slow("bandwidth", 1, count - 1)
+    assert fabric.accused() == fabric.faults
+
+
+@pytest.mark.parametrize("count", [4, 5, 8])
+@pytest.mark.parametrize("nodes", [(1,), (1, 3)])
+def test_a_crowded_survey_of_a_few_nodes_puts_no_blame_on_a_healthy_part(count, nodes):
+    for seed in range(150):
+        fabric = Fabric("flat", seed, count)
+        fabric.crowded = fabric.draw.uniform(0.6, 1, (count, count))
+        fabric.slow("bandwidth", *nodes)
+        assert fabric.accused() <= fabric.faults, seed
+
+
+def test_one_stray_reading_across_switches_makes_no_node_a_neighbour():
+    fabric = Fabric("steep tiers", 0, 48)
+    fabric.crowded[43, 8] = fabric.crowded[8, 43] = 1.6
+    fabric.crowded[10:20, 10:20] = 1.3  # These set the fleet's best, so that node 43 is a suspect.
+    assert fabric.accused() == set()
+
+
+def test_a_slow_node_that_one_stray_reading_cleared_is_named_in_place_of_its_links():
+    fabric = Fabric("steep tiers", 0, 48)
+    fabric.slow("bandwidth", 5)
+    diagnosis = Diagnosis(48, fabric.play)
+    diagnosis.survey(rounds.of(48, "all-pairs"))
+    strays = [[Reading(1e-6, 30e9)] for _ in range(4)]
+    diagnosis.measure = lambda pairs: strays.pop() if strays else fabric.play(pairs)
+    diagnosis.judge()
+    assert [culprit.nodes for culprit in diagnosis.culprits] == [(5,)]
 
 
 def test_a_node_at_half_rate_is_told_from_uplinks_that_halve_a_full_round():

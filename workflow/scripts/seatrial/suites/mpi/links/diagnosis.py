@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal, NamedTuple
@@ -19,6 +19,7 @@ METRICS: tuple[Metric, ...] = ("bandwidth", "latency")
 _CONFIRMED = 0.85  # a culprit is slower than this share of its control pairs' speed
 _RECOVERED = 0.95  # one reading at this share of its expected speed clears a link
 _ALIKE = 0.05  # suspects whose shortfalls differ by less count as alike
+_SEVERAL_LINKS = 3  # so many slow links point to their common node
 
 
 class Reading(NamedTuple):
@@ -38,6 +39,10 @@ class Culprit:
     metric: Metric
     speed: float
     healthy_speed: float
+
+    @property
+    def share(self) -> float:
+        return self.speed / self.healthy_speed
 
 
 @dataclass
@@ -64,20 +69,46 @@ class Diagnosis:
         """Nodes first, because every link of a slow node is slow."""
         for metric in metrics:
             self._extend_sample(metric)
-            self._confirm_all(suspects.nodes(self._without_culprits(metric)), metric)
+            nodes = list(suspects.nodes(self._without_culprits(metric)))
+            self._confirm_all(nodes, metric)
             self._confirm_all(suspects.links(self._without_culprits(metric)), metric)
+            # One stray reading clears a slow node, and then its links are named in its place.
+            ends = Counter(node for link in self._named(metric, 2) for node in link.nodes)
+            self._confirm_all([x for x in nodes if ends[x.nodes[0]] >= _SEVERAL_LINKS], metric)
             self._merge_links_into_nodes(metric)
+            self._confirm_all(self._links_slower_than_their_node(metric), metric)
+
+    def _named(self, metric: Metric, ends: int) -> list[Culprit]:
+        """The slow nodes, which have one end, or the slow links, which have two."""
+        return [x for x in self.culprits if x.metric == metric and len(x.nodes) == ends]
 
     def _merge_links_into_nodes(self, metric: Metric) -> None:
         """A node is slow if nearly all its links are. If fewer are, a switch's uplink may be."""
-        links = [x for x in self.culprits if x.metric == metric and len(x.nodes) == 2]
+        shares = {x.nodes[0]: x.share for x in self._named(metric, 1)}
+        links = [x for x in self._named(metric, 2) if shares.keys().isdisjoint(x.nodes)]
         degrees = np.count_nonzero(self._without_culprits(metric, links=False), axis=1)
         for node, count in Counter(node for link in links for node in link.nodes).most_common():
-            if count >= max(3, min(degrees[node] - 1, 0.95 * degrees[node])):
+            if count >= max(_SEVERAL_LINKS, min(degrees[node] - 1, 0.95 * degrees[node])):
                 own = [link for link in links if node in link.nodes]
                 speeds = median(x.speed for x in own), median(x.healthy_speed for x in own)
-                self.culprits = [x for x in self.culprits if x not in own]
                 self.culprits.append(Culprit((node,), metric, *speeds))
+                shares[node] = self.culprits[-1].share
+        explained = {
+            link
+            for link in self._named(metric, 2)
+            if (ends := [shares[node] for node in link.nodes if node in shares])
+            if link.share >= _CONFIRMED * math.prod(ends)
+        }
+        self.culprits = [x for x in self.culprits if x not in explained]
+
+    def _links_slower_than_their_node(self, metric: Metric) -> Iterator[Suspect]:
+        """A node that is a little slow must not hide a link that is nearly dead."""
+        speeds = self._without_culprits(metric)
+        healthy = speeds.any(axis=1)
+        for culprit in self._named(metric, 1):
+            (node,) = culprit.nodes
+            speeds[node] = self.speeds[metric][node] * healthy
+            yield from suspects.links_of(speeds, node, np.flatnonzero(speeds[node]), culprit.share)
 
     def _without_culprits(self, metric: Metric, *, links: bool = True) -> Speeds:
         speeds = self.speeds[metric].copy()
@@ -120,7 +151,7 @@ class Diagnosis:
         shortfalls = [round(x.speed / x.expected / _ALIKE) for x in listed]
         counts = Counter(shortfalls)
         order = sorted(range(len(listed)), key=lambda x: (counts[shortfalls[x]], shortfalls[x]))
-        named = set()
+        named = {x.nodes for x in self.culprits if x.metric == metric}
         for suspect in (listed[index] for index in order):
             if suspect.nodes in named:
                 continue
@@ -128,13 +159,17 @@ class Diagnosis:
                 self.unconfirmed += 1
             elif not (culprit := self._confirm(suspect, metric)):
                 self.cleared += 1
-            elif suspect.tier and culprit.speed >= _CONFIRMED * median(
-                self._speed(pair, metric) for pair in suspect.tier
-            ):
+            elif culprit.nodes in named:
+                continue
+            elif culprit.nodes == suspect.nodes and self._is_a_tier(suspect, culprit):
                 self.lone.update(suspect.nodes)
             else:
                 self.culprits.append(culprit)
-                named.add(suspect.nodes)
+                named.add(culprit.nodes)
+
+    def _is_a_tier(self, suspect: Suspect, culprit: Culprit) -> bool:
+        speeds = [self._speed(pair, culprit.metric) for pair in suspect.tier]
+        return bool(speeds) and culprit.speed >= _CONFIRMED * median(speeds)
 
     def _speed(self, pair: Pair, metric: Metric) -> float:
         return self.measure([pair])[0].speed(metric)
@@ -150,4 +185,17 @@ class Diagnosis:
             if max(own) >= min(healthy):
                 return None
         culprit = Culprit(suspect.nodes, metric, median(own), median(healthy))
-        return culprit if culprit.speed < _CONFIRMED * culprit.healthy_speed else None
+        if culprit.share >= _CONFIRMED * suspect.explained:
+            return None
+        return self._node_or_link(suspect, culprit) if len(suspect.nodes) == 1 else culprit
+
+    def _node_or_link(self, suspect: Suspect, culprit: Culprit) -> Culprit | None:
+        """One slow pair does not single out a node. If it is fast to another, try the link."""
+        (node, peer), _ = suspect.trials[0]
+        halfway = (culprit.speed + culprit.healthy_speed) / 2
+        for other in suspect.other_peers:
+            if all(self._speed((node, other), culprit.metric) > halfway for _ in range(2)):
+                vias = [other] * suspects.TRIALS
+                link = suspects.link(node, peer, vias, culprit.speed, culprit.healthy_speed)
+                return self._confirm(link, culprit.metric)
+        return culprit

@@ -30,6 +30,8 @@ class Suspect:
     # Each is the suspect's pair and its control pairs. A healthy one matches the slowest control.
     trials: tuple[tuple[Pair, tuple[Pair, ...]], ...]
     tier: tuple[Pair, ...] = ()  # pairs of healthy nodes that were as slow, if there are many
+    other_peers: tuple[int, ...] = ()  # to which a node must be slow too, beside its first trial's
+    explained: float = 1  # the share of its speed that a link keeps because its node is slow
 
 
 def _top_tier(speeds: Speeds) -> tuple[NDArray[np.bool_], Speeds]:
@@ -43,6 +45,16 @@ def _fastest(speeds: Speeds, among: NDArray[np.bool_]) -> list[int]:
     return list(islice(cycle(order.tolist()), TRIALS))
 
 
+def _after_the_first(peers: list[int]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(peers))[1:]
+
+
+def _shares_switch(of_peer: Speeds, of_node: Speeds, near: NDArray[np.bool_]) -> bool:
+    """One stray reading can make a peer seem near. A real one is near the node's other peers."""
+    both = near & (of_peer > 0)
+    return not both.any() or bool(np.median(of_peer[both] / of_node[both]) >= _SAME_TIER)
+
+
 def nodes(speeds: Speeds) -> Iterator[Suspect]:
     near, top = _top_tier(speeds)
     usual = float(np.quantile(top, _HEALTHY_QUANTILE, method="higher"))
@@ -52,28 +64,47 @@ def nodes(speeds: Speeds) -> Iterator[Suspect]:
         row, speed, peer = speeds[node], float(top[node]), int(speeds[node].argmax())
         # A healthy node reaches distant nodes as fast as its nearest peer does.
         far = (row > 0) & ~near[node] & (speeds[peer] > 0)
-        if far.sum() > 1 and np.quantile(row[far] / speeds[peer, far], 0.75) < SUSPECT:
-            typical = np.quantile(row[far], 0.5, method="higher")  # so that all are of one tier
-            trials = tuple(((node, x), ((peer, x),)) for x in _fastest(-abs(row - typical), far))
-            yield Suspect((node,), speed, usual, trials)
+        lags = far.sum() > 1 and np.quantile(row[far] / speeds[peer, far], 0.75) < SUSPECT
+        if lags and _shares_switch(speeds[peer], row, near[node]):
+            # The trials keep to one tier, so that a slow link does not count against the node.
+            typical = np.quantile(row[far], 0.5, method="higher")
+            far &= (row >= _SAME_TIER * typical) & (_SAME_TIER * row <= typical)
+            distant = _fastest(-abs(row - typical), far)
+            trials = tuple(((node, x), ((peer, x),)) for x in distant)
+            if other_peers := _after_the_first(distant):
+                yield Suspect((node,), speed, usual, trials, other_peers=other_peers)
         others = _fastest(row, healthy)
         trials = tuple(((node, peer), ((x, int(speeds[x].argmax())),)) for x in others)
         # A node alone on its switch has no near peer, and is as slow as others across switches.
         alike = np.argwhere(np.abs(among_healthy / speed - 1) < _ALIKE)
         is_tier = len(alike) >= max(3, healthy.sum() / 2)
         drawn = np.random.default_rng(node).choice(alike, TRIALS).tolist() if is_tier else []
-        yield Suspect((node,), speed, usual, trials, tuple((a, b) for a, b in drawn))
+        tier = tuple((a, b) for a, b in drawn)
+        other_peers = _after_the_first([peer, *_fastest(row, row > 0)])
+        yield Suspect((node,), speed, usual, trials, tier, other_peers)
 
 
 def links(speeds: Speeds) -> Iterator[Suspect]:
     for a, row in enumerate(speeds):
-        known = np.flatnonzero(row)
-        later = known[known > a]
-        if not len(later):
-            continue
-        detours = np.minimum(speeds[later][:, known], row[known])
-        best, expected = _top_tier(detours)
-        for index in np.flatnonzero(row[later] < SUSPECT * expected):
-            b, vias = int(later[index]), known[_fastest(detours[index], best[index])].tolist()
-            trials = tuple(((a, b), ((a, via), (via, b))) for via in vias)
-            yield Suspect((a, b), float(row[b]), float(expected[index]), trials)
+        yield from links_of(speeds, a, np.flatnonzero(row[a:]) + a)
+
+
+def links_of(
+    speeds: Speeds, a: int, peers: NDArray[np.intp], explained: float = 1
+) -> Iterator[Suspect]:
+    if not len(peers):
+        return
+    row = speeds[a]
+    known = np.flatnonzero(row)
+    detours = np.minimum(speeds[peers][:, known], row[known])
+    best, expected = _top_tier(detours)
+    for index in np.flatnonzero(row[peers] < SUSPECT * explained * expected):
+        b, vias = int(peers[index]), known[_fastest(detours[index], best[index])].tolist()
+        yield link(a, b, vias, float(row[b]), float(expected[index]), explained)
+
+
+def link(
+    a: int, b: int, vias: list[int], speed: float, expected: float, explained: float = 1
+) -> Suspect:
+    trials = tuple(((a, b), ((a, via), (via, b))) for via in vias)
+    return Suspect((min(a, b), max(a, b)), speed, expected, trials, explained=explained)
