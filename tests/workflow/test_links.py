@@ -32,14 +32,17 @@ def shell(site, *lines):
     site.run("sh", "-ec", "\n".join(lines))
 
 
-def slow_link(site, sender, receiver, device="eth0", network="10.78.0"):
-    tc, on = f"tc -n host{sender}", f"dev {device}"
-    shell(
-        site,
-        f"{tc} qdisc add {on} root handle 1: htb",
-        f"{tc} class add {on} parent 1: classid 1:1 htb rate {SLOW} burst 64k quantum 60000",
-        f"{tc} filter add {on} parent 1: u32 match ip dst {network}.{receiver} flowid 1:1",
-    )
+def slow_link(site, sender, receiver, device="eth0", network="10.78.0", members=HOSTS):
+    """The queue and its filter cost every packet up to 10%, so all the hosts get them."""
+    for host in members:
+        tc, on = f"tc -n host{host}", f"dev {device}"
+        slowed = f"{network}.{receiver if host == sender else host}"
+        shell(
+            site,
+            f"{tc} qdisc add {on} root handle 1: htb",
+            f"{tc} class add {on} parent 1: classid 1:1 htb rate {SLOW} burst 64k quantum 60000",
+            f"{tc} filter add {on} parent 1: u32 match ip dst {slowed} flowid 1:1",
+        )
 
 
 def add_rail(site, members):
@@ -98,7 +101,7 @@ def test_a_host_with_a_slow_interface_is_named(hosts):
 @pytest.mark.alone
 def test_each_rail_has_its_own_culprits(hosts):
     add_rail(hosts, (1, 2, 3))
-    slow_link(hosts, 1, 3, "eth1", "10.79.0")
+    slow_link(hosts, 1, 3, "eth1", "10.79.0", (1, 2, 3))
     hosts.snakemake(campaign(rails=["eth0", "eth1"]))
     expected = "eth1 of host4 is down; the link between host1 and host3 is slow on eth1"
     assert named(hosts) == expected
