@@ -146,6 +146,31 @@ def test_a_slow_node_does_not_hide_a_far_slower_link_of_its_own(tree, count):
     assert fabric.accused() == fabric.faults
 
 
+@pytest.mark.parametrize(("ends", "metric"), [((1, 2), "bandwidth"), ((0, 1), "latency")])
+def test_nor_is_a_link_hidden_by_two_slow_ends_or_by_the_other_metric(ends, metric):
+    fabric = Fabric("flat", 0, 8)
+    fabric.slow("bandwidth", 1)
+    fabric.slow("bandwidth", 2)
+    for _ in range(9):
+        fabric.slow(metric, *ends)
+    assert fabric.accused() == fabric.faults
+
+
+def test_a_slow_node_with_one_sound_link_across_switches_is_named():
+    fabric = Fabric("steep tiers", 0, 34)
+    fabric.slow("bandwidth", 1)
+    for _ in range(9):
+        fabric.slow("bandwidth", 1, 33)
+    assert fabric.accused() == fabric.faults
+
+
+def test_two_nearly_dead_links_do_not_convict_a_node_whose_third_is_fast():
+    def alone(pair):
+        return 50 if pair in [(1, 2), (1, 3)] else 1000
+
+    assert scripted(lambda pair: 700 if pair == (0, 1) else alone(pair), alone) == [(1, 2), (1, 3)]
+
+
 @pytest.mark.parametrize("count", [4, 5, 8])
 @pytest.mark.parametrize("nodes", [(1,), (1, 3)])
 def test_a_crowded_survey_of_a_few_nodes_puts_no_blame_on_a_healthy_part(count, nodes):

@@ -103,12 +103,13 @@ class Diagnosis:
 
     def _links_slower_than_their_node(self, metric: Metric) -> Iterator[Suspect]:
         """A node that is a little slow must not hide a link that is nearly dead."""
-        speeds = self._without_culprits(metric)
-        healthy = speeds.any(axis=1)
-        for culprit in self._named(metric, 1):
-            (node,) = culprit.nodes
-            speeds[node] = self.speeds[metric][node] * healthy
-            yield from suspects.links_of(speeds, node, np.flatnonzero(speeds[node]), culprit.share)
+        speeds, shares = self.speeds[metric].copy(), np.ones(self.count, np.float32)
+        for culprit in self.culprits:
+            if len(culprit.nodes) == 1:
+                shares[culprit.nodes] = culprit.share
+            else:
+                speeds[culprit.nodes] = speeds[culprit.nodes[::-1]] = 0
+        return suspects.links_of_slow_nodes(speeds, shares)
 
     def _without_culprits(self, metric: Metric, *, links: bool = True) -> Speeds:
         speeds = self.speeds[metric].copy()
@@ -192,10 +193,10 @@ class Diagnosis:
     def _node_or_link(self, suspect: Suspect, culprit: Culprit) -> Culprit | None:
         """One slow pair does not single out a node. If it is fast to another, try the link."""
         (node, peer), _ = suspect.trials[0]
-        halfway = (culprit.speed + culprit.healthy_speed) / 2
-        for other in suspect.other_peers:
-            if all(self._speed((node, other), culprit.metric) > halfway for _ in range(2)):
-                vias = [other] * suspects.TRIALS
+        halfway, metric = (1 + culprit.share) / 2, culprit.metric
+        for pair, controls in suspect.other_pairs:
+            if all(self._speed(pair, metric) > halfway * self._speed(x, metric) for x in controls):
+                vias = [pair[1]] * suspects.TRIALS
                 link = suspects.link(node, peer, vias, culprit.speed, culprit.healthy_speed)
-                return self._confirm(link, culprit.metric)
+                return self._confirm(link, metric)
         return culprit

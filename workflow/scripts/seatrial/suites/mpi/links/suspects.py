@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from seatrial.suites.mpi.links.rounds import Pair
 
 Speeds = NDArray[np.float32]  # symmetric; higher is better, and 0 where there is no reading
+Trial = tuple[Pair, tuple[Pair, ...]]  # a suspect's pair, and its control pairs
 TRIALS = 5
 SUSPECT = 0.9  # of the expected speed
 _SAME_TIER = 0.85  # of the best in that tier, which noise has raised
@@ -27,11 +28,11 @@ class Suspect:
     nodes: tuple[int, ...]  # one node, or the two ends of a link
     speed: float
     expected: float
-    # Each is the suspect's pair and its control pairs. A healthy one matches the slowest control.
-    trials: tuple[tuple[Pair, tuple[Pair, ...]], ...]
+    trials: tuple[Trial, ...]  # a healthy pair matches its slowest control
     tier: tuple[Pair, ...] = ()  # pairs of healthy nodes that were as slow, if there are many
-    other_peers: tuple[int, ...] = ()  # to which a node must be slow too, beside its first trial's
-    explained: float = 1  # the share of its speed that a link keeps because its node is slow
+    # A node's other pairs, each with two controls. A pair that keeps up with both clears the node.
+    other_pairs: tuple[Trial, ...] = ()
+    explained: float = 1  # the share of its detours' speed that slow ends may leave to a link
 
 
 def _top_tier(speeds: Speeds) -> tuple[NDArray[np.bool_], Speeds]:
@@ -43,10 +44,6 @@ def _top_tier(speeds: Speeds) -> tuple[NDArray[np.bool_], Speeds]:
 def _fastest(speeds: Speeds, among: NDArray[np.bool_]) -> list[int]:
     order = np.flatnonzero(among)[np.argsort(-speeds[among])]
     return list(islice(cycle(order.tolist()), TRIALS))
-
-
-def _after_the_first(peers: list[int]) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(peers))[1:]
 
 
 def _shares_switch(of_peer: Speeds, of_node: Speeds, near: NDArray[np.bool_]) -> bool:
@@ -62,45 +59,54 @@ def nodes(speeds: Speeds) -> Iterator[Suspect]:
     among_healthy = np.triu(speeds * np.outer(healthy, healthy))
     for node in np.flatnonzero(~healthy & (top > 0)).tolist():
         row, speed, peer = speeds[node], float(top[node]), int(speeds[node].argmax())
+        controls = tuple((x, int(speeds[x].argmax())) for x in _fastest(row, healthy))
         # A healthy node reaches distant nodes as fast as its nearest peer does.
         far = (row > 0) & ~near[node] & (speeds[peer] > 0)
         lags = far.sum() > 1 and np.quantile(row[far] / speeds[peer, far], 0.75) < SUSPECT
         if lags and _shares_switch(speeds[peer], row, near[node]):
             # The trials keep to one tier, so that a slow link does not count against the node.
             typical = np.quantile(row[far], 0.5, method="higher")
-            far &= (row >= _SAME_TIER * typical) & (_SAME_TIER * row <= typical)
-            distant = _fastest(-abs(row - typical), far)
+            in_tier = far & (row >= _SAME_TIER * typical) & (_SAME_TIER * row <= typical)
+            distant = _fastest(-abs(row - typical), in_tier)
             trials = tuple(((node, x), ((peer, x),)) for x in distant)
-            if other_peers := _after_the_first(distant):
-                yield Suspect((node,), speed, usual, trials, other_peers=other_peers)
-        others = _fastest(row, healthy)
-        trials = tuple(((node, peer), ((x, int(speeds[x].argmax())),)) for x in others)
+            others = sorted({*_fastest(row, far)} - {distant[0]})
+            far_pairs = (((node, x), ((peer, x), (peer, x))) for x in others)
+            other_pairs: tuple[Trial, ...] = (((node, peer), controls[:2]), *far_pairs)
+            yield Suspect((node,), speed, usual, trials, other_pairs=other_pairs)
+        trials = tuple(((node, peer), (control,)) for control in controls)
         # A node alone on its switch has no near peer, and is as slow as others across switches.
         alike = np.argwhere(np.abs(among_healthy / speed - 1) < _ALIKE)
         is_tier = len(alike) >= max(3, healthy.sum() / 2)
         drawn = np.random.default_rng(node).choice(alike, TRIALS).tolist() if is_tier else []
         tier = tuple((a, b) for a, b in drawn)
-        other_peers = _after_the_first([peer, *_fastest(row, row > 0)])
-        yield Suspect((node,), speed, usual, trials, tier, other_peers)
+        others = sorted({*_fastest(row, row > 0)} - {peer})
+        other_pairs = tuple(((node, x), controls[:2]) for x in others)
+        yield Suspect((node,), speed, usual, trials, tier, other_pairs)
 
 
 def links(speeds: Speeds) -> Iterator[Suspect]:
     for a, row in enumerate(speeds):
-        yield from links_of(speeds, a, np.flatnonzero(row[a:]) + a)
+        yield from _links_of(speeds, a, np.flatnonzero(row[a:]) + a, np.ones_like(row))
 
 
-def links_of(
-    speeds: Speeds, a: int, peers: NDArray[np.intp], explained: float = 1
-) -> Iterator[Suspect]:
-    if not len(peers):
-        return
+def links_of_slow_nodes(speeds: Speeds, shares: Speeds) -> Iterator[Suspect]:
+    """`shares` is each node's speed as a share of a healthy node's."""
+    for a in np.flatnonzero(shares < 1).tolist():
+        yield from _links_of(speeds, a, np.flatnonzero(speeds[a]), shares)
+
+
+def _links_of(speeds: Speeds, a: int, peers: NDArray[np.intp], shares: Speeds) -> Iterator[Suspect]:
     row = speeds[a]
-    known = np.flatnonzero(row)
+    known = np.flatnonzero((row > 0) & (shares == 1))
+    if not len(peers) or not len(known):
+        return
     detours = np.minimum(speeds[peers][:, known], row[known])
     best, expected = _top_tier(detours)
+    # Across switches, a detour's slower leg may be one that the slow node has no part in.
+    explained = shares[a] * shares[peers]
     for index in np.flatnonzero(row[peers] < SUSPECT * explained * expected):
         b, vias = int(peers[index]), known[_fastest(detours[index], best[index])].tolist()
-        yield link(a, b, vias, float(row[b]), float(expected[index]), explained)
+        yield link(a, b, vias, float(row[b]), float(expected[index]), float(explained[index]))
 
 
 def link(
