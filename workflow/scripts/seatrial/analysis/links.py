@@ -49,7 +49,9 @@ def of_network(results: CampaignResults) -> Iterator[Finding]:
             if found["kind"] != "down":
                 speeds = found["value"], found["healthy"]
                 value, healthy = (format_quantity(x, found["unit"]) for x in speeds)
-                text += f": {value}, where healthy ones give {healthy}"
+                # A detour from a slow node is slow too, so it must not be called healthy.
+                beside = "detours" if found["kind"] == "link" else "healthy ones"
+                text += f": {value}, where {beside} give {healthy}"
                 loss = 1 - min(speeds) / max(speeds)
             node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
             yield Finding(

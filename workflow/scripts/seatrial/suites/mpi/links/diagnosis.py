@@ -72,7 +72,7 @@ class Diagnosis:
             nodes = list(suspects.nodes(self._without_culprits(metric)))
             self._confirm_all(nodes, metric)
             self._confirm_all(suspects.links(self._without_culprits(metric)), metric)
-            # One stray reading clears a slow node, and then its links are named in its place.
+            # One stray reading can clear a slow node. If several of its links are slow, retry it.
             ends = Counter(node for link in self._named(metric, 2) for node in link.nodes)
             self._confirm_all([x for x in nodes if ends[x.nodes[0]] >= _SEVERAL_LINKS], metric)
             self._merge_links_into_nodes(metric)
@@ -83,7 +83,10 @@ class Diagnosis:
         return [x for x in self.culprits if x.metric == metric and len(x.nodes) == ends]
 
     def _merge_links_into_nodes(self, metric: Metric) -> None:
-        """A node is slow if nearly all its links are. If fewer are, a switch's uplink may be."""
+        """A node is slow if nearly all its links are. If fewer are, a switch's uplink may be.
+
+        A slow node's link stays a culprit only if the node's loss does not explain it.
+        """
         shares = {x.nodes[0]: x.share for x in self._named(metric, 1)}
         links = [x for x in self._named(metric, 2) if shares.keys().isdisjoint(x.nodes)]
         degrees = np.count_nonzero(self._without_culprits(metric, links=False), axis=1)

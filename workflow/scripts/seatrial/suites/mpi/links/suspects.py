@@ -32,7 +32,8 @@ class Suspect:
     tier: tuple[Pair, ...] = ()  # pairs of healthy nodes that were as slow, if there are many
     # A node's other pairs, each with two controls. A pair that keeps up with both clears the node.
     other_pairs: tuple[Trial, ...] = ()
-    explained: float = 1  # the share of its detours' speed that slow ends may leave to a link
+    # A link of a node at 70% may itself give 70% of its detours' speed, and be sound.
+    explained: float = 1
 
 
 def _top_tier(speeds: Speeds) -> tuple[NDArray[np.bool_], Speeds]:
