@@ -18,11 +18,11 @@ from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.errors import Defect
 from seatrial.core.execution import slurm
 from seatrial.core.execution.running import KILLED, settle
-from seatrial.core.execution.supervisor import set_aside
 from seatrial.core.faults import keep_faults
 from seatrial.core.files import holds, remove_partial, write_whole
 from seatrial.core.plan import Case, spec_digest
 from seatrial.core.result import now
+from seatrial.core.superseded import set_aside
 
 
 class Driver:

@@ -24,6 +24,8 @@ class Launch(Document):
     ssh_user: str | None = None
     ssh_flags: tuple[str, ...] = ()
     allocation: tuple[str, ...] = ()  # srun's flags, for when it is not inside a job
+    in_allocation: bool = False  # whether it shares a job that the user holds with other cases
+    cpus: int | None = None  # the fewest that SLURM has for jobs on any of its nodes
     mpi_plugin: str | None = None
     slurm_conf: str | None = None  # The executor drops this variable inside a job.
     container: Container | None = None

@@ -134,7 +134,10 @@ def mpi_variables(launch: Launch, mpi: Mpi, scratch: Path) -> dict[str, str]:
 
 def _srun(launch: Launch) -> list[str]:
     conf = ["env", f"SLURM_CONF={launch.slurm_conf}"] if launch.slurm_conf else []
-    allocation = () if "SLURM_JOB_ID" in os.environ else launch.allocation
+    allocation = launch.allocation
+    if "SLURM_JOB_ID" in os.environ:
+        # The user's shell may be a step that holds every CPU. Our locks keep the cases apart.
+        allocation = ("--overlap",) if launch.in_allocation else ()
     return [*conf, "srun", "--quiet", "--export=ALL", "--kill-on-bad-exit=1", *allocation]
 
 

@@ -30,9 +30,10 @@ from seatrial.core.execution.running import RUNNING, concluded, mark_running, se
 from seatrial.core.execution.steps import STEPS, Steps
 from seatrial.core.faults import read_record
 from seatrial.core.files import naming, write_whole
-from seatrial.core.plan import LAUNCH, LOG, LOGS, SPEC, SUPERSEDED, fingerprint_path, spec_digest
+from seatrial.core.plan import LAUNCH, LOG, SPEC, fingerprint_path, spec_digest
 from seatrial.core.result import Provenance, Result, now
 from seatrial.core.spec import Spec
+from seatrial.core.superseded import replace_output
 from seatrial.core.system.fingerprint import EXTRAS, TOOLS, digest_for
 from seatrial.core.system.machine import is_this_machine, node_name, package_versions
 from seatrial.core.system.mpi_install import bundled
@@ -70,10 +71,7 @@ class Supervisor:
         mark_running(output, attempt)
         try:
             result = self._measure(attempt.started)
-            set_aside(output)
-            for name, text in result.logs.items():
-                write_whole(self.folder / LOGS / name, text)
-            write_whole(output, result.text())
+            replace_output(output, result)
             append_attempt(self.folder, with_result(attempt, result))
         except BaseException as error:
             handover = Handover((self.scratch or self.folder) / RUNNING)
@@ -90,7 +88,7 @@ class Supervisor:
             shutil.rmtree(folder / RUNNING, ignore_errors=True)
 
     def _nodes_to_lock(self) -> set[str]:
-        if self.launch.transport == "slurm":
+        if self.launch.transport == "slurm" and not self.launch.in_allocation:
             return set()  # SLURM gives a job its nodes alone.
         if self.benchmark.on_driver:
             return {node_name()}
@@ -224,13 +222,3 @@ class Supervisor:
                 f"does not match the library, {mpi.library}."
             )
         return ending
-
-
-def set_aside(output: Path) -> Path | None:
-    """Keep an earlier output that is about to be replaced. It may have taken days."""
-    stamp, shelf, kept = f"{now():%Y%m%dT%H%M%S.%fZ}", output.with_name(SUPERSEDED), None
-    for path in filter(Path.exists, (output, output.with_name(LOGS))):
-        shelf.mkdir(exist_ok=True)
-        moved = path.rename(shelf / f"{stamp}-{path.name}")
-        kept = moved if path == output else kept
-    return kept

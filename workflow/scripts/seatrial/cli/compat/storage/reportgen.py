@@ -17,9 +17,9 @@ from seatrial.core.config.units import GIB, MIB
 from seatrial.core.config.user_files import read_json, read_settings
 from seatrial.core.document import digest, json_text
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution.supervisor import set_aside
 from seatrial.core.files import holds, write_whole
 from seatrial.core.result import Result
+from seatrial.core.superseded import set_aside
 from seatrial.report.table import inert
 from seatrial.suites.storage.params import flattened
 from seatrial.suites.storage.rules.divisions import RUNS
