@@ -1,13 +1,14 @@
 # The account, the partition and the like are in the campaign file, under cluster.slurm.
 executor: slurm
 jobs: 256
-# Without accounting sacct fails, and Snakemake would wait for ever.
+# The longest time between two questions to SLURM. Lengthen it on a busy controller.
+seconds-between-status-checks: 3
+# Seatrial submits its cases itself. These three are for the jobs of your own rules, if you have any.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 1
-# Lengthen it on a busy controller, but keep it below SLURM's MinJobAge.
-seconds-between-status-checks: 3
-# A job is pinned to its nodes. If one fails, the case is recorded as failed.
 slurm-no-requeue: true
+# Without source-cache, which is in a home folder that may be read-only.
+shared-fs-usage: [persistence, input-output, software-deployment, sources, storage-local-copies]
 latency-wait: 60
 keep-going: true
 # Specs and fingerprints decide what reruns. An edited rule must not repeat days of work.

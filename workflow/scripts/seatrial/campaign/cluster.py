@@ -3,9 +3,17 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from seatrial.core.config.hosts import Slots, parse_hosts
 from seatrial.core.config.settings import (
@@ -86,6 +94,18 @@ Groups = Annotated[dict[str, NodeGroup], BeforeValidator(_as_groups)]
 Racks = Annotated[dict[str, Annotated[Hosts, Field(min_length=1)]], BeforeValidator(_by_name)]
 
 
+def _as_memory_or_none(value: Any) -> Any:
+    if str(value).strip().lower() == "none":
+        return "none"
+    try:
+        return TypeAdapter(Memory).validate_python(value)
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+_MEMORY_OR_NONE = BeforeValidator(_as_memory_or_none, json_schema_input_type=int | str)
+
+
 class SlurmSettings(Settings):
     partition: Word | None = Field(None, description="Left out: the cluster's default.")
     account: Word | None = Field(None, description="Left out: the user's default.")
@@ -95,8 +115,16 @@ class SlurmSettings(Settings):
         None, pattern=r"^[\w&|*,.()\[\]-]+$", description="Features that the nodes must have."
     )
     flags: Words = Field((), description="More flags for every allocation.")
-    memory: Memory | None = Field(
-        None, description="What a job asks of each node. Left out: all that SLURM gives."
+    memory: Annotated[int | Literal["none"], _MEMORY_OR_NONE] | None = Field(
+        None,
+        description="What a job asks of each node, or `none` to ask for no memory. Left out: all "
+        "that SLURM allows.",
+    )
+    memory_per_cpu: Memory | None = Field(
+        None, description="Ask by `--mem-per-cpu` instead of by `memory`."
+    )
+    gpus_in_every_job: bool = Field(
+        False, description="For sites that refuse a job which does not ask for its nodes' GPUs."
     )
     mpi_plugin: Word | None = Field(
         None, description="srun's `--mpi`. Left out: `pmix` for Open MPI, and otherwise `pmi2`."
@@ -104,7 +132,8 @@ class SlurmSettings(Settings):
     queue_limit: Seconds = Field(
         "24 h",
         validate_default=True,
-        description="How long jobs may wait, with none of them running, before their cases fail.",
+        description="How long jobs may wait, with none of them running or with no answer from "
+        "SLURM, before their cases fail.",
     )
 
     @field_validator("flags")
@@ -113,9 +142,15 @@ class SlurmSettings(Settings):
         if taken := [word for word in words if _TAKEN_FLAG.match(word)]:
             raise ValueError(
                 f"{taken[0]} is set by Seatrial or by Snakemake; see the other keys of "
-                "cluster.slurm, and time_limit"
+                "cluster.slurm, such as memory_per_cpu and gpus_in_every_job, and time_limit"
             )
         return words
+
+    @model_validator(mode="after")
+    def _asks_for_memory_once(self) -> Self:
+        if self.memory and self.memory_per_cpu:
+            raise ValueError("give either memory or memory_per_cpu")
+        return self
 
 
 class ClusterSettings(Settings):

@@ -36,6 +36,20 @@ def nodes_and_groups(
     )
 
 
+def within(
+    held: tuple[str, ...], cluster: ClusterSettings, in_partition: PartitionNodes | None
+) -> tuple[Slots, NodesByName]:
+    """As `nodes_and_groups`, where an allocation's nodes stand in for those of a partition."""
+    own = {*held, *(cluster.exclude or ())}
+
+    def default_nodes(group: str) -> tuple[str, ...]:
+        if group and in_partition and cluster.groups[group].partition:
+            return tuple(node for node in in_partition(group) if node in own)
+        return tuple(dict.fromkeys((*held, *(cluster.exclude or ()))))
+
+    return nodes_and_groups(cluster, default_nodes)
+
+
 def _members(cluster: ClusterSettings, name: str, in_partition: PartitionNodes | None) -> Slots:
     key = f"cluster.groups.{name}"
     if nodes := cluster.groups[name].nodes:

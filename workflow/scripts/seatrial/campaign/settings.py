@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -101,6 +102,13 @@ class Campaign(Settings):
         """One that the user names has to exist: it may be a mount that is missing."""
         return self.storage.names_no_folder if self.storage else True
 
+    def paths(self) -> list[str]:
+        """Every word that may be an absolute path, which planning may go on to look at."""
+        words = _texts(self.model_dump(exclude={"cluster", "accept"}))
+        paths = (x for word in words for x in (word, word.partition("=")[2]) if x.startswith("/"))
+        uses_data = any(getattr(self, x.name, None) for x in suites() if x.shared_storage)
+        return list(dict.fromkeys([*paths, *([str(self.data_folder)] if uses_data else [])]))
+
     def acceptance(self) -> Acceptance:
         """With the content of the files that the criteria name."""
         return Acceptance.of(self.accept, self.outliers, self.confirm, self.reference)
@@ -113,6 +121,8 @@ class Campaign(Settings):
         left_out |= unused.difference(format_1.SECTIONS)
         content = self.model_dump(mode="json", exclude=left_out)
         del content["cluster"]["racks"]  # They change no measurement.
+        for key in ("memory_per_cpu", "gpus_in_every_job"):  # Nor do these, which are newer.
+            (content["cluster"]["slurm"] or {}).pop(key, None)
         if groups := content["cluster"].pop("groups"):
             content["cluster"]["groups"] = list(groups.items())  # Their order counts.
         return digest(content)
@@ -141,6 +151,14 @@ class Campaign(Settings):
                 cases.append(case.model_copy(update=from_suite))
         _check_names(cases)
         return cases
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)
 
 
 def _narrowed(suite: Suite, section: Any, scope: Scope) -> list[Case]:

@@ -8,13 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from seatrial.campaign import layout
+from seatrial.campaign.allocation import Allocation, is_whole
 from seatrial.campaign.cluster import SlurmSettings
 from seatrial.campaign.criteria import check_criteria
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.skips import with_whole_suites
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Fault, Scope, no_fault
-from seatrial.core.config.hosts import fold
+from seatrial.core.config.hosts import fold, fold_for_slurm
 from seatrial.core.config.units import MIB
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
@@ -24,6 +25,7 @@ from seatrial.core.groups import grouped
 from seatrial.core.plan import Case
 from seatrial.core.suite import Suite
 from seatrial.core.system import mpi_install
+from seatrial.core.system.hung_mounts import require_answers
 from seatrial.core.system.machine import node_name
 from seatrial.core.system.probe import Answer
 from seatrial.suites.inventory.settings import Expect
@@ -31,10 +33,19 @@ from seatrial.suites.inventory.settings import Expect
 Request = dict[str, int | str]
 # Every key that `claims` and `request` can give.
 CLAIMED = ("hosts", "fabric_and_storage")
-REQUESTED = (
-    *("nodes", "tasks", "tasks_per_gpu", "mpi", "gres", "mem_mb", "runtime", "qos", "constraint"),
-    *("slurm_partition", "slurm_account", "slurm_extra"),
-)
+_FLAGS = {
+    "slurm_partition": "partition",
+    "slurm_account": "account",
+    "qos": "qos",
+    "constraint": "constraint",
+    "runtime": "time",
+    "mem_mb": "mem",
+    "mem_mb_per_cpu": "mem-per-cpu",
+    "gres": "gres",
+    "nodes": "nodes",
+    "tasks": "ntasks",
+}
+REQUESTED = (*_FLAGS, "slurm_extra")
 
 _ALLOWANCE_S, _SLOWDOWN = 15 * 60, 5
 _MARGIN_S = 120  # A job outlives its case's limit, so that it can record why it ended.
@@ -43,13 +54,29 @@ _MARGIN_S = 120  # A job outlives its case's limit, so that it can record why it
 class Site:
     """SLURM is asked only when needed, so that a dry run of listed nodes needs no cluster."""
 
-    def __init__(self, campaign: Campaign, *, on_slurm: bool, file: Path | None = None) -> None:
+    def __init__(
+        self,
+        campaign: Campaign,
+        *,
+        on_slurm: bool,
+        file: Path | None = None,
+        allocation: Allocation | None = None,
+    ) -> None:
+        """With an allocation, `on_slurm` has no bearing: no job is submitted."""
+        require_answers(campaign.paths())
         self.campaign, cluster = campaign, campaign.cluster
+        self.steps_of = allocation.job if allocation else None  # the SLURM job that the user holds
+        self.submits = on_slurm and not allocation
+        self.profile = "allocation" if allocation else "slurm" if on_slurm else "local"
+        on_slurm = self.submits or bool(self.steps_of)
         self.folder = campaign.folder
         self.slurm = cluster.slurm or SlurmSettings()
         self._partitions: dict[str, slurm.Partition] = {}  # by group
         in_partition = (lambda group: self._partition(group).nodes) if on_slurm else None
-        listed, self.groups = layout.nodes_and_groups(cluster, in_partition)
+        if allocation:
+            listed, self.groups = layout.within(allocation.nodes, cluster, in_partition)
+        else:
+            listed, self.groups = layout.nodes_and_groups(cluster, in_partition)
         self._listed = tuple(listed)
         self._group_of = {node: name for name, nodes in self.groups.items() for node in nodes}
         self._expects = {name: cluster.expect_of_group(name) for name in ("", *self.groups)}
@@ -65,6 +92,8 @@ class Site:
         self.nodes = tuple(self.slots)
         if not self.nodes:
             raise SeatrialError("The campaign has no node to test.")
+        if allocation:
+            allocation.require(self.nodes)
         self.transport: Transport = "local" if self.nodes == (node_name(),) else "ssh"
         if on_slurm:
             self.transport = "slurm"
@@ -75,8 +104,8 @@ class Site:
         if self._container:
             self._container.check_launcher(self.mpi, on_slurm=on_slurm)
         self.run_with: tuple[str, ...] = (os.path.relpath(file),) if file else ()
-        if on_slurm != (cluster.slurm is not None):
-            self.run_with += ("--profile", "slurm" if on_slurm else "local")
+        if self.profile != ("local" if cluster.slurm is None else "slurm"):
+            self.run_with += ("--profile", self.profile)
         self.acceptance = campaign.acceptance()
 
     def group_of(self, node: str) -> str:
@@ -107,8 +136,27 @@ class Site:
             return own, f"cluster.groups.{group}.partition"
         return self.slurm.partition, "cluster.slurm.partition"
 
-    def check_partition(self) -> None:
+    def check_slurm(self) -> None:
+        """Before a run. SLURM's answers are kept, so that the run does not depend on more."""
         if self.transport != "slurm":
+            return
+        self.check_partition()
+        known = self.slurm_nodes
+        job = slurm.held_job()
+        if self.steps_of and not is_whole(self.steps_of, known):
+            raise SeatrialError(
+                f"SLURM job {self.steps_of.id} does not hold all CPUs of its nodes, so they cannot "
+                "be measured in it. Allocate them with --exclusive."
+            )
+        if self.submits and job and (held := set(job.nodes).intersection(self.nodes)):
+            raise SeatrialError(
+                f"This runs inside SLURM job {job.id}, which holds {fold(held)}, so the jobs for "
+                "those nodes would wait behind it for ever. Use --profile allocation to run inside "
+                "that job, or start from a node that is not under test."
+            )
+
+    def check_partition(self) -> None:
+        if not self.submits:
             return
         for group, nodes in grouped(self.nodes, self.group_of).items():
             partition = self._partition(group)
@@ -172,7 +220,7 @@ class Site:
         expected_s, node = case.cost.seconds if case.cost else 0, case.spec.nodes[0]
         limit_s = case.time_limit_s or 60 * math.ceil((_ALLOWANCE_S + _SLOWDOWN * expected_s) / 60)
         # A job that asks for more than the partition allows would never start.
-        if self.transport == "slurm" and (most_s := self.partition_of(node).max_time_s):
+        if self.submits and (most_s := self.partition_of(node).max_time_s):
             return min(limit_s, max(most_s - _MARGIN_S, most_s / 2))
         return limit_s
 
@@ -188,13 +236,15 @@ class Site:
         )
         if self.transport != "slurm":
             return launch
-        wanted = self._allocation(nodes, limit_s, gpus=gpus).items()
-        flags = [f"--{key}={value}" for key, value in wanted]
-        more = {
-            "allocation": (*flags, *self._flags()),
+        more: dict[str, object] = {
             "mpi_plugin": self.slurm.mpi_plugin,
             "slurm_conf": os.environ.get("SLURM_CONF"),
+            "in_allocation": not self.submits,
+            "cpus": min(self.slurm_nodes[node].cpus for node in nodes) or None,
         }
+        if self.submits:
+            wanted = self._allocation(nodes, limit_s, gpus=gpus)
+            more["allocation"] = (*sbatch_flags(wanted), *self._flags())
         return launch.model_copy(update=more)
 
     def launch_of(self, case: Case, answers: Mapping[str, Answer]) -> Launch:
@@ -219,43 +269,44 @@ class Site:
         return {"hosts": 1 if on_driver else nodes, "fabric_and_storage": int(shares)}
 
     def request(self, case: Case) -> Request:
-        """What the case's job asks of SLURM, as resources of Snakemake's SLURM executor."""
+        """What the case's job asks of SLURM, named as for Snakemake's SLURM executor."""
         spec, benchmark = case.spec, benchmark_of(case.spec)
-        if self.transport != "slurm" or benchmark.on_driver:
+        if not self.submits or benchmark.on_driver:
             return {}
         gpus = benchmark.gpus or case.gpus
-        wanted = self._allocation(spec.nodes, self.time_limit_s(case), gpus=gpus)
-        names = {"time": "runtime", "mem": "mem_mb"}
-        names |= {"partition": "slurm_partition", "account": "slurm_account"}
-        listed = fold(spec.nodes) if len(spec.nodes) > 1 else spec.nodes[0]  # Folding is slow.
-        # After a node's failure the executor excludes every node of that job from all later
-        # ones. The empty --exclude takes that back.
-        extra = [f"--nodelist={listed}", "--exclude=", "--overcommit", *self._flags()]
-        return {names.get(key, key): value for key, value in wanted.items()} | {
+        extra = [f"--nodelist={fold_for_slurm(spec.nodes)}", "--overcommit", *self._flags()]
+        return self._allocation(spec.nodes, self.time_limit_s(case), gpus=gpus) | {
             "nodes": len(spec.nodes),
             "tasks": spec.ranks,
-            "tasks_per_gpu": 0,
-            "slurm_extra": " ".join(_quoted(flag) for flag in extra),
-            **({"mpi": "srun"} if spec.ranks > 1 else {}),
+            "slurm_extra": shlex.join(extra),
         }
 
     def _allocation(self, nodes: tuple[str, ...], limit_s: float, *, gpus: bool) -> Request:
-        """Asks for all of a node's memory, as a lower limit would shrink the page cache too."""
         known, partition = [self.slurm_nodes[node] for node in nodes], self.partition_of(nodes[0])
-        memory_mib = min(partition.max_memory_mib or 2**40, *(node.memory_mib for node in known))
         minutes = min(limit_s + _MARGIN_S, partition.max_time_s or math.inf) / 60
-        count = min(node.gpus for node in known) if gpus else 0
+        count = min(node.gpus for node in known) if gpus or self.slurm.gpus_in_every_job else 0
         wanted: dict[str, int | str | None] = {
-            "partition": partition.name,
-            "account": self.slurm.account,
+            "slurm_partition": partition.name,
+            "slurm_account": self.slurm.account,
             "qos": self.slurm.qos,
             "constraint": self.slurm.constraint,
-            "time": math.ceil(minutes),
-            # SLURM reports 1 MiB for a node whose memory is not configured.
-            "mem": (self.slurm.memory or 0) // MIB or (memory_mib if memory_mib > 1 else None),
+            "runtime": math.ceil(minutes),
             "gres": f"gpu:{count}" if count else None,
+            **self._memory(known, partition),
         }
         return {key: value for key, value in wanted.items() if value}
+
+    def _memory(self, nodes: list[slurm.Node], partition: slurm.Partition) -> dict[str, int]:
+        """All that SLURM allows, as a lower limit would shrink the page cache too."""
+        if per_cpu_bytes := self.slurm.memory_per_cpu:
+            return {"mem_mb_per_cpu": per_cpu_bytes // MIB}
+        if asked := self.slurm.memory:
+            return {} if asked == "none" else {"mem_mb": asked // MIB}
+        limits_mib = [partition.max_memory_mib, *(node.memory_mib for node in nodes)]
+        limits_mib += [(partition.max_memory_per_cpu_mib or 0) * node.cpus for node in nodes]
+        memory_mib = min(filter(None, limits_mib), default=0)
+        # SLURM reports 1 MiB for a node whose memory is not configured.
+        return {"mem_mb": memory_mib} if memory_mib > 1 else {}
 
     def _flags(self) -> list[str]:
         reservation = [f"--reservation={self.slurm.reservation}"] if self.slurm.reservation else []
@@ -267,8 +318,6 @@ def job_prefix(folder: Path) -> str:
     return f"seatrial-{digest(str(folder.resolve()))[:8]}"
 
 
-def _quoted(flag: str) -> str:
-    if not flag.startswith("--nodelist="):
-        return shlex.quote(flag)
-    # The executor refuses flags of its own, such as "-c " and "-J", even inside a node's name.
-    return "'" + flag.replace("-J", "-''J") + "'"
+def sbatch_flags(request: Mapping[str, object]) -> list[str]:
+    flags = [f"--{flag}={request[key]}" for key, flag in _FLAGS.items() if request.get(key)]
+    return [*flags, *shlex.split(str(request.get("slurm_extra") or ""))]

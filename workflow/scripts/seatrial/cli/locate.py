@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
+from seatrial.campaign import allocation
 from seatrial.campaign.file import load_campaign
 from seatrial.campaign.site import Site
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution import slurm
 
 CAMPAIGN = Path("campaign.yaml")
 
@@ -32,8 +34,20 @@ def results_folder(given: Path | None) -> Path:
 
 def site_of(path: Path, profile: str | None, changes: dict[str, str] | None = None) -> Site:
     campaign = load_campaign([path], changes or {})
+    if profile == "allocation":
+        return Site(campaign, on_slurm=False, allocation=allocation.held())
     on_slurm = profile == "slurm" if profile else campaign.cluster.slurm is not None
-    return Site(campaign, on_slurm=on_slurm)
+    site = Site(campaign, on_slurm=on_slurm)
+    if on_slurm and not profile and _holds_all(site):  # Its jobs would wait behind this one.
+        return Site(campaign, on_slurm=False, allocation=allocation.held())
+    return site
+
+
+def _holds_all(site: Site) -> bool:
+    job = slurm.held_job()
+    return bool(
+        job and {*site.nodes} <= {*job.nodes} and allocation.is_whole(job, site.slurm_nodes)
+    )
 
 
 def add_campaign_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +58,7 @@ def add_campaign_arguments(parser: argparse.ArgumentParser) -> None:
 def add_profile_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile",
-        choices=["local", "slurm"],
-        help="default: slurm if the campaign has cluster.slurm; local reaches hosts over ssh",
+        choices=["local", "slurm", "allocation"],
+        help="default: slurm if the campaign has cluster.slurm; local reaches hosts over ssh; "
+        "allocation runs inside the SLURM, PBS or LSF job that you hold",
     )

@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 from seatrial.core.execution.parent_watch import end_with_input
-from seatrial.core.system.probe import UNSEEN, Request, probe
+from seatrial.core.system.probe import UNSEEN, Request, probe, unseen
 
 
 def main(request: str, node: str) -> None:
     end_with_input()
     if not Path(request).exists():
-        print(f"It does not see {Path(request).parent}. All nodes must share the results folder.")
+        print(unseen(Path(request)))
         sys.exit(UNSEEN)
     # On a line of its own, whatever a login script has printed.
     print("\n" + probe(Request.load(Path(request)), node).model_dump_json())

@@ -15,7 +15,7 @@ from seatrial.campaign.site import Site
 from seatrial.cli import decisions, run
 from seatrial.cli.locate import add_profile_argument, campaign_file, site_of
 from seatrial.cli.main import parser_for
-from seatrial.core.config.hosts import fold, parse_hosts
+from seatrial.core.config.hosts import fold, fold_for_slurm, parse_hosts
 from seatrial.core.config.settings import nearest
 from seatrial.core.confirmation import CONFIRM
 from seatrial.core.document import DamagedFileError
@@ -43,7 +43,7 @@ def main(words: list[str]) -> None:
             )
     path, site = _campaign(arguments.campaign, arguments.profile)
     nodes = _nodes(" ".join(arguments.nodes), site)
-    site.check_partition()
+    site.check_slurm()
     require_plan(site.folder)
     orphans.take_over(site.folder)  # A run that is going on would not see the retest.
     stored = dict(_stored_results(site.folder, nodes))
@@ -109,9 +109,9 @@ def _stored_results(folder: Path, nodes: set[str]) -> Iterator[tuple[str, Result
 def _require_usable(site: Site, nodes: set[str], others: set[str]) -> None:
     """Results are set aside only if their cases can run. `others` share such a case."""
     faults = {}
-    if site.transport == "slurm":
+    if site.submits:
         faults = {node: site.slurm_nodes[node].fault for node in site.nodes}
-    elif site.transport == "ssh":
+    elif site.transport != "local":
         faults = preflight(site, (), None).unfit
     if own := {node: faults[node] for node in sorted(nodes) if faults.get(node)}:
         _refuse(site, own)
@@ -126,11 +126,11 @@ def _require_usable(site: Site, nodes: set[str], others: set[str]) -> None:
 def _refuse(site: Site, faults: dict[str, str]) -> NoReturn:
     """SLURM starts no job on a drained node, even in a reservation."""
     cause = " ".join(list(faults.values())[:3])
-    if site.transport != "slurm":
+    if not site.submits:
         raise SeatrialError(f"{cause} Nothing was changed.")
-    resume = ["scontrol", "update", f"NodeName={fold(faults)}", "State=RESUME"]
+    resume = ["scontrol", "update", f"NodeName={fold_for_slurm(faults)}", "State=RESUME"]
     reserve = ["scontrol", "create", "reservation", "ReservationName=retest", "StartTime=now"]
-    reserve += ["Duration=1-0", "Flags=MAINT,IGNORE_JOBS", f"Nodes={fold(site.nodes)}"]
+    reserve += ["Duration=1-0", "Flags=MAINT,IGNORE_JOBS", f"Nodes={fold_for_slurm(site.nodes)}"]
     raise SeatrialError(
         f"{cause} No job can start there, so nothing was changed. "
         f"Have an administrator run\n  {shlex.join(resume)}\n"

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from seatrial.campaign.file import load_campaign
@@ -11,7 +12,9 @@ from seatrial.campaign.site import Site
 from seatrial.cli.locate import add_campaign_arguments, campaign_file, pipeline, site_of
 from seatrial.cli.main import parser_for
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution import slurm
 from seatrial.core.plan import REPORT
+from seatrial.core.system.home import cache_elsewhere_if_read_only
 
 
 def _with_config(words: list[str], changes: dict[str, str]) -> list[str]:
@@ -20,6 +23,10 @@ def _with_config(words: list[str], changes: dict[str, str]) -> list[str]:
     parser.add_argument("--config", "-C", nargs="*", default=[])
     given, rest = parser.parse_known_args(words)
     return [*rest, "--config", *given.config, *(f"{key}=!!str {x}" for key, x in changes.items())]
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def main(words: list[str]) -> None:
@@ -36,18 +43,18 @@ def main(words: list[str]) -> None:
     if only is not None and (name := name or f"{own[:90]}-again") == own:
         raise SeatrialError("With --only, --as needs another name than the campaign's own.")
     changes = {key: x for key, x in (("only", only), ("campaign", name)) if x is not None}
-    site = site_of(path, arguments.profile, changes)
+    site = slurm.patiently(partial(site_of, path, arguments.profile, changes), _say)
     start(path, site, _with_config(more, changes) if changes else more)
 
 
 def start(path: Path, site: Site, more: list[str]) -> None:
     """Replace this process with Snakemake, so that a signal reaches the driver itself."""
-    profile = "slurm" if site.transport == "slurm" else "local"
     command = [sys.executable, "-P", "-m", "snakemake", *more, "--configfile", str(path.absolute())]
     command += ["--snakefile", str(pipeline() / "Snakefile")]
-    if profile == "slurm":
+    if site.submits:
         command += ["--slurm-jobname-prefix", site.job_prefix]
-    os.execv(sys.executable, [*command, "--profile", str(pipeline() / "profiles" / profile)])
+    cache_elsewhere_if_read_only(Path(".snakemake", "cache").absolute())
+    os.execv(sys.executable, [*command, "--profile", str(pipeline() / "profiles" / site.profile)])
 
 
 def finish(folder: Path, report_is_current: Callable[[], bool]) -> None:

@@ -15,7 +15,7 @@ from seatrial.core.attempts import read_attempts
 from seatrial.core.config.hosts import fold
 from seatrial.core.confirmation import CONFIRM, LATER_READINGS, reading_folder
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution import slurm
+from seatrial.core.execution import slurm_jobs
 from seatrial.core.execution.running import KILLED, Running, running
 from seatrial.core.plan import RESULT, Status, result_digest
 from seatrial.core.spec import Spec
@@ -34,7 +34,7 @@ def main(words: list[str]) -> None:
     queued = None
     if any(attempt and attempt.slurm_job for attempt in attempts.values()):
         with suppress(SeatrialError):  # Away from the cluster, only the files can tell.
-            queued = {job.id for job in slurm.jobs(job_prefix(folder))}
+            queued = {job.id for job in slurm_jobs.unfinished(job_prefix(folder))}
     unfinished = {need for case in results.cases if not case.result for need in case.needs}
     for case in reversed(results.cases):
         unfinished.update(case.needs if case.spec.folder in unfinished and not case.result else ())

@@ -3,7 +3,7 @@
 import shlex
 
 from seatrial.analysis.verdict import Verdict
-from seatrial.core.config.hosts import fold
+from seatrial.core.config.hosts import fold, fold_for_slurm
 
 
 def commands(verdict: Verdict) -> dict[str, str]:
@@ -15,7 +15,8 @@ def commands(verdict: Verdict) -> dict[str, str]:
     if is_unfinished and not plan.is_partial:
         found["To finish the campaign"] = ["seatrial", "run", *campaign]
     if verdict.drain:
-        nodes, reason = f"NodeName={fold(verdict.drain)}", f"Reason=seatrial {plan.campaign}"
+        nodes = f"NodeName={fold_for_slurm(verdict.drain)}"
+        reason = f"Reason=seatrial {plan.campaign}"
         found["To drain the nodes at fault"] = ["scontrol", "update", nodes, "State=DRAIN", reason]
     grave = [x for x in verdict.findings if verdict.rejects(x) or x.is_serious]
     named = {node for finding in grave or verdict.findings for node in finding.nodes}

@@ -24,23 +24,32 @@ from typing import Any, NoReturn
 import snakemake.cli
 import snakemake.logging
 import snakemake.settings.types
+from snakemake_interface_executor_plugins.executors.base import (  # type: ignore[import-untyped]
+    SubmittedJobInfo,
+)
 
+from seatrial.campaign import allocation
 from seatrial.campaign.file import load_campaign
+from seatrial.campaign.run.driver import JOB_LOG as JOB_LOG  # for the rules
 from seatrial.campaign.run.driver import Driver
+from seatrial.campaign.run.job_queue import Fate, JobQueue
 from seatrial.campaign.run.orphans import RESULTS_VARIABLE, supervisors
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import PREFLIGHT, RunPlan
-from seatrial.campaign.site import CLAIMED, REQUESTED, Request, Site
+from seatrial.campaign.site import CLAIMED, REQUESTED, Request, Site, sbatch_flags
 from seatrial.campaign.suites import suites
 from seatrial.core import plan as layout
 from seatrial.core.confirmation import CONFIRM, SUSPECTED
 from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.execution import slurm
 
-JOB_LOG = "job.log"  # Snakemake deletes it before each job. A case's log.txt keeps every attempt.
 # By the object that has them, and so by the moment from which they can be checked.
 INTERNALS = {
     "snakemake": ("cli.parse_args", "logging.logger", "settings.types.RerunTrigger.MTIME"),
-    "options": ("executor", "dryrun", "touch", "no_hooks", "immediate_submit", "slurm_array_jobs"),
+    "options": (
+        *("executor", "dryrun", "touch", "no_hooks", "immediate_submit", "slurm_array_jobs"),
+        *("profile", "resources"),
+    ),
     "workflow": (
         *("is_main_process", "overwrite_configfiles", "config_settings.config", "default_target"),
         *("modifier.is_main_snakefile", "modifier.modify_path", "modifier.modify_rulename"),
@@ -52,12 +61,22 @@ INTERNALS = {
         "dag_settings.rerun_triggers",
     ),
     "slurm": (
-        *("executor_settings.jobname_prefix", "executor_plugin.executor.sleep"),
-        "remote_execution_settings.seconds_between_status_checks",
+        *("executor_settings.jobname_prefix", "executor_settings.qos"),
+        *("executor_settings.reservation", "executor_plugin.executor.sleep"),
+        *("remote_execution_settings.seconds_between_status_checks", "resource_settings.nodes"),
+        "async_run",
     ),
-    "submitting": ("scheduler._executor.sleep",),
-    "job": ("get_log_error_info",),
-    "job_error": ("event", "output", "log", "rule_msg", "aux"),
+    "executor": (
+        "sleep",
+        "run_jobs",
+        "run_job_pre",
+        "report_job_success",
+        "report_job_error",
+        "active_jobs",
+    ),
+    "submitting": ("scheduler._executor",),
+    "job": ("get_log_error_info", "prepare", "is_group", "rule.shellcmd", "wildcards"),
+    "job_error": ("event", "output"),
 }
 _PRETENDING = ("dryrun", "touch")  # the executors that run nothing
 _VERBS = {layout.RESULT: "measure", "manifest.json": "prepare"}
@@ -93,6 +112,15 @@ def refuse_unsafe(options: Any) -> None:
             raise SeatrialError(f"Leave out --{flag.replace('_', '-')}: {reason}.")
 
 
+def _is_for_allocation(options: Any) -> bool:
+    """The profile says so by a resource, which `--resources` replaces, and else by its name."""
+    profiles = options.profile if isinstance(options.profile, list) else [options.profile]
+    is_named = any(Path(str(profile)).name == "allocation" for profile in profiles)
+    return options.executor != "slurm" and (
+        is_named or "in_allocation" in (options.resources or ())
+    )
+
+
 def runs_jobs(words: list[str]) -> bool:
     """Whether Snakemake would run jobs with these arguments. It exits if it refuses them."""
     refuse_unsafe(options := snakemake.cli.parse_args(words)[1])
@@ -111,7 +139,8 @@ def _without_traceback() -> Iterator[None]:
 
 def command(arguments: str) -> str:
     """A rule's shell command. Its output goes to the log and the terminal, even after a signal."""
-    seatrial = f"{shlex.quote(sys.executable)} -P -m seatrial {arguments}"
+    python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
+    seatrial = f"{python} -P -m seatrial {arguments}"
     return f"trap : INT TERM; {seatrial} 2>&1 | (trap '' INT TERM; tee {{log}}) >&2"
 
 
@@ -135,7 +164,7 @@ class Adapter:
         """`finish` shows the verdict. It is passed in, as this layer may not import the report."""
         self._workflow, self.config, self._finish = workflow, config, finish
         self._is_module = not workflow.modifier.is_main_snakefile()
-        # A SLURM job reads the rules again. It runs its one case from the spec, and plans nothing.
+        # The job of a rule of the user's own reads the rules again, and must plan nothing.
         self._in_job = not workflow.is_main_process
         self._suites_with_rules: set[str] = set()
         self._requests: dict[str, Request] = {}
@@ -157,13 +186,19 @@ class Adapter:
             options = snakemake.cli.parse_args(sys.argv[1:])[1]
         refuse_unsafe(options)
         self._executor = options.executor or "local"
-        on_slurm = self._executor == "slurm"
         if self._is_module:
-            return Site(load_campaign([], self.config), on_slurm=on_slurm)
-        # The files are read again because `configfile:` would lay the user's over the default.
-        files = self._workflow.overwrite_configfiles or [default]
-        campaign = load_campaign(files, self._workflow.config_settings.config or {})
-        return Site(campaign, on_slurm=on_slurm, file=Path(files[-1]))
+            file, campaign = None, load_campaign([], self.config)
+        else:
+            # The files are read again because `configfile:` would lay the user's over the default.
+            files = self._workflow.overwrite_configfiles or [default]
+            file = Path(files[-1])
+            campaign = load_campaign(files, self._workflow.config_settings.config or {})
+
+        def site() -> Site:
+            held = allocation.held() if _is_for_allocation(options) else None
+            return Site(campaign, on_slurm=self._executor == "slurm", file=file, allocation=held)
+
+        return site() if options.dryrun else slurm.patiently(site, self._warn)
 
     def default_to(self, rule: str) -> None:
         workflow = self._workflow
@@ -186,7 +221,7 @@ class Adapter:
     def asks(self, suite: str) -> dict[str, Any]:
         """The resources of a suite's rules."""
         if self._in_job:
-            return {"mpi": "srun"}  # Keeps the executor from starting a step: the case starts one.
+            return {}
 
         def resource(key: str) -> Any:
             absent = 0 if key in ("mem_mb", "runtime") else None  # These two must be numbers.
@@ -198,7 +233,7 @@ class Adapter:
             vars(value)["__signature__"] = inspect.signature(value)
             return value
 
-        keys = CLAIMED + REQUESTED if self._site.transport == "slurm" else CLAIMED
+        keys = CLAIMED + REQUESTED if self._site.submits else CLAIMED
         return {key: resource(key) for key in keys}
 
     def _request(self, name: str) -> Request:
@@ -291,12 +326,20 @@ class Adapter:
             raise SeatrialError("Name the executor on Snakemake's command line, or in a profile.")
         if workflow.scheduler:
             raise SeatrialError("Cases must be known as the run starts, not after a checkpoint.")
-        if site.transport == "slurm":
+        queue = None
+        if site.submits:
             check(workflow, "slurm")
+            queue = JobQueue(
+                site.job_prefix,
+                self._warn,
+                queue_limit_s=site.slurm.queue_limit,
+                most_jobs=workflow.resource_settings.nodes,
+                interval_s=workflow.remote_execution_settings.seconds_between_status_checks,
+            )
             workflow.executor_settings.jobname_prefix = site.job_prefix  # as `seatrial run` sets it
         # The DAG is built under asyncio, whose own handler would wait for the preflight to end.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        self._driver = driver = Driver(site, self._warn)
+        self._driver = driver = Driver(site, self._warn, queue)
         # Snakemake ignores a module's `onstart:`, and a Snakefile that includes ours replaces it.
         workflow._onstart = partial(self._begin, driver, workflow._onstart)
         workflow._onsuccess = partial(self._end, driver, workflow._onsuccess)
@@ -310,12 +353,13 @@ class Adapter:
         for job in jobs[:1]:
             check(job, "job")
             check(logging.makeLogRecord(job.get_log_error_info()), "job_error")
-        if self._site.transport == "slurm":
+        if self._site.submits:
             check(workflow, "submitting")
-            # The executor would poll ever less often, and so leave nodes idle for minutes, or miss
-            # a job that SLURM has already forgotten and wait for it for ever.
+            check(executor := workflow.scheduler._executor, "executor")
+            executor.run_jobs = partial(self._run_jobs, driver, executor, executor.run_jobs)
+            # It would poll ever less often, and the run would end only after its next poll.
             interval_s = workflow.remote_execution_settings.seconds_between_status_checks
-            workflow.scheduler._executor.sleep = lambda: asyncio.sleep(interval_s)
+            executor.sleep = lambda: asyncio.sleep(interval_s if executor.active_jobs else 0.2)
             if not self._is_module:
                 # Jobs need no campaign file, and must not fail because it is being edited.
                 workflow.overwrite_configfiles.clear()
@@ -324,6 +368,28 @@ class Adapter:
         snakemake.logging.logger.addHandler(_FailedJobs(driver))
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
+
+    def _run_jobs(self, driver: Driver, executor: Any, as_usual: Any, jobs: list[Any]) -> None:
+        """The driver submits the cases. The executor would lose track of their jobs."""
+        others = []
+        for job in jobs:
+            is_plain = not job.is_group() and job.output and job.rule.shellcmd
+            if not (name := is_plain and driver.job_of(job.output[0])):
+                others.append(job)
+                continue
+            executor.run_job_pre(job)
+            self._workflow.async_run(job.prepare())
+            report = partial(_report, executor, SubmittedJobInfo(job))
+            driver.submit(name, self._flags(job), job.shellcmd, report)
+        if others:
+            as_usual(others)
+
+    def _flags(self, job: Any) -> list[str]:
+        """From the job's resources, so that `--set-resources` has its say."""
+        settings = self._workflow.executor_settings
+        flags = sbatch_flags(dict(job.resources.items()))
+        flags += [f"--{x}={y}" for x in ("qos", "reservation") if (y := getattr(settings, x))]
+        return [*flags, f"--comment=rule_{job.rule.name}_wildcards_{'_'.join(job.wildcards)}"]
 
     def _interrupt(self, *_: object) -> NoReturn:
         """Snakemake would wait for its local jobs, which a signal to it alone does not reach."""
@@ -340,6 +406,13 @@ class Adapter:
             driver.end()
 
 
+def _report(executor: Any, job: SubmittedJobInfo, fate: Fate) -> None:
+    if fate.kind == "completed":
+        executor.report_job_success(job)
+    else:
+        executor.report_job_error(job, msg=f"{fate.cause} ")
+
+
 class _FailedJobs(logging.Handler):
     """Only Snakemake's log tells of a job that failed before its case could record that."""
 
@@ -349,12 +422,8 @@ class _FailedJobs(logging.Handler):
 
     def emit(self, record: Any) -> None:
         if getattr(record, "event", None) == "job_error" and record.output:
-            # After the reason for a refusal, the executor quotes the whole of its command.
-            message = (record.rule_msg or "").partition("sbatch call:")[0]
-            logs = [log for log in record.log if Path(log).name != JOB_LOG]
             try:
-                job = record.aux.get("external_jobid")
-                self._driver.job_failed(Path(record.output[0]), job, message, logs)
+                self._driver.job_failed(record.output[0])
             except OSError:  # The results disk may be what failed.
                 pass
             except Exception:  # If this raised, Snakemake would wait for the job for ever.

@@ -2,40 +2,46 @@
 
 import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from seatrial.campaign.run import orphans
 from seatrial.campaign.run.batches import LISTED
+from seatrial.campaign.run.failures import Failures
+from seatrial.campaign.run.job_queue import Fate, JobQueue, Submission, job_script
 from seatrial.campaign.run.preflight import preflight, sweep
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
-from seatrial.campaign.run.watchdog import Watchdog
 from seatrial.campaign.site import Site
 from seatrial.core import plan as layout
-from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.config.hosts import fold
 from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.errors import Defect
 from seatrial.core.execution import slurm
-from seatrial.core.execution.running import KILLED, settle
+from seatrial.core.execution.running import IN_ALLOCATION, KILLED
 from seatrial.core.faults import keep_faults
 from seatrial.core.files import holds, remove_partial, write_whole
-from seatrial.core.plan import Case, spec_digest
-from seatrial.core.result import now
+from seatrial.core.plan import Case
 from seatrial.core.superseded import set_aside
+from seatrial.core.system.probe import UNSEEN
+
+JOB_LOG = "job.log"  # Snakemake deletes it before each job. A case's log.txt keeps every attempt.
+_OF_ALLOCATION = ("SLURM_JOB_ID", "SLURM_JOBID", "SLURM_CLUSTER_NAME")
 
 
 class Driver:
-    def __init__(self, site: Site, say: Callable[[str], None]) -> None:
-        """Take the campaign over, end what an earlier run left behind, and probe the nodes."""
-        self._site, self._say, self._started = site, say, now()
-        self._watchdog = None
-        # Inside someone's allocation, srun would start steps of it and not jobs of ours.
-        for name in [x for x in os.environ if x.startswith("SLURM_") and x != "SLURM_CONF"]:
-            if site.transport == "slurm" or name == "SLURM_JOB_ID":
-                del os.environ[name]
+    def __init__(self, site: Site, say: Callable[[str], None], queue: JobQueue | None = None):
+        """Take the campaign over, end what an earlier run left behind, and probe the nodes.
+
+        `queue` is for a site that submits jobs.
+        """
+        self._site, self._say, self._queue = site, say, queue
+        self._concluded: set[str] = set()
         cases = site.cases({})
-        site.check_partition()
+        slurm.patiently(site.check_slurm, say)
+        _leave_job(site)
         orphans.take_over(site.folder)
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
@@ -45,15 +51,17 @@ class Driver:
         folders = {case.data_folder for case in cases if case.data_folder}
         if site.campaign.makes_data_folder and str(site.campaign.data_folder) in folders:
             site.campaign.data_folder.mkdir(exist_ok=True)
-        if site.transport == "slurm":
-            self._watchdog = Watchdog(site.job_prefix, site.slurm.queue_limit)
-            self._watchdog.start()
         if site.transport != "local":
             say(f"Preflight: waiting for {fold(site.nodes)} to answer.")
-        findings = preflight(site, folders, self._watchdog)
-        for fault in (findings.unfit | findings.lacking).values():
+        try:
+            findings = preflight(site, folders, queue)
+        except KeyboardInterrupt:
+            self.end()
+            raise
+        for fault in findings.summary():
             say(f"Preflight: {fault}")
         self.run_plan = RunPlan(site, findings)
+        self._failures = Failures(self.run_plan)
 
     def begin(self, to_make: Collection[str]) -> None:
         """Write the specs before any job starts. `to_make` holds the outputs of all jobs."""
@@ -82,7 +90,11 @@ class Driver:
             spec = run_plan.cases[name].spec
             lacks = spec.suite == "inventory" and spec.nodes[0] in run_plan.findings.lacking
             defect = Defect("missing hardware", spec.nodes) if lacks else None
-            self._record_failure(name, fault, defect)
+            self._failures.record(name, fault, defect)
+        batched = (name for batch in run_plan.batches.values() for name in batch.cases)
+        self._failures.expect(
+            [*batched, *(x for x in run_plan.cases if run_plan.output(x) in to_make)]
+        )
         self.begin_readings(to_make)
 
     def begin_readings(self, to_make: Collection[str]) -> None:
@@ -98,6 +110,7 @@ class Driver:
         for name, case in cases.items():
             write_whole(folder / name / layout.SPEC, case.spec.text(), durable=False)
             write_whole(folder / name / layout.LAUNCH, self._launch(case), durable=False)
+        self._failures.expect(cases)
         for name, why in run_plan.readings.left_out.items():
             self._say(f"{name} cannot be measured again. {why}")
 
@@ -106,64 +119,83 @@ class Driver:
         file_systems = tuple(self.run_plan.plan.file_systems(case))
         return launch.model_copy(update={"file_systems": file_systems}).text()
 
-    def job_failed(self, output: Path, job: str | None, refusal: str, logs: list[str]) -> None:
-        """Record a failure that the case could not: its job was refused, cancelled or killed.
+    def job_of(self, output: str) -> str | None:
+        """The case or batch with this output, if it is the campaign's."""
+        name = os.path.relpath(Path(output).parent, self._site.folder)
+        return name if self.run_plan.batch(name) or self.run_plan.find(name) else None
 
-        `job` is SLURM's id. A job without one ran on this machine, or SLURM gave the `refusal`.
-        """
-        folder = output.parent
-        name = os.path.relpath(folder, self._site.folder)
-        if batch := self.run_plan.batch(name):
-            # Of the cases that the batch began, only the last can have been cut short.
-            names = list(batch.cases)
-            begun = [index for index, x in enumerate(names) if self._attempts(x)]
-            for unfinished in names[max(begun, default=0) :]:
-                self.job_failed(Path(self.run_plan.output(unfinished)), job, refusal, logs)
-        # If the output exists, the job ended after its result was written.
-        if not (case := self.run_plan.find(name)) or output.exists():
-            return
-        state = slurm.final_state(job) if job else ""
-        if job and self._watchdog:
-            ending = f"Its SLURM job {job} " + (f"ended as {state}." if state else "failed.")
-            cause = self._watchdog.cause_by_id.get(job)
-            cause = cause or " ".join([ending, *slurm.faults(case.spec.nodes)[:3]])
-        else:
-            cause = (
-                f"SLURM did not take its job: {' '.join(refusal.split())}" if refusal else KILLED
-            )
-        if settle(folder, cause):
-            return
-        attempts = self._attempts(name)
-        if not attempts or attempts[-1].status != "failed":
-            self._record_failure(
-                name, cause + "".join(f" See {x}." for x in logs if Path(x).exists())
-            )
-        elif job and state != "FAILED":
-            # All that the case itself saw of a cancellation or a dead node was a signal.
-            both = f"{cause} {attempts[-1].cause}"
-            append_attempt(folder, attempts[-1].model_copy(update={"cause": both}))
+    def submit(
+        self, job: str, flags: list[str], command: str, then: Callable[[Fate], None]
+    ) -> None:
+        """Run a rule's shell command in a SLURM job, or in several if one is lost."""
+        assert self._queue
+        case = self.run_plan.case(job)
 
-    def _attempts(self, name: str) -> list[Attempt]:
-        """The case's attempts in this run."""
-        return [x for x in read_attempts(self._site.folder / name) if x.started >= self._started]
+        def on_end(fate: Fate) -> None:
+            try:
+                self._conclude(job, fate)
+            finally:
+                then(fate)
 
-    def _record_failure(self, name: str, cause: str, defect: Defect | None = None) -> None:
-        spec, moment = self.run_plan.case(name).spec, now()
-        attempt = Attempt(
-            started=moment,
-            finished=moment,
-            hosts=spec.nodes,
-            spec=spec_digest(spec),
-            status="failed",
-            cause=cause,
-            defect=defect,
-            cut_short=True,
+        submission = Submission(
+            label=job,
+            nodes=case.spec.nodes,
+            flags=flags,
+            commands=job_script(command),
+            limit_s=self._site.time_limit_s(case),
+            review=partial(self._failures.review, job),
+            on_end=on_end,
         )
-        append_attempt(self._site.folder / name, attempt)
+        self._queue.submit(submission)
+
+    def job_failed(self, output: str) -> None:
+        """For a job on this machine. One under SLURM has been concluded by now."""
+        if (job := self.job_of(output)) and job not in self._concluded:
+            fate = Fate("failed", KILLED, exit_status=1)
+            if self._site.steps_of and not self._allocation_lasts():
+                fate = Fate("failed", f"The allocation, job {self._site.steps_of.id}, has ended.")
+            self._conclude(job, self._failures.review(job, fate))
+
+    def _allocation_lasts(self) -> bool:
+        with suppress(slurm.NoAnswerError):
+            return bool(slurm.held_job())
+        return True
+
+    def _conclude(self, job: str, fate: Fate) -> None:
+        self._concluded.add(job)
+        folder = self._site.folder / job
+        with suppress(OSError):  # The results disk may be what failed.
+            if fate.kind != "completed":
+                self._failures.conclude(job, _explained(fate, folder / JOB_LOG))
+            elif self.run_plan.batch(job):  # Its job may have ended just before it could say so.
+                Path(self.run_plan.output(job)).touch()
 
     def end(self) -> None:
-        self.end_jobs()
-        keep_faults(self._site.folder)
+        if self._queue:
+            self._queue.close()
+        try:
+            self.end_jobs()
+        finally:
+            keep_faults(self._site.folder)
 
     def end_jobs(self) -> int:
-        return orphans.end_jobs(self._site.folder, on_slurm=self._site.transport == "slurm")
+        end = partial(orphans.end_jobs, self._site.folder, on_slurm=self._site.submits)
+        return slurm.patiently(end, self._say)
+
+
+def _leave_job(site: Site) -> None:
+    """What we start must not take its shape from the job or the step that we were started in."""
+    kept = _OF_ALLOCATION if site.steps_of else ()
+    for name in [x for x in os.environ if slurm.is_job_variable(x) and x not in kept]:
+        if site.transport == "slurm" or name == "SLURM_JOB_ID":
+            del os.environ[name]
+    if site.steps_of:
+        os.environ[IN_ALLOCATION] = "1"
+
+
+def _explained(fate: Fate, log: Path) -> Fate:
+    if fate.exit_status == UNSEEN:
+        return replace(fate, cause=f"{fate.cause} Its node does not see {Path.cwd()}.")
+    if fate.kind == "failed" and log.exists() and log.stat().st_size:
+        return replace(fate, cause=f"{fate.cause} See {log}.")
+    return fate

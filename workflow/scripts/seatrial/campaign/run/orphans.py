@@ -1,5 +1,7 @@
 """Allow one driver at a time, and end the jobs that an earlier driver left running."""
 
+import errno
+import fcntl
 import os
 import time
 from contextlib import suppress
@@ -9,9 +11,8 @@ import psutil
 
 from seatrial.campaign.site import job_prefix
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution import process, slurm
-from seatrial.core.execution.locks import try_lock
-from seatrial.core.execution.running import RUNNING, running, settle
+from seatrial.core.execution import process, slurm_jobs
+from seatrial.core.execution.running import RUNNING, own_job, running, settle
 from seatrial.core.files import naming
 from seatrial.core.system.machine import node_name
 
@@ -19,6 +20,7 @@ from seatrial.core.system.machine import node_name
 RESULTS_VARIABLE = "SEATRIAL_RESULTS"
 _LOCK = ".driver.lock"
 _CANCEL_S = 300
+_SUPERVISORS = (["-m", "seatrial", "measure"], ["-m", "seatrial", "batch"])
 
 
 def take_over(folder: Path) -> None:
@@ -26,11 +28,22 @@ def take_over(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with naming(folder / _LOCK):
         descriptor = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
-        if not try_lock(descriptor):
-            holder = os.read(descriptor, 200).decode()
-            raise SeatrialError(f"{folder} is in use by {holder}. Wait for it, or end it.")
+        try:
+            # Not flock, which on GPFS holds only against drivers on the same node.
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno not in (errno.EAGAIN, errno.EACCES):
+                raise SeatrialError(
+                    f"{folder} cannot be locked against a second driver: {error.strerror}. Work "
+                    "on a file system with POSIX locks; Lustre needs the mount option flock."
+                ) from None
+            holder = os.read(descriptor, 200).decode(errors="replace") or "another driver"
+            raise SeatrialError(
+                f"{folder} is in use by {holder}. Wait for it, or end it."
+            ) from None
         os.ftruncate(descriptor, 0)
         os.write(descriptor, f"process {os.getpid()} on {node_name()}".encode())
+        os.fsync(descriptor)  # for a second driver on another node to read
 
 
 def supervisors(folder: Path) -> list[psutil.Process]:
@@ -41,8 +54,8 @@ def supervisors(folder: Path) -> list[psutil.Process]:
             results = candidate.environ().get(RESULTS_VARIABLE)
             if (
                 results
-                and candidate.cmdline()[2:5] == ["-m", "seatrial", "measure"]
-                and "SLURM_JOB_ID" not in candidate.environ()
+                and candidate.cmdline()[2:5] in _SUPERVISORS
+                and not own_job(candidate.environ())
                 and Path(candidate.cwd(), results).resolve() == folder.resolve()
             ):
                 found.append(candidate)
@@ -69,12 +82,12 @@ def end_jobs(folder: Path, *, on_slurm: bool) -> int:
 
 
 def _cancel(prefix: str) -> int:
-    if not (jobs := slurm.jobs(prefix)):
+    if not (jobs := slurm_jobs.unfinished(prefix)):
         return 0
-    slurm.cancel(job.id for job in jobs)
+    slurm_jobs.cancel(job.id for job in jobs)
     deadline = time.monotonic() + _CANCEL_S
     # A job on a dead node stays COMPLETING until SLURM gives up on that node.
-    while left := slurm.jobs(prefix):
+    while left := slurm_jobs.unfinished(prefix):
         if time.monotonic() > deadline:
             raise SeatrialError(
                 f"The SLURM jobs {', '.join(job.id for job in left)} were cancelled and have not "

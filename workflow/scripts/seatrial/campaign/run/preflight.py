@@ -4,31 +4,26 @@ import secrets
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
-import psutil
-from pydantic import ValidationError
-
-from seatrial.campaign.run.dead_nodes import down_in_slurm, is_silent_over_ssh
-from seatrial.campaign.run.watchdog import Watchdog
+from seatrial.campaign.run.dead_nodes import down_in_slurm
+from seatrial.campaign.run.job_queue import JobQueue
+from seatrial.campaign.run.probing import NoAnswer, ask_directly, ask_in_jobs
 from seatrial.campaign.site import Site
 from seatrial.core.config.hosts import fold
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution.launchers import on_node, python
-from seatrial.core.execution.process import end, follow
 from seatrial.core.files import write_whole
+from seatrial.core.groups import grouped
 from seatrial.core.system import probe
+from seatrial.core.system.hung_mounts import hung_message
 from seatrial.core.system.machine import is_this_machine
 from seatrial.core.system.probe import Answer
 
 _SCRATCH, _REQUEST = ".preflight-", "request.json"
-_AT_ONCE = 64
-_TIMEOUT_S = 120
 _MOST_FAULTS_SHOWN = 3
 
 
@@ -39,11 +34,34 @@ class Preflight:
     lacking: dict[str, str] = field(default_factory=dict)  # how it falls short of cluster.expect
     unshared: set[str] = field(default_factory=set)  # nodes that do not see the results folder
     silent: set[str] = field(default_factory=set)  # unfit nodes that gave no sign of life
+    refusals: dict[str, str] = field(default_factory=dict)  # of the scheduler, by the unfit node
+
+    def add(self, node: str, reply: NoAnswer) -> None:
+        self.unfit[node] = reply.cause
+        if reply.kind == "refused":
+            self.refusals[node] = reply.cause
+        elif reply.kind == "silent":
+            self.silent.add(node)
+        elif reply.kind == "unshared":
+            self.unshared.add(node)
+
+    def summary(self) -> list[str]:
+        """What is wrong, with each refusal said once."""
+        faults = [x for node, x in (self.unfit | self.lacking).items() if node not in self.refusals]
+        return [*self._refused(self.refusals), *faults]
+
+    def _refused(self, nodes: Iterable[str]) -> list[str]:
+        by_cause = grouped((x for x in nodes if x in self.refusals), self.refusals.__getitem__)
+        return [
+            f"The preflight of {fold(names)} could not run. {x}" for x, names in by_cause.items()
+        ]
 
     def fault(
         self, nodes: tuple[str, ...], folder: str | None, advice: str = "add it to cluster.exclude"
     ) -> str:
         """Why a case cannot run on these nodes. Empty if it can."""
+        if refused := self._refused(nodes):  # It says nothing of the nodes, so no advice applies.
+            return " ".join(refused[:_MOST_FAULTS_SHOWN])
         faults = [fault for x in nodes if (fault := self.unfit.get(x) or self.lacking.get(x))]
         if len(faults) > _MOST_FAULTS_SHOWN:
             rest = [x for x in nodes if x in self.unfit or x in self.lacking][_MOST_FAULTS_SHOWN:]
@@ -52,6 +70,8 @@ class Preflight:
             return " ".join(faults) + f" To go on without a node, {advice}."
         if folder is None or nodes[0] not in self.answers:
             return ""
+        if hung := [x for x in nodes if self.answers[x].folders[folder].is_hung]:
+            return hung_message(f"The data folder {folder}", fold(hung))
         if absent := [x for x in nodes if not self.answers[x].folders[folder].exists]:
             return (
                 f"The data folder {folder} does not exist on {fold(absent)}, or is not a folder. "
@@ -100,27 +120,22 @@ def sweep(campaign_dir: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def preflight(site: Site, folders: Collection[str], watchdog: Watchdog | None) -> Preflight:
+def preflight(site: Site, folders: Collection[str], queue: JobQueue | None) -> Preflight:
     token, findings = secrets.token_hex(8), Preflight()
     request = probe.Request(token=token, folders=tuple(folders), several_nodes=len(site.nodes) > 1)
-    slurm_faults = {x: site.slurm_nodes[x].fault for x in site.nodes} if watchdog else {}
     # The request lies in the results folder, so an answer proves that the node sees that folder.
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=site.folder.absolute()) as scratch:
         Path(scratch).chmod(0o755)
         write_whole(path := Path(scratch, _REQUEST), request.text())
-        pool = ThreadPoolExecutor(_AT_ONCE)
-        ask = partial(_ask, site, path, watchdog, findings)
         try:
-            replies = list(pool.map(lambda x: slurm_faults.get(x) or ask(x), site.nodes))
+            replies = ask_in_jobs(site, path, queue) if queue else ask_directly(site, path)
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            end(psutil.Process().children())  # After an interruption, some still wait for a node.
             for folder in folders:
                 probe.remove_marks(Path(folder), token)
     version, by_hostname = probe.version(), dict[str, str]()
-    for node, reply in zip(site.nodes, replies, strict=True):
-        if isinstance(reply, str):
-            findings.unfit[node] = reply
+    for node in site.nodes:
+        if isinstance(reply := replies[node], NoAnswer):
+            findings.add(node, reply)
         elif reply.version != version:
             findings.unfit[node] = f"{node} runs Seatrial {reply.version}, the driver {version}."
         elif (twin := by_hostname.setdefault(reply.hostname, node)) != node:
@@ -129,35 +144,10 @@ def preflight(site: Site, folders: Collection[str], watchdog: Watchdog | None) -
             findings.answers[node] = reply
             if shortfall := site.expect_of(node).shortfall(node, reply.hardware):
                 findings.lacking[node] = shortfall
-    if watchdog and findings.unfit:
-        findings.silent = down_in_slurm(findings.unfit)
-    others = [x for x in site.nodes if watchdog or not is_this_machine(x)]
+    on_slurm = site.transport == "slurm"
+    if on_slurm and findings.unfit:
+        findings.silent = down_in_slurm(findings.unfit.keys() - findings.refusals.keys())
+    others = [x for x in site.nodes if on_slurm or not is_this_machine(x)]
     if len(others) > 1 and findings.silent.issuperset(others):
         findings.silent.clear()  # The fault is more likely the network's, or this machine's.
     return findings
-
-
-def _ask(
-    site: Site, request: Path, watchdog: Watchdog | None, findings: Preflight, node: str
-) -> Answer | str:
-    """The node's answer, or why there is none."""
-    if not watchdog and is_this_machine(node):
-        return probe.probe(probe.Request.load(request), node)
-    launch, name = site.launch((node,), _TIMEOUT_S, gpus=True), f"{site.job_prefix}-probe-{node}"
-    launch = launch.model_copy(update={"allocation": (*launch.allocation, f"--job-name={name}")})
-    lines: list[str] = []
-    # A node that is busy with other work is waited for. SLURM times the job once it starts.
-    command = on_node(launch, node, python("seatrial.cli.probe", str(request), node))
-    status = follow(command, None if watchdog else _TIMEOUT_S, lines.append).status
-    if status == probe.UNSEEN:
-        findings.unshared.add(node)
-    if answers := [line for line in lines if line.startswith('{"hostname":')]:
-        try:
-            return Answer.model_validate_json(answers[0])
-        except ValidationError:
-            return f"{node} gave an answer that cannot be read. Is its Seatrial another version?"
-    if not watchdog and is_silent_over_ssh(launch, node, status):
-        findings.silent.add(node)
-    output = f"Timed out at {_TIMEOUT_S} s" if status is None else " ".join("".join(lines).split())
-    cause = watchdog and watchdog.cause_by_name.get(name)
-    return cause or f"{node} did not answer the preflight: {output[-500:].rstrip('.')}."

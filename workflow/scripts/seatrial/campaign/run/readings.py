@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from seatrial.campaign.suites import benchmark_of
@@ -11,6 +12,8 @@ from seatrial.core.confirmation import LATER_READINGS, SUSPECTED, Suspected, rea
 from seatrial.core.document import DamagedFileError
 from seatrial.core.plan import RESULT, Case, Plan, result_digest
 from seatrial.core.result import Result
+from seatrial.core.system.hung_mounts import first_hung, hung_message
+from seatrial.core.system.machine import node_name
 
 _LEAST_PEERS = 3
 
@@ -38,6 +41,7 @@ def stored_suspects(campaign_dir: Path) -> Suspected | None:
 def readings(campaign_dir: Path, cases: Mapping[str, Case], fault: Fault) -> Readings:
     """All second readings come before the third, so that a passing disturbance hits only one."""
     found, suspects = Readings(), stored_suspects(campaign_dir)
+    is_hung = cache(lambda folder: bool(first_hung([folder])))
     digests = {
         name: digest
         for name in (suspects.cases if suspects else ())
@@ -52,8 +56,11 @@ def readings(campaign_dir: Path, cases: Mapping[str, Case], fault: Fault) -> Rea
                 continue
             case = cases[name]
             gone = (x for x in case.needs if _is_gone(campaign_dir, cases[x]))
+            data = {x.data_folder for x in (case, *map(cases.__getitem__, case.needs))}
             if why := fault(case.spec.nodes, case.data_folder):
                 found.left_out[name] = why
+            elif hung := next((x for x in data if x and is_hung(x)), None):
+                found.left_out[name] = hung_message(hung, node_name())
             elif step := next(gone, None):
                 found.left_out[name] = f"The data that {step} made for it is gone."
             else:

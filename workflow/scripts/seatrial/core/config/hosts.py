@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
+from seatrial.core.groups import grouped
+
 MOST_HOSTS = 100_000
 Slots = dict[str, int | None]  # hosts in the order given, with the most ranks that each may run
 
@@ -72,6 +74,12 @@ def _expanded(pattern: str, most: int) -> list[str]:
 def fold(names: Iterable[str]) -> str:
     """The short form, for people to read."""
     return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+
+
+def fold_for_slurm(names: Iterable[str]) -> str:
+    """SLURM 22.05 takes a range only at the end of a name, and so refuses node[1-2]-ib."""
+    stems = grouped(dict.fromkeys(names), lambda name: name.rstrip("0123456789"))
+    return ",".join(fold(alike) if alike[1:] else alike[0] for alike in stems.values())
 
 
 def deal(ranks: int, slots: Sequence[int | None]) -> list[int]:

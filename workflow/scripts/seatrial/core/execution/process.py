@@ -15,6 +15,7 @@ from functools import partial
 import psutil
 
 from seatrial.core.config.units import format_seconds
+from seatrial.core.system.awake import AwakeClock
 
 _GRACE_S = 10
 _PR_SET_PDEATHSIG = 1
@@ -85,9 +86,7 @@ def follow(
     listener = threading.Thread(target=listen, daemon=True)
     listener.start()
     try:
-        status = process.wait(limit_s)
-    except subprocess.TimeoutExpired:
-        status = None
+        status = _wait(process, limit_s)
     finally:
         if process.poll() is None:
             end([psutil.Process(process.pid)])
@@ -98,6 +97,17 @@ def follow(
     if errors:
         raise errors[0]
     return Ending(status, " ".join(last_lines)[-1000:])
+
+
+def _wait(process: "subprocess.Popen[str]", limit_s: float | None) -> int | None:
+    """The time in which this process is suspended does not count: its child may be so too."""
+    if limit_s is None:
+        return process.wait()
+    awake_s = AwakeClock(longest_gap_s=1)
+    while (left_s := limit_s - awake_s()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(min(left_s, 0.5))
+    return process.poll()
 
 
 def end(processes: list[psutil.Process], grace_s: float = _GRACE_S) -> None:

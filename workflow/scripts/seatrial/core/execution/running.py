@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from seatrial.core.result import Result
 from seatrial.core.system.machine import node_name
 
 RUNNING = ".running"  # the scratch folder of an attempt that has not ended
+IN_ALLOCATION = "SEATRIAL_IN_ALLOCATION"  # set where cases are steps of a job that the user holds
 _MARKER = "attempt.json"
 KILLED = "It was killed, or its machine went down, before it could finish."
 
@@ -30,12 +32,18 @@ class Running(Document):
 
     def is_alive_here(self) -> bool:
         with suppress(psutil.Error):
-            return self.host == node_name() and "measure" in psutil.Process(self.pid).cmdline()
+            words = psutil.Process(self.pid).cmdline() if self.host == node_name() else ()
+            return "measure" in words or "batch" in words
         return False
 
 
+def own_job(environment: Mapping[str, str]) -> str | None:
+    """The SLURM job that a supervisor was submitted as. The user's allocation is not one."""
+    return None if IN_ALLOCATION in environment else environment.get("SLURM_JOB_ID")
+
+
 def mark_running(output: Path, attempt: Attempt) -> None:
-    job = os.environ.get("SLURM_JOB_ID")
+    job = own_job(os.environ)
     marker = Running(
         attempt=attempt, host=node_name(), pid=os.getpid(), slurm_job=job, output=output.name
     )

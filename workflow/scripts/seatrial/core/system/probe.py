@@ -10,6 +10,7 @@ from typing import Any
 from seatrial import __version__
 from seatrial.core.document import Document, Record
 from seatrial.core.system.fingerprint import fingerprint, hardware
+from seatrial.core.system.hung_mounts import first_hung
 from seatrial.core.system.machine import node_name
 from seatrial.core.system.mounts import FileSystem, file_system_of
 
@@ -30,6 +31,7 @@ class Sighting(Record):
     # the later one always sees the other's. Empty: none could be left.
     marks: tuple[str, ...] = ()
     file_system: FileSystem | None = None
+    is_hung: bool = False
 
 
 class Answer(Record):
@@ -48,6 +50,10 @@ def version() -> str:
     return f"{__version__} ({code.hexdigest()[:8]})"
 
 
+def unseen(request: Path) -> str:
+    return f"It does not see {request.parent}. All nodes must share the results folder."
+
+
 def probe(request: Request, node: str) -> Answer:
     facts = fingerprint()
     return Answer(
@@ -60,6 +66,8 @@ def probe(request: Request, node: str) -> Answer:
 
 
 def _sight(folder: Path, request: Request, node: str) -> Sighting:
+    if first_hung([str(folder)]):
+        return Sighting(exists=False, is_hung=True)
     if not folder.is_dir():
         return Sighting(exists=False)
     file_system = file_system_of(folder)

@@ -10,6 +10,7 @@ from seatrial.core.result import Check, Outcome
 from seatrial.core.system import machine
 from seatrial.core.system.fingerprint import fingerprint, hardware
 from seatrial.core.system.gpus import gpu_types
+from seatrial.core.system.hung_mounts import require_answers
 from seatrial.suites.inventory.settings import Expect
 from seatrial.suites.inventory.specs import InventorySettings
 
@@ -17,6 +18,7 @@ from seatrial.suites.inventory.specs import InventorySettings
 def measure(job: Job) -> Outcome:
     settings = job.spec.settings_as(InventorySettings)
     data_dir = settings.data_dir
+    require_answers([data_dir] if data_dir else [])
     # Otherwise the parent folder's file system would be reported as the data's.
     if data_dir and not Path(data_dir).is_dir():
         raise SeatrialError(

@@ -1,0 +1,80 @@
+"""Record the failures that a case could not: its job was refused, cancelled, killed or lost."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from seatrial.campaign.run.job_queue import Fate
+from seatrial.campaign.run.run_plan import RunPlan
+from seatrial.core.attempts import Attempt, append_attempt, read_attempts
+from seatrial.core.errors import Defect
+from seatrial.core.execution import slurm
+from seatrial.core.execution.running import settle
+from seatrial.core.plan import spec_digest
+from seatrial.core.result import now
+
+
+class Failures:
+    def __init__(self, run_plan: RunPlan) -> None:
+        self._run_plan, self._folder = run_plan, run_plan.folder
+        # How many attempts came before each case's latest job. The nodes' clocks may be wrong.
+        self._earlier: dict[str, int] = {}
+
+    def expect(self, names: Iterable[str]) -> None:
+        """These cases are about to get a job."""
+        self._earlier |= {name: len(read_attempts(self._folder / name)) for name in names}
+
+    def review(self, job: str, fate: Fate) -> Fate:
+        """A job's fate in the light of its cases' attempts. `job` is a case or a batch."""
+        if fate.kind == "completed":
+            return fate
+        unfinished = {}
+        for name in self._cases_of(job):
+            is_settled = settle(self._folder / name, fate.cause)
+            last = self._last_attempt(name)
+            if last and last.status != "failed":
+                continue
+            unfinished[name] = last
+            # All that the case itself saw of a cancellation or a dead node was a signal.
+            if last and last.cut_short and not is_settled and fate.exit_status is None:
+                both = {"cause": f"{fate.cause} {last.cause}"}
+                append_attempt(self._folder / name, last.model_copy(update=both))
+        if not unfinished:  # The job ended after its results were written.
+            return Fate("completed")
+        causes = [x.cause for x in unfinished.values() if x]
+        if fate.exit_status is not None and any(map(slurm.srun_had_no_answer, causes)):
+            fate = Fate("lost", "SLURM did not answer its srun.")
+        elif fate.kind == "lost" and all(x and not x.cut_short for x in unfinished.values()):
+            return replace(fate, kind="failed")  # Its cases had failed by themselves.
+        if fate.kind == "lost":
+            self.expect(unfinished)
+        return fate
+
+    def conclude(self, job: str, fate: Fate) -> None:
+        """Leave the fate of a last job with each case that it did not begin, or that it lost."""
+        for name in self._cases_of(job):
+            if not self._last_attempt(name):
+                self.record(name, fate.cause)
+
+    def record(self, name: str, cause: str, defect: Defect | None = None) -> None:
+        spec, moment = self._run_plan.case(name).spec, now()
+        attempt = Attempt(
+            started=moment,
+            finished=moment,
+            hosts=spec.nodes,
+            spec=spec_digest(spec),
+            status="failed",
+            cause=cause,
+            defect=defect,
+            cut_short=True,
+        )
+        append_attempt(self._folder / name, attempt)
+
+    def _cases_of(self, job: str) -> list[str]:
+        if batch := self._run_plan.batch(job):
+            return list(batch.cases)
+        return [job] if self._run_plan.find(job) else []
+
+    def _last_attempt(self, name: str) -> Attempt | None:
+        """In the case's latest job."""
+        attempts = read_attempts(self._folder / name)[self._earlier.get(name, 0) :]
+        return attempts[-1] if attempts else None
