@@ -1,22 +1,26 @@
 """Throwaway clusters in private namespaces, which a site's commands are run inside."""
 
 import os
+import stat
 import subprocess
-from contextlib import contextmanager
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.rigs import needs
-from tests.rigs.site import Site
-from tests.rigs.waiting import until
+from tests.rigs.mounts import NOBODY
+from tests.rigs.site import CHECKOUT, Site
+from tests.rigs.waiting import have_ended, until
 
 SSH = {"ssh_user": "tester", "ssh_flags": "-F /run/sandbox/ssh_config"}
 
 
-def slurm(site, *, nodes=4, accounting=False):
-    programs, options = ["slurmctld", "slurmd", "munged"], ["-n", str(nodes)]
+def slurm(site, *, nodes=4, accounting=False, suffix="", settings=()):
+    programs, options = ["slurmctld", "slurmd", "munged"], ["-n", str(nodes), "-s", suffix]
+    options += [word for setting in settings for word in ("-o", setting)]
     if accounting:
         programs += ["slurmdbd", "mariadbd"]
         options += ["-a"]
@@ -69,6 +73,54 @@ def reset_slurm(site):
 def is_idle(site):
     """An idle node that is reserved shows as "resv"."""
     return set(site.run("sinfo", "-h", "-o", "%t").split()) <= {"idle", "resv"}
+
+
+def controller(site):
+    family = site.sandbox.children(recursive=True)
+    return next(x for x in family if _name(x) == "slurmctld" and _name(x.parent()) != "slurmctld")
+
+
+def _name(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE and process.name()
+
+
+def restart_controller(site, *flags, meanwhile=lambda: None):
+    """With -c it forgets all jobs."""
+    (old := controller(site)).terminate()
+    until(lambda: have_ended([old]))
+    meanwhile()
+    start = 'HOME=/ setsid --fork /usr/sbin/slurmctld -D "$@" &>>/run/sandbox/log/slurmctld.log'
+    site.run("bash", "-c", start, "bash", *flags)
+    site.run("sh", "-c", "until squeue; do sleep 0.1; done")
+
+
+def preempt(site, nodes):
+    """Returns once the urgent job has come and gone."""
+    site.run("srun", "--partition=urgent", "--exclusive", f"--nodelist={nodes}", "true")
+
+
+def as_nobody(site):
+    """Run the site's commands, and so its jobs, as a user who owns only its folder."""
+    # Inside the cluster, a folder that only root may enter gives way to one with all its entries.
+    script = """
+        mkdir -p /run/closed && mount --rbind "$1" /run/closed && mount -t tmpfs tmpfs "$1"
+        for entry in /run/closed/* /run/closed/.[!.]*; do
+            if [ -d "$entry" ]; then
+                mkdir "$1/${entry##*/}" && mount --rbind "$entry" "$1/${entry##*/}"
+            fi
+        done
+        umount --lazy /run/closed
+    """
+    needed = (site.folder, CHECKOUT, Path(sys.executable).resolve(), Path(psutil.__file__))
+    closed = {x for path in needed for x in path.parents if not x.stat().st_mode & stat.S_IXOTH}
+    nodes = site.run("pgrep", "--exact", "slurmd").split()  # Each has mounts of its own.
+    for enter in [[], *(["nsenter", "--mount", f"--target={pid}"] for pid in nodes)]:
+        for folder in sorted(closed):
+            site.run(*enter, "sh", "-ec", script, "sh", folder)
+    subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", site.folder], check=True)
+    user = [f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    site.prefix = [*site.prefix, needs.program("setpriv"), *user]
 
 
 def driver_of(process):

@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import shutil
+import signal
 from datetime import timedelta
 
 import pytest
@@ -19,6 +20,7 @@ from seatrial.core.result import Result
 from tests.rigs import campaigns, needs
 from tests.rigs.campaigns import measure_pending, output_of, pending, planned
 from tests.rigs.site import NODE, SEATRIAL, Site, storage, training
+from tests.rigs.waiting import until
 
 CAMPAIGN = {
     **storage(
@@ -293,6 +295,48 @@ def test_one_result_can_be_forced_and_the_report_still_follows(site):
     assert rerun(site, CAMPAIGN, target, "--forcerun", "mpi_sweep") == ({SWEEP}, True)
     assert [Result.load(x) for x in (site.results / SWEEP).glob("superseded/*")] == [earlier]
     assert "3 of 4 cases were measured" in (site.results / "report.html").read_text()
+
+
+def contents(site):
+    return {name: content for name, (content, _) in site.stored().items()}
+
+
+@pytest.mark.full
+def test_no_slip_on_snakemakes_command_line_costs_a_result(site):
+    before = contents(site)
+    site.snakemake(CAMPAIGN, "--touch", "--forceall")
+    assert contents(site) == before
+
+    gate = site.hold("/results/")
+    run = site.start_snakemake(CAMPAIGN, "--forceall")
+    until(gate.with_name("gate-reached").exists, limit_s=200)
+    run.send_signal(signal.SIGINT)
+    assert "Kept the earlier result of" in site.finish(run, fails=True)
+    gate.unlink()
+    assert contents(site) == before
+    assert "as a rerun failed" in (site.results / "report.html").read_text()
+
+    site.snakemake(SMALLER_SWEEP)
+    assert "rule mpi_sweep" not in site.snakemake(CAMPAIGN, "--dry-run")
+    assert rerun(site) == (set(), True)
+    assert contents(site) == before
+
+    (site.results / SWEEP / ".result.json.copy").unlink(missing_ok=True)  # as the first release
+    site.snakemake(CAMPAIGN, "--delete-all-output")
+    assert pending(site, CAMPAIGN) >= before.keys()
+    assert before[SWEEP] in [x.read_bytes() for x in (site.results / SWEEP).rglob("*result.json*")]
+
+
+@pytest.mark.full
+def test_a_moved_working_folder_keeps_its_results_and_its_data(site, tmp_path):
+    before = contents(site)
+    moved = Site(shutil.copytree(site.folder, tmp_path / "moved"))
+    delete_result(moved, unet := case_of(site, "unet3d"))
+    ran, _ = rerun(moved)
+    assert short(ran) == ["datagen-unet3d", "datasize-unet3d", UNET]
+    assert moved.result(unet).details["dataset"] == str(moved.data / "unet3d")
+    assert contents(moved) | {unet: before[unet]} == before
+    assert "All 4 cases were measured" in (moved.results / "report.html").read_text()
 
 
 @pytest.mark.full

@@ -81,7 +81,7 @@ def test_no_kind_of_interruption_costs_a_result(site):
     (site.folder / "campaign.yaml").write_text("cluster: [")
     until(lambda: len(site.attempts()[CASE]) == 5, limit_s=200)
     assert trial.kill_job(run, 0).startswith("scancel rule_mpi_sweep")
-    assert trial.end(run, may_fail=True)
+    trial.end(run, may_fail=False)
 
     assert [attempt.status for attempt in site.attempts()[CASE]] == ["failed"] * 4 + ["measured"]
     assert site.result(CASE).provenance.versions["mpi"].startswith("Open MPI")

@@ -6,10 +6,12 @@ from seatrial.campaign.run import driver
 from seatrial.campaign.run.preflight import Preflight
 from seatrial.campaign.settings import parse_campaign
 from seatrial.campaign.site import Site
+from seatrial.core.attempts import Attempt, append_attempt
 from seatrial.core.confirmation import SUSPECTED, Suspected
 from seatrial.core.execution.launch import Launch
-from seatrial.core.plan import LAUNCH, REPORTS, result_digest
+from seatrial.core.plan import LAUNCH, REPORTS, result_digest, spec_digest
 from seatrial.core.result import Provenance, Result, now
+from seatrial.core.superseded import replace_output
 from seatrial.core.system.mounts import FileSystem
 from seatrial.core.system.probe import Answer, Sighting
 
@@ -20,6 +22,7 @@ class Cluster:
     def __init__(self, monkeypatch):
         self.nodes = ("n1", "n2", "n3", "n4")
         self.dead, self.unfit, self.file_systems, self.said = set(), set(), {}, []
+        self.facts = {}  # more of each node's fingerprint
         monkeypatch.setattr(driver, "preflight", lambda _, folders, __: self._findings(folders))
         monkeypatch.setattr(driver.orphans, "take_over", lambda x: x.mkdir(0o777, True, True))
         monkeypatch.setattr(driver.orphans, "supervisors", lambda _: [])
@@ -32,6 +35,7 @@ class Cluster:
     def _answer(self, node, folders):
         seen = Sighting(exists=True, file_system=self.file_systems.get(node, NFS))
         known = {"version": "", "fingerprint": {"memory_gib": 1}, "hardware": {}}
+        known["fingerprint"] |= self.facts.get(node, {})
         return Answer(hostname=node, folders=dict.fromkeys(folders, seen), **known)
 
     def site(self, campaign):
@@ -68,7 +72,9 @@ class Cluster:
         sources = {x: result_digest(self.folder / x) or "" for x in case.needs if case.spec.is_set}
         details = {"root": "dataset", "layout": {"total": 1, "subfolders": 0, "format": "npz"}}
         result = Result(spec=case.spec, provenance=provenance, sources=sources, details=details)
-        (self.folder / name / case.output).write_text(result.text())
+        replace_output(self.folder / name / case.output, result)
+        facts = {"started": provenance.started, "hosts": case.spec.nodes, "status": "measured"}
+        append_attempt(self.folder / name, Attempt(spec=spec_digest(case.spec), **facts))
 
     def suspect(self, *names):
         """As the checkpoint does."""

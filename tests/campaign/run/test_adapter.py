@@ -32,7 +32,7 @@ def options(*words, profile="local"):
     return snakemake.cli.parse_args(["--profile", str(CHECKOUT / profile), *words])[1]
 
 
-@pytest.mark.parametrize("profile", ["local", "slurm"])
+@pytest.mark.parametrize("profile", ["local", "slurm", "allocation"])
 def test_our_profiles_are_accepted(profile):
     assert adapter.refuse_unsafe(options(profile=profile)) is None
 

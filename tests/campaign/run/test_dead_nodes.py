@@ -1,6 +1,6 @@
 import pytest
 
-from seatrial.campaign.run import preflight
+from seatrial.campaign.run import preflight, probing
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.campaign.settings import parse_campaign
 from seatrial.campaign.site import Site
@@ -59,9 +59,9 @@ def test_links_are_blocked_when_one_node_is_left(cluster):
 def test_nodes_that_time_out_are_silent_unless_all_of_several_do(
     cluster, monkeypatch, statuses, silent
 ):
-    monkeypatch.setattr(preflight, "on_node", lambda _, node, __: node)
-    monkeypatch.setattr(preflight, "follow", lambda node, *_: Ending(statuses[node], ""))
-    monkeypatch.setattr(preflight, "end", lambda _: None)
+    monkeypatch.setattr(probing, "on_node", lambda _, node, __: node)
+    monkeypatch.setattr(probing, "follow", lambda node, *_: Ending(statuses[node], ""))
+    monkeypatch.setattr(probing, "end", lambda _: None)
     cluster.nodes = tuple(statuses)
     (site := cluster.site({"commands": [{"name": "a", "run": "true"}]})).folder.mkdir(parents=True)
     assert preflight.preflight(site, [], None).silent == silent

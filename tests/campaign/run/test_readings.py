@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from seatrial.campaign.run.batches import batches
+from seatrial.campaign.run.job_queue import Fate
 from seatrial.campaign.run.readings import confirms
 from seatrial.cli import plan
 from seatrial.core.attempts import read_attempts
@@ -132,7 +133,7 @@ def test_a_set_is_not_read_again_nor_a_run_whose_dataset_is_gone(cluster):
 
 def test_a_refused_job_is_recorded_with_its_reading(cluster):
     run_plan, (second, _) = suspecting(cluster, A), folders(cluster, A)
-    cluster.driver.job_failed(Path(run_plan.output(second)), None, "no such account", [])
+    cluster.driver._conclude(second, Fate("refused", "SLURM did not take its job: no such account"))
     (attempt,) = read_attempts(cluster.folder / second)
     assert attempt.cause == "SLURM did not take its job: no such account"
     assert not read_attempts(cluster.folder / A)

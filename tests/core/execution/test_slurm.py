@@ -3,12 +3,12 @@
 import pytest
 
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution import slurm
+from seatrial.core.execution import slurm, slurm_jobs
 
 
 @pytest.fixture
 def prints(monkeypatch):
-    return lambda *lines: monkeypatch.setattr(slurm, "_ask", lambda *command: "\n".join(lines))
+    return lambda *lines: monkeypatch.setattr(slurm, "ask", lambda *command: "\n".join(lines))
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def prints(monkeypatch):
     [
         ("MaxTime=UNLIMITED Nodes=n[1-2] MaxMemPerNode=UNLIMITED", (("n1", "n2"), None, None)),
         ("MaxTime=1-12:00:00 Nodes=a,b MaxMemPerNode=4096", (("a", "b"), 36 * 3600, 4096)),
-        ("MaxTime=00:30:00 Nodes=(null) MaxMemPerCPU=100", ((), 1800, None)),
+        ("MaxTime=00:30:00 Nodes=(null) MaxMemPerCPU=100", ((), 1800, None, 100)),
     ],
 )
 def test_a_partitions_nodes_and_limits(prints, fields, expected):
@@ -52,6 +52,11 @@ def test_a_nodes_memory_and_gpus(prints, fields, memory_mib, gpus):
     [
         ("ALLOCATED", ""),
         ("IDLE+MAINTENANCE+RESERVED", ""),
+        ("ALLOCATED+NOT_RESPONDING+POWERING_UP", ""),
+        ("MIXED*#", ""),
+        ("IDLE+CLOUD+POWERED_DOWN+NOT_RESPONDING", ""),
+        ("DOWN+NOT_RESPONDING+REBOOT_ISSUED", ""),
+        ("DOWN+POWERED_DOWN", "SLURM has n1 as DOWN+POWERED_DOWN."),
         ("IDLE*", "SLURM has n1 as IDLE*."),
         ("DOWN+NOT_RESPONDING", "SLURM has n1 as DOWN+NOT_RESPONDING."),
         ("IDLE+DRAIN Reason=bad fan [root]", "SLURM has n1 as IDLE+DRAIN (bad fan [root])."),
@@ -60,25 +65,49 @@ def test_a_nodes_memory_and_gpus(prints, fields, memory_mib, gpus):
 )
 def test_a_node_that_takes_no_job_says_why(prints, state, fault):
     prints(f"NodeName=n1 RealMemory=1 State={state}")
-    assert slurm.faults(["n1", "unknown"]) == ([fault] if fault else [])
+    assert slurm.nodes()["n1"].fault == fault
 
 
 def test_only_the_campaigns_jobs_are_listed(prints):
-    prints("7|PENDING|n[1-2]|Resources|ours-a|b", "8|RUNNING||None|ours-c", "9|RUNNING||None|mine")
-    assert slurm.jobs("ours") == [
-        slurm.QueuedJob("7", "ours-a|b", True, "Resources", ("n1", "n2")),
-        slurm.QueuedJob("8", "ours-c", False, "None", ()),
+    prints(
+        "7|PENDING|N/A|0|ours-a|Resources|x", "8|FAILED|N/A|0|ours-c|None", "9|RUNNING|N/A|0|mine|"
+    )
+    assert slurm_jobs.unfinished("ours") == [
+        slurm_jobs.Job("7", "ours-a", "PENDING", "Resources|x")
     ]
 
 
-@pytest.mark.parametrize(("state", "final"), [("TIMEOUT", "TIMEOUT"), ("COMPLETING", "")])
-def test_a_jobs_final_state(prints, state, final):
-    prints(f"JobId=7 JobName=ours JobState={state} Reason=None")
-    assert slurm.final_state("7") == final
+@pytest.mark.parametrize("printed", ["16896", "66:0"], ids=["22.05", "23.02"])
+def test_a_jobs_exit_status_and_its_preemption_after_a_grace_time(prints, printed):
+    prints(f"7|FAILED|2026-01-02T03:04:05|{printed}|ours|NonZeroExitCode")
+    (job,) = slurm_jobs.listed("ours")
+    assert (job.exit_status, job.is_preempted, job.has_ended) == (66, True, True)
+
+
+def test_the_clusters_memory_limit_holds_where_the_partition_has_none(monkeypatch):
+    partition = "PartitionName=a Default=YES MaxTime=UNLIMITED Nodes=n1 MaxMemPerNode=UNLIMITED"
+    printed = {"config": "DefMemPerCPU            = 10\nMaxMemPerCPU            = 1000\n"}
+    monkeypatch.setattr(slurm, "ask", lambda *words: printed.get(words[-1], partition))
+    assert slurm.partition(None).max_memory_per_cpu_mib == 1000
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (
+            "srun: error: Unable to confirm allocation for job 7: Socket timed out on send/recv",
+            True,
+        ),
+        ("srun: error: Unable to create step for job 7: Unable to contact slurm controller", True),
+        ("srun: error: Unable to create step for job 7: Memory required by task", False),
+        ("curl: Connection refused", False),
+    ],
+)
+def test_srun_is_heard_to_miss_the_controller(output, expected):
+    assert slurm.srun_had_no_answer(output) == expected
 
 
 def test_without_slurm_no_state_is_made_up(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert (slurm.final_state("7"), slurm.faults(["n1"])) == ("", [])
     with pytest.raises(SeatrialError, match="scontrol is not on PATH"):
         slurm.nodes()

@@ -57,6 +57,13 @@ class CaseRecord:
         return self.status == "failed" or (self.status != "measured" and not self.prepares)
 
     @property
+    def failed_rerun(self) -> Attempt | None:
+        """An attempt that was to replace the result, and left it standing."""
+        last = self.earlier_failures[-1] if self.earlier_failures else None
+        is_later = last and self.result and last.started > self.result.provenance.started
+        return last if is_later else None
+
+    @property
     def own_node(self) -> str:
         """The node, if the case says something about that node alone."""
         is_own = self.subject == "node" or self.spec.suite == "inventory"

@@ -72,6 +72,8 @@ def finish(folder: Path, report_is_current: Callable[[], bool]) -> None:
     for case in results.cases:
         if case.status == "failed":
             print(f"Failed: {case.spec.folder}: {case.cause}", file=sys.stderr)
+        elif rerun := case.failed_rerun:
+            _say(f"Kept the earlier result of {case.spec.folder}. Its rerun failed: {rerun.cause}")
     print(f"{for_terminal(verdict)}\nThe report is {folder / REPORT}", file=sys.stderr)
     if verdict.errors:
         sys.exit(1)

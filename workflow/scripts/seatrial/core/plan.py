@@ -1,7 +1,7 @@
 """The list of planned cases, and how far each has come."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -15,9 +15,10 @@ from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.document import DamagedFileError, Document, Record, digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.launch import Launch
+from seatrial.core.moves import move_between, moved
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
-from seatrial.core.system.mounts import FileSystem
+from seatrial.core.system.mounts import FileSystem, from_facts
 from seatrial.core.system.mpi_install import Mpi
 
 PLAN = "plan.json"
@@ -47,11 +48,15 @@ def spec_digest(spec: Spec) -> str:
     return digest(spec.model_dump(mode="json"))
 
 
-def result_digest(folder: Path) -> str | None:
+def file_digest(path: Path) -> str | None:
     try:
-        return hashlib.sha256((folder / RESULT).read_bytes()).hexdigest()[:16]
+        return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
     except FileNotFoundError:
         return None
+
+
+def result_digest(folder: Path) -> str | None:
+    return file_digest(folder / RESULT)
 
 
 class Cost(Record):
@@ -137,6 +142,7 @@ class CaseState:
     outdated: str  # why the stored output, if there is one, does not count
     attempts: list[Attempt]
     is_damaged: bool = False
+    stored_since: datetime | None = None  # when the output that does not count was started
 
     @property
     def status(self) -> Status:
@@ -147,21 +153,26 @@ class CaseState:
         return "failed" if failed else "waiting"
 
 
-def _changed_file(folder: Path, case: Case, result: Result) -> str | None:
-    known = result.provenance.files
-    if known is None and case.files and (folder / LAUNCH).exists():
+def _changed_file(case: Case, known: dict[str, str] | None, launch: Path) -> str | None:
+    if known is None and case.files and launch.exists():
         # The first release recorded no files, so they count from the first run that did.
-        known = Launch.load(folder / LAUNCH).files
+        known = Launch.load(launch).files
     return next((x for x, was in (known or {}).items() if case.files.get(x, was) != was), None)
 
 
-def _changed_file_system(folder: Path, plan: Plan, case: Case, result: Result) -> str:
+def _changed_file_system(
+    plan: Plan, case: Case, result: Result, launch: Path, *, has_moved: bool
+) -> str:
     if not (today := plan.file_systems(case)):
         return ""
     known = result.provenance.file_systems
-    if not known and (folder / LAUNCH).exists():
+    if not known and launch.exists():
         # For a result that lacks them, they count from the first run that knew them.
-        known = Launch.load(folder / LAUNCH).file_systems
+        known = Launch.load(launch).file_systems
+    if not known and has_moved:
+        if not (facts := result.details.get("file_system")):
+            return f"{case.data_folder} has moved, and may be on another file system"
+        known = (from_facts(facts),)
     new = [x for x in today if x not in known]
     is_all_known = sum(today.values()) == len(case.spec.nodes)
     gone = [x for x in known if x not in today and is_all_known]
@@ -171,13 +182,47 @@ def _changed_file_system(folder: Path, plan: Plan, case: Case, result: Result) -
     return f"the file system at {case.data_folder} has changed {change}"
 
 
-def case_state(
-    campaign_dir: Path, plan: Plan, case: Case, *, replaced: Mapping[str, datetime] | None = None
-) -> CaseState:
-    """Content decides whether a result counts. File times do not survive a copy.
+def why_outdated(
+    campaign_dir: Path,
+    plan: Plan,
+    case: Case,
+    result: Result,
+    launch: Path,
+    digest_of: Callable[[str], str | None],
+) -> str:
+    """Empty if the result counts. Content decides, as file times do not survive a copy.
 
-    `replaced` holds the start of each result that a retest replaces, by its case's folder.
+    `launch` is the file that was beside it, and `digest_of` gives that of another case's result.
     """
+    files, has_moved = result.provenance.files, result.spec != case.spec
+    if has_moved:
+        then, now = (spec.model_dump(mode="json") for spec in (result.spec, case.spec))
+        if not (move := move_between(campaign_dir, then, now)):
+            return "its spec has changed"
+        files = files and files | moved(files, *move)
+    if changed := _changed_file(case, files, launch):
+        return f"{changed} has changed"
+    today = (result.status == "not run" and plan.with_optional_tools) or plan.fingerprints
+    for node in case.spec.nodes:
+        if result.provenance.fingerprints.get(node) != today[node]:
+            return f"the fingerprint of {node} has changed"
+    if changed := _changed_file_system(plan, case, result, launch, has_moved=has_moved):
+        return changed
+    for source, summed_up in result.sources.items():
+        if digest_of(source) != summed_up:
+            return f"the result of {source} has changed"
+    return ""
+
+
+def case_state(
+    campaign_dir: Path,
+    plan: Plan,
+    case: Case,
+    *,
+    replaced: Mapping[str, datetime] | None = None,
+    digest_of: Callable[[str], str | None] | None = None,
+) -> CaseState:
+    """`replaced` holds the start of each result that a retest replaces, by its case's folder."""
     folder = campaign_dir / case.spec.folder
     attempts = read_attempts(folder)
     try:
@@ -186,19 +231,10 @@ def case_state(
         return CaseState(case, None, "", attempts)
     except DamagedFileError as error:
         return CaseState(case, None, str(error), attempts, is_damaged=True)
-    if result.spec != case.spec:
-        return CaseState(case, None, "its spec has changed", attempts)
+    digest_of = digest_of or (lambda name: result_digest(campaign_dir / name))
+    why = why_outdated(campaign_dir, plan, case, result, folder / LAUNCH, digest_of)
     if replaced and replaced.get(case.spec.folder) == result.provenance.started:
-        return CaseState(case, None, "a node was repaired", attempts)
-    if changed := _changed_file(folder, case, result):
-        return CaseState(case, None, f"{changed} has changed", attempts)
-    today = (result.status == "not run" and plan.with_optional_tools) or plan.fingerprints
-    for node in case.spec.nodes:
-        if result.provenance.fingerprints.get(node) != today[node]:
-            return CaseState(case, None, f"the fingerprint of {node} has changed", attempts)
-    if changed := _changed_file_system(folder, plan, case, result):
-        return CaseState(case, None, changed, attempts)
-    for source, summed_up in result.sources.items():
-        if result_digest(campaign_dir / source) != summed_up:
-            return CaseState(case, None, f"the result of {source} has changed", attempts)
+        why = "a node was repaired"
+    if why:
+        return CaseState(case, None, why, attempts, stored_since=result.provenance.started)
     return CaseState(case, result, "", attempts)

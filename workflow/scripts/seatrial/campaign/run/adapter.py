@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import snakemake.cli
+import snakemake.jobs
 import snakemake.logging
 import snakemake.settings.types
 from snakemake_interface_executor_plugins.executors.base import (  # type: ignore[import-untyped]
@@ -30,6 +31,7 @@ from snakemake_interface_executor_plugins.executors.base import (  # type: ignor
 
 from seatrial.campaign import allocation
 from seatrial.campaign.file import load_campaign
+from seatrial.campaign.run.batches import DONE
 from seatrial.campaign.run.driver import JOB_LOG as JOB_LOG  # for the rules
 from seatrial.campaign.run.driver import Driver
 from seatrial.campaign.run.job_queue import Fate, JobQueue
@@ -42,13 +44,17 @@ from seatrial.core import plan as layout
 from seatrial.core.confirmation import CONFIRM, SUSPECTED
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.execution import slurm
+from seatrial.core.superseded import keep_copy
 
 # By the object that has them, and so by the moment from which they can be checked.
 INTERNALS = {
-    "snakemake": ("cli.parse_args", "logging.logger", "settings.types.RerunTrigger.MTIME"),
+    "snakemake": (
+        *("cli.parse_args", "logging.logger", "settings.types.RerunTrigger.MTIME"),
+        *("jobs.Job.remove_existing_output", "jobs.Job.cleanup"),
+    ),
     "options": (
         *("executor", "dryrun", "touch", "no_hooks", "immediate_submit", "slurm_array_jobs"),
-        *("profile", "resources"),
+        *("profile", "resources", "delete_all_output"),
     ),
     "workflow": (
         *("is_main_process", "overwrite_configfiles", "config_settings.config", "default_target"),
@@ -177,6 +183,7 @@ class Adapter:
             workflow.register_resource("hosts", len(self._site.nodes))
             workflow.register_resource("fabric_and_storage", 1)
         self.results = os.environ[RESULTS_VARIABLE]
+        _spare_outputs(Path(self.results))
         self.reports = [f"{self.results}/{name}" for name in layout.REPORTS]
         self.suspected = f"{self.results}/{SUSPECTED}"
 
@@ -185,7 +192,7 @@ class Adapter:
         with redirect_stderr(io.StringIO()):
             options = snakemake.cli.parse_args(sys.argv[1:])[1]
         refuse_unsafe(options)
-        self._executor = options.executor or "local"
+        self._executor, self._options = options.executor or "local", options
         if self._is_module:
             file, campaign = None, load_campaign([], self.config)
         else:
@@ -315,13 +322,17 @@ class Adapter:
         self._is_forced = bool(workflow.dag.forcerules or workflow.dag.forcefiles)  # by the user
         # As in our profiles, whatever the user's says: an edited rule must not repeat days of work.
         workflow.dag_settings.rerun_triggers = {snakemake.settings.types.RerunTrigger.MTIME}
-        if workflow.executor_plugin is None or workflow.executor_plugin.name in _PRETENDING:
+        plugin, options = workflow.executor_plugin, self._options
+        if plugin is None or plugin.name in _PRETENDING or options.dryrun or options.touch:
             try:
                 site.check_partition()
             except SeatrialError as error:
                 self._warn(f"Without SLURM's answer, the resources shown are estimates. {error}")
                 site.assume_partition()
-            return RunPlan(site)
+            run_plan = RunPlan(site)
+            if not options.dryrun:
+                self._protect(run_plan)
+            return run_plan
         if workflow.executor_plugin.name != self._executor:
             raise SeatrialError("Name the executor on Snakemake's command line, or in a profile.")
         if workflow.scheduler:
@@ -345,6 +356,15 @@ class Adapter:
         workflow._onsuccess = partial(self._end, driver, workflow._onsuccess)
         workflow._onerror = partial(self._end, driver, workflow._onerror)
         return driver.run_plan
+
+    def _protect(self, run_plan: RunPlan) -> None:
+        """Against the options with which Snakemake changes files, and runs no job."""
+        if self._options.delete_all_output:
+            for name in run_plan.cases:
+                keep_copy(Path(run_plan.output(name)))
+        if (self._options.touch or self._executor == "touch") and not run_plan.report_is_current():
+            for path in (*self.reports, self.suspected):  # Touched, they would pass for current.
+                Path(path).unlink(missing_ok=True)
 
     @_without_traceback()
     def _begin(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:
@@ -404,6 +424,32 @@ class Adapter:
             steps.callback(users_hook, log)
             steps.callback(self._finish, self._site.folder, self._run_plan.report_is_current)
             driver.end()
+
+
+def _spare_outputs(results: Path) -> None:
+    """Snakemake would delete a case's output before its job, and after one that failed.
+
+    It stays until the case has a new one, and then moves to superseded/.
+    """
+    job_class = snakemake.jobs.Job
+    remove, clean_up = job_class.remove_existing_output, job_class.cleanup
+
+    def is_case(job: Any) -> bool:
+        paths = map(Path, job.output)
+        return any(x.parent.parent.parent == results and x.name != DONE for x in paths)
+
+    async def remove_existing_output(job: Any) -> None:
+        if is_case(job):
+            for log in job.log:
+                Path(log).unlink(missing_ok=True)
+        else:
+            await remove(job)
+
+    async def cleanup(job: Any, *arguments: Any) -> None:
+        if not is_case(job):
+            await clean_up(job, *arguments)
+
+    job_class.remove_existing_output, job_class.cleanup = remove_existing_output, cleanup
 
 
 def _report(executor: Any, job: SubmittedJobInfo, fate: Fate) -> None:

@@ -23,8 +23,9 @@ from seatrial.core.execution import slurm
 from seatrial.core.execution.running import IN_ALLOCATION, KILLED
 from seatrial.core.faults import keep_faults
 from seatrial.core.files import holds, remove_partial, write_whole
+from seatrial.core.moves import record_working_folder
 from seatrial.core.plan import Case
-from seatrial.core.superseded import set_aside
+from seatrial.core.superseded import bring_back, keep_copy, set_aside
 from seatrial.core.system.probe import UNSEEN
 
 JOB_LOG = "job.log"  # Snakemake deletes it before each job. A case's log.txt keeps every attempt.
@@ -72,13 +73,8 @@ class Driver:
                 (folder / name).unlink(missing_ok=True)
         if run_plan.suspects_are_due or not confirms(run_plan.plan):
             (folder / SUSPECTED).unlink(missing_ok=True)
-        for name in run_plan.cases:
-            output = run_plan.output(name)
-            if reason := run_plan.staleness.outdated.get(name):
-                kept = set_aside(Path(output))
-                self._say(f"{name} is out of date: {reason}. The earlier result is now {kept}.")
-            elif output in to_make:  # Snakemake would delete it.
-                set_aside(Path(output))
+        record_working_folder(folder)
+        self._update_outputs()
         for path, text in run_plan.changed_files():
             write_whole(path, text, durable=False)
         for name, case in run_plan.cases.items():
@@ -96,6 +92,21 @@ class Driver:
             [*batched, *(x for x in run_plan.cases if run_plan.output(x) in to_make)]
         )
         self.begin_readings(to_make)
+
+    def _update_outputs(self) -> None:
+        """Set aside the outputs that are out of date, and bring back those that match again."""
+        staleness = self.run_plan.staleness
+        for name in self.run_plan.cases:
+            output = Path(self.run_plan.output(name))
+            if earlier := staleness.returning.get(name):
+                bring_back(earlier, output)
+            elif reason := staleness.outdated.get(name):
+                kept = set_aside(output)
+                self._say(f"{name} is out of date: {reason}. The earlier result is now {kept}.")
+            keep_copy(output)
+        if count := len(staleness.returning):
+            self._say(f"{count:,} earlier result(s) match again, and are back from superseded/.")
+        staleness.returning.clear()
 
     def begin_readings(self, to_make: Collection[str]) -> None:
         """Give each later reading that is about to be taken its case's spec and launch."""

@@ -8,7 +8,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.system.awake import AwakeClock
 from seatrial.core.system.machine import node_name
 
-PATIENCE_S = 30  # An automounter or an idle Lustre client can take several seconds.
+PATIENCE_S = 20  # An automounter or an idle Lustre client can take several seconds.
 # A client can answer stat from its cache, so it is asked for the free space and a listing too.
 _LOOK = """
 import os, sys

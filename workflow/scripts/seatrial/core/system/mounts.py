@@ -1,8 +1,9 @@
 """Which file system holds a folder, told so that a reboot or a new connection changes nothing."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from seatrial.core.document import Record
 from seatrial.core.system import machine
@@ -50,6 +51,11 @@ def file_system_of(folder: Path) -> FileSystem | None:
         return None
     if found["type"] in ("unknown", "autofs"):
         return None
+    return from_facts(found)
+
+
+def from_facts(found: Mapping[str, Any]) -> FileSystem:
+    """From what `machine.file_system` gives."""
     return FileSystem.mounted(found["type"], _lasting_name(found["source"]), found["options"])
 
 

@@ -1,0 +1,123 @@
+"""A site's rules and mishaps, on a real SLURM."""
+
+import re
+import shlex
+
+import pytest
+
+from seatrial.campaign.site import job_prefix
+from seatrial.core.plan import require_plan
+from tests.rigs import campaigns, clusters, needs
+from tests.rigs.interruptions import Trial
+from tests.rigs.site import SEATRIAL, Site
+from tests.rigs.waiting import until
+
+pytestmark = pytest.mark.full
+SWEEP = "mpi/imb-allreduce-2x1"
+
+
+def test_an_ordinary_user_gets_a_verdict_under_a_strict_sites_rules(tmp_path):
+    """The driver is in a small job on a third node, with a read-only home and an awkward folder."""
+    mpirun = needs.program("mpirun.openmpi")
+    (site := Site(tmp_path / "Bob's {1} $x %j")).folder.mkdir()
+    (home := tmp_path / "home").mkdir()
+    site.environment["HOME"] = str(home)
+    count_ranks = ["sh", "-c", f"{mpirun} -n 2 hostname | grep -cx $(hostname)"]
+    campaign = {
+        "cluster": {"nodes": "node[1-2]-ib", "slurm": {"partition": "secret"}},
+        "mpi": campaigns.SWEEP,
+        "node": campaigns.commands(own=count_ranks),
+        "accept": [{"metric": "rate", "at_least": "3 MB/s"}],
+        "confirm": "off",
+    }
+    site.write(campaign)
+    settings = ["MaxMemPerCPU=1000", "PartitionName=secret Nodes=ALL Hidden=YES"]
+    with clusters.slurm(site, nodes=3, suffix="-ib", settings=settings):
+        as_root = site.prefix
+        clusters.as_nobody(site)
+        site.run("salloc", "--nodelist=node3-ib", "--mem=100", *SEATRIAL, "run")
+        assert site.result(SWEEP).provenance.hosts == ("node1-ib", "node2-ib")
+        assert site.result("node/*-node2-ib").one("rate").value == 2
+        site.prefix = as_root
+        (drain,) = re.findall("scontrol update .*'", (site.results / "report.md").read_text())
+        site.run(*shlex.split(drain))
+        assert site.run("sinfo", "-hR", "-o", "%n").split() == ["node1-ib", "node2-ib"]
+    assert (site.results / SWEEP / "result.json").stat().st_uid != 0
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("cluster"))
+    site.profile = "slurm"
+    with clusters.slurm(site, nodes=3, settings=["MessageTimeout=5"]):
+        yield site
+
+
+@pytest.fixture
+def site(cluster, tmp_path):
+    yield clusters.beside(cluster, tmp_path)
+    clusters.reset_slurm(cluster)
+
+
+def test_a_run_goes_on_through_preemption_and_a_frozen_or_restarted_controller(site):
+    trial = Trial(site, {"cluster": {"nodes": "node[1-2]"}, "mpi": campaigns.SWEEP})
+    gate, run = site.hold("/mpi/"), trial.start()
+    reached = gate.with_name("gate-reached")
+
+    def until_said(words, times=1):
+        until(lambda: trial.log.read_text().count(words) >= times, limit_s=200)
+
+    def until_the_sweep_runs():
+        reached.unlink(missing_ok=True)
+        until(reached.exists, limit_s=200)
+
+    until_the_sweep_runs()
+    clusters.preempt(site, "node2")
+    until_said("was preempted. Submitting it again.")
+    until_the_sweep_runs()
+
+    (controller := clusters.controller(site)).suspend()
+    try:
+        until_said("Waiting for SLURM")
+    finally:
+        controller.resume()
+    until_said("SLURM answers again.")
+
+    clusters.restart_controller(site, "-c")
+    until_said("is no longer known to SLURM. Submitting it again.")
+    until_the_sweep_runs()
+
+    def finish_the_sweep():
+        gate.unlink()
+        until((site.results / SWEEP / "result.json").exists, limit_s=200)
+
+    clusters.restart_controller(site, meanwhile=finish_the_sweep)
+    trial.end(run, may_fail=False)
+    attempts = site.attempts()[SWEEP]
+    assert [x.status for x in attempts] == ["failed", "failed", "measured"]
+    assert "was preempted" in attempts[0].cause
+    assert len(trial.summary()) == 3
+
+
+def test_inside_an_allocation_the_cases_are_its_steps_and_its_nodes_are_the_default(site):
+    campaign = {"mpi": campaigns.SWEEP, "node": campaigns.commands(own=campaigns.rendezvous(site))}
+    site.write(campaign)
+    # The shell is itself a step that holds every CPU of its node.
+    shell = ["salloc", "--exclusive", "--nodelist=node[2-3]", "srun", "--nodes=1", "--ntasks=1"]
+    site.run(*shell, *SEATRIAL, "run", "--profile", "allocation")
+    assert site.result(SWEEP).provenance.hosts == ("node2", "node3")
+    assert site.result("inventory/node3").details["hostname"] == "node3"
+    assert len(site.stored()) == 5
+    assert require_plan(site.results).run_with[1:] == ("--profile", "allocation")
+    assert job_prefix(site.results) not in site.run("squeue", "--states=all", "--format=%j")
+
+
+def test_a_run_never_waits_behind_its_own_allocation(site):
+    held = ["salloc", "--exclusive", "--nodelist=node[1-2]", *SEATRIAL]
+    site.write({"cluster": {"slurm": {}}, "mpi": campaigns.SWEEP})
+    assert re.search(
+        r"holds node\[1-2\].* --profile allocation", site.run(*held, "run", fails=True)
+    )
+    site.write({"cluster": {"slurm": {}, "nodes": "node1"}, "node": campaigns.commands(a="echo 1")})
+    site.run(*held, "run")
+    assert len(site.stored()) == 2
