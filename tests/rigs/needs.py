@@ -36,6 +36,14 @@ def program(*names):
     return _should_be_there(f"{names[0]} is not installed")
 
 
+def open_mpi_5():
+    """The folder of conda-forge's. It is not on PATH, where it would hide Debian's version 4."""
+    _require_full_marker("Open MPI 5")
+    if not (folder := Path("/opt/openmpi")).joinpath("bin/mpiexec").exists():
+        pytest.skip(f"conda-forge's openmpi is not installed in {folder}")
+    return folder
+
+
 def public_data(name):
     _require_full_marker("public data")
     if not (folder := os.environ.get("SEATRIAL_PUBLIC_DATA")):

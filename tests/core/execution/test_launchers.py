@@ -12,7 +12,7 @@ from seatrial.core.benchmark import Benchmark
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.containers import Container
 from seatrial.core.execution.launch import Launch
-from seatrial.core.execution.launchers import case_command, on_node
+from seatrial.core.execution.launchers import case_command, on_node, settle_pmix_security
 from seatrial.core.spec import Spec
 from seatrial.core.system.mpi_install import Mpi, bundled
 from tests.rigs.campaigns import AWKWARD
@@ -30,8 +30,7 @@ LAUNCHES = {
 
 @pytest.fixture(autouse=True)
 def plain_environment(monkeypatch):
-    for name in ("LD_LIBRARY_PATH", "PYTHONPATH", "SLURM_JOB_ID", "I_MPI_PMI_LIBRARY", "UCX_TLS"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "environ", {"PATH": os.environ["PATH"]})
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
 
 
@@ -70,40 +69,45 @@ def intel(binding):
     return hydra("-bootstrap ssh", f"-genv {binding}", "-machinefile", variable)
 
 
-def mpirun(mapping, binding):
+def mpirun(binding):
     variables = [f"OMPI_MCA_plm_rsh_args={SSH}", "OMPI_MCA_plm_rsh_no_tree_spawn=1"]
     variables += [f"PRTE_MCA_plm_ssh_args={SSH}", "PRTE_MCA_plm_ssh_no_tree_spawn=1"]
-    flags = f"/mpi/mpiexec --hostfile HOSTS -n 4 --map-by {mapping} --bind-to {binding}"
+    flags = f"/mpi/mpiexec --hostfile HOSTS -n 4 --map-by slot --bind-to {binding}"
     return ["env", *variables, *flags.split()]
 
 
 def srun(distribution, binding, plugin, shape="--nodes=2 --ntasks-per-node=2"):
-    ranks = f"{shape} --ntasks=4 --nodelist=HOSTS --distribution={distribution} --overcommit"
-    return f"{SRUN} --partition=p {ranks} --cpu-bind={binding} --mpi={plugin}".split()
+    ranks = f"{shape} --ntasks=4 --nodelist=HOSTS --distribution={distribution}"
+    return f"{SRUN} --partition=p --overcommit {ranks} --cpu-bind={binding} --mpi={plugin}".split()
+
+
+def pals(place, binding):
+    return f"/mpi/mpiexec --hostfile HOSTS {place} --cpu-bind {binding} --no-transfer".split()
 
 
 # How four ranks lie on the nodes a and b.
-ROUND_ROBIN, PACKED, UNEVEN = {}, {"packed": True}, {"shares": (1, 3)}
+EVEN, PACKED, UNEVEN = {}, {"packed": True}, {"shares": (1, 3)}
 
 
 @pytest.mark.parametrize(
     ("transport", "kind", "layout", "launcher", "hosts"),
     [
-        ("ssh", "mpich", ROUND_ROBIN, hydra("-launcher ssh", "-bind-to none"), ["a:1", "b:1"]),
+        ("ssh", "mpich", EVEN, hydra("-launcher ssh", "-bind-to none"), ["a:2", "b:2"]),
         ("ssh", "mpich", PACKED, hydra("-launcher ssh", "-bind-to core"), ["a:2", "b:2"]),
         ("ssh", "mpich", UNEVEN, hydra("-launcher ssh", "-bind-to none"), ["a:1", "b:3"]),
-        ("ssh", "intel", ROUND_ROBIN, intel("I_MPI_PIN 0"), ["a:1", "b:1"]),
+        ("ssh", "intel", EVEN, intel("I_MPI_PIN 0"), ["a:2", "b:2"]),
         ("ssh", "intel", PACKED, intel("I_MPI_PIN_DOMAIN core"), ["a:2", "b:2"]),
         ("ssh", "intel", UNEVEN, intel("I_MPI_PIN 0"), ["a:1", "b:3"]),
-        ("ssh", "openmpi", ROUND_ROBIN, mpirun("node", "none"), ["a slots=2", "b slots=2"]),
-        (
-            *("ssh", "openmpi", PACKED),
-            *(mpirun("slot", "core:overload-allowed"), ["a slots=2", "b slots=2"]),
-        ),
-        ("ssh", "openmpi", UNEVEN, mpirun("slot", "none"), ["a slots=1", "b slots=3"]),
-        ("slurm", "mpich", ROUND_ROBIN, srun("cyclic", "none", "pmi2"), ["a", "b"]),
-        ("slurm", "intel", ROUND_ROBIN, srun("cyclic", "none", "pmi2"), ["a", "b"]),
-        ("slurm", "openmpi", ROUND_ROBIN, srun("cyclic", "none", "pmix"), ["a", "b"]),
+        ("ssh", "openmpi", EVEN, mpirun("none"), ["a slots=2", "b slots=2"]),
+        ("ssh", "openmpi", PACKED, mpirun("core:overload-allowed"), ["a slots=2", "b slots=2"]),
+        ("ssh", "openmpi", UNEVEN, mpirun("none"), ["a slots=1", "b slots=3"]),
+        ("ssh", "cray", EVEN, pals("-n 4 --ppn 2", "none"), ["a", "b"]),
+        ("ssh", "pals", PACKED, pals("-n 4 --ppn 2", "core"), ["a", "b"]),
+        ("ssh", "cray", UNEVEN, pals("-n 4", "none"), ["a", "b", "b", "b"]),
+        ("slurm", "mpich", EVEN, srun("block", "none", "pmi2"), ["a", "b"]),
+        ("slurm", "intel", EVEN, srun("block", "none", "pmi2"), ["a", "b"]),
+        ("slurm", "openmpi", EVEN, srun("block", "none", "pmix"), ["a", "b"]),
+        ("slurm", "cray", EVEN, srun("block", "none", "cray_shasta"), ["a", "b"]),
         ("slurm", "mpich", PACKED, srun("block", "cores", "pmi2"), ["a", "b"]),
         ("slurm", "mpich", UNEVEN, srun("arbitrary", "none", "pmi2", ""), ["a", "b", "b", "b"]),
     ],
@@ -134,7 +138,81 @@ def test_on_this_machine_no_launcher_uses_ssh_or_a_schedulers_hosts(command, kin
 def test_srun_is_told_each_ranks_node_if_the_ranks_do_not_divide(command):
     start, lines, _ = command(launch("slurm", "mpich"), nodes=("b", "a"), ranks=5)
     assert "--distribution=arbitrary" in start
-    assert lines == ["b", "a", "b", "a", "b"]
+    assert lines == ["a", "a", "b", "b", "b"]
+
+
+def test_shares_too_ragged_for_mpichs_map_are_sorted_or_do_without_it(command):
+    nodes = tuple(f"n{x}" for x in range(200, 0, -1))
+    ragged = {"nodes": nodes, "ranks": 300, "shares": (1, 2) * 100}
+    _, lines, _ = command(launch("ssh", "mpich"), **ragged)
+    assert [line[-1] for line in lines] == ["2"] * 100 + ["1"] * 100
+    start, lines, _ = command(launch("slurm", "mpich"), **ragged)
+    assert start[:2] == ["env", "MPIR_CVAR_NOLOCAL=1"]
+    assert list(dict.fromkeys(lines)) == [*reversed(nodes)]
+    assert command(launch("slurm", "mpich"), nodes=nodes, ranks=300)[0][0] == "srun"
+
+
+@pytest.mark.parametrize(
+    ("more", "ranks", "flags"),
+    [
+        ((), 6, "--exclusive=user --mincpus=8 --nodes=2 --ntasks-per-node=3"),
+        ((), 18, "--exclusive --overcommit --ntasks=18"),
+        (("--core-spec=2",), 6, "--exclusive --core-spec=2 --overcommit --nodes=2"),
+    ],
+)
+def test_outside_a_job_srun_asks_for_every_cpu(command, more, ranks, flags):
+    alone = Launch(transport="slurm", allocation=("--exclusive", *more), cpus=8)
+    assert " ".join(command(alone, ranks=ranks)[0]).startswith(f"{SRUN} {flags} ")
+    assert "--exclusive" in on_node(alone, "a", [])  # The preflight must never ask for too many.
+
+
+OF_JOBS = {
+    "SLURM_JOBID": "7",
+    "SLURM_NODELIST": "z",
+    "HYDRA_BOOTSTRAP": "slurm",
+    "PMI_FD": "5",
+    "PMIX_RANK": "0",
+    "PBS_JOBID": "7.server",
+    "LSB_MCPU_HOSTS": "z 4",
+    "PALS_PPN": "64",
+}
+OF_THE_USER = {"SLURM_CONF": "/c", "SLURM_CONF_SERVER": "s", "PMIX_MCA_psec": "native"}
+
+
+@pytest.mark.parametrize("mpi", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "kept"), [("openmpi", "PALS_PPN"), ("intel", "PALS_PPN"), ("cray", "PBS_JOBID")]
+)
+def test_outside_slurm_no_job_steers_a_launcher_but_pals_keeps_pbs(command, mpi, kind, kept):
+    os.environ.update(OF_JOBS | OF_THE_USER)
+    start, _, _ = command(launch("local", kind), nodes=(NODE,), mpi=mpi)
+    assert {name for flag, name in pairwise(start) if flag == "-u"} == OF_JOBS.keys() - {kept}
+
+
+def test_pals_is_given_the_hosts_as_pbs_spells_them(command, tmp_path):
+    (tmp_path / "job").write_text("c.hsn.site\nb.hsn.site\na.hsn.site\n")
+    os.environ["PBS_NODEFILE"] = str(tmp_path / "job")
+    assert command(launch("ssh", "pals"))[1] == ["a.hsn.site", "b.hsn.site"]
+
+
+@pytest.mark.parametrize(("preload", "is_off"), [("", True), ("libmpi_gtl_cuda.so", False)])
+def test_cray_mpich_takes_gpu_buffers_only_with_its_gpu_library(command, preload, is_off):
+    os.environ["LD_PRELOAD"] = preload
+    assert ("MPICH_GPU_SUPPORT_ENABLED=0" in command(launch("slurm", "cray"))[2]) == is_off
+
+
+@pytest.mark.parametrize(
+    ("given", "chosen"),
+    [
+        ({"PMIX_SECURITY_MODE": "munge,native"}, "native"),
+        ({"PMIX_SECURITY_MODE": "munge"}, None),
+        ({"PMIX_SECURITY_MODE": "munge,native", "PMIX_MCA_psec": "munge"}, "munge"),
+    ],
+)
+def test_native_security_is_chosen_only_if_it_is_offered_and_nothing_else_was(given, chosen):
+    os.environ.update(given)
+    settle_pmix_security()
+    assert dict(os.environ).get("PMIX_MCA_psec") == chosen
 
 
 def test_inside_a_job_srun_starts_a_step_with_the_campaigns_plugin(command, monkeypatch):
@@ -158,7 +236,7 @@ def test_only_intel_mpi_under_srun_is_told_the_pmi_library(
 
 def test_over_ssh_this_machine_goes_by_a_name_that_others_can_reach(command):
     _, lines, _ = command(launch("ssh", "mpich"), nodes=("localhost", "b"))
-    assert lines == [f"{socket.gethostname()}:1", "b:1"]
+    assert lines == [f"{socket.gethostname()}:2", "b:2"]
 
 
 def test_open_mpi_is_allowed_to_run_as_root(command, monkeypatch):
@@ -199,7 +277,7 @@ def test_a_step_on_the_driver_needs_no_launcher(command, transport):
 
 def test_a_case_without_mpi_runs_on_its_node(command):
     start, _, _ = command(launch("slurm"), nodes=("b",), ranks=1, mpi=False)
-    assert start == on_node(launch("slurm"), "b", [])
+    assert start == on_node(launch("slurm"), "b", [], all_cores=True)
 
 
 def test_another_nodes_spec_is_refused_on_this_machine(command):

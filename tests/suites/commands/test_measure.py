@@ -15,6 +15,7 @@ from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.execution.containers import Image
 from seatrial.core.execution.launch import Launch
 from seatrial.core.system.machine import usable_cores
+from seatrial.core.system.mpi_install import bundled
 from seatrial.suites.commands.measure import command_line
 from seatrial.suites.commands.start import check_mpi, in_container
 from tests.rigs import images, needs
@@ -54,6 +55,7 @@ def test_the_last_match_is_the_figure_and_no_shell_reads_the_arguments(site):
     ("run", "more", "cause"),
     [
         ("sh -c 'echo rate: 5 done; exit 3'", {}, "exit status is 3: rate: 5 done"),
+        ("sh -c 'echo srun: unrecognized option; exit 1'", {}, "exit status is 1: srun"),
         ("cat", {"expect": "done"}, "no line matches done"),
         ("no-such-program", {}, "There is no program"),
         ("true", {"inputs": "HPL.dat"}, "There is no input HPL.dat"),
@@ -115,6 +117,14 @@ def test_a_killed_supervisor_leaves_no_child_and_loses_no_wrong_result(site):
     until(lambda: have_ended([child]))
     site.measure(site.plan({"commands": command | {"run": "true"}})["mine"])
     assert [bool(attempt.defect) for attempt in read_attempts(case)] == [True, False]
+
+
+def test_a_program_of_cray_mpich_needs_cray_mpich(tmp_path):
+    (program := tmp_path / "xhpl").write_bytes(b"\0libmpi_gnu_123.so.12\0")
+    cray = bundled().model_copy(update={"kind": "cray"})
+    check_mpi(str(program), Launch(mpi=cray))
+    with pytest.raises(SeatrialError, match="built with Cray MPICH"):
+        check_mpi(str(program), Launch())
 
 
 @pytest.mark.full

@@ -1,10 +1,11 @@
 import csv
 import shlex
+import sysconfig
 
 import pytest
 import yaml
 
-from tests.rigs import needs
+from tests.rigs import needs, stand_ins
 
 SIZE = "training datasize -m unet3d -cm 128 -ma 16 -nc 2 -g a100"
 RUN = "training run -m unet3d -cm 64 -na 4 -g h100 -dd d --what-if -p dataset.num_files_train=42000"
@@ -62,13 +63,30 @@ def test_ranks_are_spread_over_the_hosts(ask, hosts, ranks):
     assert f"Ranks: {ranks}\n" in ask(f"{RUN} {hosts}").out
 
 
-@pytest.mark.full
-def test_launcher_options_reach_the_command(ask, tmp_path):
-    needs.program("mpirun")
-    out = ask(f"{RUN} -s a b --ssh-username ann --mpi-bin mpirun --mpi-params='-x 1'").out
+@pytest.mark.parametrize(
+    ("options", "installed", "chosen"),
+    [
+        ("--mpi-bin mpirun --mpi-params='-x 1'", ["openmpi"], "openmpi"),
+        ("--mpi-bin mpirun --mpi-params='--mca btl tcp -x 1'", ["mpich", "openmpi"], "openmpi"),
+        ("--mpi-params='-x 1 --mca btl tcp'", ["openmpi"], "openmpi"),
+        ("--mpi-bin mpirun --mpi-params='-x 1'", ["mpich", "openmpi"], "mpich"),
+    ],
+)
+def test_the_sites_launcher_gets_the_options_though_the_wheels_is_first_on_path(
+    ask, tmp_path, monkeypatch, options, installed, chosen
+):
+    folders = [stand_ins.mpi(tmp_path / kind, kind) for kind in installed]
+    monkeypatch.setenv("PATH", ":".join([sysconfig.get_path("scripts") + "/", *map(str, folders)]))
+    out = ask(f"{RUN} -s a b --ssh-username ann {options}").out
     (command,) = (line for line in out.splitlines() if line.startswith("Command"))
-    assert all(text in command for text in ("-l ann", "/mpirun ", " -x 1 "))
-    assert [path.name for path in tmp_path.iterdir()] == ["mlps_history"]
+    assert all(text in command for text in ("-l ann", f" {tmp_path}/{chosen}/bin/mpi", " -x 1 "))
+    assert {path.name for path in tmp_path.iterdir()} == {"mlps_history", *installed}
+
+
+def test_open_mpis_flags_are_refused_without_open_mpi(ask, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"))
+    refused = ask(f"{RUN} --mpi-bin mpirun --mpi-params='--mca btl tcp'", code=2)
+    assert "--mca, a flag of Open MPI, whose mpirun is not on PATH" in refused.errors
 
 
 @pytest.mark.parametrize(

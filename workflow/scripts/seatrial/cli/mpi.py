@@ -95,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--iterations", metavar="N", help="at every size; default: as in IMB or OSU")
     add("--engine", metavar="E", default="native", help="native (the default) or python")
     add("--buffers", metavar="WHERE", default="host", help="host (the default) or gpu")
-    add("--mpi", help="openmpi, mpich, intel or a launcher's path; default: the MPICH wheel")
+    add("--mpi", help=f"{', '.join(mpi_install.NAMES)} or a path; default: the MPICH wheel")
     add("--csv", type=Path, metavar="FILE", help="also write a CSV file, as MPIBenchmarks.jl does")
     add("--overwrite", action="store_true", help="replace that file if it exists")
     add("-q", "--quiet", action="store_true", help="print no table")

@@ -11,9 +11,10 @@ from pathlib import Path
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import CutShortError, SeatrialError
+from seatrial.core.execution.cores import Affinity, require_cores
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.launch import Launch
-from seatrial.core.execution.launchers import WORKING_FOLDER
+from seatrial.core.execution.launchers import WORKING_FOLDER, settle_pmix_security
 from seatrial.core.execution.locks import occupy_node
 from seatrial.core.execution.parent_watch import end_with_folder, end_with_input
 from seatrial.core.plan import LAUNCH, SPEC
@@ -30,35 +31,43 @@ def _as_outcome(returned: object) -> Outcome:
     return returned
 
 
-def _run(job: Job, handover: Handover) -> Delivery | None:
+def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
     benchmark = benchmark_of(job.spec)
     if absent := [name for name in benchmark.requires if not importlib.util.find_spec(name)]:
         outcome = Outcome.not_run(f"{' and '.join(absent)} is not installed on {job.node}.")
         return Delivery(outcome=outcome, hosts=(job.node,), versions={})
     if not benchmark.module.startswith("seatrial."):  # Ours choose their own threads.
         share_cores(job.spec.ranks // len(job.spec.nodes))
+    cores = None
     if not benchmark.mpi:
+        handover.mark_joined()  # From here on, the output is not a launcher's.
         if not benchmark.on_driver:
             require((job.node,) == job.spec.nodes, "the right node", f"it ran on {job.node}.")
+            if benchmark.suite != "inventory":  # It times nothing, and other cases wait for it.
+                cores = require_cores([Affinity.own(job.node)], launch, launched=False)
             occupy_node()
         outcome = _as_outcome(import_quickly(benchmark.module).measure(job))
+        if cores:
+            outcome = cores.added_to(outcome)
         return Delivery(outcome=outcome, hosts=(job.node,), versions={})
 
     if benchmark.environment:
         os.environ.update(benchmark.environment(job.spec))
+    settle_pmix_security()
     from seatrial.core.execution.world import join, library  # Importing it starts MPI.
 
-    world, joined = join(job.spec, job.node)
-    if world.rank == 0:
+    world, joined = join(job.spec, job.node, packed=benchmark.packed)
+    if affinities := world.gather(Affinity.own(job.node)):
         handover.mark_joined()
+        cores = require_cores(affinities, launch, bound=benchmark.packed)
     if world.local_rank == 0:
         occupy_node()
     world.barrier()
     outcome = import_quickly(benchmark.module).measure(job, world)
     not_run = world.gather(outcome if getattr(outcome, "status", "") == "not run" else None)
-    if world.rank:
+    if not cores:  # Only rank 0 has them.
         return None
-    outcome = _as_outcome(next(filter(None, not_run), outcome))
+    outcome = cores.added_to(_as_outcome(next(filter(None, not_run), outcome)))
     return Delivery(
         outcome=outcome.model_copy(update={"checks": (joined, *outcome.checks)}),
         hosts=job.spec.nodes,  # as `join` has confirmed
@@ -77,7 +86,7 @@ def main(scratch: str, campaign_dir: str) -> None:
     try:
         launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
         job = Job(spec, Path(campaign_dir), launch.this_node(), launch.verbose)
-        if delivery := _run(job, handover):
+        if delivery := _run(job, launch, handover):
             handover.deliver(delivery)
         return
     except (SeatrialError, OSError, KeyboardInterrupt) as error:

@@ -26,6 +26,7 @@ from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.execution.locks import lock_nodes
 from seatrial.core.execution.process import Ending, follow, out_of_time
+from seatrial.core.execution.refusals import FIRST_LINES, refusal
 from seatrial.core.execution.running import RUNNING, concluded, mark_running, settle, with_result
 from seatrial.core.execution.steps import STEPS, Steps
 from seatrial.core.faults import read_record
@@ -174,12 +175,14 @@ class Supervisor:
         command = case_command(
             self.launch, self.benchmark, self.spec, handover.folder, self.campaign_dir
         )
-        ended = self._follow(command, started)
+        ended, first_lines = self._follow(command, started)
         delivery, failure = handover.delivery(), handover.failure()
         # At the time limit, a rank's own cause would be no more than the interruption.
         if failure and (ended.status is not None or failure.defect):
             raise failure.error
         if ended.status != 0 or not delivery:
+            if ended.status and not handover.has_joined() and (refused := refusal(first_lines)):
+                raise CutShortError(refused)
             why = self._why_no_result(ended, handover)
             raise CutShortError(f"{why} {ended.last_lines}".strip())
         return delivery, command
@@ -193,17 +196,20 @@ class Supervisor:
                 f"{node_name()} does not have. Ask for fewer."
             )
 
-    def _follow(self, command: list[str], started: datetime) -> Ending:
-        path = self.folder / LOG
+    def _follow(self, command: list[str], started: datetime) -> tuple[Ending, list[str]]:
+        """How it ended, and the first lines of its output."""
+        path, first_lines = self.folder / LOG, list[str]()
         with naming(path), path.open("a", encoding="utf-8", buffering=1) as log:
 
             def on_line(line: str) -> None:
                 log.write(line)
+                if len(first_lines) < FIRST_LINES:
+                    first_lines.append(line)
                 if line.strip("=- \n"):
                     self._say(line.rstrip())
 
             log.write(f"# {started:%Y-%m-%d %H:%M:%S} UTC: {shlex.join(command)}\n")
-            return follow(command, self.launch.time_limit_s, on_line)
+            return follow(command, self.launch.time_limit_s, on_line), first_lines
 
     def _why_no_result(self, ended: Ending, handover: Handover) -> str:
         ending = f"The job ended with {ended} and no result."

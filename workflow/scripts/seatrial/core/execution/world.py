@@ -11,6 +11,7 @@ from typing import TypeVar
 import mpi4py
 
 from seatrial.core.config.hosts import fold
+from seatrial.core.execution.numbering import numbering
 from seatrial.core.groups import grouped
 from seatrial.core.result import Check, require
 from seatrial.core.spec import Spec
@@ -85,7 +86,7 @@ class World:
         return received
 
 
-def join(spec: Spec, node: str) -> tuple[World, Check]:
+def join(spec: Spec, node: str, *, packed: bool = False) -> tuple[World, Check]:
     """Confirm who took part: a launcher from another MPI starts separate one-rank jobs."""
     comm = MPI.COMM_WORLD
     world = World(comm, comm.rank, tuple(comm.allgather(node)))
@@ -96,7 +97,13 @@ def join(spec: Spec, node: str) -> tuple[World, Check]:
         evidence = f"expected {spec.ranks} ranks, {_described(expected)}, and found {evidence}."
         if world.size != spec.ranks:
             evidence += f" The launcher does not match the library in use, {library()}."
-    return world, require(found == expected, "ranks and hosts", evidence)
+    check = require(found == expected, "ranks and hosts", evidence)
+    order = numbering(spec, world.hosts, packed=packed)
+    if order != list(range(world.size)):
+        rank = order.index(world.rank)
+        hosts = tuple(world.hosts[launched] for launched in order)
+        world = World(MPI.Intracomm(comm.Split(0, rank)), rank, hosts)
+    return world, check
 
 
 def _unlink_shared_memory() -> None:

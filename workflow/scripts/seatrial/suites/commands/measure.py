@@ -1,5 +1,6 @@
 """Start a command on its nodes, and judge its output. This runs in the case's supervisor."""
 
+import json
 import re
 import shlex
 from collections import Counter
@@ -9,9 +10,11 @@ from seatrial.core.benchmark import Job
 from seatrial.core.config.hosts import fold
 from seatrial.core.errors import CutShortError, SeatrialError
 from seatrial.core.execution import launchers
+from seatrial.core.execution.cores import Affinity, Cores, require_cores
 from seatrial.core.execution.handover import Handover
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.process import Ending, follow, out_of_time
+from seatrial.core.execution.refusals import FIRST_LINES, refusal
 from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Check, Outcome, require
 from seatrial.core.spec import Spec
@@ -29,6 +32,8 @@ def measure(job: Job, steps: Steps) -> Outcome:
     command, handover = job.spec.settings_as(CommandRun), steps.handover()
     words = command_line(steps.launch, job.spec, handover.folder, Path.cwd())
     arguments = {path: FileState.of(path) for path in named_in_arguments(command)}
+    if command.uses_pyxis:
+        _try_without_image(job.spec, steps, handover)
     steps.say(f"# {shlex.join(words)}")
     ended, output = _run(words, job.spec, steps, handover)
     if failure := handover.failure():
@@ -41,11 +46,10 @@ def measure(job: Job, steps: Steps) -> Outcome:
     if ended.status:
         evidence += f": {ended.last_lines}"
     checks = [require(ended.status == 0, "the command ended well", evidence)]
-    if not command.uses_pyxis:  # There, nothing of ours runs on the nodes.
-        checks.append(_ranks_and_hosts(job.spec, handover))
+    checks.append(_ranks_and_hosts(job.spec, handover))
     if not output:
         raise SeatrialError(f"It wrote nothing to {command.output}, which `output` names.")
-    outcome = output.outcome()
+    outcome = _cores(command, steps.launch, handover).added_to(output.outcome())
     written = tuple(path for path, was in arguments.items() if FileState.of(path) != was)
     unwatched = (
         f"{path} changed during the run, so it counts as an output. If it is an input, list it "
@@ -69,6 +73,7 @@ def _run(
     """The output is None if its file was not written. A wrong result goes to the handover."""
     command, output, written = spec.settings_as(CommandRun), Output(spec), None
     before = FileState.of(command.output) if command.output else None
+    first_lines: list[str] = []
 
     def record_wrong_result() -> None:
         if error := output.wrong_result():
@@ -76,6 +81,8 @@ def _run(
 
     def on_line(line: str) -> None:
         steps.say(line.rstrip())
+        if len(first_lines) < FIRST_LINES:
+            first_lines.append(line)
         if not line.startswith(_FROM_SLURM) and output.add(line):
             record_wrong_result()  # At once, in case this process is killed.
 
@@ -87,7 +94,29 @@ def _run(
             for line in written.splitlines():
                 output.add(line)
         record_wrong_result()
+    if command.uses_pyxis:  # Its program starts unseen, so only srun's own lines can be judged.
+        first_lines = [line for line in first_lines if line.startswith(_FROM_SLURM)]
+    # Once the program has started, such words are its own, or those of a launcher that it ran.
+    has_started = handover.failure() or (_started(handover) and not command.uses_pyxis)
+    if ended.status and not has_started and (refused := refusal(first_lines)):
+        raise CutShortError(refused)
     return ended, None if command.output and not written else output
+
+
+def _try_without_image(spec: Spec, steps: Steps, handover: Handover) -> None:
+    """Nothing of ours runs in a Pyxis image, so a step of the same shape shows hosts and cores."""
+    program = launchers.python(start.__name__, str(handover.folder), str(Path.cwd()))
+    words, lines = [*_launcher(steps.launch, spec, handover.folder), *program], list[str]()
+    ended = follow(words, steps.time_limit_s, lines.append, has_input=False)
+    if failure := handover.failure():
+        raise failure.error
+    if ended.status != 0:
+        raise CutShortError(refusal(lines) or f"srun ended with {ended}. {ended.last_lines}")
+
+
+def _launcher(launch: Launch, spec: Spec, scratch: Path) -> list[str]:
+    words = launchers.mpi_launcher(launch, launch.mpi or bundled(), spec, scratch, bound=False)
+    return [*words, *launch.launcher_flags]
 
 
 def command_line(launch: Launch, spec: Spec, scratch: Path, folder: Path) -> list[str]:
@@ -96,10 +125,8 @@ def command_line(launch: Launch, spec: Spec, scratch: Path, folder: Path) -> lis
     command = spec.settings_as(CommandRun)
     if not command.launcher:
         program = launchers.python(start.__name__, str(scratch), str(folder))
-        return launchers.on_node(launch, spec.nodes[0], program)
-    mpi = launch.mpi or bundled()
-    launcher = launchers.mpi_launcher(launch, mpi, spec, scratch, packed=True, bound=False)
-    launcher += launch.launcher_flags
+        return launchers.on_node(launch, spec.nodes[0], program, all_cores=True)
+    mpi, launcher = launch.mpi or bundled(), _launcher(launch, spec, scratch)
     if not (command.container and command.uses_pyxis):
         variables = launchers.mpi_variables(launch, mpi, scratch)
         program = launchers.python(start.__name__, str(scratch), str(folder), variables=variables)
@@ -120,8 +147,17 @@ def command_line(launch: Launch, spec: Spec, scratch: Path, folder: Path) -> lis
     ]
 
 
+def _started(handover: Handover) -> list[Path]:
+    return list(handover.folder.glob(f"{start.STARTED} *"))
+
+
+def _cores(command: CommandRun, launch: Launch, handover: Handover) -> Cores:
+    processes = [Affinity(*json.loads(path.read_bytes())) for path in _started(handover)]
+    return require_cores(processes, launch, launched=bool(command.launcher))
+
+
 def _ranks_and_hosts(spec: Spec, handover: Handover) -> Check:
-    found = Counter(path.name.split()[1] for path in handover.folder.glob(f"{start.STARTED} *"))
+    found = Counter(path.name.split()[1] for path in _started(handover))
     evidence = f"{found.total()} process(es) on {fold(found) or 'no node'}"
     if not (held := found == spec.ranks_by_node()):
         evidence = f"expected {spec.ranks} on {fold(spec.nodes)}, and found {evidence}."

@@ -1,6 +1,8 @@
 """What each process of a command runs first, on its node: `python -m ...start SCRATCH FOLDER`."""
 
+import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -11,8 +13,10 @@ from pathlib import Path
 from seatrial.core.config.units import MIB
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.containers import Image
+from seatrial.core.execution.cores import Affinity, is_bound_by_user, require_cores
 from seatrial.core.execution.handover import Delivery, Handover
 from seatrial.core.execution.launch import Launch
+from seatrial.core.execution.launchers import settle_pmix_security
 from seatrial.core.execution.locks import occupy_node
 from seatrial.core.execution.parent_watch import end_with_input
 from seatrial.core.execution.process import follow
@@ -23,7 +27,7 @@ from seatrial.core.system.gpus import gpus
 from seatrial.core.system.machine import share_cores
 from seatrial.suites.commands.specs import CommandRun
 
-STARTED = "started"  # Each process leaves a file "started NODE PID" in the scratch folder.
+STARTED = "started"  # Each process leaves its affinity in a file "started NODE PID".
 _AMD_FILES = ["--device=/dev/kfd", "--device=/dev/dri", "--group-add=video"]
 _GPU_FLAGS = {
     "apptainer": {"NVIDIA": ["--nv"], "AMD": ["--rocm"]},
@@ -31,7 +35,13 @@ _GPU_FLAGS = {
     "podman": {"NVIDIA": ["--device=nvidia.com/gpu=all"], "AMD": _AMD_FILES},
 }
 # The names under which a program asks for each family of MPI libraries.
-_OPEN_MPI, _MPICH = (b"\0libmpi.so.40\0",), (b"\0libmpi.so.12\0", b"\0libmpich.so.12\0")
+_OPEN_MPI, _MPICH, _CRAY = "Open MPI", "MPICH or Intel MPI", "Cray MPICH"
+_LIBRARIES = {
+    _OPEN_MPI: rb"\0libmpi\.so\.40\0",
+    _MPICH: rb"\0libmpi(ch)?\.so\.12\0",
+    _CRAY: rb"\0libmpi_(cray|gnu|intel|nvidia|amd|aocc)(_\d+)?\.so\.12\0",
+}
+_STARTS = {"openmpi": {_OPEN_MPI}, "cray": {_MPICH, _CRAY}, "pals": {_MPICH, _CRAY}}
 
 
 def in_container(image: Image, program: list[str], makers: set[str]) -> list[str]:
@@ -47,12 +57,11 @@ def check_mpi(program: str, launch: Launch) -> None:
         return
     with open(program, "rb") as file:
         start = file.read(4 * MIB)  # A program's libraries are named near its start.
-    is_open_mpi = bool(launch.mpi and launch.mpi.kind == "openmpi")
-    ours, others = (_OPEN_MPI, _MPICH) if is_open_mpi else (_MPICH, _OPEN_MPI)
-    if any(name in start for name in others) and not any(name in start for name in ours):
-        built = "MPICH or Intel MPI" if is_open_mpi else "Open MPI"
+    ours = _STARTS.get(launch.mpi.kind if launch.mpi else "", {_MPICH})
+    linked = [family for family, name in _LIBRARIES.items() if re.search(name, start)]
+    if linked and ours.isdisjoint(linked):
         raise SeatrialError(
-            f"{program} was built with {built}, which the campaign's MPI cannot start. "
+            f"{program} was built with {linked[0]}, which the campaign's MPI cannot start. "
             "Set cluster.mpi to the MPI that it was built with."
         )
 
@@ -71,13 +80,25 @@ def _program(command: CommandRun, launch: Launch) -> list[str]:
     return list(command.run)
 
 
+def _report_cores(handover: Handover, launch: Launch, command: CommandRun) -> None:
+    own = Affinity.own(launch.this_node())
+    # Ranks that the user binds can only be judged together, which the supervisor does afterwards.
+    if not (command.launcher and is_bound_by_user(launch)):
+        require_cores([own], launch, launched=False)
+    (handover.folder / f"{STARTED} {own.host} {os.getpid()}").write_text(json.dumps(own))
+
+
 def _start(handover: Handover, folder: str) -> int:
     launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
     command, node = spec.settings_as(CommandRun), launch.this_node()
-    if (image := command.container) and not shutil.which(str(image.runtime)):
+    image = None if command.uses_pyxis else command.container
+    if image and not shutil.which(str(image.runtime)):
         outcome = Outcome.not_run(f"{image.runtime} is not installed on {node}.")
         handover.deliver(Delivery(outcome=outcome, hosts=(node,), versions={}))
         return 1
+    if command.uses_pyxis:  # This step only shows what the next one, in the image, will get.
+        _report_cores(handover, launch, command)
+        return 0
     os.chdir(folder)
     os.environ["PWD"] = folder
     if spec.suite != "node":  # node.commands keeps its threads, so that stored results compare.
@@ -86,10 +107,11 @@ def _start(handover: Handover, folder: str) -> int:
     with suppress(FileExistsError):  # The node's first process holds its lock for all of them.
         (handover.folder / f"first {node}").touch(exist_ok=False)
         os.set_inheritable(occupy_node(), True)
-    (handover.folder / f"{STARTED} {node} {os.getpid()}").touch()
+    _report_cores(handover, launch, command)
     if command.launcher:  # The rank has to inherit the launcher's open files.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would it.
             signal.signal(number, signal.SIG_DFL)
+        settle_pmix_security()
         os.execvp(program[0], program)
     # Over ssh, nothing but this process would end the program and its children.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -20,6 +20,7 @@ from seatrial.core.config.settings import problems
 from seatrial.core.config.units import GIB
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case
+from seatrial.core.system import mpi_install
 from seatrial.core.system.machine import is_this_machine, node_name
 from seatrial.suites.storage.checkpoint import cases as checkpoint_cases
 from seatrial.suites.storage.checkpoint.models import COUNTS
@@ -33,6 +34,7 @@ from seatrial.suites.storage.training.workloads import MODELS, accelerators_of
 FILES = "dataset.num_files_train"
 _ROOT, _DATA = "storage.storage_root", "dataset.data_folder"
 _CHECKPOINTS = "checkpoint.checkpoint_folder"
+_OPEN_MPI_FLAG = re.compile(r"(?<![\w-])--?(g|prte|pmix)?mca\b")
 # The start of a key's path in the campaign, which would mean nothing on this command line.
 _ENTRY = re.compile(r"^storage\.\w+\[0\]\.?(params\.?)?(: )?|^(storage|cluster)\.(?=\w+[:.])")
 
@@ -79,14 +81,31 @@ def hosts(options: Namespace, ranks: int) -> Slots:
     return {node_name() if is_this_machine(x) else x: n and n * times for x, n in listed.items()}
 
 
+def _mpi(options: Namespace) -> str | None:
+    """The launcher's path, or None for the wheel's."""
+    get = vars(options).get
+    if _OPEN_MPI_FLAG.search(str(get("mpi_params") or "")):  # No other launcher takes it.
+        try:
+            return mpi_install.find("openmpi", os.environ.get("MPI4PY_LIBMPI"), "--mca").launcher
+        except mpi_install.NoLauncherError:
+            raise CommandError(
+                "--mpi-params has --mca, a flag of Open MPI, whose mpirun is not on PATH. Load "
+                "its module, or leave the flag out."
+            ) from None
+    if not (name := get("mpi_bin")):
+        return None
+    # Only an MPICH can start the ranks in a container, so there the wheel's is not passed over.
+    site_launchers = mpi_install.on_path(name) if get("exec_type", "mpi") == "mpi" else []
+    if not (launcher := next(iter(site_launchers), None) or shutil.which(name)):
+        log.warning(f"Warning: {name} is not on PATH, so the mpich wheel's is used.")
+    return launcher
+
+
 def _site(options: Namespace, ranks: int, storage: dict[str, Any]) -> Site:
     get = vars(options).get
     nodes = [f"{x}:{slots}" if slots else x for x, slots in hosts(options, ranks).items()]
     cluster = {"nodes": nodes, "ssh_user": get("ssh_username"), "launcher_flags": get("mpi_params")}
-    if launcher := get("mpi_bin"):
-        cluster["mpi"] = shutil.which(launcher)
-        if not cluster["mpi"]:
-            log.warning(f"Warning: {launcher} is not on PATH, so the mpich wheel's is used.")
+    cluster["mpi"] = _mpi(options)
     container = {key: get(f"container_{key}") for key in ("image", "python", "flags")}
     if (kind := get("exec_type", "mpi")) != "mpi":
         # To mlpstorage, "docker" means any container.
