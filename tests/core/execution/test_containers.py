@@ -49,9 +49,9 @@ def test_a_campaigns_ranks_run_inside_the_image_under_apptainer(site):
     assert not list(site.folder.rglob("made"))
 
 
-@pytest.mark.parametrize("runtime", ["docker", "podman"])
-def test_ranks_find_each_other_through_an_engine_that_seals_them_off(site, runtime):
-    assert "Stall for a checkpoint" in site.finish(sealed(site, runtime, 0))
+def test_ranks_find_each_other_through_an_engine_that_seals_them_off(site):
+    """With podman. The next test has them find each other through docker."""
+    assert "Stall for a checkpoint" in site.finish(sealed(site, "podman", 0))
     words, _ = (json.loads(path.read_text()) for path in site.folder.glob("called-*"))
     folder = site.folder / "a,b:c"
     assert f'--mount=type=bind,"source={folder}","destination={folder}"' in words

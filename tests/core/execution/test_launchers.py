@@ -156,7 +156,7 @@ def test_shares_too_ragged_for_mpichs_map_are_sorted_or_do_without_it(command):
     ("more", "ranks", "flags"),
     [
         ((), 6, "--exclusive=user --mincpus=8 --nodes=2 --ntasks-per-node=3"),
-        ((), 18, "--exclusive --overcommit --ntasks=18"),
+        ((), 18, "--exclusive --overcommit --nodes=2"),
         (("--core-spec=2",), 6, "--exclusive --core-spec=2 --overcommit --nodes=2"),
     ],
 )

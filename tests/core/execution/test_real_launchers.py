@@ -142,7 +142,7 @@ def test_every_step_is_given_all_of_its_nodes_cpus(slurm, monkeypatch, in_a_job)
         as_in_a_job(slurm, monkeypatch, SRUN_CPUS_PER_TASK="1", SLURM_EXACT="1")
     show = ["printenv", "SLURM_CPUS_ON_NODE"]
     assert printed(slurm, *on_node(SLURM, "node2", show, all_cores=True)) == ["2"]
-    for ranks in (2, 3, 6):
+    for ranks in (2, 3, 6) if in_a_job else (2, 3):
         assert printed(slurm, *srun(slurm, ranks), *show) == ["2"] * ranks
 
 

@@ -12,8 +12,8 @@ from tests.rigs.site import SEATRIAL, Site, storage, training
 from tests.rigs.waiting import have_ended, ranks_of, until
 
 
-def campaign(params=None):
-    entry = training(params=params, accelerators=2)
+def campaign(params=None, ranks=1):
+    entry = training(params=params, accelerators=ranks)
     return storage(entry, datagen_ranks_per_node=1, host_memory="1 GiB")
 
 
@@ -40,8 +40,9 @@ def start(site, case):
     return site.start(*SEATRIAL, "measure", case, "--out", case)
 
 
-def start_long_training(site):
-    case = site.plan(campaign({"train.computation_time": 0.05, "train.epochs": 500}))["training"]
+def start_long_training(site, ranks):
+    long = campaign({"train.computation_time": 0.05, "train.epochs": 500}, ranks)
+    case = site.plan(long)["training"]
     job = start(site, case)
     until(lambda: (case / "log.txt").exists() and "epoch 1 of" in (case / "log.txt").read_text())
     return case, job
@@ -49,7 +50,7 @@ def start_long_training(site):
 
 @pytest.mark.full
 def test_a_lost_rank_fails_the_case(with_dataset):
-    case, job = start_long_training(with_dataset)
+    case, job = start_long_training(with_dataset, 2)
     ranks = ranks_of(job)
     shared = [x.path for x in ranks[1].memory_maps() if x.path.startswith("/dev/shm/")]
     ranks[1].kill()
@@ -63,9 +64,9 @@ def test_a_lost_rank_fails_the_case(with_dataset):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_ends_the_ranks_and_is_recorded(with_dataset, number):
-    case, job = start_long_training(with_dataset)
+@pytest.mark.parametrize(("number", "count"), [(signal.SIGINT, 2), (signal.SIGTERM, 1)])
+def test_an_interruption_ends_the_ranks_and_is_recorded(with_dataset, number, count):
+    case, job = start_long_training(with_dataset, count)
     ranks = ranks_of(job)
     job.send_signal(number)
     with_dataset.finish(job, fails=True)

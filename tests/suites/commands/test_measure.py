@@ -14,7 +14,7 @@ from seatrial.core.attempts import read_attempts
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.execution.containers import Image
 from seatrial.core.execution.launch import Launch
-from seatrial.core.system.machine import usable_cores
+from seatrial.core.system.machine import usable_cores, usable_cpus
 from seatrial.core.system.mpi_install import bundled
 from seatrial.suites.commands.measure import command_line
 from seatrial.suites.commands.start import check_mpi, in_container
@@ -54,8 +54,7 @@ def test_the_last_match_is_the_figure_and_no_shell_reads_the_arguments(site):
 @pytest.mark.parametrize(
     ("run", "more", "cause"),
     [
-        ("sh -c 'echo rate: 5 done; exit 3'", {}, "exit status is 3: rate: 5 done"),
-        ("sh -c 'echo srun: unrecognized option; exit 1'", {}, "exit status is 1: srun"),
+        ("sh -c 'echo srun: invalid option; echo rate: 5; exit 3'", {}, "is 3: srun.* rate: 5"),
         ("cat", {"expect": "done"}, "no line matches done"),
         ("no-such-program", {}, "There is no program"),
         ("true", {"inputs": "HPL.dat"}, "There is no input HPL.dat"),
@@ -73,10 +72,13 @@ def test_ranks_form_one_job_under_the_campaigns_mpi_and_the_worst_counts(measure
     assert f"2 process(es) on {NODE}" in [check.evidence for check in result.checks]
 
 
-def test_a_program_gets_the_cores_and_not_snakemakes_one_thread(measure, monkeypatch):
+def test_a_program_gets_the_cores_and_neither_snakemakes_threads_nor_a_job(measure, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1000")
-    result = measure("sh -c 'echo rate: $OMP_NUM_THREADS'", figures=[RATE])
+    monkeypatch.setenv("SLURM_JOBID", "7")
+    result = measure("sh -c 'echo rate: $OMP_NUM_THREADS$SLURM_JOBID'", figures=[RATE])
     assert result.one("rate").value == usable_cores()
+    had = f"it had {len(usable_cpus())} of the {psutil.cpu_count()} CPUs of {NODE}"
+    assert had in [check.evidence for check in result.checks]
 
 
 def test_only_what_this_run_wrote_to_its_output_file_counts(measure, tmp_path):

@@ -8,7 +8,7 @@ from statistics import fmean, pstdev
 import pytest
 import yaml
 
-from tests.rigs import clusters
+from tests.rigs import campaigns, clusters
 from tests.rigs.site import SEATRIAL, Site
 
 TINY = ["dataset.record_length_bytes=10000", "dataset.record_length_bytes_stdev=0"]
@@ -89,19 +89,32 @@ def test_reportgen_judges_runs_and_sets_and_loses_no_file(done, ask, tmp_path):
     assert len(json.loads((tmp_path / "out/results.json").read_text())) == 7
 
 
-@pytest.mark.full
-def test_a_sixth_read_replaces_the_first_in_the_set(site, ask):
+@pytest.fixture(scope="module")
+def saved_once(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("site"))
     site.run(*SAVE, "-ncw", 1, "-ncr", 1)
+    return site, campaigns.snapshot(site.folder, tmp_path_factory.mktemp("copy"))
+
+
+@pytest.fixture
+def saved(saved_once):
+    site, restore = saved_once
+    restore()
+    return site
+
+
+def test_a_sixth_read_replaces_the_first_in_the_set(saved, ask):
+    site = saved
     (first,) = site.folder.glob("res/checkpointing/llama3-8b/*")
     for number in range(4):
         shutil.copytree(first, f"{first}-{number}")
     site.run(*SAVE, "-ncw", 0, "-ncr", 1)
-    ask("reports reportgen")
+    ask(f"reports reportgen -rd {site.folder}/res")
     assert "5 that write and 5 that read" in (site.folder / "res/sets.json").read_text()
 
 
-def test_a_write_leaves_copies_and_other_programs_empty_files(site):
-    site.run(*SAVE, "-ncw", 1, "-ncr", 0)
+def test_a_write_leaves_copies_and_other_programs_empty_files(saved):
+    site = saved
     step = site.folder / "saved/llama3-8b/global_epoch1_step1"
     copy = shutil.copytree(step, step.with_suffix(".keep"))
     (

@@ -201,8 +201,7 @@ def _srun(launch: Launch, most_ranks: int | None) -> list[str]:
 def _srun_ranks(launch: Launch, mpi: Mpi, layout: _Layout) -> list[str]:
     plugin, variables = launch.mpi_plugin or _PLUGINS.get(mpi.kind, "pmi2"), []
     most = max(layout.counts.values())
-    # SLURM makes no job with more --ntasks-per-node than CPUs, even under --overcommit.
-    if layout.per_node and (_is_in_a_job() or most <= (launch.cpus or most)):
+    if layout.per_node:
         lines, order = list(layout.counts), "block"
         shape = [f"--nodes={len(lines)}", f"--ntasks-per-node={most}"]
     else:  # SLURM would give the extra ranks to the first nodes in its own order.
