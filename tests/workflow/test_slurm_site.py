@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sysconfig
 
 import pytest
 
@@ -100,14 +101,17 @@ def test_a_run_goes_on_through_preemption_and_a_frozen_or_restarted_controller(s
 
 
 def test_inside_an_allocation_the_cases_are_its_steps_and_its_nodes_are_the_default(site):
-    campaign = {"mpi": campaigns.SWEEP, "node": campaigns.commands(own=campaigns.rendezvous(site))}
-    site.write(campaign)
+    # A launcher of the user's own has to stay on its case's node.
+    nested = ["sh", "-c", "{ srun -n 2 hostname; mpiexec -n 2 hostname; } | grep -cx $(hostname)"]
+    node = campaigns.commands(own=campaigns.rendezvous(site), nested=nested)
+    site.write({"mpi": campaigns.SWEEP, "node": node})
+    site.environment["PATH"] = f"{sysconfig.get_path('scripts')}:{site.environment['PATH']}"
     # The shell is itself a step that holds every CPU of its node.
     shell = ["salloc", "--exclusive", "--nodelist=node[2-3]", "srun", "--nodes=1", "--ntasks=1"]
     site.run(*shell, *SEATRIAL, "run", "--profile", "allocation")
     assert site.result(SWEEP).provenance.hosts == ("node2", "node3")
     assert site.result("inventory/node3").details["hostname"] == "node3"
-    assert len(site.stored()) == 5
+    assert [site.result(f"node/*nested-node{x}").one("rate").value for x in (2, 3)] == [4, 4]
     assert require_plan(site.results).run_with[1:] == ("--profile", "allocation")
     assert job_prefix(site.results) not in site.run("squeue", "--states=all", "--format=%j")
 

@@ -132,7 +132,8 @@ def test_a_set_is_not_read_again_nor_a_run_whose_dataset_is_gone(cluster):
 
 
 def test_a_refused_job_is_recorded_with_its_reading(cluster):
-    run_plan, (second, _) = suspecting(cluster, A), folders(cluster, A)
+    suspecting(cluster, A)
+    second, _ = folders(cluster, A)
     cluster.driver._conclude(second, Fate("refused", "SLURM did not take its job: no such account"))
     (attempt,) = read_attempts(cluster.folder / second)
     assert attempt.cause == "SLURM did not take its job: no such account"

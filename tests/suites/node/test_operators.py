@@ -21,7 +21,7 @@ def test_the_shapes_are_superbenchs_under_its_names():
 @pytest.mark.parametrize(("name", "least"), [("cublas-function", 15), ("cudnn-function", 9)])
 def test_each_shape_in_single_precision_is_timed_and_checked(site, name, least):
     result = site.measure(site.node(name))
-    assert len(result.checks) == len(result.measurements) >= least
+    assert sum(" is right " in x.name for x in result.checks) == len(result.measurements) >= least
     assert {(m.unit, m.better) for m in result.measurements} == {("us", "lower")}
 
 

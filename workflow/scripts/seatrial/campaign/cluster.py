@@ -127,7 +127,9 @@ class SlurmSettings(Settings):
         False, description="For sites that refuse a job which does not ask for its nodes' GPUs."
     )
     mpi_plugin: Word | None = Field(
-        None, description="srun's `--mpi`. Left out: `pmix` for Open MPI, and otherwise `pmi2`."
+        None,
+        description="srun's `--mpi`. Left out: `pmix` for Open MPI, `cray_shasta` for Cray MPICH, "
+        "and otherwise `pmi2`.",
     )
     queue_limit: Seconds = Field(
         "24 h",
@@ -177,8 +179,8 @@ class ClusterSettings(Settings):
     mpi: str | None = Field(
         None,
         min_length=1,
-        description="The site's MPI: `openmpi`, `mpich` or `intel` as found on PATH, or the path "
-        "of its launcher or folder. Left out: the `mpich` wheel.",
+        description="The site's MPI: `openmpi`, `mpich`, `intel`, `cray` or `pals` as its module "
+        "provides it, or the path of its launcher or folder. Left out: the `mpich` wheel.",
     )
     mpi_library: Folder | None = Field(
         None, description="The path of `libmpi`, if it is not in its launcher's installation."

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from seatrial import __version__
 from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.execution import suspension
 from seatrial.core.system.garbage import import_quickly
 
 _STOP_SIGNALS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
@@ -71,6 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
+    suspension.watch()
     try:
         return _dispatch(words)
     except (SeatrialError, OSError) as error:

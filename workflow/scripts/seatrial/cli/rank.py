@@ -11,6 +11,7 @@ from pathlib import Path
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import CutShortError, SeatrialError
+from seatrial.core.execution import suspension
 from seatrial.core.execution.cores import Affinity, require_cores
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.launch import Launch
@@ -22,6 +23,7 @@ from seatrial.core.result import Outcome, require
 from seatrial.core.spec import Spec
 from seatrial.core.system.fingerprint import TOOLS
 from seatrial.core.system.garbage import import_quickly
+from seatrial.core.system.home import cache_elsewhere_if_read_only
 from seatrial.core.system.machine import node_name, package_versions, share_cores
 
 
@@ -81,8 +83,10 @@ def main(scratch: str, campaign_dir: str) -> None:
     end_with_input()
     end_with_folder(Path(scratch))
     handover = Handover(Path(scratch))
+    suspension.watch(handover.folder)
     with suppress(OSError):  # Outside a campaign, the node may lack that folder.
         os.chdir(os.environ.get(WORKING_FOLDER, "."))
+    cache_elsewhere_if_read_only(handover.folder / "cache")
     try:
         launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
         job = Job(spec, Path(campaign_dir), launch.this_node(), launch.verbose)

@@ -53,7 +53,7 @@ def start(path: Path, site: Site, more: list[str]) -> None:
     command += ["--snakefile", str(pipeline() / "Snakefile")]
     if site.submits:
         command += ["--slurm-jobname-prefix", site.job_prefix]
-    cache_elsewhere_if_read_only(Path(".snakemake", "cache").absolute())
+    cache_elsewhere_if_read_only(Path(".snakemake", "cache"))
     os.execv(sys.executable, [*command, "--profile", str(pipeline() / "profiles" / site.profile)])
 
 

@@ -63,7 +63,7 @@ INTERNALS = {
         *("_onstart", "_onsuccess", "_onerror"),
     ),
     "planning": (
-        *("dag.forcefiles", "dag.forcerules", "dag.needrun_jobs"),
+        *("dag.forcefiles", "dag.forcerules", "dag.needrun_jobs", "dag.ignore_incomplete"),
         "dag_settings.rerun_triggers",
     ),
     "slurm": (
@@ -322,6 +322,8 @@ class Adapter:
         self._is_forced = bool(workflow.dag.forcerules or workflow.dag.forcefiles)  # by the user
         # As in our profiles, whatever the user's says: an edited rule must not repeat days of work.
         workflow.dag_settings.rerun_triggers = {snakemake.settings.types.RerunTrigger.MTIME}
+        # Nor is an output ever incomplete. One whose job was cut short is the earlier one.
+        workflow.dag.ignore_incomplete |= not self._is_module
         plugin, options = workflow.executor_plugin, self._options
         if plugin is None or plugin.name in _PRETENDING or options.dryrun or options.touch:
             try:

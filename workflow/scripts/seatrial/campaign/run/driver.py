@@ -29,7 +29,7 @@ from seatrial.core.superseded import bring_back, keep_copy, set_aside
 from seatrial.core.system.probe import UNSEEN
 
 JOB_LOG = "job.log"  # Snakemake deletes it before each job. A case's log.txt keeps every attempt.
-_OF_ALLOCATION = ("SLURM_JOB_ID", "SLURM_JOBID", "SLURM_CLUSTER_NAME")
+_OF_ALLOCATION = ("SLURM_JOB_ID", "SLURM_CLUSTER_NAME")
 
 
 class Driver:

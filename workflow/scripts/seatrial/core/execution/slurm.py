@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from seatrial.core.config.hosts import parse_hosts
+from seatrial.core.config.hosts import fold_for_slurm, parse_hosts
 from seatrial.core.config.settings import nearest
 from seatrial.core.config.units import parse_seconds
 from seatrial.core.errors import SeatrialError
@@ -105,6 +105,20 @@ def patiently(question: Callable[[], T], say: Callable[[str], None]) -> T:
                 say(f"Waiting up to {_PATIENCE_S // 60} min for SLURM. {error}")
             has_said = True
             time.sleep(2)
+
+
+def variables_for_launchers(nodes: Sequence[str], cpus: int) -> dict[str, str]:
+    """What lets a user's own mpirun or srun use these nodes, and all their CPUs, from our step."""
+    if not (job := os.environ.get("SLURM_JOB_ID")):
+        return {}
+    listed, slots = fold_for_slurm(nodes), f"{cpus}(x{len(nodes)})"
+    return {
+        "SLURM_JOBID": job,
+        **dict.fromkeys(("SLURM_NODELIST", "SLURM_JOB_NODELIST"), listed),
+        **dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES"), str(len(nodes))),
+        **dict.fromkeys(("SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"), slots),
+        "SLURM_OVERLAP": "1",  # Its steps would wait for the CPUs that ours holds.
+    }
 
 
 def is_job_variable(name: str) -> bool:

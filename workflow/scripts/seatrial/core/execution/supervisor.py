@@ -2,7 +2,7 @@
 
 import importlib
 import json
-import math
+import os
 import platform
 import shlex
 import shutil
@@ -21,17 +21,26 @@ from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.benchmark import Benchmark, Job
 from seatrial.core.config.units import MIB, format_bytes
 from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explain
+from seatrial.core.execution import slurm, suspension
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.execution.locks import lock_nodes
 from seatrial.core.execution.process import Ending, follow, out_of_time
 from seatrial.core.execution.refusals import FIRST_LINES, refusal
-from seatrial.core.execution.running import RUNNING, concluded, mark_running, settle, with_result
+from seatrial.core.execution.running import (
+    RUNNING,
+    concluded,
+    mark_running,
+    own_job,
+    settle,
+    with_result,
+)
 from seatrial.core.execution.steps import STEPS, Steps
+from seatrial.core.execution.suspension import SuspendedError
 from seatrial.core.faults import read_record
 from seatrial.core.files import naming, write_whole
-from seatrial.core.plan import LAUNCH, LOG, SPEC, fingerprint_path, spec_digest
+from seatrial.core.plan import LAUNCH, LOG, RESULT, SPEC, fingerprint_path, spec_digest
 from seatrial.core.result import Provenance, Result, now
 from seatrial.core.spec import Spec
 from seatrial.core.superseded import replace_output
@@ -40,6 +49,7 @@ from seatrial.core.system.machine import is_this_machine, node_name, package_ver
 from seatrial.core.system.mpi_install import bundled
 
 _LEAST_RANK_BYTES = 64 * MIB
+_MOST_RETRIES = 3
 
 
 def to_terminal(line: str) -> None:
@@ -61,7 +71,21 @@ class Supervisor:
         """Leave the result in the folder, or raise with the cause and leave none."""
         nodes = self._nodes_to_lock()
         with lock_nodes(nodes, lambda x: self._say(f"waiting for another Seatrial job on {x}")):
-            return self._attempt()
+            return self._attempts()
+
+    def _attempts(self) -> Result:
+        """Try again after what no one but this process can see, and what is no fault of a node."""
+        for _ in range(_MOST_RETRIES):
+            try:
+                return self._attempt()
+            except SuspendedError as error:
+                self._say(f"{error} Measuring it again.")
+            except SeatrialError as error:
+                # A job of its own is the driver's to submit again, which then waits for SLURM.
+                if not (self.launch.in_allocation and slurm.srun_had_no_answer(str(error))):
+                    raise
+                slurm.patiently(slurm.held_job, self._say)
+        return self._attempt()
 
     def _attempt(self) -> Result:
         settle(self.folder)
@@ -75,7 +99,7 @@ class Supervisor:
             replace_output(output, result)
             append_attempt(self.folder, with_result(attempt, result))
         except BaseException as error:
-            handover = Handover((self.scratch or self.folder) / RUNNING)
+            handover = Handover(self._scratch_folder)
             ending = handover.defect() or dict(Failure.of(error))
             self._clear()  # A full disk may need the space.
             failed = attempt.model_copy(update={"finished": now(), **ending})
@@ -83,6 +107,10 @@ class Supervisor:
             raise
         self._clear()
         return result
+
+    @property
+    def _scratch_folder(self) -> Path:
+        return (self.scratch or self.folder).absolute() / RUNNING
 
     def _clear(self) -> None:
         for folder in filter(None, [self.folder, self.scratch]):
@@ -104,12 +132,18 @@ class Supervisor:
             for node in self.spec.nodes
             if (path := fingerprint_path(self.campaign_dir, node)).exists()
         }
+        suspensions = suspension.count()
         if self.benchmark.runs_steps:
             known = {node: digest_for(x, measured=True) for node, x in facts.items()}
             delivery, command = self._run_steps(known)
         else:
             delivery, command = self._launch(started)
         measured = delivery.outcome.status == "measured"
+        is_timed = measured and self.benchmark.output == RESULT and not self.benchmark.on_driver
+        # SLURM suspends a job as a whole. Elsewhere, the ranks may have run on without us.
+        with_its_job = own_job(os.environ) and suspension.count() > suspensions
+        if is_timed and (with_its_job or suspension.of_a_rank(self._scratch_folder)):
+            raise SuspendedError
         provenance = Provenance(
             hosts=delivery.hosts,
             started=started,
@@ -126,19 +160,25 @@ class Supervisor:
 
     def _run_steps(self, fingerprints: dict[str, str]) -> tuple[Delivery, list[str]]:
         """The steps run under the case's node locks, and within its time limit."""
-        deadline = time.monotonic() + (self.launch.time_limit_s or math.inf)
+        spent_s = 0.0
 
         def start(benchmark: Benchmark, spec: Spec, folder: Path) -> Result:
-            left_s = max(deadline - time.monotonic(), 1) if self.launch.time_limit_s else None
+            nonlocal spent_s
+            limit_s = self.launch.time_limit_s
+            left_s = max(limit_s - spent_s, 1) if limit_s else None
+            began_s, suspensions = time.monotonic(), suspension.count()
             launch = self.launch.model_copy(update={"time_limit_s": left_s})
             write_whole(folder / LAUNCH, self.launch.text(), durable=False)
             step = replace(self, benchmark=benchmark, spec=spec, launch=launch, folder=folder)
             try:
-                return step._attempt()
+                return step._attempts()
             except (SeatrialError, OSError) as error:
                 cause = f"Its step {spec.case} failed: {explain(error)}"
                 kind = CutShortError if isinstance(error, CutShortError) else SeatrialError
                 raise kind(cause, defect_of(error)) from None
+            finally:
+                if suspension.count() == suspensions:
+                    spent_s += time.monotonic() - began_s
 
         def say(line: str) -> None:
             with (self.folder / LOG).open("a", encoding="utf-8") as log:
@@ -162,7 +202,7 @@ class Supervisor:
 
     def _handover(self) -> Handover:
         """The folder in which the job's processes find their spec, and leave their outcome."""
-        handover = Handover((self.scratch or self.folder).absolute() / RUNNING)
+        handover = Handover(self._scratch_folder)
         write_whole(handover.folder / SPEC, self.spec.text(), durable=False)
         write_whole(handover.folder / LAUNCH, self.launch.text(), durable=False)
         if self.launch.ssh_user:

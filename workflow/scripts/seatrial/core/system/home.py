@@ -12,4 +12,4 @@ def cache_elsewhere_if_read_only(spare: Path) -> None:
         folder = Path(os.environ.get(variable) or os.path.expanduser(f"~/{default}")).absolute()
         existing = next(x for x in (folder, *folder.parents) if os.path.exists(x))
         if not os.access(existing, os.W_OK):
-            os.environ[variable] = str(spare)
+            os.environ[variable] = str(spare.absolute())

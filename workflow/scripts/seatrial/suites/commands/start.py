@@ -12,6 +12,7 @@ from pathlib import Path
 
 from seatrial.core.config.units import MIB
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution import slurm
 from seatrial.core.execution.containers import Image
 from seatrial.core.execution.cores import Affinity, is_bound_by_user, require_cores
 from seatrial.core.execution.handover import Delivery, Handover
@@ -24,7 +25,7 @@ from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.result import Outcome
 from seatrial.core.spec import Spec
 from seatrial.core.system.gpus import gpus
-from seatrial.core.system.machine import share_cores
+from seatrial.core.system.machine import share_cores, usable_cpus
 from seatrial.suites.commands.specs import CommandRun
 
 STARTED = "started"  # Each process leaves its affinity in a file "started NODE PID".
@@ -88,6 +89,15 @@ def _report_cores(handover: Handover, launch: Launch, command: CommandRun) -> No
     (handover.folder / f"{STARTED} {own.host} {os.getpid()}").write_text(json.dumps(own))
 
 
+def _prepare_for_launchers(launch: Launch, scratch: Path) -> None:
+    """The program may start ranks of its own, and they must stay on this node."""
+    node, cpus = launch.this_node(), launch.cpus or len(usable_cpus())
+    os.environ |= slurm.variables_for_launchers([node], cpus)
+    if launch.in_allocation:  # srun ignores SLURM_NODELIST, and would take any node of the job.
+        (hosts := scratch / "own-node").write_text(f"{node}\n" * cpus)
+        os.environ["SLURM_HOSTFILE"] = str(hosts)
+
+
 def _start(handover: Handover, folder: str) -> int:
     launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
     command, node = spec.settings_as(CommandRun), launch.this_node()
@@ -113,6 +123,8 @@ def _start(handover: Handover, folder: str) -> int:
             signal.signal(number, signal.SIG_DFL)
         settle_pmix_security()
         os.execvp(program[0], program)
+    if launch.transport == "slurm":
+        _prepare_for_launchers(launch, handover.folder)
     # Over ssh, nothing but this process would end the program and its children.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     end_with_input(partial(os.kill, os.getpid(), signal.SIGTERM))
