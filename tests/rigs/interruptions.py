@@ -1,6 +1,6 @@
-"""Kill parts of a campaign at seeded moments, resume it, and compare it with an undisturbed one.
+"""Interrupt a campaign at seeded moments, resume it, and compare it with an undisturbed one.
 
-`make interruptions` runs this. A seed decides who is killed, after how many results and how much
+`make interruptions` runs this. A seed decides what happens, after how many results and how much
 later. The machine's speed decides what that process was doing.
 """
 
@@ -8,6 +8,7 @@ import argparse
 import glob
 import hashlib
 import itertools
+import os
 import random
 import shutil
 import signal
@@ -28,6 +29,8 @@ from tests.rigs.site import Site, checkpointing, storage, training
 from tests.rigs.waiting import have_ended
 
 VICTIMS = ("driver", "rank", "job")
+# A run has to go on through these, and end well.
+MISHAPS = {"local": ("suspend",), "slurm": ("suspend", "freeze", "restart", "preempt")}
 _GRACE_S, _MOST_S = 15, 900
 _RANK = ("-P", "-m", "seatrial.cli.rank")
 _OUTPUTS = ("result.json", "manifest.json", "datasize.json")
@@ -71,32 +74,38 @@ class Trial:
         self.end(self.start(), may_fail=False)
         return self.summary()
 
-    def disturbed(self, seed, kills, cases, mean_delay_s):
-        """Yields each kill. One that would come after the campaign's end is dropped."""
-        draw = random.Random(seed)
-        for results in sorted(draw.randrange(cases) for _ in range(kills)):
-            victim, delay_s = draw.choice(VICTIMS), draw.expovariate(1 / mean_delay_s)
+    def disturbed(self, seed, count, cases, mean_delay_s, kinds):
+        """Yields each interruption. One that would come after the campaign's end is dropped."""
+        draw, run = random.Random(seed), None
+        for results in sorted(draw.randrange(cases) for _ in range(count)):
+            kind, delay_s = draw.choice(kinds), draw.expovariate(1 / mean_delay_s)
             choice, patience_s = draw.random(), draw.expovariate(1 / mean_delay_s)
-            run = self.start()
+            run, deadline = run or self.start(), time.monotonic() + _MOST_S
             while run.poll() is None and len(self._outputs()) < results:
+                assert time.monotonic() < deadline, "it hangs"
                 time.sleep(0.02)
             _has_ended(run, delay_s)
             target = None
             while not target and not _has_ended(run, 0.02):
+                assert time.monotonic() < deadline, "it hangs"
                 with suppress(psutil.NoSuchProcess):
-                    target = getattr(self, f"kill_{victim}")(run, choice)
+                    target = getattr(self, f"kill_{kind}" if kind in VICTIMS else kind)(run, choice)
             self._require_nothing_lost()
-            if target:
-                yield victim, target
-            if target and victim == "driver":  # Its jobs run on, until the next driver ends them.
+            if not target:
+                break
+            yield kind, target
+            if kind == "driver":  # Its jobs run on, until the next driver ends them.
                 run.wait()
-                continue
-            # Left alone, it would finish every other case, and leave nothing for the next kill.
-            if not _has_ended(run, patience_s):
-                with suppress(psutil.NoSuchProcess, ValueError):
-                    self._driver(run).send_signal(signal.SIGINT)
-            if self.end(run, may_fail=bool(target)) == 0:
-                return
+            elif kind in VICTIMS:
+                # Left alone, it would finish every other case, and leave nothing to interrupt.
+                if not _has_ended(run, patience_s):
+                    with suppress(psutil.NoSuchProcess, ValueError):
+                        self._driver(run).send_signal(signal.SIGINT)
+                if self.end(run, may_fail=True) == 0:
+                    return
+            run = None if kind in VICTIMS else run
+        if run:
+            self.end(run, may_fail=False)
 
     def complete(self, expected):
         found = self.undisturbed()
@@ -182,6 +191,38 @@ class Trial:
         supervisor.kill()
         return " ".join(words[4:6])
 
+    def suspend(self, run, choice):
+        """As Ctrl-Z does, or with the ranks too, as when a whole session is frozen."""
+        with suppress(ValueError):
+            family = [driver := self._driver(run), *driver.children(recursive=True)]
+            if choice < 0.5:
+                family = [x for x in family if _group_of(x) == _group_of(driver)]
+            for action in ("suspend", "resume"):
+                for process in family:
+                    with suppress(psutil.NoSuchProcess):
+                        getattr(process, action)()
+                time.sleep(2 + 20 * (choice % 0.5) if action == "suspend" else 0)
+            return f"{len(family)} process(es)"
+
+    def freeze(self, run, choice):
+        (controller := clusters.controller(self.site)).suspend()
+        time.sleep(pause_s := 5 + 40 * choice)
+        controller.resume()
+        return f"for {pause_s:.0f} s"
+
+    def restart(self, run, choice):
+        flags, pause_s = ["-c"] if choice < 0.3 else [], 100 * choice % 20
+        clusters.restart_controller(self.site, *flags, meanwhile=lambda: time.sleep(pause_s))
+        return f"after {pause_s:.0f} s{', with its jobs forgotten' if flags else ''}"
+
+    def preempt(self, run, choice):
+        running = self.site.run("squeue", "--noheader", "--states=running", "--format=%N %k")
+        if not (jobs := running.splitlines()):
+            return None
+        nodes, _, name = jobs[int(choice * len(jobs))].partition(" ")
+        clusters.preempt(self.site, nodes)
+        return name
+
     def _outputs(self):
         """pathlib's glob would trip over a scratch folder that vanishes."""
         root = self.site.results
@@ -219,14 +260,19 @@ class Trial:
         return summary
 
 
+def _group_of(process):
+    with suppress(ProcessLookupError):
+        return os.getpgid(process.pid)
+
+
 def _has_ended(run, within_s):
     with suppress(subprocess.TimeoutExpired):
         run.wait(within_s)
     return run.poll() is not None
 
 
-def interrupt(folder, profile, seeds, kills, campaign_of=every_suite, mean_delay_s=3):
-    """Yields each kill. The folder of a seed that fails is kept."""
+def interrupt(folder, profile, seeds, count, campaign_of=every_suite, mean_delay_s=3, kinds=()):
+    """Yields each interruption. The folder of a seed that fails is kept."""
     expected = None
     for seed in itertools.chain([None], seeds):
         site = Site(folder / f"{profile}-{seed}")
@@ -239,8 +285,9 @@ def interrupt(folder, profile, seeds, kills, campaign_of=every_suite, mean_delay
                 expected = trial.undisturbed()
             else:
                 cases = sum(isinstance(key, tuple) for key in expected)
-                for kill in trial.disturbed(seed, kills, cases, mean_delay_s):
-                    yield seed, *kill
+                kinds = kinds or (*VICTIMS, *MISHAPS[profile])
+                for interruption in trial.disturbed(seed, count, cases, mean_delay_s, kinds):
+                    yield seed, *interruption
                 trial.complete(expected)
         shutil.rmtree(site.folder)
 
@@ -249,6 +296,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("profile", choices=["local", "slurm"])
     parser.add_argument("--kills", type=int, default=50, help="at least so many")
+    parser.add_argument("--each", type=int, default=15, help="at most so many in one campaign")
     parser.add_argument("--seed", type=int, default=1, help="of the first campaign")
     arguments, counts = parser.parse_args(), Counter()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # See conftest.py.
@@ -256,7 +304,7 @@ def main():
     print(f"Working in {folder}", flush=True)
     seeds = itertools.count(arguments.seed)
     seeds = itertools.takewhile(lambda _: counts.total() < arguments.kills, seeds)
-    for seed, victim, target in interrupt(folder, arguments.profile, seeds, kills=10):
+    for seed, victim, target in interrupt(folder, arguments.profile, seeds, arguments.each):
         counts[victim] += 1
         print(f"{counts.total():3}  seed {seed}: {victim}, {target}", flush=True)
     folder.rmdir()

@@ -14,5 +14,7 @@ def one_training_run(site):
 @pytest.mark.full
 def test_a_campaign_loses_nothing_whoever_is_killed(tmp_path):
     # This seed draws each victim once, and early enough that the campaign has not ended.
-    kills = interrupt(tmp_path, "local", [182], 3, one_training_run, mean_delay_s=0.2)
+    kills = interrupt(
+        tmp_path, "local", [182], 3, one_training_run, mean_delay_s=0.2, kinds=VICTIMS
+    )
     assert sorted(victim for _, victim, _ in kills) == sorted(VICTIMS)

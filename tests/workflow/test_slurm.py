@@ -1,6 +1,6 @@
 """One campaign on a SLURM with accounting, from its first run to its completion.
 
-Each job starts Snakemake twice, so every fixture here is one run that serves several tests.
+A run takes many seconds, so every fixture here is one run that serves several tests.
 """
 
 import re
@@ -23,7 +23,9 @@ SLURM = {"account": "delivery", "qos": "urgent", "reservation": "ours", "constra
 def site(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("site"))
     site.profile = "slurm"
-    with clusters.slurm(site, nodes=2, accounting=True):
+    with clusters.slurm(
+        site, nodes=2, accounting=True, settings=["AccountingStorageEnforce=limits"]
+    ):
         reserve = ["reservation=ours", "start=now", "duration=60", "nodes=ALL", "users=root"]
         site.run("scontrol", "create", *reserve)
         yield site
@@ -84,7 +86,13 @@ def node2_is_down(site, campaign, node2_goes_down):
 @pytest.fixture(scope="module")
 def last_run(site, campaign, node2_is_down):
     clusters.reset_slurm(site)
+    limit_submitted_jobs(site, 1)
     return state(site, site.snakemake(campaign))
+
+
+def limit_submitted_jobs(site, count):
+    site.run("sacctmgr", "-i", "modify", "user", "root", "set", f"MaxSubmitJobs={count}")
+    until(lambda: f"MaxSubmitJobs={count}(" in site.run("scontrol", "show", "assoc_mgr"))
 
 
 def test_a_search_starts_its_probes_inside_one_job(site, first_run):
@@ -169,3 +177,12 @@ def test_a_wrong_mpi_plugin_is_named(site, last_run):
     (case / "spec.json").write_bytes((site.results / SWEEP / "spec.json").read_bytes())
     (case / "launch.json").write_text(launch.model_copy(update={"mpi_plugin": "none"}).text())
     assert "does not match the library" in site.run(*SEATRIAL, "measure", case, fails=True)
+
+
+def test_a_refusal_by_slurm_is_not_held_against_the_nodes(site, campaign, last_run):
+    limit_submitted_jobs(site, 0)
+    (site.results / SWEEP / "result.json").unlink()
+    output = site.snakemake(campaign, fails=True)
+    assert re.search(rf"Failed: {SWEEP}: The preflight of node\[1-2\] could .*MaxSubmitJob", output)
+    assert "did not answer" not in output
+    assert not require_plan(site.results).dead

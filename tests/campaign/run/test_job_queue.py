@@ -173,7 +173,7 @@ def test_a_forgotten_job_is_judged_by_its_files(cluster, left_its_result, submit
     cluster.add(review=lambda fate: Fate("completed") if left_its_result else fate)
     cluster.look(0)
     cluster.jobs.clear()
-    assert bool(cluster.look(1, 10)) == left_its_result
+    assert bool(cluster.look(1, 20)) == left_its_result
     assert cluster.submitted == submitted
 
 
@@ -211,9 +211,9 @@ def test_a_job_that_turns_up_after_its_replacement_is_cancelled(cluster):
     cluster.add()
     cluster.look(0)
     cluster.is_silent, late = False, cluster.jobs.pop(1)
-    cluster.look(1, 10)
+    cluster.look(1, 20)
     cluster.jobs[1] = late
-    cluster.look(11)
+    cluster.look(21)
     assert (cluster.submitted, cluster.cancelled) == (2, [1])
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from seatrial.core.config.hosts import deal, fold, parse_hosts
+from seatrial.core.config.hosts import deal, fold, fold_for_slurm, parse_hosts
 
 
 @pytest.mark.parametrize(
@@ -56,3 +56,16 @@ def test_a_repeated_range_counts_once_and_overlapping_ones_in_full():
     assert len(parse_hosts("a[1-5000] " * 1000)) == 5000
     with pytest.raises(ValueError, match="more than 100,000"):
         parse_hosts(" ".join(f"a[{first}-50000]" for first in range(1000)))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("n1 n2 n3 n5", "n[1-3,5]"),
+        ("n1-ib n2-ib", "n1-ib,n2-ib"),
+        ("n1.site.org n2.site.org", "n1.site.org,n2.site.org"),
+        ("r1n01 r1n02 r2n01 r2n02", "r1n[01-02],r2n[01-02]"),
+    ],
+)
+def test_for_slurm_a_range_only_ends_a_name(names, expected):
+    assert fold_for_slurm(names.split()) == expected

@@ -68,9 +68,8 @@ INTERNALS = {
     ),
     "slurm": (
         *("executor_settings.jobname_prefix", "executor_settings.qos"),
-        *("executor_settings.reservation", "executor_plugin.executor.sleep"),
         *("remote_execution_settings.seconds_between_status_checks", "resource_settings.nodes"),
-        "async_run",
+        *("executor_settings.reservation", "async_run"),
     ),
     "executor": (
         "sleep",

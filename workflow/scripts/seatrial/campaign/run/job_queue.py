@@ -20,7 +20,9 @@ from seatrial.core.system.probe import UNSEEN
 
 MOST_RESUBMISSIONS = 3
 _SOONEST_LOOK_S = 0.3
-_MISSING_S = 5  # A controller that was stopped may still hold an unread sbatch.
+# A controller that was stopped may still hold an unread sbatch. One that lost its state needs a
+# moment to end the jobs that it no longer knows.
+_MISSING_S = 15
 _SUBMIT_LIMIT_RETRY_S = 30
 _OVERRUN_S = 600  # past a job's time limit, or in COMPLETING
 

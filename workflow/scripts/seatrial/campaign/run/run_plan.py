@@ -113,6 +113,8 @@ class RunPlan:
         plan = self.folder / layout.PLAN
         if not stored_suspects(self.folder) or not holds(plan, self._plan_text):
             return True
+        if self.staleness.returning:
+            return True
         results = (self.folder / name / layout.RESULT for name in self.cases)
         return _is_older([self.folder / SUSPECTED], [plan, *results])
 
@@ -156,9 +158,13 @@ class RunPlan:
         return str(self.folder / name / (DONE if self.batch(name) else self.case(name).output))
 
     def outputs(self, suite: str | None = None) -> list[str]:
-        """The files to make. Left out: preparing steps that nothing needs, and batched cases."""
-        pending = self.staleness.pending
-        wanted = (x for x, case in self.cases.items() if x in pending or not case.prepares)
+        """The files to make.
+
+        Left out: preparing steps that nothing needs, batched cases, and results that come back.
+        """
+        pending, returning = self.staleness.pending, self.staleness.returning
+        unneeded = {x for x, case in self.cases.items() if case.prepares or x in returning}
+        wanted = (x for x in self.cases if x in pending or x not in unneeded)
         return self._outputs(wanted, self.batches, suite)
 
     def reading_outputs(self, suite: str | None = None) -> list[str]:
@@ -181,12 +187,17 @@ class RunPlan:
         output = Path(self.output(name))
         if name not in self.cases or (name not in self.staleness.pending and output.exists()):
             return []
-        needs = [self.output(need) for need in self.case(name).needs]
+        pending, returning = self.staleness.pending, self.staleness.returning
+        needs = [
+            self.output(x) for x in self.case(name).needs if x in pending or x not in returning
+        ]
         return [*needs, str(self.folder / PREFLIGHT)] if name in self.blocked else needs
 
     def report_is_current(self) -> bool:
         reports = [self.folder / name for name in layout.REPORTS]
         if not all(path.exists() for path in reports) or any(self.changed_files()):
+            return False
+        if self.staleness.returning:
             return False
         sources = [self.folder / layout.PLAN, self.folder / FAULTS, *map(Path, self.outputs())]
         sources += [self.folder / name / ATTEMPTS for name in self.cases]
