@@ -13,7 +13,7 @@ rule node_benchmark:
         MEASURE
 
 
-# Under SLURM, the benchmarks of one node share a job.
+# Cases that share a job: groups of nodes side by side, or under SLURM the benchmarks of one node.
 rule node_batch:
     input:
         needs("batches"),

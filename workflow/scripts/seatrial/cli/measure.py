@@ -24,11 +24,13 @@ def main(words: list[str]) -> None:
     measure(arguments.spec, arguments.out, here=arguments.here)
 
 
-def measure(path: Path, out: Path | None, *, here: bool) -> None:
+def measure(path: Path, out: Path | None, *, here: bool, beside: int = 0) -> None:
+    """`beside` counts the other groups of nodes that start with this case."""
     path = path / SPEC if path.is_dir() else path
     spec = Spec.load(path)
-    beside = path.with_name(LAUNCH)
-    launch = Launch.load(beside) if beside.exists() and not here else Launch()
+    stored = path.with_name(LAUNCH)
+    launch = Launch.load(stored) if stored.exists() and not here else Launch()
+    launch = launch.model_copy(update={"beside": beside})
     if here:
         spec = spec.model_copy(update={"nodes": (node_name(),), "shares": None})
     campaign_dir = Path(os.path.abspath(path)).parent.parent.parent

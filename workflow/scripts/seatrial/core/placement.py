@@ -38,6 +38,12 @@ class Placement(Settings):
         None, description="How long a case should take, for `seatrial plan`. Left out: 10 min."
     )
     time_limit: Seconds | None = Field(None, description="In place of the campaign's `time_limit`.")
+    side_by_side: bool | None = Field(
+        None,
+        exclude=True,
+        description="Whether sets of several nodes run at the same time, where they share no node. "
+        "Left out: they take turns, unless a command's `parser` is one that loads no storage.",
+    )
 
     @property
     def expected_s(self) -> float:
@@ -45,7 +51,7 @@ class Placement(Settings):
 
     def for_spec(self) -> dict[str, Any]:
         """Without the keys that have no bearing on one case's result."""
-        left_out = {"nodes", "expected_time", "time_limit"}
+        left_out = {"nodes", "expected_time", "time_limit", "side_by_side"}
         return self.model_dump(mode="json", by_alias=True, exclude=left_out)
 
     def placed(self, scope: Scope) -> Iterator[tuple[str, Scope, int]]:

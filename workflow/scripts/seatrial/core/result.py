@@ -87,6 +87,7 @@ class Provenance(Record):
     fingerprints: dict[str, str]  # a digest for each node
     files: dict[str, str] | None = None  # a digest of each of the user's files that it read
     file_systems: tuple[FileSystem, ...] = ()  # that its nodes had at its data folder
+    beside: int = 0  # how many other groups of nodes ran the benchmark at the same time
 
 
 class Result(Outcome, Document):

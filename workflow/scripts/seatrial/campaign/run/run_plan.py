@@ -44,7 +44,8 @@ class RunPlan:
         self.findings = findings = findings or Preflight()
         self._fingerprints = {x: facts for x in site.nodes if (facts := self._fingerprint(x))}
         memory = {node: facts["memory_gib"] * GIB for node, facts in self._fingerprints.items()}
-        asked = site.cases(memory, findings.fault)
+        self.gpus = {x: len(y["gpus"]) for x, y in self._fingerprints.items() if "gpus" in y}
+        asked = site.cases(memory, findings.fault, self.gpus)
         data_folders = {case.data_folder for case in asked if case.data_folder}
         plan = Plan(
             campaign=site.campaign.campaign,
@@ -76,8 +77,16 @@ class RunPlan:
             and (fault := findings.fault(case.spec.nodes, case.data_folder))
         }
         self.plan = plan.model_copy(update={"dead": self._dead(asked)})
-        ready = self.staleness.pending - self.blocked.keys()
-        self.batches = self._batched({x: case for x, case in self.cases.items() if x in ready})
+
+    @cached_property
+    def ready(self) -> dict[str, Case]:
+        """The cases that have to run, and that the preflight has not ruled out."""
+        names = self.staleness.pending - self.blocked.keys()
+        return {name: case for name, case in self.cases.items() if name in names}
+
+    @cached_property
+    def batches(self) -> dict[str, Batch]:
+        return batches(self.ready, self.site)
 
     def _dead(self, asked: list[Case]) -> dict[str, str]:
         """The silent nodes that miss a case, because it is blocked or goes on without them."""
@@ -87,9 +96,6 @@ class RunPlan:
             taking_part = () if name in self.blocked else self.cases[name].spec.nodes
             missing |= self.findings.silent.intersection(case.spec.nodes).difference(taking_part)
         return {node: self.findings.unfit[node] for node in sorted(missing)}
-
-    def _batched(self, pending: dict[str, Case]) -> dict[str, Batch]:
-        return batches(pending) if self.site.transport == "slurm" else {}
 
     def _fingerprint(self, node: str) -> dict[str, Any] | None:
         if answer := self.findings.answers.get(node):
@@ -123,12 +129,12 @@ class RunPlan:
 
     @cached_property
     def reading_batches(self) -> dict[str, Batch]:
-        return self._batched(self.readings.pending)
+        return batches(self.readings.pending, self.site)
 
     def take_in_suspects(self) -> None:
         """Plan the readings, now that this run has listed the suspects."""
         self.readings = self._stored_readings()
-        self.reading_batches = self._batched(self.readings.pending)
+        self.reading_batches = batches(self.readings.pending, self.site)
 
     def _stored_readings(self) -> Readings:
         return readings(self.folder, self.cases, self.findings.fault)

@@ -83,6 +83,12 @@ class NodeSettings(SuiteSettings):
     collectives: CollectiveSettings = Field(CollectiveSettings(), description="For `nccl-bw`.")
     models: ModelSettings = Field(ModelSettings(), description="For `model-benchmarks`.")
     disk: DiskSettings = Field(DiskSettings(), description="For `disk-benchmark`.")
+    side_by_side: bool = Field(
+        True,
+        exclude=True,
+        description="Whether groups of several nodes run at the same time, where they share no "
+        "node. With `false` each has the fabric to itself.",
+    )
     commands: list[Command] = Field(
         [], description="Your own programs, each run on each node. Top-level `commands` does more."
     )
