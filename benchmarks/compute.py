@@ -8,7 +8,7 @@ from benchmarks.steps import Bench, output
 from benchmarks.table import Row, Target, in_turns
 from seatrial.core.system.gpus import gpus
 from seatrial.core.system.machine import usable_cpus
-from seatrial.suites.node.compute.gemm import SIDES
+from seatrial.suites.node.work import GEMM_SIDES
 
 _TARGET, _BATCH, _SECONDS = Target.within(0.02), 4, 6
 _LOOP = f"""
@@ -23,7 +23,7 @@ def mean_s(step, warm_ups, calls):
     return (time.perf_counter() - start) / calls
 """
 _GEMM = f"""
-side = {SIDES["full"][0]}
+side = {GEMM_SIDES["full"][0]}
 a, b, c = (torch.randn(side, side) for _ in range(3))
 print(2 * side**3 / 1e9 / mean_s(lambda: torch.mm(a, b, out=c), 5, 20))
 """

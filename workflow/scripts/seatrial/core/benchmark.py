@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -14,12 +14,36 @@ from seatrial.core.plan import RESULT, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 
+USUAL_GPUS = 8
+_LINK_EFFICIENCY = 0.9
 # Why these nodes cannot run a case on this data folder now; empty if they can.
 Fault = Callable[[tuple[str, ...], str | None], str]
 
 
 def no_fault(nodes: tuple[str, ...], folder: str | None) -> str:
     return ""
+
+
+class Hardware(NamedTuple):
+    """A node's parts, for estimates and never for a spec. None: not probed, and not expected."""
+
+    known_gpus: int | None = None
+    rdma_ports: int | None = None
+    rdma_rate_gbps: float | None = None
+
+    @property
+    def gpus(self) -> int:
+        return USUAL_GPUS if self.known_gpus is None else self.known_gpus
+
+    @property
+    def ports(self) -> int:
+        """Unless the campaign says otherwise, one for each GPU."""
+        return self.rdma_ports or max(self.gpus, 1)
+
+    @property
+    def port_bytes_per_s(self) -> float:
+        usual_gbps = 400 if self.gpus else 100
+        return _LINK_EFFICIENCY * (self.rdma_rate_gbps or usual_gbps) * 1e9 / 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +63,12 @@ class Scope:
     group_of: Mapping[str, str] = field(default_factory=dict)
     # Every group, in the campaign's order, with the suites and benchmarks that it does not run.
     skips: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    hardware: Mapping[str, Hardware] = field(default_factory=dict)
+
+    @property
+    def first_node(self) -> Hardware:
+        """It stands for all the nodes of a case, which are of one type."""
+        return self.hardware.get(self.nodes[0], Hardware())
 
     def each_group(self) -> dict[str, "Scope"]:
         """Those with nodes here, by name. A campaign without groups has one, of an empty name."""
@@ -137,6 +167,9 @@ class Benchmark:
     environment: Callable[[Spec], Mapping[str, str]] | None = None
     # For a step that prepares something outside the results folder: is it still there?
     still_holds: Callable[[Result], bool] | None = None
+    # The modules that a case needs besides `requires`, each with the extra of Seatrial's that
+    # installs it, or else an empty text. `seatrial plan` names those that are missing.
+    imports: Callable[[Spec], Mapping[str, str]] | None = None
 
     def case(
         self,

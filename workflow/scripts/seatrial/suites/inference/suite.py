@@ -5,25 +5,35 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial.core.benchmark import Benchmark, Scope
+from seatrial.core.benchmark import USUAL_GPUS, Benchmark, Scope
 from seatrial.core.document import digest
 from seatrial.core.errors import concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
+from seatrial.core.spec import Spec
 from seatrial.core.suite import Suite
 from seatrial.suites.inference.declared import metrics_of
 from seatrial.suites.inference.files.sources import local_path, stamp
 from seatrial.suites.inference.models import tasks_of_models
+from seatrial.suites.inference.providers.table import provider_named
 from seatrial.suites.inference.scenario import System, read_scenarios
 from seatrial.suites.inference.settings import InferenceSettings
 from seatrial.suites.inference.specs import FetchSettings, LlmSettings
 from seatrial.suites.inference.task import Task
 
-_USUAL_GPUS, _RUN_S, _FETCH_S = 8, 15, 3600
+_LOAD_S, _RUN_S, _FETCH_S = 60, 15, 3600  # of a model of 8 billion parameters
+_TINY_S = 6  # to import a runtime, and to make or run the tiny model
+_SLOWDOWN = 5
 
 
 def _files_exist(manifest: Result) -> bool:
     return all(Path(path).exists() for path in manifest.details.get("hashes", ()))
+
+
+def _runtime(spec: Spec) -> dict[str, str]:
+    provider = provider_named(spec.settings_as(LlmSettings).task.provider)
+    names = (*provider.packages, "transformers") if provider.module else ()
+    return dict.fromkeys(names, provider.extra) | ({"torch": ""} if names else {})
 
 
 FETCH = Benchmark(
@@ -37,7 +47,7 @@ FETCH = Benchmark(
     scaled=False,
     still_holds=_files_exist,
 )
-LLM = Benchmark("inference", "llm", f"{__package__}.measure", method=1, gpus=True)
+LLM = Benchmark("inference", "llm", f"{__package__}.measure", method=1, gpus=True, imports=_runtime)
 
 
 def plan(settings: InferenceSettings, scope: Scope) -> list[Case]:
@@ -60,11 +70,14 @@ def plan(settings: InferenceSettings, scope: Scope) -> list[Case]:
             copies_local=system.copies_local,
         )
         is_small = task.model.file == "random:tiny"
-        cost = Cost(seconds=10 if is_small else _FETCH_S)
+        cost = Cost(seconds=_TINY_S if is_small else _FETCH_S)
         cases.append(FETCH.case(f"fetch-{name}", fetch, scope.first(1), cost=cost))
         runs = (len(task.prompts) + len(task.lengths)) * (task.warm_up + task.iterations)
-        cost = Cost(seconds=20 if is_small else _USUAL_GPUS * (60 + runs * (_RUN_S + task.delay_s)))
+        device_s = (_TINY_S if is_small else _LOAD_S + runs * _RUN_S) + runs * task.delay_s
         for node, alone in each_node.items():
+            # Devices take turns. One CPU may be as slow as a node's GPUs together.
+            seconds = max(alone.first_node.gpus, 1) * device_s
+            cost = Cost(seconds=seconds, slowest_s=_SLOWDOWN * USUAL_GPUS * device_s)
             cases.append(LLM.case(f"{name}-{node}", llm, alone, cost=cost, needs=(fetched_in,)))
     return cases
 

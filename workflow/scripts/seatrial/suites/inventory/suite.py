@@ -16,7 +16,7 @@ INVENTORY = Benchmark(
 
 def plan(asked: tuple[Callable[[str], Expect], bool], scope: Scope) -> list[Case]:
     expect_of_group, has_storage = asked
-    cases, cost = [], Cost(seconds=5)
+    cases, cost = [], Cost(seconds=0.5)
     for name, group in scope.each_group().items():
         # A group that skips the storage suite need not mount its folder.
         folder = str(scope.data_folder) if has_storage and group.running("storage").nodes else None

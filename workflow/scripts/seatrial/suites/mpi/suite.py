@@ -6,10 +6,11 @@ from itertools import product
 
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.errors import SeatrialError, concerning
-from seatrial.core.plan import Case, Cost
+from seatrial.core.plan import Case
 from seatrial.core.suite import Suite
 from seatrial.core.system import mpi_install
 from seatrial.core.system.mpi_install import Mpi
+from seatrial.suites.mpi.costs import links_cost, sweep_cost
 from seatrial.suites.mpi.declared import metrics_of
 from seatrial.suites.mpi.links.cases import ADAPTERS, LINKS, PAIRS
 from seatrial.suites.mpi.options import Request
@@ -26,12 +27,12 @@ _SWEEPS = {
         mpi=True,
         packed=True,
         environment=lambda spec: spec.settings_as(Sweep).environment,
+        imports=lambda spec: {"torch": ""} if spec.settings_as(Sweep).buffers == "gpu" else {},
     )
     for name in RECIPES
 }
 # The thread level of IMB and OSU. Any other makes some libraries take a lock in every call.
 _THREADS = {"MPI4PY_RC_THREAD_LEVEL": "single"}
-_RAIL_S, _ROUND_S, _USUAL_RAILS = 30, 0.3, 4
 
 
 def plan(settings: MpiSettings, scope: Scope) -> list[Case]:
@@ -71,7 +72,7 @@ def sweep_case(
     parts = [request.name, *([group] if group else []), f"{nodes}x{-(-ranks // nodes)}"]
     parts += [mpi.kind, mpi.version] if mpi else []
     parts += [part for part in (sweep.engine, sweep.buffers) if part not in ("native", "host")]
-    cost = Cost(seconds=10 + sweep.max_size_bytes.bit_length() * sweep.seconds_per_size / 5)
+    cost = sweep_cost(request.recipe, sweep, scope, ranks)
     case = _SWEEPS[request.name].case("-".join(parts), sweep, scope, cost=cost, ranks=ranks)
     return case.model_copy(update={"mpi": mpi, "gpus": sweep.buffers == "gpu"})
 
@@ -128,9 +129,7 @@ def _links(settings: MpiSettings, group: str, scope: Scope) -> Case:
         launcher_flags=scope.launcher_flags,
         environment=_THREADS | settings.environment,
     )
-    # Sampling gets as much time as all pairs, because a slow node is then paired with every other.
-    rails = len(links.rails) or _USUAL_RAILS
-    cost = Cost(seconds=rails * (_RAIL_S + nodes * _ROUND_S))
+    cost = links_cost(links, scope)
     return LINKS.case(f"links-{group}" if group else "links", links, scope, cost=cost, ranks=nodes)
 
 

@@ -10,17 +10,19 @@ import torch
 from torch import Tensor, distributed
 
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import GIB, MIB
 from seatrial.core.result import Outcome
 from seatrial.suites.node.clock import time_calls
 from seatrial.suites.node.distributed import Rank, all_gather, on_all_devices, reduce_scatter
 from seatrial.suites.node.specs import Collectives
+from seatrial.suites.node.work import (
+    COLLECTIVE_ITERATIONS,
+    COLLECTIVE_LARGEST_BYTES,
+    COLLECTIVE_WARM_UPS,
+)
 
 if TYPE_CHECKING:  # The GPU workers import this module, and must not start MPI.
     from seatrial.core.execution.world import World
 
-_WARM_UPS, _ITERATIONS = 5, 20
-_LARGEST_BYTES = {"full": (64 * MIB, 8 * GIB), "smoke": (64 * 1024, 256 * MIB)}  # CPU, GPU
 _PERIOD, _REPEATS = 251, 4096
 
 
@@ -71,7 +73,7 @@ def measure(job: Job, world: "World") -> Outcome | None:
 
 
 def _sweep(settings: Collectives, scale: str, rank: Rank) -> None:
-    largest_bytes = _LARGEST_BYTES[scale][rank.device.is_gpu]
+    largest_bytes = COLLECTIVE_LARGEST_BYTES[scale][rank.device.is_gpu]
     if rank.device.is_gpu:  # An input and an output have to fit.
         free_bytes = min(rank.allgather(torch.cuda.mem_get_info(rank.device.handle)[0]))
         largest_bytes = min(largest_bytes, free_bytes // 3)
@@ -106,9 +108,9 @@ def _measure_size(rank: Rank, name: str, count: int, size_bytes: int) -> None:
             operation.call(out, source)
 
     fill()
-    calls(_WARM_UPS)
+    calls(COLLECTIVE_WARM_UPS)
     distributed.barrier()
-    (total_s,) = time_calls(device, lambda: calls(_ITERATIONS), 1)
+    (total_s,) = time_calls(device, lambda: calls(COLLECTIVE_ITERATIONS), 1)
     fill()  # Repeated in-place sums have grown too large to check exactly.
     calls(1)
     wrong = sum(
@@ -119,7 +121,7 @@ def _measure_size(rank: Rank, name: str, count: int, size_bytes: int) -> None:
     if wrong:
         evidence = f"{wrong:,} element(s) of {size_bytes:,} bytes differ."
         rank.own.verify(False, f"the {name} is right", evidence)
-    time_s = fmean(rank.allgather(total_s)) / _ITERATIONS
+    time_s = fmean(rank.allgather(total_s)) / COLLECTIVE_ITERATIONS
     rate = size_bytes / time_s / 1e9
     add = partial(rank.joint.add, operation=name, size_bytes=size_bytes)
     add(f"{name}_{size_bytes}_time", time_s * 1e6, "us", "lower")

@@ -6,25 +6,28 @@ from itertools import product
 
 from pydantic import BaseModel
 
-from seatrial.core.benchmark import Scope
+from seatrial.core.benchmark import Hardware, Scope
 from seatrial.core.config.units import GIB, MIB
 from seatrial.core.document import Record
 from seatrial.core.errors import concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.suite import Suite
 from seatrial.suites.commands import suite as commands
+from seatrial.suites.node.costs import cost_of
 from seatrial.suites.node.declared import metrics_of
 from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, ModelRun
 from seatrial.suites.node.table import ENTRIES, Entry
 
 _COMMAND = replace(commands.COMMAND, suite="node")
-_USUAL_GPUS = 8
 
 
 def plan(settings: NodeSettings, scope: Scope) -> list[Case]:
     with concerning("node"):
         cases = [x for name in settings.names for x in _cases(ENTRIES[name], settings, scope)]
+    if settings.side_by_side:
+        shared = {"side_by_side": True}
+        cases = [x.model_copy(update=shared) if x.spec.nodes[1:] else x for x in cases]
     for command in settings.commands:
         on_each = [
             _COMMAND.case(f"command-{command.name}-{node}", command, alone, cost=Cost(seconds=600))
@@ -48,7 +51,7 @@ def _gemm(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
 
 def _burn(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
     burn = Burn(seconds=settings.burn_in or (600 if scope.scale == "full" else 3))
-    return _on(entry, entry.name, burn, scope, seconds=30 + burn.seconds)
+    return _on(entry, entry.name, burn, scope)
 
 
 def _disk(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
@@ -60,7 +63,7 @@ def _disk(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
         size_bytes=(given.size or (16 * GIB if full else 64 * MIB)) // MIB * MIB,
         seconds=given.duration or (60 if full else 0.5),
     )
-    return _on(entry, entry.name, disk, scope, seconds=disk.size_bytes / 200e6 + 8 * disk.seconds)
+    return _on(entry, entry.name, disk, scope)
 
 
 def _collectives(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
@@ -82,10 +85,8 @@ def _models(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case
             batch_size=asked.batch_size,
             seconds=asked.duration,
         )
-        each_s = 30 + len(run.actions) * (run.seconds if scope.scale == "full" else 0)
         name = f"{model}-{precision}" + ("-parallel" if together else "")
-        counts, turns = (asked.nodes, 1) if together else ([1], _USUAL_GPUS)
-        yield from _on(entry, name, run, scope, counts, turns * each_s)
+        yield from _on(entry, name, run, scope, asked.nodes if together else [1])
 
 
 _WITH_SETTINGS = {
@@ -104,11 +105,14 @@ def _on(
     settings: BaseModel,
     scope: Scope,
     counts: Sequence[int | None] = (1,),
-    seconds: float | None = None,
 ) -> Iterator[Case]:
-    cost, benchmark = Cost(seconds=seconds or entry.seconds[scope.scale == "full"]), entry.benchmark
+    benchmark, costs = entry.benchmark, dict[tuple[int, Hardware], Cost]()
     for label, group in scope.running(entry.name).groups(counts).items():
-        yield benchmark.case(f"{name}-{label}", settings, group, cost=cost, ranks=len(group.nodes))
+        if (kind := (len(group.nodes), group.first_node)) not in costs:
+            costs[kind] = cost_of(entry, settings, group)
+        yield benchmark.case(
+            f"{name}-{label}", settings, group, cost=costs[kind], ranks=len(group.nodes)
+        )
 
 
 def _each_node_alone(settings: NodeSettings, nodes: int) -> NodeSettings:

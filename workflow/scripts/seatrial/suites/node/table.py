@@ -5,8 +5,15 @@ import shutil
 from dataclasses import dataclass
 
 from seatrial.core.benchmark import Benchmark
+from seatrial.core.spec import Spec
 from seatrial.core.system import machine
 from seatrial.core.system.gpus import gpus
+from seatrial.suites.node.models.names import package_of
+
+
+def _model_package(spec: Spec) -> dict[str, str]:
+    package = package_of(spec.settings["model"])
+    return {package: "models"} if package in _MODEL_PACKAGES else {}
 
 
 @dataclass(frozen=True)
@@ -14,7 +21,9 @@ class Entry:
     name: str
     module: str
     about: str
-    seconds: tuple[int, int] = (30, 120)  # at smoke and full scale, on eight GPUs
+    # At smoke and full scale: what its time limit allows for, however fast the hardware is taken
+    # to be. Tuning, compiling and checking on a slow host are in no formula.
+    least_allowed_s: tuple[int, int] = (150, 600)
     uses_gpus: bool = True
     least_gpus: int = 0  # with none, it runs on the CPU
     across_nodes: bool = False
@@ -32,6 +41,7 @@ class Entry:
             mpi=self.across_nodes,
             gpus=self.uses_gpus,
             requires=self.packages,
+            imports=_model_package if self.name == "model-benchmarks" else None,
         )
 
     def here(self) -> str:
@@ -57,23 +67,23 @@ _MODEL_PACKAGES = ("torchvision", "transformers")
 ENTRIES = {
     entry.name: entry
     for entry in (
-        Entry("system-info", "system", "parts, firmware and settings", (5, 5), packages=()),
-        Entry("gemm-flops", "compute.gemm", "matrix products by precision", (60, 240), method=2),
-        Entry("cublas-function", "compute.operators", "19 shapes of product", (30, 240)),
-        Entry("cudnn-function", "compute.operators", "18 shapes of convolution", (60, 300)),
-        Entry("matmul", "compute.matmul", "one large product", (30, 240)),
+        Entry("system-info", "system", "parts, firmware and settings", (25, 25), packages=()),
+        Entry("gemm-flops", "compute.gemm", "matrix products by precision", (300, 1200), method=2),
+        Entry("cublas-function", "compute.operators", "19 shapes of product", (150, 1200)),
+        Entry("cudnn-function", "compute.operators", "18 shapes of convolution", (300, 1500)),
+        Entry("matmul", "compute.matmul", "one large product", (150, 1200)),
         Entry("sharding-matmul", "compute.matmul", "that product, split among the GPUs"),
         Entry("kernel-launch", "compute.launch", "an empty kernel's time", least_gpus=1),
         Entry("mem-bw", "memory.copies", "host and device copies", least_gpus=1),
-        Entry("gpu-copy-bw", "memory.copies", "kernel and peer copies", (120, 240), least_gpus=1),
+        Entry("gpu-copy-bw", "memory.copies", "kernel and peer copies", (600, 1200), least_gpus=1),
         Entry("cpu-stream", "memory.stream", "host memory bandwidth", uses_gpus=False),
-        Entry("nccl-bw", "collectives", "collectives over sizes", (60, 300), across_nodes=True),
-        Entry("rccl-bw", "collectives", "the same, by AMD's name", (60, 300), across_nodes=True),
+        Entry("nccl-bw", "collectives", "collectives over sizes", (300, 1500), across_nodes=True),
+        Entry("rccl-bw", "collectives", "the same, by AMD's name", (300, 1500), across_nodes=True),
         Entry(
             "ib-loopback",
             "programs.perftest",
             "each RDMA adapter, through perftest",
-            (60, 480),
+            (300, 2400),
             uses_gpus=False,
             packages=(),
             program="ib_write_bw",
@@ -86,7 +96,13 @@ ENTRIES = {
             packages=(),
             program="fio",
         ),
-        Entry("model-benchmarks", "models.steps", "training and inference", across_nodes=True),
+        Entry(
+            "model-benchmarks",
+            "models.steps",
+            "training and inference",
+            (1200, 3600),
+            across_nodes=True,
+        ),
         Entry("gpu-burn", "compute.burn", "verified products for a set time"),
     )
 }

@@ -1,10 +1,11 @@
 """The suite's declaration, and its section of the campaign file expanded into cases."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from seatrial.core import owned
-from seatrial.core.benchmark import Benchmark, Scope
+from seatrial.core.benchmark import USUAL_GPUS, Benchmark, Scope
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError, concerning
 from seatrial.core.plan import SPEC, Case, Cost
@@ -19,7 +20,8 @@ from seatrial.suites.time_to_train.workloads import RECIPES, SPLITS, WORKLOADS
 
 _NAME = "time_to_train"
 # Published runs take about a minute on 512 H100s. Plain torch is allowed far longer.
-_RUN_NODE_S, _SMOKE_S = 12 * 3600, 15
+_RUN_GPU_S, _SMOKE_S = 96 * 3600, 15
+_SLOWDOWN = 5
 
 
 def _data_exists(manifest: Result) -> bool:
@@ -36,8 +38,10 @@ FIELDS = Benchmark(
     output="manifest.json",
     still_holds=_data_exists,
 )
-TRAIN = Benchmark(_NAME, "train", f"{__package__}.measure", method=1, mpi=True, gpus=True)
-THROUGHPUT = Benchmark(_NAME, "throughput", f"{__package__}.measure", method=1, mpi=True, gpus=True)
+TRAIN = Benchmark(
+    _NAME, "train", f"{__package__}.measure", method=1, mpi=True, gpus=True, requires=("torch",)
+)
+THROUGHPUT = replace(TRAIN, name="throughput")
 COMMAND = Benchmark(_NAME, "train-command", f"{__package__}.command", 1, gpus=True, runs_steps=True)
 SET = Benchmark(_NAME, "set", f"{__package__}.set_result", method=1, on_driver=True)
 
@@ -73,12 +77,15 @@ def _cases(entry: TimeToTrain, scope: Scope) -> list[Case]:
         seed = first_seed and first_seed + number - 1
         run = RunSettings(model=entry.model, number=number, seed=seed, root=root, method=method)
         times = entry.throughput.models if entry.throughput and more else 1
-        run_s = _SMOKE_S if is_smoke and folder else _RUN_NODE_S / nodes + 600
+        run_s, slow_s = (
+            _SMOKE_S if is_smoke and folder else _RUN_GPU_S / (nodes * gpus) + 600
+            for gpus in (scope.first_node.gpus or USUAL_GPUS, USUAL_GPUS)
+        )
         return benchmark.case(
             f"{name}-{suffix}",
             run.model_copy(update={"command": entry.command, **more}),
             scope,
-            cost=Cost(seconds=times * run_s),
+            cost=Cost(seconds=times * run_s, slowest_s=_SLOWDOWN * times * slow_s),
             ranks=nodes,
             data_folder=folder,
             needs=tuple(step.spec.folder for step in steps),

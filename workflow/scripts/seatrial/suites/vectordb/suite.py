@@ -26,6 +26,11 @@ def _database_exists(manifest: Result) -> bool:
     return manifest.status != "measured" or not folder or owned.is_ours(Path(folder))
 
 
+def _clients(spec: Spec) -> dict[str, str]:
+    is_embedded = not spec.settings_as(Search).place.address
+    return dict.fromkeys(["pymilvus", *(["milvus_lite"] if is_embedded else [])], "vectordb")
+
+
 def _step(name: str, module: str, *, is_outside: bool = True) -> Benchmark:
     holds = _database_exists if is_outside else None
     return Benchmark(_NAME, name, f"{__package__}.{module}", 1, output=MANIFEST, still_holds=holds)
@@ -33,7 +38,7 @@ def _step(name: str, module: str, *, is_outside: bool = True) -> Benchmark:
 
 GENERATE = _step("generate", "neighbours", is_outside=False)
 LOAD, INDEX = _step("load", "load"), _step("index", "build")
-SEARCH = Benchmark(_NAME, "vector-search", f"{__package__}.search", method=1)
+SEARCH = Benchmark(_NAME, "vector-search", f"{__package__}.search", method=1, imports=_clients)
 
 
 def index_of(entry: VectorDb, data_dir: Path, *, is_smoke: bool, name: str = "") -> Index:

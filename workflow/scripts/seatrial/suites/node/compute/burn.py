@@ -13,11 +13,12 @@ from seatrial.core.result import Outcome
 from seatrial.core.system.devices import Device, node_devices
 from seatrial.suites.node import counters
 from seatrial.suites.node.clock import mark, seconds_between
-from seatrial.suites.node.compute.gemm import SIDES, Product, metric_of
+from seatrial.suites.node.compute.gemm import Product, metric_of
 from seatrial.suites.node.per_device import working_on
 from seatrial.suites.node.precisions import PRECISIONS
 from seatrial.suites.node.recorder import Recorder, outcome_of
 from seatrial.suites.node.specs import Burn
+from seatrial.suites.node.work import GEMM_SIDES
 
 _INTERVALS = 60
 _QUEUED = 10  # products queued between two synchronizations with the device
@@ -77,7 +78,7 @@ def measure(job: Job) -> Outcome:
 
 def _burn(device: Device, recorder: Recorder, seconds: float, barrier: threading.Barrier) -> None:
     precision = PRECISIONS["fp16" if device.is_gpu and PRECISIONS["fp16"].is_on(device) else "fp32"]
-    side = SIDES["smoke"][device.is_gpu]
+    side = GEMM_SIDES["smoke"][device.is_gpu]
     product = Product.of(device, precision, side)
     product.compute()
     recorder.require_close("first product", product.error(), precision.tolerance)

@@ -15,10 +15,8 @@ from seatrial.suites.node.per_device import each_device
 from seatrial.suites.node.precisions import PRECISIONS, Precision
 from seatrial.suites.node.recorder import Recorder
 from seatrial.suites.node.specs import Gemm
+from seatrial.suites.node.work import GEMM_CALLS, GEMM_SIDES, GEMM_WARM_UPS
 
-_WARM_UPS = 5
-SIDES = {"full": (4096, 16384), "smoke": (1024, 8192)}  # on a CPU and on a GPU
-_CALLS = {"full": 20, "smoke": 10}
 _FP64_TENSOR_CORES = ((8, 0), (9, 0), (10, 0))  # A100, H100 and B200
 
 
@@ -62,7 +60,9 @@ def measure(job: Job) -> Outcome:
     def work(device: Device, recorder: Recorder) -> None:
         for precision in (PRECISIONS[x] for x in job.spec.settings_as(Gemm).precisions):
             if precision.is_on(device):
-                _run(device, recorder, precision, SIDES[scale][device.is_gpu], _CALLS[scale])
+                _run(
+                    device, recorder, precision, GEMM_SIDES[scale][device.is_gpu], GEMM_CALLS[scale]
+                )
             else:
                 recorder.skip(precision.name, f"{device.model} lacks it.")
 
@@ -71,7 +71,7 @@ def measure(job: Job) -> Outcome:
 
 def _run(device: Device, recorder: Recorder, precision: Precision, side: int, calls: int) -> None:
     product = Product.of(device, precision, side)
-    time_calls(device, product.compute, _WARM_UPS)
+    time_calls(device, product.compute, GEMM_WARM_UPS)
     product.poison()
     times_s = time_calls(device, product.compute, calls)
     recorder.require_close(f"{precision.name} product", product.error(), precision.tolerance)

@@ -12,13 +12,13 @@ from seatrial.core.system.devices import Device
 from seatrial.suites.node.clock import mark, seconds_between
 from seatrial.suites.node.per_device import each_device
 from seatrial.suites.node.recorder import Recorder
+from seatrial.suites.node.work import LAUNCHES
 
 _WARM_UPS = 100
-_LAUNCHES = {"full": 100_000, "smoke": 2000}
 
 
 def measure(job: Job) -> Outcome:
-    count = _LAUNCHES[job.spec.scale or "full"]
+    count = LAUNCHES[job.spec.scale or "full"]
     return each_device(job, partial(time_launches, count), needs_gpu=True)
 
 

@@ -17,12 +17,9 @@ from seatrial.suites.node.distributed import Rank, all_gather, on_all_devices
 from seatrial.suites.node.per_device import each_device
 from seatrial.suites.node.precisions import fastest_fp32, product_error, random
 from seatrial.suites.node.recorder import Recorder
+from seatrial.suites.node.work import MATMUL_DIVISORS, MATMUL_SIDES, MATMUL_STEPS, MATMUL_WARM_UPS
 
 _Step = Callable[[Tensor], object]  # leaves the product in its argument
-_N, _M = 12288, 16000  # (n × n)(n × m)
-_DIVISORS = {"full": (4, 1), "smoke": (16, 2)}  # of the sides, on a CPU and on a GPU
-_STEPS = {"full": (20, 500), "smoke": (5, 20)}
-_WARM_UPS = 10
 
 
 def measure(job: Job) -> Outcome | None:
@@ -35,7 +32,7 @@ def measure(job: Job) -> Outcome | None:
 def _matrices(device: Device, scale: str, ranks: int) -> tuple[Tensor, Tensor]:
     """The two factors, which are the same on every rank."""
     fastest_fp32(device).select()
-    n, m = (side // _DIVISORS[scale][device.is_gpu] for side in (_N, _M))
+    n, m = (side // MATMUL_DIVISORS[scale][device.is_gpu] for side in MATMUL_SIDES)
     n -= n % ranks
     return random(device, (n, n), torch.float32, 0), random(device, (n, m), torch.float32, 1)
 
@@ -45,9 +42,9 @@ def _time_ms(
 ) -> tuple[list[float], dict[str, Any]]:
     """The time of each step, and the conditions of the measurement."""
     out, precision = torch.empty_like(b), fastest_fp32(device)
-    time_calls(device, lambda: step(out), _WARM_UPS)
+    time_calls(device, lambda: step(out), MATMUL_WARM_UPS)
     out.fill_(math.nan)
-    times_s = time_calls(device, lambda: step(out), _STEPS[scale][device.is_gpu])
+    times_s = time_calls(device, lambda: step(out), MATMUL_STEPS[scale][device.is_gpu])
     recorder.require_close("product", product_error(a, b, out), precision.tolerance)
     conditions = {"precision": precision.name, "shape": "×".join(map(str, (len(a), *b.shape)))}
     return [time_s * 1e3 for time_s in times_s], conditions

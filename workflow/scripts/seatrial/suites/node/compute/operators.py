@@ -14,8 +14,8 @@ from seatrial.suites.node.compute.shapes import BLAS, CONVOLUTIONS, Blas, Convol
 from seatrial.suites.node.per_device import each_device
 from seatrial.suites.node.precisions import PRECISIONS, exact, product_error, random
 from seatrial.suites.node.recorder import Recorder
+from seatrial.suites.node.work import OPERATOR_SECONDS
 
-_SECONDS = {"full": 1.0, "smoke": 0.02}  # for each shape
 _SLACK = 10  # for a convolution's error: Winograd and FFT algorithms round more than a plain sum.
 
 
@@ -25,7 +25,7 @@ def measure(job: Job) -> Outcome:
 
     def work(device: Device, recorder: Recorder) -> None:
         def timed(call: Work, metric: str, label: str) -> None:
-            times_s = time_short_calls(device, call, _SECONDS[job.spec.scale or "full"])
+            times_s = time_short_calls(device, call, OPERATOR_SECONDS[job.spec.scale or "full"])
             times_us = [time_s * 1e6 for time_s in times_s]
             recorder.add(metric, fmean(times_us), "us", "lower", times_us, shape=label)
 

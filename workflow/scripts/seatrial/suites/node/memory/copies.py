@@ -14,18 +14,17 @@ import numpy as np
 import torch
 
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import GIB, MIB
+from seatrial.core.config.units import GIB
 from seatrial.core.result import Outcome
 from seatrial.core.system import sysfs
 from seatrial.core.system.devices import Device, node_devices
 from seatrial.suites.node.clock import time_calls
 from seatrial.suites.node.per_device import each_device
 from seatrial.suites.node.recorder import Recorder
+from seatrial.suites.node.work import COPY_BYTES, COPY_LOOPS
 
 Mover = Callable[[torch.Tensor, torch.Tensor], object]  # takes the target and the source
-SIZE_BYTES = 256 * MIB
 WITHIN_BYTES = GIB  # far beyond any GPU's cache
-_LOOPS = {"full": (20, 100), "smoke": (3, 10)}  # warm-up and timed
 _PORTABLE_AND_MAPPED = 3
 
 
@@ -48,7 +47,7 @@ class Copier:
     def time(
         self, metric: str, move: Mover, target: torch.Tensor, source: torch.Tensor, passes: int = 1
     ) -> None:
-        warm_ups, loops = _LOOPS[self.scale]
+        warm_ups, loops = COPY_LOOPS[self.scale]
         source.random_(1, 2**31 - 1)
         _synchronize(source, target)
         time_calls(self.device, lambda: move(target, source), warm_ups)
@@ -76,10 +75,10 @@ def _buffer(device: Device, size_bytes: int) -> torch.Tensor:
 def _pinned(cpus: frozenset[int]) -> Iterator[torch.Tensor]:
     """Pinned memory near these CPUs. Torch's own pool would reuse another NUMA node's block."""
     with sysfs.running_on(cpus):
-        array = np.frombuffer(mmap.mmap(-1, SIZE_BYTES, mmap.MAP_PRIVATE), np.int32)
+        array = np.frombuffer(mmap.mmap(-1, COPY_BYTES, mmap.MAP_PRIVATE), np.int32)
         array.fill(1)
         runtime, address = torch.cuda.cudart(), array.ctypes.data  # type: ignore[no-untyped-call]
-        torch.cuda.check_error(runtime.cudaHostRegister(address, SIZE_BYTES, _PORTABLE_AND_MAPPED))
+        torch.cuda.check_error(runtime.cudaHostRegister(address, COPY_BYTES, _PORTABLE_AND_MAPPED))
         yield torch.from_numpy(array)
         torch.cuda.synchronize()
         runtime.cudaHostUnregister(address)
@@ -94,7 +93,7 @@ def _mem_bw(copier: Copier) -> None:
             "copied from a farther one."
         )
     recorder.details["numa_node"] = used = own if own in nodes else min(nodes)
-    on_gpu = _buffer(device, SIZE_BYTES)
+    on_gpu = _buffer(device, COPY_BYTES)
     with _pinned(nodes[used]) as on_host:
         copier.time("h2d_bw", _by_engine, on_gpu, on_host)
         copier.time("d2h_bw", _by_engine, on_host, on_gpu)
@@ -118,20 +117,20 @@ def _movers(recorder: Recorder) -> dict[str, Mover]:
 
 def _gpu_copy_bw(copier: Copier) -> None:
     device, movers = copier.device, _movers(copier.recorder)
-    gpu, here = device.part, _buffer(device, SIZE_BYTES)
+    gpu, here = device.part, _buffer(device, COPY_BYTES)
     for numa, cpus in sysfs.numa_cpus().items():
         with _pinned(cpus) as host:
             for by, move in movers.items():
                 copier.time(f"cpu_to_{gpu}_by_{by}_under_numa{numa}_bw", move, here, host)
                 copier.time(f"{gpu}_to_cpu_by_{by}_under_numa{numa}_bw", move, host, here)
     for by, move in movers.items():
-        copier.time(f"{gpu}_to_{gpu}_by_{by}_bw", move, _buffer(device, SIZE_BYTES), here)
+        copier.time(f"{gpu}_to_{gpu}_by_{by}_bw", move, _buffer(device, COPY_BYTES), here)
     for peer in (x for x in node_devices()[0] if x != device):
         # Otherwise torch would go through the host, which is a different path.
         if not torch.cuda.can_device_access_peer(device.handle, peer.handle):
             copier.recorder.skip(f"{gpu} to {peer.part}", "they have no peer access.")
             continue
-        there = _buffer(peer, SIZE_BYTES)
+        there = _buffer(peer, COPY_BYTES)
         for by, move in movers.items():  # Torch's own copy comes first, and enables peer access.
             copier.time(f"{gpu}_to_{peer.part}_write_by_{by}_bw", move, there, here)
         if "sm" in movers:

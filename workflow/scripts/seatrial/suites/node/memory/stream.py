@@ -9,21 +9,19 @@ import psutil
 import torch
 
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import GIB, MIB, format_bytes
+from seatrial.core.config.units import format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system import machine, sysfs
 from seatrial.suites.node.recorder import Recorder, outcome_of
+from seatrial.suites.node.work import STREAM_ARRAY_BYTES, STREAM_ARRAYS_MOVED, STREAM_PASSES
 
-_ARRAY_BYTES = {"full": 4 * GIB, "smoke": 256 * MIB}  # STREAM wants four times the caches.
-_PASSES = {"full": 10, "smoke": 4}
-_ARRAYS_MOVED = {"copy": 2, "scale": 2, "add": 3, "triad": 3}
 _SCALAR = 3.0
 
 
 def measure(job: Job) -> Outcome:
     scale, recorders = job.spec.scale or "full", []
-    array_bytes = _ARRAY_BYTES[scale]
+    array_bytes = STREAM_ARRAY_BYTES[scale]
     if 4 * array_bytes > psutil.virtual_memory().available:
         raise SeatrialError(f"cpu-stream needs {format_bytes(4 * array_bytes)}, more than is free.")
     torch.set_num_threads(1)
@@ -31,7 +29,7 @@ def measure(job: Job) -> Outcome:
         cores = sysfs.one_for_each_core(cpus)
         conditions = {"device": machine.cpu_model(), "cores": len(cores), "size_bytes": array_bytes}
         recorders.append(recorder := Recorder(job.node, f"numa{numa}", conditions))  # type: ignore[arg-type]
-        _on_cores(recorder, cores, array_bytes // 8 // len(cores), _PASSES[scale])
+        _on_cores(recorder, cores, array_bytes // 8 // len(cores), STREAM_PASSES[scale])
     return outcome_of(recorders)
 
 
@@ -58,7 +56,7 @@ def _on_cores(recorder: Recorder, cores: list[int], count: int, passes: int) -> 
     with ThreadPoolExecutor(len(cores)) as pool:
         wrong = sum(pool.map(stream, cores))
     recorder.verify(not wrong, "the arrays are right", f"{wrong:,} elements differ")
-    for index, (name, arrays) in enumerate(_ARRAYS_MOVED.items()):
+    for index, (name, arrays) in enumerate(STREAM_ARRAYS_MOVED.items()):
         # As in STREAM, the first pass is a warm-up, and the best of the rest counts.
         spans = [marks[x + 1] - marks[x] for x in range(4 + index, 4 * passes, 4)]
         rates = [arrays * 8 * count * len(cores) / span / 1e6 for span in spans]

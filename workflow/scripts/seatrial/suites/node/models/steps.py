@@ -50,7 +50,8 @@ def measure(job: Job, world: "World") -> Outcome | None:
     is_installed = world.allgather(bool(importlib.util.find_spec(package)))
     if not all(is_installed):
         node = world.hosts[is_installed.index(False)]
-        return Outcome.not_run(f"{package} is not installed on {node}; add seatrial[models].")
+        advice = "`seatrial plan` gives the command that installs it"
+        return Outcome.not_run(f"{package} is not installed on {node}; {advice}.")
     sizes = _SIZES[scale][torch.cuda.is_available()]
     sizes = replace(sizes, batch_size=run.batch_size or sizes.batch_size)
     advice = f"{run.model} in {run.precision} had a batch size of {sizes.batch_size}"

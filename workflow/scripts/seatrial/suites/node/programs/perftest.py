@@ -15,10 +15,8 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system import machine, sysfs
 from seatrial.suites.node.recorder import Recorder, outcome_of
+from seatrial.suites.node.work import PERFTEST_ITERATIONS, PERFTEST_PROGRAMS, PERFTEST_SIZES
 
-PROGRAMS = ("ib_write_bw", "ib_read_bw", "ib_send_bw")
-_ITERATIONS = {"full": 20_000, "smoke": 200}
-_SIZES = [2**power for power in range(1, 24)]
 _ROW = re.compile(r"\s*(\d+)\s+\d+\s+[\d.]+\s+([\d.]+)\s+[\d.]+\s*")  # its size and its average
 # perftest's MB is 2^20 bytes; newer releases call it MiB.
 _GB_PER_UNIT = {"Gb/sec": 1 / 8, "MB/sec": 2**20 / 1e9, "MiB/sec": 2**20 / 1e9}
@@ -28,15 +26,17 @@ def measure(job: Job) -> Outcome:
     ports = [port for port in machine.rdma_ports() if port["active"]]
     if not ports:
         return Outcome.not_run(f"{job.node} has no active RDMA port.")
-    if not all(map(shutil.which, PROGRAMS)):
+    if not all(map(shutil.which, PERFTEST_PROGRAMS)):
         return Outcome.not_run(f"perftest is not installed on {job.node}.")
-    recorders, iterations = [], _ITERATIONS[job.spec.scale or "full"]
+    recorders, iterations = [], PERFTEST_ITERATIONS[job.spec.scale or "full"]
     for port in ports:
         recorders.append(recorder := Recorder(job.node, port["name"], {"iterations": iterations}))
         recorder.details["rate_gbps"] = port["rate_gbps"]
-        for program in PROGRAMS:
+        for program in PERFTEST_PROGRAMS:
             rates = gb_per_s(_loop_back(program, port["name"], iterations))
-            recorder.require(list(rates) == _SIZES, f"{program} ran", f"{len(rates)} sizes of 23")
+            recorder.require(
+                list(rates) == PERFTEST_SIZES, f"{program} ran", f"{len(rates)} sizes of 23"
+            )
             add = partial(recorder.add, operation=program)
             for size, rate in rates.items():
                 if rate:  # perftest prints two decimals, so the smallest sizes may show as 0.

@@ -1,0 +1,81 @@
+"""The estimates against closed forms, and the time limits that follow from them."""
+
+import pytest
+
+from seatrial.campaign.settings import parse_campaign
+from seatrial.campaign.site import Site
+
+GIB = 2**30
+
+
+def last_case(section, nodes=1, **expect):
+    """Its expected time and its default limit, at full scale."""
+    cluster = {"nodes": f"n[1-{nodes}]", "expect": {"gpus": 8} | expect}
+    site = Site(parse_campaign({"scale": "full", "cluster": cluster} | section), on_slurm=False)
+    case = site.cases({})[-1]
+    return case.cost.seconds, site.time_limit_s(case)
+
+
+def collectives(**keys):
+    return {"node": {"benchmarks": "nccl-bw", "collectives": {"nodes": "all", **keys}}}
+
+
+def test_each_gpu_adds_its_products():
+    """25 products of side 16,384, at an H100's 55 TFLOP/s in fp64 and a T4's 0.25."""
+    gemm, tflop = (
+        {"node": {"benchmarks": "gemm-flops", "precisions": "fp64"}},
+        25 * 2 * 2**42 / 1e12,
+    )
+    (four_s, _), (eight_s, limit_s) = last_case(gemm, gpus=4), last_case(gemm)
+    assert tflop / 55 < (eight_s - four_s) / 4 < 2 * tflop / 55
+    assert limit_s > 8 * tflop / 0.25
+
+
+def test_an_all_to_all_takes_as_long_as_the_network_needs():
+    """Each of 8 GPUs sends half of 26 calls at sizes that add up to 16 GiB."""
+    sent_bits = 8 * 8 * 26 * 16 * GIB / 2
+    sweep = collectives(operations="alltoall")
+    seconds, limit_s = last_case(sweep, 2, rdma_ports=1, rdma_rate=100)
+    assert sent_bits / 100e9 < seconds < 1.3 * sent_bits / 100e9
+    assert last_case(sweep, 2, rdma_ports=8, rdma_rate=400)[0] < seconds / 5
+    assert last_case(sweep, 2, rdma_ports=8, rdma_rate=400)[1] > sent_bits / 10e9  # over Ethernet
+    assert limit_s >= 5 * seconds
+
+
+@pytest.mark.parametrize(
+    ("less", "more"),
+    [
+        ((collectives(), 2), (collectives(), 256)),
+        ((collectives(operations="reduce"), 2), (collectives(), 2)),
+        ((collectives(max_size="1 MiB"), 2), (collectives(), 2)),
+        *(
+            (({"mpi": keys | less}, 64), ({"mpi": keys | more}, 64))
+            for keys, less, more in [
+                ({"benchmarks": "imb-alltoall"}, {"ranks_per_node": 1}, {"ranks_per_node": 8}),
+                ({"benchmarks": "imb-allreduce"}, {}, {"max_size": "1 GiB"}),
+                ({"benchmarks": "osu-bw"}, {}, {"iterations": 10_000}),
+                ({}, {"links": "sampled"}, {"links": "all-pairs"}),
+                ({"links": "all-pairs"}, {"rails": "eth0"}, {}),
+                ({"links": "all-pairs"}, {}, {"link_size": "64 MiB"}),
+            ]
+        ),
+    ],
+)
+def test_more_ranks_sizes_operations_or_rails_take_longer(less, more):
+    assert 1.3 * last_case(*less)[0] < last_case(*more)[0]
+
+
+@pytest.mark.parametrize("gpus", [0, 1, 8])
+@pytest.mark.parametrize(
+    ("section", "minutes"),
+    [
+        ({"node": {"benchmarks": "cudnn-function"}}, 40),
+        ({"node": {"benchmarks": "ib-loopback"}}, 55),
+        ({"node": {"benchmarks": "resnet50", "models": {"modes": "device"}}}, 75),
+        (collectives(max_size="1 KiB"), 40),
+        ({"mpi": {"benchmarks": "imb-allreduce"}}, 20),
+        ({"mpi": {"links": "sampled"}}, 26),
+    ],
+)
+def test_a_limit_is_no_shorter_than_the_first_releases_on_any_hardware(section, minutes, gpus):
+    assert last_case(section, 2, gpus=gpus)[1] >= 60 * minutes
