@@ -12,6 +12,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import yaml
+
 from benchmarks.fleet import write_fleet
 from benchmarks.steps import SEATRIAL, Bench, output
 from benchmarks.table import Row, Target
@@ -21,7 +23,7 @@ from seatrial.core.config.units import KIB
 Commands = Callable[[Bench, int], list[list[object]]]  # for a job of 1, 5 or 10 times the size
 _EXAMPLE = Path(__file__).parents[1] / "config/gpu-cluster.yaml"
 _NODES = {1: 102, 5: 512, 10: 1024}
-_HOLD_THEIR_INPUT = ("Vector", "Plan", "Report")
+_HOLD_THEIR_INPUT = ("Vector", "Plan", "Dry run", "Report")
 # A process inherits its parent's peak, so it needs a small parent.
 _PEAK = """
 import resource, subprocess, sys
@@ -71,6 +73,14 @@ def _cases(
 
 
 def _plan(bench: Bench, times: int) -> list[list[object]]:
+    """The example campaign, planned as on a machine without SLURM or the data folder."""
+    campaign = yaml.safe_load(_EXAMPLE.read_text().replace("01-64", f"00001-{1000 * times:05}"))
+    campaign["storage"]["data_dir"] = str(bench.scratch / "absent")
+    (bench.scratch / "campaign.yaml").write_text(yaml.safe_dump(campaign))
+    return [["env", f"PATH={bench.scratch}", *SEATRIAL, "plan"]]
+
+
+def _dry_run(bench: Bench, times: int) -> list[list[object]]:
     """A dry run of listed nodes asks nothing of SLURM."""
     text = _EXAMPLE.read_text().replace("01-64", f"0001-{_NODES[times]:04}")
     (bench.scratch / "campaign.yaml").write_text(text)
@@ -99,7 +109,8 @@ def _cost(commands_for: Commands, bench: Bench, times: int) -> tuple[float, int]
 
 def rows(bench: Bench) -> Iterator[Row]:
     jobs: dict[str, Commands] = {name: partial(_cases, x) for name, x in _CAMPAIGNS.items()}
-    jobs |= {"Plan, 1,024 nodes": _plan, "Report, 1,024 nodes": _report}
+    jobs |= {"Plan, 10,000 nodes": _plan, "Dry run, 1,024 nodes": _dry_run}
+    jobs |= {"Report, 1,024 nodes": _report}
     for name, commands_for in jobs.items():
         slopes, peaks, wholes_s = [], [], []
         for _ in range(bench.rounds):

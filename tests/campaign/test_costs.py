@@ -77,5 +77,5 @@ def test_more_ranks_sizes_operations_or_rails_take_longer(less, more):
         ({"mpi": {"links": "sampled"}}, 26),
     ],
 )
-def test_a_limit_is_no_shorter_than_the_first_releases_on_any_hardware(section, minutes, gpus):
+def test_a_limit_is_never_shorter_than_its_floor_on_any_hardware(section, minutes, gpus):
     assert last_case(section, 2, gpus=gpus)[1] >= 60 * minutes

@@ -5,9 +5,13 @@ from pathlib import Path
 
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.campaign.suites import benchmark_of, suites
+from seatrial.core.benchmark import USUAL_GPUS
 from seatrial.core.config.units import format_seconds
+from seatrial.core.groups import grouped
 from seatrial.core.plan import Case, Cost
 from seatrial.core.system.free_space import shortage
+
+_TIMED_BY_GPUS = ("node", "inference", "time_to_train")
 
 
 def node_hours(case: Case) -> float:
@@ -16,9 +20,9 @@ def node_hours(case: Case) -> float:
 
 def to_write(run_plan: RunPlan) -> Iterator[tuple[Case, Cost]]:
     """The data that is still to be written, less what is there of it."""
-    pending = [case for name, case in run_plan.cases.items() if name in run_plan.staleness.pending]
+    pending = grouped(run_plan.ready.values(), lambda case: case.spec.suite)
     for suite in suites():
-        yield from suite.to_write([case for case in pending if case.spec.suite == suite.name])
+        yield from suite.to_write(pending.get(suite.name, []))
 
 
 def shortages(run_plan: RunPlan) -> Iterator[str]:
@@ -29,19 +33,35 @@ def shortages(run_plan: RunPlan) -> Iterator[str]:
     for folder, costs in by_device.values():
         if lack := shortage(folder, sum(x.files for x in costs), sum(x.size_bytes for x in costs)):
             yield f"Not enough free space in {folder}: {lack}."
-    for name, case in run_plan.cases.items():
-        limit_s = run_plan.site.time_limit_s(case)
-        if name in run_plan.staleness.pending and case.cost and case.cost.seconds > limit_s:
-            expected, limit = format_seconds(case.cost.seconds), format_seconds(limit_s)
-            yield f"{name} should take {expected}; time_limit or the partition allows {limit}."
+    yield from _too_long(run_plan)
+
+
+def _too_long(run_plan: RunPlan) -> Iterator[str]:
+    """Once for all cases that differ only in their nodes."""
+    limit_of = run_plan.site.time_limit_s
+    late = (x for x in run_plan.ready.values() if x.cost and x.cost.seconds > limit_of(x))
+    for (family, limit_s), cases in grouped(
+        late, lambda case: (case.spec.family_folder, limit_of(case))
+    ).items():
+        name = f"{family} ({len(cases):,} cases)" if cases[1:] else cases[0].spec.folder
+        expected = format_seconds(max(case.cost.seconds for case in cases if case.cost))
+        limit = format_seconds(limit_s)
+        yield f"{name} should take {expected}; time_limit or the partition allows {limit}."
 
 
 def unknowns(run_plan: RunPlan) -> Iterator[str]:
     unseen = {case.data_folder for case, _ in to_write(run_plan) if not _where(run_plan, case)}
     for folder in sorted(filter(None, unseen)):
         yield f"{folder} does not exist on this machine, so its free space is not known."
-    pending = (run_plan.cases[name].spec for name in run_plan.staleness.pending)
-    yield from sorted({benchmark_of(spec).cost_caveat for spec in pending} - {""})
+    kinds = {(x.spec.suite, x.spec.benchmark): x.spec for x in run_plan.ready.values()}
+    yield from sorted({benchmark_of(spec).cost_caveat for spec in kinds.values()} - {""})
+    site = run_plan.site
+    unprobed = (x for x in site.nodes if x not in run_plan.gpus and site.expect_of(x).gpus is None)
+    if any(suite in _TIMED_BY_GPUS for suite, _ in kinds) and any(unprobed):
+        yield (
+            f"The times assume {USUAL_GPUS} GPUs in each node that has not been probed yet. Set "
+            "cluster.expect.gpus to correct that."
+        )
     if not all(case.cost for case in run_plan.cases.values()):
         yield (
             "The datasets' sizes follow from the nodes' memory, which has not been probed yet. "

@@ -1,60 +1,166 @@
 """`seatrial plan`: what a campaign would run and cost. It starts nothing and writes nothing."""
 
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
 from seatrial.campaign import budget
+from seatrial.campaign.elapsed import Elapsed, Span, elapsed
+from seatrial.campaign.file import load_campaign
+from seatrial.campaign.missing_packages import Missing, missing
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
+from seatrial.campaign.settings import Campaign
+from seatrial.campaign.site import Site
 from seatrial.cli import tables
-from seatrial.cli.locate import add_campaign_arguments, campaign_file, site_of
+from seatrial.cli.locate import add_campaign_arguments, campaign_file, pipeline, site_of
 from seatrial.cli.main import parser_for
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_bytes, format_seconds
+from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution import slurm
 from seatrial.core.groups import grouped
-from seatrial.core.plan import Case
+from seatrial.core.plan import Case, Cost
+from seatrial.core.system import mpi_install
+from seatrial.core.system.garbage import without_garbage_collection
 
 _HEADINGS = ("case", "to run", "nodes", "ranks", "files", "data", "time", "limit", "node-hours")
 _WAYS = {"local": "on this machine", "ssh": "over ssh", "slurm": "under SLURM"}
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class _Forecast:
+    run_plan: RunPlan
+    elapsed: Elapsed
+    node_hours: float
+    to_write: list[Cost]
+    missing: Missing
+    notes: list[str]
+    shortages: list[str]
 
 
 def main(words: list[str]) -> None:
     add_campaign_arguments(parser := parser_for("plan"))
+    parser.add_argument("--json", action="store_true", help="print the plan, with elapsed_s")
     arguments = parser.parse_args(words)
-    site = site_of(campaign_file(arguments.file), arguments.profile)
-    site.check_partition()
+    with without_garbage_collection():
+        forecast = _forecast(campaign_file(arguments.file), arguments.profile)
+        if arguments.json:
+            print(json_text(_as_json(forecast)), end="")
+        else:
+            _show(forecast)
+    if forecast.shortages:
+        lines = "".join(f"\n  {shortage}" for shortage in forecast.shortages)
+        raise SeatrialError(f"The campaign does not fit:{lines}")
+
+
+def _forecast(path: Path, profile: str | None) -> _Forecast:
+    site, notes = _site(path, profile)
     run_plan = RunPlan(site)
-    pending = run_plan.staleness.pending
+    pending = run_plan.ready.values()
+    has_gpus = any(run_plan.gpus.get(x, site.expect_of(x).gpus) != 0 for x in site.nodes)
+    return _Forecast(
+        run_plan=run_plan,
+        elapsed=elapsed(run_plan, _jobs_at_once(site, profile)),
+        node_hours=sum(map(budget.node_hours, pending)),
+        to_write=[cost for _, cost in budget.to_write(run_plan)],
+        missing=missing(pending, pipeline(), has_gpus=has_gpus),
+        notes=[*notes, *budget.unknowns(run_plan)],
+        shortages=list(budget.shortages(run_plan)),
+    )
+
+
+def _site(path: Path, profile: str | None) -> tuple[Site, list[str]]:
+    """With what had to be assumed, as this machine need not be one of the cluster's."""
+    try:
+        (site := site_of(path, profile)).check_partition()
+    except SeatrialError:
+        campaign = load_campaign([path], {})
+        on_slurm = profile == "slurm" if profile else campaign.cluster.slurm is not None
+        if on_slurm and (why := _why_slurm_is_absent()):
+            return _off_the_cluster(campaign, why)
+        raise
+    return site, []
+
+
+def _why_slurm_is_absent() -> str:
+    if not shutil.which("scontrol"):
+        return "This machine has no SLURM."
+    try:
+        slurm.nodes()
+    except SeatrialError as error:
+        return f"{str(error).splitlines()[-1].rstrip('.')}."
+    return ""
+
+
+def _off_the_cluster(campaign: Campaign, why: str) -> tuple[Site, list[str]]:
+    cluster = campaign.cluster
+    if not (all(x.nodes for x in cluster.groups.values()) and (cluster.nodes or cluster.groups)):
+        raise SeatrialError(
+            f"{why} To plan without asking for a partition's nodes, list them in cluster.nodes, "
+            "or in each of cluster.groups."
+        )
+    notes = [f"{why} The partition's nodes and time limit were not checked."]
+    try:
+        mpi_install.find(cluster.mpi, cluster.mpi_library)
+    except SeatrialError:
+        notes.append(f"This machine has no {cluster.mpi}, so the mpich wheel stands in for it.")
+        cluster = cluster.model_copy(update={"mpi": None, "mpi_library": None})
+    site = Site(campaign.model_copy(update={"cluster": cluster}), on_slurm=True)
+    site.assume_partition()
+    return site, notes
+
+
+def _jobs_at_once(site: Site, profile: str | None) -> int:
+    name = profile or ("slurm" if site.transport == "slurm" else "local")
+    settings = yaml.safe_load((pipeline() / "profiles" / name / "config.yaml").read_bytes())
+    return int(settings.get("jobs") or settings["cores"])
+
+
+def _as_json(forecast: _Forecast) -> dict[str, Any]:
+    run_plan, suites = forecast.run_plan, forecast.elapsed.suites
+    return run_plan.plan.model_dump(mode="json") | {
+        "elapsed_s": forecast.elapsed.elapsed_s,
+        "suites": {name: asdict(x) | {"elapsed_s": x.elapsed_s} for name, x in suites.items()},
+        "node_hours": forecast.node_hours,
+        "to_run": [*run_plan.ready, *run_plan.readings.pending],
+        "batches": {
+            name: [list(each) for each in batch.rounds]
+            for name, batch in (run_plan.batches | run_plan.reading_batches).items()
+        },
+        "missing": forecast.missing.model_dump(),
+        "notes": forecast.notes,
+        "does_not_fit": forecast.shortages,
+    }
+
+
+def _show(forecast: _Forecast) -> None:
+    run_plan, site = forecast.run_plan, forecast.run_plan.site
     families = grouped(run_plan.cases.values(), lambda case: case.spec.family_folder)
     print(f"Campaign {site.campaign.campaign}, at {site.campaign.scale} scale, ", end="")
     print(f"{_WAYS[site.transport]}: {fold(site.nodes)}")
     if site.excluded:
         print(f"Excluded: {fold(site.excluded)}")
     tables.show(_HEADINGS, (_row(name, cases, run_plan) for name, cases in families.items()))
-    costs = [cost for _, cost in budget.to_write(run_plan)]
-    hours = sum(budget.node_hours(run_plan.cases[name]) for name in pending)
-    print(
-        f"To run: {len(pending):,} of {len(run_plan.cases):,} jobs, about {hours:,.2f} node-hours "
-        f"on healthy hardware. To write: {format_bytes(sum(x.size_bytes for x in costs))} in "
-        f"{sum(x.files for x in costs):,} files."
-    )
-    if later := run_plan.readings.pending.values():
-        print(
-            f"Also to run: {len(later):,} later reading(s) of suspects, about "
-            f"{sum(map(budget.node_hours, later)):,.2f} node-hours."
-        )
-    elif confirms(run_plan.plan):
-        limit = format_seconds(site.acceptance.confirm_s)
-        print(f"Suspects are then measured again, for at most {limit} on each node (`confirm`).")
-    for unknown in budget.unknowns(run_plan):
-        print(unknown)
-    if shortages := list(budget.shortages(run_plan)):
-        raise SeatrialError("The campaign does not fit:" + "".join(f"\n  {x}" for x in shortages))
+    if forecast.elapsed.suites:
+        print()
+        tables.show(("suite", "cases", "jobs", "elapsed", "how"), _elapsed_rows(forecast.elapsed))
+        print()
+    for line in _summary(forecast):
+        print(line)
 
 
 def _row(name: str, cases: list[Case], run_plan: RunPlan) -> list[str]:
-    first, cost = cases[0], cases[0].cost
+    first = max(cases, key=lambda case: case.cost.seconds if case.cost else 0)
     left = [case for case in cases if case.spec.folder in run_plan.staleness.pending]
     row = [name, f"{len(left):,} of {len(cases):,}", tables.nodes_of(x.spec for x in cases)]
-    if not cost:
+    if not (cost := first.cost):
         return [*row, f"{first.spec.ranks:,}", *["?"] * 5]
     return [
         *row,
@@ -65,3 +171,49 @@ def _row(name: str, cases: list[Case], run_plan: RunPlan) -> list[str]:
         format_seconds(run_plan.site.time_limit_s(first)),
         f"{sum(map(budget.node_hours, left)):,.2f}",
     ]
+
+
+def _elapsed_rows(whole: Elapsed) -> Iterator[list[str]]:
+    for name, span in whole.suites.items():
+        counts = f"{span.cases:,}", f"{span.jobs:,}"
+        yield [name, *counts, format_seconds(span.elapsed_s), "; ".join(_how(span))]
+    yield ["driver", "", "", format_seconds(whole.driver_s), "the preflight and the report"]
+
+
+def _how(span: Span) -> Iterator[str]:
+    if span.nodes_at_once:
+        yield f"{span.nodes_at_once:,} node(s) at once for {format_seconds(span.per_node_s)}"
+    if span.rounds:
+        rounds = f"{span.rounds:,} round(s) of up to {span.groups_at_once:,} groups side by side"
+        yield f"{rounds} for {format_seconds(span.in_rounds_s)}"
+    if span.in_turn:
+        yield f"{span.in_turn:,} job(s) in turn for {format_seconds(span.in_turn_s)}"
+
+
+def _summary(forecast: _Forecast) -> Iterator[str]:
+    run_plan, costs = forecast.run_plan, forecast.to_write
+    size_bytes, files = sum(x.size_bytes for x in costs), sum(x.files for x in costs)
+    yield (
+        f"To run: {len(run_plan.ready):,} of {len(run_plan.cases):,} cases, about "
+        f"{forecast.node_hours:,.2f} node-hours on healthy hardware. To write: "
+        f"{format_bytes(size_bytes)} in {files:,} files."
+    )
+    if forecast.elapsed.suites:
+        is_known = all(case.cost for case in run_plan.ready.values())
+        queue = ", and the wait in SLURM's queue" if run_plan.site.transport == "slurm" else ""
+        total = format_seconds(forecast.elapsed.elapsed_s)
+        yield f"Elapsed: {'about' if is_known else 'at least'} {total}{queue}."
+    if later := run_plan.readings.pending.values():
+        yield (
+            f"Also to run: {len(later):,} later reading(s) of suspects, about "
+            f"{sum(map(budget.node_hours, later)):,.2f} node-hours."
+        )
+    elif confirms(run_plan.plan):
+        limit = format_seconds(run_plan.site.acceptance.confirm_s)
+        yield f"Suspects are then measured again, for at most {limit} on each node (`confirm`)."
+    yield from forecast.notes
+    for module, users in forecast.missing.modules.items():
+        more = f" and {len(users) - _MOST_NAMED} more" if users[_MOST_NAMED:] else ""
+        yield f"Not installed: {module}, for {', '.join(users[:_MOST_NAMED])}{more}."
+    if forecast.missing.command:
+        yield f"To install: {forecast.missing.command}"

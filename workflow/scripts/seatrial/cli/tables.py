@@ -1,6 +1,7 @@
 """Tables on a terminal."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -12,7 +13,10 @@ from seatrial.core.spec import Spec
 
 
 def nodes_of(specs: Iterable[Spec]) -> str:
-    return fold(node for spec in specs for node in spec.nodes)
+    return _folded(frozenset(node for spec in specs for node in spec.nodes))
+
+
+_folded = cache(fold)  # Folding is slow, and most rows of a table have the same nodes.
 
 
 def _console() -> Console:
