@@ -10,8 +10,8 @@ from seatrial.suites.node import counters
 from seatrial.suites.node.compute.gemm import metric_of
 from seatrial.suites.node.declared import metrics_of
 from seatrial.suites.node.precisions import PRECISIONS
-from seatrial.suites.node.programs import perftest
 from seatrial.suites.node.table import ENTRIES
+from seatrial.suites.node.work import PERFTEST_PROGRAMS, PERFTEST_SIZES
 from tests.rigs.site import cases_of
 
 
@@ -35,5 +35,5 @@ def test_the_products_names_are_those_of_all_hardware(monkeypatch):
 
 def test_every_counter_and_every_size_of_perftest_is_declared():
     assert declared("gpu-burn") >= {*counters._PORT_ERRORS, *counters._ECC}
-    sizes = {f"{x}_{size}" for x in perftest.PROGRAMS for size in perftest._SIZES}
+    sizes = {f"{x}_{size}" for x in PERFTEST_PROGRAMS for size in PERFTEST_SIZES}
     assert declared("ib-loopback") == sizes

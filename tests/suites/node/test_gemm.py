@@ -1,9 +1,12 @@
 import json
+import math
 import os
 
 import psutil
 import pytest
+import torch
 
+from seatrial.core.errors import SeatrialError
 from tests.rigs import mounts
 from tests.rigs.needs import without_gpu
 from tests.rigs.site import NODE, value
@@ -33,21 +36,26 @@ def test_without_a_gpu_the_cpu_is_measured_and_labelled(site, case):
 
 
 @without_gpu
-def test_a_precision_that_the_device_lacks_is_not_run(site):
-    result = site.measure(site.node("gemm-flops", precisions="FP8"))
+def test_a_precision_that_the_device_lacks_is_not_run(site, measure_here):
+    result = measure_here(site.node("gemm-flops", precisions="FP8"))
     assert (result.status, result.measurements) == ("not run", ())
     assert "lacks it" in result.reason
 
 
 @pytest.mark.parametrize(
-    "fault", ["out[1000, 77] += 1", "out[5, 5] = float('nan')", "out.copy_(out.half())"]
+    "fault",
+    [
+        lambda out: out[1000, 77].add_(1),
+        lambda out: out[5, 5].fill_(math.nan),
+        lambda out: out.copy_(out.half()),
+    ],
 )
 @pytest.mark.full
-def test_a_wrong_product_fails_the_case(site, fault):
-    mm = "import torch\nright = torch.mm\ndef wrong(a, b, out):\n    right(a, b, out=out)"
-    site.plant(f"{mm}\n    {fault}\ntorch.mm = wrong")
-    cause = site.refusal(site.node("gemm-flops", precisions="fp32"))
-    assert f"'the fp32 product is right on {NODE}" in cause
+def test_a_wrong_product_fails_the_case(site, measure_here, monkeypatch, fault):
+    right = torch.mm
+    monkeypatch.setattr(torch, "mm", lambda a, b, out: fault(right(a, b, out=out)))
+    with pytest.raises(SeatrialError, match=f"'the fp32 product is right on {NODE}"):
+        measure_here(site.node("gemm-flops", precisions="fp32"))
 
 
 @without_gpu

@@ -29,8 +29,8 @@ def test_a_wrong_sum_fails_stream(site):
 @needs.without_gpu
 @pytest.mark.parametrize("name", ["kernel-launch", "mem-bw", "gpu-copy-bw"])
 @pytest.mark.full
-def test_what_means_nothing_on_a_cpu_is_not_run(site, name):
-    result = site.measure(site.node(name))
+def test_what_means_nothing_on_a_cpu_is_not_run(site, measure_here, name):
+    result = measure_here(site.node(name))
     assert (result.status, result.measurements) == ("not run", ())
     assert "has no GPU" in result.reason
 

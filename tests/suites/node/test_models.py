@@ -1,14 +1,11 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 
-from seatrial.core.benchmark import Job
-from seatrial.core.spec import Spec
-from seatrial.suites.node.models import networks, steps
+from seatrial.core.errors import SeatrialError
+from seatrial.suites.node.models import networks
 from seatrial.suites.node.models.names import MODELS, TRANSFORMERS
 from tests.rigs.needs import without_gpu
-from tests.rigs.site import NODE, every, value
+from tests.rigs.site import every, value
 
 # As torchvision and the models' papers give them; the transformers without their head.
 PUBLISHED = """
@@ -46,10 +43,8 @@ def case(site, name, **more):
 
 @pytest.mark.parametrize("name", SMALLEST.split())
 @pytest.mark.full
-def test_the_smallest_of_each_family_trains_and_infers(site, name):
-    # In this process, since starting torch takes longer than most of them do.
-    job = Job(Spec.load(case(site, name) / "spec.json"), site.results, NODE)
-    result = steps.measure(job, SimpleNamespace(allgather=lambda value: [value]))
+def test_the_smallest_of_each_family_trains_and_infers(site, measure_here, name):
+    result = measure_here(case(site, name))
     for action in ("train", "inference"):
         step = every(result, f"pytorch-{name}/fp32_{action}_step_time")[0]
         rate = every(result, f"pytorch-{name}/fp32_{action}_throughput")[0]
@@ -72,36 +67,37 @@ def test_data_parallel_ranks_agree_and_the_slower_sets_the_time(site):
 
 
 @pytest.mark.parametrize(
-    ("mode", "fault", "cause"),
+    ("function", "wrong", "cause"),
     [
-        ("device", "torch.optim.SGD.step = lambda self: None", "0 tensors changed"),
-        (
-            "device",
-            "torch.nn.functional.cross_entropy = lambda x, y: x.sum() * float('nan')",
-            "'it trains on",
-        ),
-        pytest.param(
-            "data-parallel",
-            "torch.nn.parallel.DistributedDataParallel = lambda x: x",
-            "2 set(s) of weights",
-            marks=without_gpu,
-        ),
+        ("torch.optim.SGD.step", lambda self: None, "0 tensors changed"),
+        ("torch.nn.functional.cross_entropy", lambda x, y: x.sum() * float("nan"), "'it trains on"),
     ],
 )
 @pytest.mark.full
-def test_training_that_does_not_train_fails(site, mode, fault, cause):
-    site.plant(f"import torch\n{fault}")
-    assert cause in site.refusal(case(site, "squeezenet1_1", modes=mode))
+def test_training_that_does_not_train_fails(
+    site, measure_here, monkeypatch, function, wrong, cause
+):
+    monkeypatch.setattr(function, wrong)
+    with pytest.raises(SeatrialError, match=cause):
+        measure_here(case(site, "squeezenet1_1"))
+
+
+@without_gpu
+@pytest.mark.full
+def test_ranks_that_do_not_share_their_gradients_fail(site):
+    site.plant("import torch\ntorch.nn.parallel.DistributedDataParallel = lambda x: x")
+    assert "2 set(s) of weights" in site.refusal(case(site, "squeezenet1_1", modes="data-parallel"))
 
 
 @pytest.mark.full
-def test_running_out_of_memory_names_the_batch_size(site):
-    site.plant(
-        "import torch\ndef full(*_, **more):\n    raise torch.OutOfMemoryError('Out of memory.')\n"
-        "torch.nn.functional.conv2d = full"
-    )
-    cause = site.refusal(case(site, "squeezenet1_1", batch_size=5))
-    assert "ran out of memory. squeezenet1_1 in fp32 had a batch size of 5" in cause
+def test_running_out_of_memory_names_the_batch_size(site, measure_here, monkeypatch):
+    def full(*_, **more):
+        raise torch.OutOfMemoryError("Out of memory.")
+
+    monkeypatch.setattr("torch.nn.functional.conv2d", full)
+    cause = r"ran out of memory\. squeezenet1_1 in fp32 had a batch size of 5"
+    with pytest.raises(SeatrialError, match=cause):
+        measure_here(case(site, "squeezenet1_1", batch_size=5))
 
 
 @pytest.mark.full

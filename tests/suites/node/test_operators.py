@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 
+from seatrial.core.errors import SeatrialError
 from seatrial.suites.node.compute.shapes import BLAS, CONVOLUTIONS
 from tests.rigs import needs
 from tests.rigs.site import NODE
@@ -19,30 +20,36 @@ def test_the_shapes_are_superbenchs_under_its_names():
 
 
 @pytest.mark.parametrize(("name", "least"), [("cublas-function", 15), ("cudnn-function", 9)])
-def test_each_shape_in_single_precision_is_timed_and_checked(site, name, least):
-    result = site.measure(site.node(name))
+def test_each_shape_in_single_precision_is_timed_and_checked(site, measure_here, name, least):
+    result = measure_here(site.node(name))
     assert len(result.checks) == len(result.measurements) >= least
     assert {(m.unit, m.better) for m in result.measurements} == {("us", "lower")}
 
 
 @pytest.mark.parametrize(
-    ("name", "fault"),
+    ("name", "function", "wrong"),
     [
-        ("cublas-function", "torch.matmul = lambda a, b, out: None"),
+        ("cublas-function", "matmul", lambda a, b, out: None),
         (
             "cudnn-function",
-            "right = torch.conv2d\n"
-            "torch.conv2d = lambda x, *y, **z: right(x, *y, **z) + (x.dtype != torch.double)",
+            "conv2d",
+            lambda x, *y, right=torch.conv2d, **z: right(x, *y, **z) + (x.dtype != torch.double),
         ),
-        ("matmul", "torch.mm = lambda a, b, out: None"),
-        ("sharding-matmul", "torch.distributed.all_reduce = lambda x: None"),
+        ("matmul", "mm", lambda a, b, out: None),
     ],
 )
-def test_work_that_is_wrong_or_left_undone_fails_the_case(site, name, fault):
-    if name == "sharding-matmul" and torch.cuda.device_count() == 1:
-        pytest.skip("this machine has one GPU")
-    site.plant(f"import torch\n{fault}")
-    assert f"is right on {NODE}" in site.refusal(site.node(name))
+def test_work_that_is_wrong_or_left_undone_fails_the_case(
+    site, measure_here, monkeypatch, name, function, wrong
+):
+    monkeypatch.setattr(torch, function, wrong)
+    with pytest.raises(SeatrialError, match=f"is right on {NODE}"):
+        measure_here(site.node(name))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="this machine has one GPU")
+def test_a_sum_that_is_left_undone_fails_the_split_product(site):
+    site.plant("import torch\ntorch.distributed.all_reduce = lambda x: None")
+    assert f"is right on {NODE}" in site.refusal(site.node("sharding-matmul"))
 
 
 @needs.without_gpu

@@ -3,7 +3,8 @@ import sys
 import pytest
 
 from seatrial.core.errors import SeatrialError
-from seatrial.suites.node.programs.perftest import PROGRAMS, gb_per_s
+from seatrial.suites.node.programs.perftest import gb_per_s
+from seatrial.suites.node.work import PERFTEST_PROGRAMS
 from tests.rigs import mounts, needs
 from tests.rigs.site import value
 
@@ -46,7 +47,7 @@ def case(site):
         port = {"state": state, "rate": "400 Gb/sec (4X NDR)", "link_layer": "InfiniBand"}
         files |= {f"infiniband/{adapter}/ports/1/{name}": text for name, text in port.items()}
     site.prefix = mounts.planted(site.folder / "class", "/sys/class", files)
-    for name in PROGRAMS:
+    for name in PERFTEST_PROGRAMS:
         (site.folder / name).write_text(f"#!{sys.executable}{MOCK}")
         (site.folder / name).chmod(0o755)
     site.environment["PATH"] = f"{site.folder}:{site.environment['PATH']}"
