@@ -50,7 +50,7 @@ EXPECTED = {
     r"seatrial run .*--only": (False, r"The report is results/acceptance-again1/report.html"),
     r"seatrial run": (False, MEASURES_NOTHING),
     r"seatrial init": (False, r"Wrote new/campaign.yaml"),
-    r"seatrial plan": (False, r"To run: 0 of 3 jobs"),
+    r"seatrial plan": (False, r"To run: 0 of 3 cases"),
     r"seatrial status": (False, r"3 done, 0 running, 0 failed, 0 waiting"),
     r"seatrial clean": (False, r"no dataset or checkpoint to remove"),
     r"seatrial clear": (True, r"No case or node \S+ has a recorded fault"),  # It is healthy.

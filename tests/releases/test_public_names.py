@@ -17,15 +17,15 @@ PLUGIN = {
     "Benchmark": "(suite, name, module, method, mpi=False, packed=False, gpus=False, "
     "on_driver=False, serves_all_nodes=False, runs_steps=False, requires=(), "
     "output='result.json', cost_caveat='', scaled=True, environment=None, "
-    "still_holds=None) case(self, name, settings, scope, *, cost, ranks=1, "
+    "still_holds=None, imports=None) case(self, name, settings, scope, *, cost, ranks=1, "
     "data_folder=None, more_folders=(), needs=())",
     "Bytes": "",
     "Case": "(*, spec, cost, time_limit_s=None, data_folder=None, more_folders=(), "
     "output='result.json', needs=(), follows=False, mpi=None, gpus=False, "
-    "verbose=False, files=<factory>, subject=None, shared_storage=False) "
-    "prepares",
+    "verbose=False, files=<factory>, subject=None, shared_storage=False, "
+    "side_by_side=False, outlives_a_node=False) prepares",
     "Check": "(*, name, evidence)",
-    "Cost": "(*, seconds, files=0, size_bytes=0)",
+    "Cost": "(*, seconds, files=0, size_bytes=0, slowest_s=0)",
     "Count": "",
     "Defect": "(kind, nodes=(), part='')",
     "Field": "",
@@ -38,12 +38,12 @@ PLUGIN = {
     "measurements=(), details=<factory>, sources=<factory>, logs=<factory>, "
     "written=(), health=())",
     "Placement": "(*, nodes=['each'], ranks_per_node=None, expected_time=None, "
-    "time_limit=None) expected_s for_spec(self) placed(self, scope) "
+    "time_limit=None, side_by_side=None) expected_s for_spec(self) placed(self, scope) "
     "each_node_alone(self)",
     "Scope": "(scale, nodes, slots=<factory>, memory_bytes=<factory>, mpi='', "
     "launcher_flags=(), fault=..., on_slurm=False, "
-    "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>) "
-    "fault(nodes, folder) each_group(self) running(self, name) holding(self, count) "
+    "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>, hardware=<factory>) "
+    "fault(nodes, folder) first_node each_group(self) running(self, name) holding(self, count) "
     "first(self, count) "
     "deal(self, ranks) ranks(self, per_node) groups(self, sizes) "
     "each_node(self)",

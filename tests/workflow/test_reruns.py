@@ -83,7 +83,7 @@ def test_jobs_never_overlap(site):
 
 def test_status_and_plan_find_nothing_left(site):
     assert "8 done, 0 running, 0 failed, 0 waiting" in output_of(site, "status")
-    assert "To run: 0 of 8 jobs" in output_of(site, "plan")
+    assert "To run: 0 of 8 cases" in output_of(site, "plan")
     with planned(site, CAMPAIGN) as run_plan:
         assert run_plan.report_is_current()
 

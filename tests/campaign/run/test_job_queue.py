@@ -128,7 +128,8 @@ def test_time_behind_the_campaigns_own_jobs_does_not_count(queued):
 )
 def test_a_job_for_a_faulty_node_is_cancelled_with_the_nodes_fault(cluster, nodes, cause):
     cluster.add(nodes=nodes)
-    assert cluster.look(0, 1) == {"a": Fate("failed", cause)}
+    unusable = tuple(x for x in nodes if x != "n1")
+    assert cluster.look(0, 1) == {"a": Fate("failed", cause, unusable=unusable)}
 
 
 def test_a_node_that_missed_a_ping_gets_a_minute(cluster):

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from seatrial.campaign.run.batches import batches
 from seatrial.campaign.run.job_queue import Fate
 from seatrial.campaign.run.readings import confirms
 from seatrial.cli import plan
@@ -62,12 +61,6 @@ def test_each_reading_gets_its_cases_spec_launch_and_resources(cluster):
 def test_a_suites_report_asks_for_that_suites_readings_alone(cluster):
     run_plan = suspecting(cluster, A, SWEPT)
     assert run_plan.reading_outputs("mpi") == list(map(run_plan.output, folders(cluster, SWEPT)))
-
-
-def test_the_readings_of_one_node_form_a_batch(cluster):
-    pending = suspecting(cluster, A, B, SWEPT).readings.pending
-    listings = {name: batch.listing.split() for name, batch in batches(pending).items()}
-    assert listings == {"batches/n1+confirm-node": folders(cluster, A, B)}
 
 
 def test_a_resumed_run_takes_only_the_missing_readings_and_then_has_nothing_to_do(cluster):

@@ -62,11 +62,13 @@ def single_benchmark(
         own = given.for_spec()
         cases, cost = [], Cost(seconds=given.expected_s)
         with concerning(name):
+            if shared_storage and given.side_by_side:
+                raise SeatrialError("it loads shared storage, so leave out side_by_side.")
             for label, group, ranks in given.placed(scope):
                 if ranks > 1 and not mpi:
                     raise SeatrialError("it runs as one process, so on one node at a time.")
                 case = benchmark.case(f"{name}-{label}", own, group, cost=cost, ranks=ranks)
-                cases.append(case)
+                cases.append(case.model_copy(update={"side_by_side": bool(given.side_by_side)}))
         return cases
 
     return Suite(

@@ -77,6 +77,12 @@ class CaseRecord:
         return self.subject == "node" or (self.subject == "cluster" and not self.needs)
 
     @property
+    def lacks_readings_alone(self) -> bool:
+        """Other groups shared the fabric with its first reading, and may have slowed it."""
+        is_crowded = bool(self.result and self.result.provenance.beside)
+        return is_crowded and len(self.later) < len(LATER_READINGS)
+
+    @property
     def starts(self) -> list[str]:
         """When each of its readings began, which tells them from any others."""
         return [str(x.provenance.started) for x in (self.result, *self.later) if x]
@@ -101,6 +107,7 @@ class CampaignResults:
     series: list[Series]
     record: FaultRecord
     awaits_suspects: bool = False  # whether an unfinished run is still to list them
+    confirms: bool = False  # whether suspects are measured again
 
     @cached_property
     def unsettled(self) -> set[str]:
@@ -110,6 +117,7 @@ class CampaignResults:
             for case in self.cases
             if case.awaits_readings
             or (self.awaits_suspects and case.can_be_repeated and not case.later)
+            or (self.confirms and case.lacks_readings_alone)
         }
 
     @cached_property
@@ -195,7 +203,7 @@ def load_results(
     waiting = (x for x in cases if x.is_missing and x.status == "waiting")
     is_unfinished = any(plan.dead.keys().isdisjoint(case.spec.nodes) for case in waiting)
     awaits_suspects = confirms and is_unfinished and not (folder / SUSPECTED).exists()
-    return CampaignResults(folder, plan, cases, collector.series, record, awaits_suspects)
+    return CampaignResults(folder, plan, cases, collector.series, record, awaits_suspects, confirms)
 
 
 def _later_readings(folder: Path, case: str) -> tuple[list[Result], Failure | None]:

@@ -32,14 +32,19 @@ class _Reading(NamedTuple):
         return self.series.locations[self.position].spec
 
     @property
+    def crowding(self) -> str:
+        return self.series.crowding(self.position)
+
+    @property
     def is_confirmed(self) -> bool:
-        return self.series.is_repeated(self.position) or self.loss > GROSS
+        return self.series.is_repeated(self.position) or (self.loss > GROSS and not self.crowding)
 
     @property
     def text(self) -> str:
         evidence = self.series.evidence(self.position)
         value, usual = (format_quantity(x, evidence.unit) for x in (evidence.value, self.usual))
-        return with_readings(f"{evidence.name} is {value}, and in healthy groups {usual}", evidence)
+        text = f"{evidence.name} is {value}, and in healthy groups {usual}"
+        return with_readings(text, evidence) + self.crowding
 
 
 def of_collectives(listed: Sequence[Series]) -> Iterator[Finding]:
@@ -91,11 +96,13 @@ def _findings(groups: list[_Reading]) -> Iterator[Finding]:
     }
     for node in sorted(blamed):
         least = min(by_node[node], key=lambda group: group.loss)
+        # Its groups ran at different times, and confirm each other if each had the fabric alone.
+        is_confirmed = not any(group.crowding for group in by_node[node])
         yield Finding(
             *("outlier", node, f"each of its groups is slow: {least.text}"),
-            *(least.spec.family_folder, "check the cable"),
-            is_confirmed=True,  # Its groups ran at different times, and confirm each other.
-            is_serious=least.loss >= SERIOUS,
+            *(least.spec.family_folder, "check the cable" if is_confirmed else "measure again"),
+            is_confirmed=is_confirmed,
+            is_serious=is_confirmed and least.loss >= SERIOUS,
             loss=noise.as_share(least.loss),
             to_repeat=tuple(group.spec.folder for group in by_node[node]),
         )

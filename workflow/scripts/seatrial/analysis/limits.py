@@ -183,7 +183,7 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
     value, bound = formatted(evidence.value, limit, series.unit)
     what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
     text = f"{what} is {value}, {side(evidence.value, limit)} {limit_is} of {bound}"
-    text = with_readings(text, evidence)
+    text = with_readings(text, evidence) + series.crowding(index)
     parts = sorted({x.series.locations[x.position].part for x in listed} - {""})
     if len(listed) > 1:
         text += f"; {len(listed):,} measurements miss it"

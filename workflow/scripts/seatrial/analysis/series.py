@@ -32,6 +32,7 @@ class Location:
     node: str  # empty for a measurement of all the case's nodes
     part: str
     subject: Subject | None = "node"
+    beside: int = 0  # the other groups that ran during its first reading
 
     @cached_property
     def owner(self) -> str:
@@ -71,6 +72,11 @@ class Series:
 
     def is_repeated(self, index: int) -> bool:
         return len(self.readings.get(index, ())) >= _READINGS
+
+    def crowding(self, index: int) -> str:
+        """For the end of a finding, if no readings alone have replaced one taken beside others."""
+        beside = 0 if self.is_repeated(index) else self.locations[index].beside
+        return f" (measured beside {beside:,} other group(s), and not alone)" if beside else ""
 
     def evidence(self, index: int) -> Evidence:
         location = self.locations[index]
@@ -167,7 +173,8 @@ class Collector:
                 )
                 self._found[key] = series
             if (location := locations.get((m.node, m.part))) is None:
-                location = locations[m.node, m.part] = Location(spec, m.node, m.part, case.subject)
+                location = Location(spec, m.node, m.part, case.subject, result.provenance.beside)
+                locations[m.node, m.part] = location
             value = m.value
             if later and (others := next(again)):
                 readings = series.readings[len(series.column)] = (m.value, *others)

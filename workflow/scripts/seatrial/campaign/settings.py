@@ -39,7 +39,8 @@ class Campaign(Settings):
     time_limit: Seconds | None = Field(
         None,
         description="For each case, such as `30 min` or `12 h`. "
-        "Left out: 15 minutes and five times the time that it should take.",
+        "Left out: 15 minutes and five times the time that it should take, or its "
+        "time on the slowest hardware.",
     )
     cluster: ClusterSettings = Field(
         ClusterSettings(), description="The nodes, and how to reach them."

@@ -4,6 +4,7 @@ import math
 import os
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from seatrial.campaign.criteria import check_criteria
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.skips import with_whole_suites
 from seatrial.campaign.suites import benchmark_of
-from seatrial.core.benchmark import Fault, Scope, no_fault
+from seatrial.core.benchmark import Fault, Hardware, Scope, no_fault
 from seatrial.core.config.hosts import fold, fold_for_slurm
 from seatrial.core.config.units import MIB
 from seatrial.core.document import digest
@@ -186,8 +187,19 @@ class Site:
     def job_prefix(self) -> str:
         return job_prefix(self.folder)
 
-    def cases(self, memory_bytes: Mapping[str, int], fault: Fault = no_fault) -> list[Case]:
-        cases = self.campaign.cases(self.scope(memory_bytes, fault))
+    def cases(
+        self,
+        memory_bytes: Mapping[str, int],
+        fault: Fault = no_fault,
+        gpus: Mapping[str, int] | None = None,
+    ) -> list[Case]:
+        """`memory_bytes` and `gpus` are of the nodes that have been probed."""
+        hardware = {
+            node: Hardware((gpus or {}).get(node, x.gpus), x.rdma_ports, x.rdma_rate)
+            for node in self.nodes
+            for x in [self.expect_of(node)]
+        }
+        cases = self.campaign.cases(replace(self.scope(memory_bytes, fault), hardware=hardware))
         if not self.campaign.only:
             check_criteria(self.campaign, cases)
         return cases
@@ -217,12 +229,15 @@ class Site:
         )
 
     def time_limit_s(self, case: Case) -> float:
-        expected_s, node = case.cost.seconds if case.cost else 0, case.spec.nodes[0]
-        limit_s = case.time_limit_s or 60 * math.ceil((_ALLOWANCE_S + _SLOWDOWN * expected_s) / 60)
-        # A job that asks for more than the partition allows would never start.
+        slow_s = max(_SLOWDOWN * case.cost.seconds, case.cost.slowest_s) if case.cost else 0
+        limit_s = case.time_limit_s or 60 * math.ceil((_ALLOWANCE_S + slow_s) / 60)
+        return min(limit_s, self.longest_case_s(case.spec.nodes[0]))
+
+    def longest_case_s(self, node: str) -> float:
+        """A job that asks for more than the partition allows would never start."""
         if self.submits and (most_s := self.partition_of(node).max_time_s):
-            return min(limit_s, max(most_s - _MARGIN_S, most_s / 2))
-        return limit_s
+            return max(most_s - _MARGIN_S, most_s / 2)
+        return math.inf
 
     def launch(self, nodes: tuple[str, ...], limit_s: float, *, gpus: bool) -> Launch:
         cluster = self.campaign.cluster
@@ -275,6 +290,8 @@ class Site:
             return {}
         gpus = benchmark.gpus or case.gpus
         extra = [f"--nodelist={fold_for_slurm(spec.nodes)}", "--overcommit", *self._flags()]
+        if case.outlives_a_node:
+            extra.append("--no-kill")
         return self._allocation(spec.nodes, self.time_limit_s(case), gpus=gpus) | {
             "nodes": len(spec.nodes),
             "tasks": spec.ranks,

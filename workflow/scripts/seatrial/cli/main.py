@@ -36,7 +36,7 @@ COMMANDS = {
     "result": "SuperBench's diagnosis, summary and baselines",
     "score": "score a folder of MLPerf HPC training logs",
     "measure": "run one case from its spec.json",
-    "batch": "run the cases that share a SLURM job",
+    "batch": "run the cases that share a job",
     "suspects": "list the cases that a run has to measure again",
     "schema": "print the JSON Schema of the campaign file",
 }

@@ -63,6 +63,7 @@ class Cost(Record):
     seconds: float  # expected, on healthy hardware
     files: int = 0  # that it puts on storage
     size_bytes: int = 0
+    slowest_s: float = 0  # on the slowest hardware that its default time limit has to allow for
 
 
 class Case(Record):
@@ -83,6 +84,9 @@ class Case(Record):
     files: dict[str, str] = Field(default_factory=dict)
     subject: Subject | None = None  # None: its suite's
     shared_storage: bool = False  # whether it loads it, even if the rest of its suite does not
+    # Whether its first reading may be taken while other groups of its family use the fabric.
+    side_by_side: bool = False
+    outlives_a_node: bool = Field(False, exclude=True)  # whether its job goes on if a node fails
 
     @property
     def prepares(self) -> bool:

@@ -386,7 +386,8 @@ class Adapter:
                 workflow.overwrite_configfiles.clear()
         users_hook(log)
         driver.begin({str(path) for job in jobs for path in job.output})
-        snakemake.logging.logger.addHandler(_FailedJobs(driver))
+        self._failed_jobs = _FailedJobs(driver)
+        snakemake.logging.logger.addHandler(self._failed_jobs)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
 
@@ -414,6 +415,8 @@ class Adapter:
 
     def _interrupt(self, *_: object) -> NoReturn:
         """Snakemake would wait for its local jobs, which a signal to it alone does not reach."""
+        # The cases that a batch has not begun are to stay waiting.
+        snakemake.logging.logger.removeHandler(self._failed_jobs)
         for supervisor in supervisors(self._site.folder):
             supervisor.terminate()
         raise KeyboardInterrupt

@@ -16,9 +16,9 @@ from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.campaign.site import Site
 from seatrial.core import plan as layout
-from seatrial.core.config.hosts import fold
+from seatrial.core.config.hosts import fold, fold_for_slurm
 from seatrial.core.confirmation import SUSPECTED
-from seatrial.core.errors import Defect
+from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.execution import slurm
 from seatrial.core.execution.running import IN_ALLOCATION, KILLED
 from seatrial.core.faults import keep_faults
@@ -139,10 +139,19 @@ class Driver:
         self, job: str, flags: list[str], command: str, then: Callable[[Fate], None]
     ) -> None:
         """Run a rule's shell command in a SLURM job, or in several if one is lost."""
-        assert self._queue
-        case = self.run_plan.case(job)
+        self._submit(job, self.run_plan.case(job), flags, command, then)
 
+    def _submit(
+        self, job: str, case: Case, flags: list[str], command: str, then: Callable[[Fate], None]
+    ) -> None:
         def on_end(fate: Fate) -> None:
+            with suppress(OSError, SeatrialError):
+                if rest := self._failures.spared(job, fate):
+                    self._say(f"{job}: {fate.cause} Its other groups get a new job.")
+                    write_whole(self._site.folder / job / LISTED, rest.listing, durable=False)
+                    shape = _shape(rest.as_one)  # sbatch heeds the last of each flag.
+                    self._submit(job, rest.as_one, [*flags, *shape], command, lambda _: then(fate))
+                    return
             try:
                 self._conclude(job, fate)
             finally:
@@ -157,6 +166,7 @@ class Driver:
             review=partial(self._failures.review, job),
             on_end=on_end,
         )
+        assert self._queue
         self._queue.submit(submission)
 
     def job_failed(self, output: str) -> None:
@@ -202,6 +212,11 @@ def _leave_job(site: Site) -> None:
             del os.environ[name]
     if site.steps_of:
         os.environ[IN_ALLOCATION] = "1"
+
+
+def _shape(case: Case) -> list[str]:
+    nodes, ranks = case.spec.nodes, case.spec.ranks
+    return [f"--nodelist={fold_for_slurm(nodes)}", f"--nodes={len(nodes)}", f"--ntasks={ranks}"]
 
 
 def _explained(fate: Fate, log: Path) -> Fate:

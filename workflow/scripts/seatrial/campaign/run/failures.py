@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from seatrial.campaign.run.batches import Batch
 from seatrial.campaign.run.job_queue import Fate
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
@@ -18,6 +19,7 @@ class Failures:
         self._run_plan, self._folder = run_plan, run_plan.folder
         # How many attempts came before each case's latest job. The nodes' clocks may be wrong.
         self._earlier: dict[str, int] = {}
+        self._left: dict[str, list[str]] = {}  # the cases of a batch that goes on without some
 
     def expect(self, names: Iterable[str]) -> None:
         """These cases are about to get a job."""
@@ -55,6 +57,28 @@ class Failures:
             if not self._last_attempt(name):
                 self.record(name, fate.cause)
 
+    def spared(self, job: str, fate: Fate) -> Batch | None:
+        """The groups of a batch that lost their job to a faulty node of other groups."""
+        if fate.kind != "failed" or not fate.unusable or not (batch := self._run_plan.batch(job)):
+            return None
+        unusable = set(fate.unusable)
+
+        def is_spared(name: str) -> bool:
+            last = self._last_attempt(name)
+            is_open = not last or (last.status == "failed" and last.cut_short)
+            return is_open and unusable.isdisjoint(batch.cases[name].spec.nodes)
+
+        left = set(self._left.get(job, batch.cases))
+        rounds = ({x: y for x, y in z.items() if x in left and is_spared(x)} for z in batch.rounds)
+        rest = replace(batch, rounds=tuple(filter(None, rounds)))
+        if not rest.rounds:
+            return None
+        self._left[job] = [name for name in left if name not in rest.cases]
+        self.conclude(job, fate)
+        self._left[job] = list(rest.cases)
+        self.expect(rest.cases)
+        return rest
+
     def record(self, name: str, cause: str, defect: Defect | None = None) -> None:
         spec, moment = self._run_plan.case(name).spec, now()
         attempt = Attempt(
@@ -71,7 +95,7 @@ class Failures:
 
     def _cases_of(self, job: str) -> list[str]:
         if batch := self._run_plan.batch(job):
-            return list(batch.cases)
+            return self._left.get(job, list(batch.cases))
         return [job] if self._run_plan.find(job) else []
 
     def _last_attempt(self, name: str) -> Attempt | None:

@@ -34,6 +34,7 @@ class Fate:
     kind: Literal["completed", "failed", "refused", "lost"]
     cause: str = ""
     exit_status: int | None = None  # if its script ended by itself
+    unusable: tuple[str, ...] = ()  # those of its nodes that SLURM has down or drained
 
 
 @dataclass(frozen=True)
@@ -230,14 +231,15 @@ class JobQueue:
             cause = f"{entry.job} was still {job.state} after {format_seconds(allowed_s)}."
             return Fate("failed", cause) if waited_s > allowed_s else None
         if job.state == "PENDING":
-            own = [nodes()[x] for x in entry.submission.nodes if x in nodes()]
-            if not any(node.fault for node in own):
+            own = {x: nodes()[x] for x in entry.submission.nodes if x in nodes()}
+            if not any(node.fault for node in own.values()):
                 entry.unresponsive_since_s = None
             elif entry.unresponsive_since_s is None:
                 entry.unresponsive_since_s = now_s
             since_s = now_s if entry.unresponsive_since_s is None else entry.unresponsive_since_s
             if faults := watchdog.node_faults(own, now_s - since_s):
-                return Fate("failed", f"{faults} {watchdog.EXCLUDE}")
+                cause = " ".join([*list(faults.values())[:3], watchdog.EXCLUDE])
+                return Fate("failed", cause, unusable=tuple(faults))
             if watchdog.is_final(job.reason):
                 return Fate("refused", f"SLURM would never start its job: {job.reason}.")
         if waited_s > self._queue_limit_s:
@@ -276,8 +278,10 @@ def _ending(
         return Fate("completed", exit_status=0)
     if job.is_preempted:
         return Fate("lost", f"{entry.job} was preempted.")
-    faults = [nodes()[x].fault for x in entry.submission.nodes if x in nodes() and nodes()[x].fault]
+    own = (x for x in entry.submission.nodes if x in nodes())
+    faults = {x: nodes()[x].fault for x in own if nodes()[x].fault}
     if not faults and watchdog.is_final(job.reason):
         return Fate("refused", f"SLURM would never start its job: {job.reason}.")
-    cause = " ".join([f"{entry.job} ended as {job.state}.", *faults[:3]])
-    return Fate("failed", cause, job.exit_status if job.state == "FAILED" else None)
+    cause = " ".join([f"{entry.job} ended as {job.state}.", *list(faults.values())[:3]])
+    exit_status = job.exit_status if job.state == "FAILED" else None
+    return Fate("failed", cause, exit_status, tuple(faults))

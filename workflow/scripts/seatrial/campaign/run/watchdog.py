@@ -1,7 +1,7 @@
 """Why a SLURM job would wait for ever."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from seatrial.core.execution import slurm
 
@@ -23,8 +23,7 @@ def is_final(reason: str) -> bool:
     return bool(_FINAL_REASON.search(reason))
 
 
-def node_faults(nodes: Iterable[slurm.Node], unresponsive_s: float) -> str:
+def node_faults(nodes: Mapping[str, slurm.Node], unresponsive_s: float) -> dict[str, str]:
     """`unresponsive_s` is how long some of these nodes have not been responding."""
     has_waited = unresponsive_s > UNRESPONSIVE_S
-    faults = [node.fault for node in nodes if node.fault and (has_waited or not node.may_return)]
-    return " ".join(faults[:3])
+    return {x: y.fault for x, y in nodes.items() if y.fault and (has_waited or not y.may_return)}

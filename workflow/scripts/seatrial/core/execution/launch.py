@@ -34,6 +34,7 @@ class Launch(Document):
     verbose: bool = False
     files: dict[str, str] = Field(default_factory=dict)  # the case's, for its provenance
     file_systems: tuple[FileSystem, ...] = ()  # at the case's data folder, likewise
+    beside: int = 0  # the other groups of nodes that start with it, likewise. Its batch sets this.
 
     def this_node(self) -> str:
         return self.nodes_by_hostname.get(node_name(), node_name())

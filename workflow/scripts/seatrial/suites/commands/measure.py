@@ -26,6 +26,8 @@ from seatrial.suites.commands.output import Output
 from seatrial.suites.commands.specs import CommandRun
 
 _FROM_SLURM = ("srun: ", "slurmstepd: ", "slurmstepd-")  # not the program's lines
+# srun then exits with 0 if the other nodes' tasks have ended well, though one rank is lost.
+_NODE_FAILED = "srun: error: Node failure on "
 
 
 def measure(job: Job, steps: Steps) -> Outcome:
@@ -83,7 +85,10 @@ def _run(
         steps.say(line.rstrip())
         if len(first_lines) < FIRST_LINES:
             first_lines.append(line)
-        if not line.startswith(_FROM_SLURM) and output.add(line):
+        if _NODE_FAILED in line:
+            lost = line.partition(_NODE_FAILED)[2].strip()
+            handover.fail(CutShortError(f"SLURM reported that {lost} failed while it ran."))
+        elif not line.startswith(_FROM_SLURM) and output.add(line):
             record_wrong_result()  # At once, in case this process is killed.
 
     try:

@@ -6,6 +6,7 @@ from typing import Any
 from seatrial.core.benchmark import Benchmark
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Result
+from seatrial.core.spec import Spec
 from seatrial.suites.storage.dataset.layout import Layout, read_marker
 
 
@@ -20,6 +21,11 @@ def _is_on_disk(manifest: Result) -> bool:
         return False  # The job will hit the same error, and record it.
 
 
+def _loader(spec: Spec) -> dict[str, str]:
+    workload = spec.settings.get("run", spec.settings)["workload"]
+    return {"torch": ""} if workload.get("reader.data_loader") == "pytorch" else {}
+
+
 def _benchmark(name: str, module: str, method: int, **traits: Any) -> Benchmark:
     return Benchmark("storage", name, f"{__package__}.{module}", method, **traits)
 
@@ -29,9 +35,11 @@ DATASIZE = _benchmark("datasize", "dataset.datasize", 1, on_driver=True, output=
 DATAGEN = _benchmark(
     "datagen", "dataset.datagen", 1, mpi=True, output="manifest.json", still_holds=_is_on_disk
 )
-TRAINING = _benchmark("training", "training.run", 2, mpi=True)
+TRAINING = _benchmark("training", "training.run", 2, mpi=True, imports=_loader)
 CHECKPOINTING = _benchmark("checkpointing", "checkpoint.run", 1, mpi=True)
 SET = _benchmark("set", "rules.set_result", 1, on_driver=True)
-SEARCH = _benchmark("search", "search.run_steps", 1, runs_steps=True, cost_caveat=_GROWS)
+SEARCH = _benchmark(
+    "search", "search.run_steps", 1, runs_steps=True, cost_caveat=_GROWS, imports=_loader
+)
 CEILING = _benchmark("ceiling", "search.ceiling", 1, mpi=True)
 BENCHMARKS = (DATASIZE, DATAGEN, TRAINING, CHECKPOINTING, SET, SEARCH, CEILING)

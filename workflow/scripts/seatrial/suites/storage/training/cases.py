@@ -49,12 +49,13 @@ class PlannedRun:
         if not self.searched:
             warm_up = self.case(dataset, warm_up=True)
             return sets.repeated(self.case(dataset), self.entry.runs, self.scope, warm_up)
+        shares = datagen.spec.ranks_by_node()
         request = SearchRequest(
             run=self.searched,
             most=self.entry.max_accelerators,
             slots={x: count for x in nodes if (count := self.scope.slots.get(x))},
             datagen=dataset,
-            datagen_ranks=sum(datagen.spec.ranks_by_node().get(x, 1) for x in nodes),
+            datagen_ranks=sum(shares.get(x, 1) for x in nodes),
         )
         return [self._case(SEARCH, request, (dataset, *map(inventory_folder, nodes)))]
 
