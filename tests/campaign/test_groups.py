@@ -212,7 +212,7 @@ def scontrol(monkeypatch):
         ],
         "node": [f"NodeName={x} State=IDLE RealMemory=9000" for x in (*GPUS, *CPUS, "c3")],
     }
-    monkeypatch.setattr(slurm, "_ask", lambda *command: "\n".join(lines[command[-1]]))
+    monkeypatch.setattr(slurm, "ask", lambda *command: "\n".join(lines.get(command[-1], ())))
 
 
 def on_slurm(cpu=None, **cluster):

@@ -71,7 +71,7 @@ def test_a_mistake_in_the_racks_is_named(racks, message):
     ],
 )
 def test_slurms_leaves_are_the_racks_of_the_campaigns_nodes(monkeypatch, lines, racks):
-    monkeypatch.setattr(slurm, "_ask", lambda *command: "\n".join(lines))
+    monkeypatch.setattr(slurm, "ask", lambda *command: "\n".join(lines))
     assert site_of(on_slurm=True, exclude="n4").racks() == racks
     assert site_of(on_slurm=True, racks={}).racks() == site_of().racks() == {}
 

@@ -130,7 +130,7 @@ def test_a_refused_job_is_recorded_with_its_reading(cluster):
     cluster.driver._conclude(second, Fate("refused", "SLURM did not take its job: no such account"))
     (attempt,) = read_attempts(cluster.folder / second)
     assert attempt.cause == "SLURM did not take its job: no such account"
-    assert not read_attempts(cluster.folder / A)
+    assert [x.status for x in read_attempts(cluster.folder / A)] == ["measured"]
 
 
 def test_the_plan_says_how_long_confirmation_may_take(site):

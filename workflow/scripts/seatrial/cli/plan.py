@@ -67,7 +67,7 @@ def _forecast(path: Path, profile: str | None) -> _Forecast:
     has_gpus = any(run_plan.gpus.get(x, site.expect_of(x).gpus) != 0 for x in site.nodes)
     return _Forecast(
         run_plan=run_plan,
-        elapsed=elapsed(run_plan, _jobs_at_once(site, profile)),
+        elapsed=elapsed(run_plan, _jobs_at_once(site)),
         node_hours=sum(map(budget.node_hours, pending)),
         to_write=[cost for _, cost in budget.to_write(run_plan)],
         missing=missing(pending, pipeline(), has_gpus=has_gpus),
@@ -117,9 +117,8 @@ def _off_the_cluster(campaign: Campaign, why: str) -> tuple[Site, list[str]]:
     return site, notes
 
 
-def _jobs_at_once(site: Site, profile: str | None) -> int:
-    name = profile or ("slurm" if site.transport == "slurm" else "local")
-    settings = yaml.safe_load((pipeline() / "profiles" / name / "config.yaml").read_bytes())
+def _jobs_at_once(site: Site) -> int:
+    settings = yaml.safe_load((pipeline() / "profiles" / site.profile / "config.yaml").read_bytes())
     return int(settings.get("jobs") or settings["cores"])
 
 
@@ -144,7 +143,8 @@ def _show(forecast: _Forecast) -> None:
     run_plan, site = forecast.run_plan, forecast.run_plan.site
     families = grouped(run_plan.cases.values(), lambda case: case.spec.family_folder)
     print(f"Campaign {site.campaign.campaign}, at {site.campaign.scale} scale, ", end="")
-    print(f"{_WAYS[site.transport]}: {fold(site.nodes)}")
+    way = "inside this allocation" if site.profile == "allocation" else _WAYS[site.transport]
+    print(f"{way}: {fold(site.nodes)}")
     if site.excluded:
         print(f"Excluded: {fold(site.excluded)}")
     tables.show(_HEADINGS, (_row(name, cases, run_plan) for name, cases in families.items()))
@@ -200,7 +200,7 @@ def _summary(forecast: _Forecast) -> Iterator[str]:
     )
     if forecast.elapsed.suites:
         is_known = all(case.cost for case in run_plan.ready.values())
-        queue = ", and the wait in SLURM's queue" if run_plan.site.transport == "slurm" else ""
+        queue = ", and the wait in SLURM's queue" if run_plan.site.submits else ""
         total = format_seconds(forecast.elapsed.elapsed_s)
         yield f"Elapsed: {'about' if is_known else 'at least'} {total}{queue}."
     if later := run_plan.readings.pending.values():
