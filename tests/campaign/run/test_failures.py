@@ -34,7 +34,8 @@ def test_a_lost_job_counts_as_completed_once_it_has_written_every_result(cluster
         cluster.measure(name)
     assert submission.review(LOST) == LOST
     cluster.measure(B2)
-    assert (fate := submission.review(LOST)).kind == "completed"
+    fate = submission.review(LOST)
+    assert fate.kind == "completed"
     submission.on_end(fate)
     assert (batch.folder / "done").exists()
 
