@@ -1,20 +1,25 @@
-PYTHON ?= python3
 BIN := .venv/bin
+PYTHON ?= $(if $(realpath $(BIN)/python),$(BIN)/python,python3)
 
 # Without bytecode, every start of Snakemake and of a rank compiles its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup run test test-all test-quick test-full test-gpu lint format reference bench interruptions
+.PHONY: setup bundle choose tools run test test-all test-quick test-full test-gpu lint format reference bench interruptions
 
+# make setup TORCH=none. docs/install.md has the variables, and .venv remembers them.
 setup: .venv/installed
 
-# The path that pip leaves in the .pth file is made relative. Python 3.11 decodes that file by the
-# locale, so with an accent in the checkout's path it would not even start under LC_ALL=C.
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
-	sed -i 'c ../../../../workflow/scripts' .venv/lib/python*/site-packages/*seatrial.pth
-	touch $@
+GIVEN := $(filter-out undefined,$(origin TORCH) $(origin EXTRAS) $(origin BUNDLE))
+.venv/installed: pyproject.toml constraints.txt $(if $(GIVEN),choose)
+	$(PYTHON) -m bootstrap setup
+
+# make bundle TORCH=cu126 FOR_PYTHON=3.12
+bundle:
+	$(PYTHON) -m bootstrap bundle
+
+tools: setup
+	@test -x $(BIN)/pytest || { echo "error: Tests and lint need torch and the extra dev, which" \
+		".venv lacks. To add them: make setup TORCH=cpu EXTRAS=dev" >&2; exit 1; }
 
 # make run CAMPAIGN=site.yaml
 run: setup
@@ -32,23 +37,23 @@ IN_LANES = --dist loadfile --no-loadscope-reorder --tx "$(LANES)*popen//python=t
 test-quick: TIER := not full
 test-full: TIER := full
 # pytest exits with 5 if a tier has no test that must run alone.
-test-quick test-full: setup
+test-quick test-full: tools
 	$(BIN)/pytest -m "$(TIER) and not alone" $(if $(LANES),$(IN_LANES))
 	$(BIN)/pytest -m "$(TIER) and alone" || [ $$? = 5 ]
 
 # Without a GPU this fails, where `make test-all` skips the same tests.
-test-gpu: setup
+test-gpu: tools
 	$(BIN)/python -m benchmarks.gpu
 	$(BIN)/pytest tests/gpu
 
-lint: setup
+lint: tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-format: setup
+format: tools
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/snakefmt Snakefile workflow
@@ -72,6 +77,6 @@ reference: setup
 bench: setup .venv/dlio/bin/dlio_benchmark $(if $(filter x86_64,$(shell uname -m)),.venv/imb/bin/IMB-MPI1)
 	$(BIN)/python -m benchmarks $(if $(DIR),--dir "$$DIR") $(if $(ONLY),--only $(ONLY))
 
-interruptions: setup
+interruptions: tools
 	$(BIN)/python -m tests.rigs.interruptions local
 	$(BIN)/python -m tests.rigs.interruptions slurm
