@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 
@@ -22,7 +21,7 @@ def test_under_slurm_one_fetch_serves_all_nodes_and_the_slow_device_is_drained(s
         "inference": {"models": "random:tiny", "providers": providers, "lengths": "8/8"},
         "accept": [{"benchmark": "llm", "metric": "token_rate", "at_least": "8 tokens/s"}],
     }
-    with clusters.slurm(site):
+    with clusters.slurm(site, nodes=3):
         site.snakemake(campaign)
     (manifest,) = site.results.glob("inference/*/manifest.json")
     assert "srun" not in json.loads(manifest.read_text())["provenance"]["command"]
@@ -31,32 +30,33 @@ def test_under_slurm_one_fetch_serves_all_nodes_and_the_slow_device_is_drained(s
     assert "node3: gpu1 token_rate" in said
     assert "Performance outliers on node3" in said
     assert (site.results / "drain.txt").read_text() == "node3\n"
-    assert "8 × made-up GPU" in (site.results / "report.html").read_text()
+    assert "6 × made-up GPU" in (site.results / "report.html").read_text()
 
 
 def test_a_crash_fails_its_own_case_and_only_an_edited_prompt_is_measured_again(site):
+    def measured():
+        result = site.result(f"inference/tiny-random-echo-{NODE}")
+        return {x.conditions["category"]: x.conditions for x in result.measurements}
+
     providers = [echo(site), {"name": "echo", "config": {"crash": 1}}, "WindowsML"]
-    write(site.folder / "p.json", prompt_file())
-    settings = {"models": "random:tiny", "prompts": "p.json", "providers": providers}
+    write(site.folder / "p.json", prompt_file(category="P"))
+    write(site.folder / "q.json", prompt_file(category="Q"))
+    settings = {"models": "random:tiny", "prompts": ["p.json", "q.json"], "providers": providers}
     assert "crashed with signal SIGSEGV" in site.snakemake({"inference": settings}, fails=True)
     assert "needs Windows" in site.result("inference/*windowsml*").reason
-    first = site.stored()
-    asked = site.result(f"inference/tiny-random-echo-{NODE}").measurements[0].conditions["prompts"]
+    first, before = site.stored(), measured()
 
-    shutil.rmtree(site.folder / "downloads")
+    downloads = (site.folder / "downloads").rename(site.folder / "elsewhere")
     settings |= {"providers": providers[:1], "download": "skip_all"}
     site.snakemake({"inference": settings})
     assert (site.stored(), (site.folder / "downloads").exists()) == (first, False)
 
+    downloads.rename(site.folder / "downloads")
     write(site.folder / "p.json", prompt_file(category="<b>edited"))
+    write(site.folder / "q.json", prompt_file("a longer prompt than before", category="Q"))
     site.snakemake({"inference": settings})
-    result = site.result(f"inference/tiny-random-echo-{NODE}")
-    assert result.measurements[0].conditions["category"] == "<b>edited"
-    assert result.measurements[0].conditions["model"] == "tiny (random weights)"
+    after = measured()
+    assert after["<b>edited"]["model"] == "tiny (random weights)"
     assert "&lt;b&gt;edited" in (site.results / "report.html").read_text()
-    assert result.measurements[0].conditions["prompts"] == asked
-
-    write(site.folder / "p.json", prompt_file("a longer prompt than before"))
-    site.snakemake({"inference": settings})
-    overall = site.result(f"inference/tiny-random-echo-{NODE}").measurements[2].conditions
-    assert (overall["category"], overall["prompts"] == asked) == ("Overall", False)
+    assert after["<b>edited"]["prompts"] == before["P"]["prompts"]
+    assert after["Overall"]["prompts"] != before["Overall"]["prompts"]

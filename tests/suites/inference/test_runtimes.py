@@ -32,7 +32,8 @@ RUNTIMES = ["PyTorch", "OrtGenAI", "NativeOpenVINO", "llama-cpp", "MLX"]
 def on_cpu(provider):
     if reason := provider_named(provider).lacking():
         pytest.skip(reason)
-    return ["--provider", provider, "--option", "device_type=CPU"]
+    # Several threads would spin as they wait for each other, and for other tests.
+    return ["--provider", provider, "--option", "device_type=CPU", "--option", "num_of_threads=1"]
 
 
 @pytest.fixture(scope="module")
@@ -53,37 +54,37 @@ def smol(tmp_path_factory):
 
 
 @pytest.mark.parametrize("provider", RUNTIMES)
-def test_a_real_model_answers_and_each_repeat_pays_for_its_whole_prompt(pc, smol, provider):
+def test_a_real_model_answers(pc, smol, provider):
     cache, expected = smol
-    long = 32 if provider == "MLX" else 384  # Its CPU build is far slower than the rest.
-    most = 20 if provider == "PyTorch" else 7
+    most = 20 if provider == "PyTorch" else 6
     file = write(pc.folder / "p.json", prompt_file(QUESTION, search={"max_length": most}))
-    words = ["--prompt-file", file, "--lengths", "4/2", "--lengths", f"{long}/2", "--iterations", 2]
-    words += ["--option", "precision=fp32"] * (provider in ("PyTorch", "MLX"))
+    words = ["--option", "precision=fp32"] * (provider in ("PyTorch", "MLX"))
+    words += ["--prompt-file", file, "--iterations", 1]
     pc.client("--model", SMOL, *on_cpu(provider), *words, "-d", cache, "-b", "skip_all")
     (result,) = pc.results
     assert result["Output"][0].startswith("The capital of France is Paris")
     if provider == "PyTorch":
         assert result["Output Tokens"][0] == expected
+
+
+@pytest.mark.parametrize("provider", RUNTIMES)
+def test_sampling_differs_from_greedy_and_each_repeat_pays_for_its_whole_prompt(pc, provider):
+    searches = [{}, {"method": "top_k", "top_k": 50}, {"method": "top_p", "top_p": 0.9}]
+    long = 256 if provider == "MLX" else 1024  # Its CPU build is far slower than the rest.
+    words = ["--lengths", "4/2", "--lengths", f"{long}/2", "--iterations", 3]
+    for number, search in enumerate(searches):
+        file = prompt_file(search=search | {"max_length": 12, "stop_on_eos": False})
+        words += ["--prompt-file", write(pc.folder / f"{number}.json", file)]
+    pc.client("--model", pc.model, *on_cpu(provider), *words)
+    (result,) = pc.results
+    greedy, *sampled = (tokens for tokens in result["Output Tokens"] if len(tokens) == 12)
+    assert (greedy in sampled, len(sampled)) == (False, 2)
     # The warm-up had the same prompt, so a cache would bring these down to one token's time.
     short, repeated = (
         result["category_results"][f"{length} in, 2 out"]["Time to First Token by Iteration"]
         for length in (4, long)
     )
-    assert min(repeated) > 2 * min(short)
-
-
-@pytest.mark.parametrize("provider", RUNTIMES)
-def test_sampling_differs_from_greedy(pc, provider):
-    searches = [{}, {"method": "top_k", "top_k": 50}, {"method": "top_p", "top_p": 0.9}]
-    words = []
-    for number, search in enumerate(searches):
-        file = prompt_file(search=search | {"max_length": 12, "stop_on_eos": False})
-        words += ["--prompt-file", write(pc.folder / f"{number}.json", file)]
-    pc.client("--model", pc.model, *on_cpu(provider), *words, "--iterations", 1)
-    greedy, *sampled = pc.results[0]["Output Tokens"]
-    assert greedy not in sampled
-    assert {len(tokens) for tokens in (greedy, *sampled)} == {12}
+    assert min(repeated) > 4 * min(short)
 
 
 @pytest.mark.parametrize("provider", ["PyTorch", "MLX"])
@@ -97,9 +98,16 @@ def test_no_code_of_a_model_is_run(pc, provider):
     assert not (pc.folder / "ran").exists()
 
 
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """A cache that tests share, so that the tiny model is converted once."""
+    return tmp_path_factory.mktemp("converted")
+
+
 @pytest.mark.parametrize("victim", ["client", "worker", "server"])
-def test_whichever_process_is_killed_no_server_stays(pc, victim):
+def test_whichever_process_is_killed_no_server_stays(pc, converted, victim):
     words = ["client", "--model", pc.model, *on_cpu("llama-cpp"), "--iterations", "10000"]
+    words += ["-d", converted, "--lengths", "4/4"]
     pc.client(*words[1:], "-b", "deps_only")
     client = subprocess.Popen([*SEATRIAL, *words], stdout=subprocess.PIPE, text=True)
 
