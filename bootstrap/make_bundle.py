@@ -1,4 +1,4 @@
-"""`make bundle`: download all that an install needs, for a machine that may differ from this one."""
+"""`make bundle`: download all that an install needs, for this kind of machine or another."""
 
 import shutil
 import tempfile

@@ -1,4 +1,4 @@
-"""Tiny wheels in a folder that pip takes for an index. It is also a tiny project's build backend."""
+"""Tiny wheels in a folder that pip takes for an index, and a tiny project's build backend."""
 
 import shutil
 import tempfile

@@ -36,7 +36,7 @@ def test_under_slurm_one_fetch_serves_all_nodes_and_the_slow_device_is_drained(s
 def test_a_crash_fails_its_own_case_and_only_an_edited_prompt_is_measured_again(site):
     def measured():
         result = site.result(f"inference/tiny-random-echo-{NODE}")
-        return {x.conditions["category"]: x.conditions for x in result.measurements}
+        return {x.conditions.get("category"): x.conditions for x in result.measurements}
 
     providers = [echo(site), {"name": "echo", "config": {"crash": 1}}, "WindowsML"]
     write(site.folder / "p.json", prompt_file(category="P"))
