@@ -98,17 +98,12 @@ def test_no_code_of_a_model_is_run(pc, provider):
     assert not (pc.folder / "ran").exists()
 
 
-@pytest.fixture(scope="module")
-def converted(tmp_path_factory):
-    """A cache that tests share, so that the tiny model is converted once."""
-    return tmp_path_factory.mktemp("converted")
-
-
 @pytest.mark.parametrize("victim", ["client", "worker", "server"])
-def test_whichever_process_is_killed_no_server_stays(pc, converted, victim):
-    words = ["client", "--model", pc.model, *on_cpu("llama-cpp"), "--iterations", "10000"]
-    words += ["-d", converted, "--lengths", "4/4"]
-    pc.client(*words[1:], "-b", "deps_only")
+def test_whichever_process_is_killed_no_server_stays(pc, victim):
+    # Converted here, so that the client need not import the converter.
+    pc.client("--model", pc.model, *on_cpu("llama-cpp"), "-b", "deps_only")
+    (model,) = pc.folder.glob("data/converted/*/model.gguf")
+    words = ["client", "--model", model, *on_cpu("llama-cpp"), "--iterations", "10000"]
     client = subprocess.Popen([*SEATRIAL, *words], stdout=subprocess.PIPE, text=True)
 
     def servers():
