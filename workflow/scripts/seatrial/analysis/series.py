@@ -163,7 +163,7 @@ class Collector:
 
     def add(self, case: Case, result: Result, later: Sequence[Result] = ()) -> None:
         spec, again = case.spec, _later_values(result, later)
-        benchmark = result.details["of"] if spec.is_set else spec.benchmark
+        benchmark = result.details["of"] if spec.is_set and result.measurements else spec.benchmark
         origin, locations = (spec.suite, benchmark, spec.family), dict[tuple[str, str], Location]()
         for m in result.measurements:
             key = (origin, m.metric, m.unit, m.better, m.floor, *m.conditions.items())

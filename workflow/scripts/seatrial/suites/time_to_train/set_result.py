@@ -16,6 +16,8 @@ def measure(job: Job) -> Outcome:
     folders = job.spec.settings_as(SetSettings).runs
     sources = {x: result_digest(job.campaign_dir / x) or "" for x in folders}
     results = [Result.load(job.campaign_dir / x / RESULT) for x in folders]
+    if reasons := [x.reason for x in results if x.status == "not run"]:
+        return Outcome.not_run(reasons[0]).model_copy(update={"sources": sources})
     runs = [Run.model_validate(result.details["run"]) for result in results]
     try:
         times = scoring.time_to_solution(runs, len(runs))

@@ -138,7 +138,10 @@ def _measure(request: Request, folder: Path) -> Result:
         # As in mlpstorage, a command runs for as long as it takes.
         launch = site.launch_of(case, findings.answers).model_copy(update={"time_limit_s": None})
         write_whole(folder / LAUNCH, launch.text())
-        return supervise(spec, folder, launch, scratch=site.folder, show=log.info)
+        result = supervise(spec, folder, launch, scratch=site.folder, show=log.info)
+        if result.status == "not run":
+            raise SeatrialError(f"Not run: {result.reason}")
+        return result
 
 
 @contextmanager

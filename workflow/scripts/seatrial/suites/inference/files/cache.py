@@ -186,7 +186,10 @@ def _fetch(source: str, fresh: Path, folder: Path) -> str | None:
     if source.startswith(HUB):
         return download_model(source, fresh, tokenizer_only=folder.parent.name == "tokenizers")
     if source.startswith(RANDOM):
-        from seatrial.suites.inference.files.random_model import write_model
+        try:
+            from seatrial.suites.inference.files.random_model import write_model
+        except ModuleNotFoundError as error:
+            raise SeatrialError(f"Writing it needs {error.name}, which is not installed.") from None
 
         print(f"Writing {source}", file=sys.stderr, flush=True)
         write_model(SHAPES[source.removeprefix(RANDOM)], fresh)

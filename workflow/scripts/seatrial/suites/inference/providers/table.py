@@ -31,9 +31,11 @@ class Provider:
     needs: str = ""  # the platform that it requires, if it has no module
 
     def absent_packages(self) -> str:
-        names = (*self.packages, "transformers")
+        names = (*self.packages, "transformers", "torch")
         if absent := [name for name in names if not importlib.util.find_spec(name)]:
             advice = f" Run: pip install 'seatrial[{self.extra}]'" if self.extra else ""
+            if "torch" in absent:
+                advice = " docs/install.md says how to add torch."
             return f"{self.name} needs {' and '.join(absent)}.{advice}"
         return ""
 

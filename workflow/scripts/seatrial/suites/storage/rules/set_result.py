@@ -34,6 +34,8 @@ def measure(job: Job) -> Outcome:
     folders = [*filter(None, [run_set.warm_up]), *run_set.runs]
     sources = {x: result_digest(job.campaign_dir / x) or "" for x in folders}
     results = [Result.load(job.campaign_dir / x / RESULT) for x in folders]
+    if reasons := [x.reason for x in results if x.status == "not run"]:
+        return Outcome.not_run(reasons[0]).model_copy(update={"sources": sources})
     warm_up = results.pop(0) if run_set.warm_up else None
     outcome = sum_up(warm_up, results, list(_starts(job.campaign_dir / SET.suite)))
     print(outcome.details["rules"]["division"])

@@ -18,6 +18,8 @@ from seatrial.suites.storage.training.workloads import workload
 
 def measure(job: Job, steps: Steps) -> Outcome:
     request, nodes = job.spec.settings_as(SearchRequest), job.spec.nodes
+    if reason := request.run.workload.why_unavailable(job.node):
+        return Outcome.not_run(reason)
     manifest = Result.load(job.campaign_dir / request.datagen / DATAGEN.output).details
     memory = {node: inventory_memory_bytes(job, node) for node in nodes}
     scope = Scope(job.spec.scale or "full", nodes, request.slots, memory)

@@ -30,6 +30,8 @@ _MAX_VERIFIED_FILES = 64
 def measure(job: Job, world: World) -> Outcome | None:
     run = job.spec.settings_as(TrainingRun)
     chosen, shape = run.workload, run.place.shape
+    if reason := world.broadcast(chosen.why_unavailable(job.node)):
+        return Outcome.not_run(reason)
     described = clients.describe(world)
     memories = [host["memory_gib"] * GIB for host in described["hosts"].values()]
     files = run.files_for(world.size, memories)

@@ -1,5 +1,6 @@
 """The training workloads of MLPerf Storage, under MLPerf's own parameter names."""
 
+import importlib.util
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -130,6 +131,11 @@ class Workload(Params):
     @property
     def pattern(self) -> Framework:
         return self.loader or self.framework
+
+    def why_unavailable(self, node: str) -> str:
+        if self.loader == "pytorch" and not importlib.util.find_spec("torch"):
+            return f"torch is not installed on {node}, and reader.data_loader=pytorch needs it."
+        return ""
 
     @property
     def floor_percent(self) -> float:
