@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from seatrial.core.system import shared_names
+
 _SAMPLE_BYTES = 8 * 2**20
 
 
@@ -21,10 +23,23 @@ def naming(path: Path | str) -> Iterator[None]:
         raise
 
 
+def make_folder(folder: Path) -> None:
+    """Another host may have made it, while this one still remembers that it was missing."""
+    if folder.is_dir():
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        shared_names.refresh(error.filename)
+        if not Path(error.filename).is_dir():
+            raise
+        make_folder(folder)
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Replace a file in one step. `durable` is for content that cannot be made again."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with naming(path), partial.open("wb") as file:
@@ -49,6 +64,7 @@ def write_whole(path: Path, text: str, *, durable: bool = True) -> None:
 
 
 def append_line(path: Path, line: str) -> None:
+    shared_names.refresh(path)
     with naming(path), path.open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
         # A full disk can leave half a line, which must not swallow this one.

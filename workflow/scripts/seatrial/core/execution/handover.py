@@ -12,6 +12,7 @@ from seatrial.core.document import Record
 from seatrial.core.errors import CutShortError, Defect, SeatrialError, defect_of, explain
 from seatrial.core.files import write_whole
 from seatrial.core.result import Outcome
+from seatrial.core.system import shared_names
 from seatrial.core.system.machine import node_name
 
 
@@ -44,19 +45,23 @@ class Failure(Record):
 class Handover:
     folder: Path
 
+    def entries(self) -> list[Path]:
+        """With what other hosts have just written. This one may remember an earlier attempt's."""
+        return shared_names.listing(self.folder)
+
     def deliver(self, delivery: Delivery) -> None:
         write_whole(self.folder / "delivery.json", delivery.model_dump_json(), durable=False)
 
     def delivery(self) -> Delivery | None:
         path = self.folder / "delivery.json"
-        return Delivery.model_validate_json(path.read_bytes()) if path.exists() else None
+        return Delivery.model_validate_json(path.read_bytes()) if path in self.entries() else None
 
     def mark_joined(self) -> None:
         (self.folder / "joined").touch()
 
     def has_joined(self) -> bool:
         """Whether the ranks got as far as finding each other."""
-        return (self.folder / "joined").exists()
+        return self.folder / "joined" in self.entries()
 
     def fail(self, error: BaseException) -> None:
         path = self.folder / f"cause-{node_name()}-{os.getpid()}"
@@ -68,6 +73,6 @@ class Handover:
 
     def failure(self) -> Failure | None:
         """A defect if there is one, or else the first failure, which tends to cause the rest."""
-        paths = sorted(self.folder.glob("cause-*"), key=os.path.getmtime)
+        paths = sorted((x for x in self.entries() if x.match("cause-*")), key=os.path.getmtime)
         failures = [Failure.model_validate_json(path.read_bytes()) for path in paths]
         return min(failures, key=lambda x: (not x.defect, x.cut_short), default=None)
