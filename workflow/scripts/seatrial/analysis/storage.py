@@ -6,6 +6,7 @@ from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.findings import Finding
 from seatrial.core.config.units import format_quantity
 from seatrial.core.result import Measurement
+from seatrial.core.system.own_cache import own_cache
 
 _BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
 
@@ -46,6 +47,28 @@ def _of_the_client(case: CaseRecord, au: Measurement) -> str:
     for cpu in (x for x in case.all("client_cpu") if x.value > _BUSY_CPU_PERCENT):
         return f"The ranks used {cpu.value:.0f}% of the CPUs of {cpu.node}; use more clients."
     return ""
+
+
+def unproven_eviction(results: CampaignResults) -> str:
+    """A warning for the verdict. The first release called such reads "evicted"."""
+    doubtful = [case for case in results.measured("storage") if _is_unproven(case)]
+    if not doubtful:
+        return ""
+    return (
+        f"The eviction is unproven in {len(doubtful):,} storage case(s), such as "
+        f"{doubtful[0].spec.folder}: the file system has a cache of its own, so their read rates "
+        "may be too high."
+    )
+
+
+def _is_unproven(case: CaseRecord) -> bool:
+    headlines = (m for name in ("au", "read_time", "accelerators") for m in case.all(name))
+    labels = {str(m.conditions.get("cache")) for m in headlines}
+    is_direct = bool(case.spec.settings.get("workload", {}).get("reader.odirect"))
+    has_cache = own_cache(case.details.get("file_system", {}), direct=is_direct)
+    return not case.spec.is_set and (
+        "unproven" in labels or ("evicted" in labels and bool(has_cache))
+    )
 
 
 def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Finding]:

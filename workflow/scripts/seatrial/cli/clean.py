@@ -6,6 +6,7 @@ from seatrial.campaign.run import orphans
 from seatrial.campaign.suites import suites
 from seatrial.cli.locate import results_folder
 from seatrial.cli.main import parser_for
+from seatrial.core.execution.case_files import refresh_campaign
 from seatrial.core.execution.launch import Launch
 from seatrial.core.plan import LAUNCH, require_plan
 
@@ -18,6 +19,7 @@ def main(words: list[str]) -> None:
     )
     arguments = parser.parse_args(words)
     folder, dry_run = results_folder(arguments.campaign), arguments.dry_run
+    refresh_campaign(folder)
     plan = require_plan(folder)
     if not dry_run:
         orphans.take_over(folder)

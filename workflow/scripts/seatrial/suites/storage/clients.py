@@ -1,12 +1,14 @@
 """The client hosts as a run's ranks see them. In a container, that differs from the inventory."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from seatrial.core.execution.world import World
 from seatrial.core.system import machine
+from seatrial.core.system.own_cache import own_cache
 
 
 def describe(world: World) -> dict[str, Any]:
@@ -22,3 +24,9 @@ def describe(world: World) -> dict[str, Any]:
         described |= {"rank_hosts": world.hosts, "cpu_model": machine.cpu_model()}
         described |= {name: machine.proc_table(name) for name in ("cpuinfo", "meminfo")}
     return described
+
+
+def own_cache_at(folder: Path, world: World, *, direct: bool = False) -> str:
+    """The cache that any host has there beside its page cache. Every rank must call it."""
+    found = "" if world.local_rank else own_cache(machine.file_system(folder), direct=direct)
+    return max(world.allgather(found))

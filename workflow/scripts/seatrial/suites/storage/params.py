@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from seatrial.core.config.settings import Folder, Settings, choice, with_valid_keys
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Conditions
+from seatrial.core.system import shared_names
 
 _Pairs = Iterator[tuple[str, Any]]
 _ROOT = "storage.storage_root"
@@ -84,6 +85,7 @@ class Params(Settings):
 
 def existing_folder(kind: str, folder: str) -> Path:
     """It is never created, so that a file system that is not mounted is noticed."""
+    shared_names.refresh(folder)
     if not Path(folder).is_dir():
         raise SeatrialError(
             f"The {kind} folder {folder} does not exist. Mount or create it, or correct the path."

@@ -19,6 +19,8 @@ from seatrial.report.drawing import (
     plain_log_ticks,
 )
 
+_DOUBTFUL = ("warm", "resident", "reread", "unproven")  # cache labels
+
 
 @embedded
 def training(cases: Sequence[CaseRecord]) -> Figure:
@@ -52,7 +54,7 @@ def training(cases: Sequence[CaseRecord]) -> Figure:
 
 def _training_label(case: CaseRecord) -> str:
     cache = case.one("au").conditions["cache"]
-    return case.spec.case + (f"\ncache {cache}" if cache in ("warm", "resident", "reread") else "")
+    return case.spec.case + (f"\ncache {cache}" if cache in _DOUBTFUL else "")
 
 
 @embedded

@@ -7,6 +7,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.process import follow, out_of_time
 from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Conditions, Outcome, require
+from seatrial.core.system import shared_names
 from seatrial.suites.time_to_train import measurements
 from seatrial.suites.time_to_train.mllog import MARK, Run, lines_of
 from seatrial.suites.time_to_train.specs import RunSettings
@@ -68,4 +69,5 @@ def _log(job: Job, settings: RunSettings, steps: Steps) -> list[str]:
         raise SeatrialError(out_of_time(steps.time_limit_s))
     if ended.status:
         raise SeatrialError(f"The command ended with {ended}. {ended.last_lines}".strip())
+    shared_names.refresh(path)  # Another node may have written it.
     return [x for x in lines_of(path) if MARK in x] if path.exists() else printed

@@ -10,7 +10,8 @@ from seatrial.core.config.units import format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.gpu_workers import GpuWorkers
 from seatrial.core.result import Check, Conditions, Measurement, Outcome
-from seatrial.core.system import machine
+from seatrial.core.system import machine, shared_names
+from seatrial.core.system.own_cache import own_cache
 from seatrial.suites.time_to_train import measurements, placement, records, scoring, worker
 from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.specs import RunSettings
@@ -25,12 +26,14 @@ _NOTABLE_WAIT = 0.25
 
 def measure(job: Job, world: "World") -> Outcome | None:
     settings, workers = job.spec.settings_as(RunSettings), GpuWorkers(job.node, world)
+    shared_names.refresh(settings.root, *SPLITS)
     work = _assignment(job, settings, world, len(workers.hosts))
     if work.staged:
         owned.remove(work.staged)
         owned.claim(work.staged)
     try:
-        results = workers.run(worker.serve, work)
+        with owned.using(None if world.rank else work.root, job.campaign_dir):
+            results = workers.run(worker.serve, work)
     finally:
         if work.staged:
             owned.remove(work.staged)
@@ -147,11 +150,17 @@ def _evidence(work: Assignment, results: list[WorkerResult]) -> tuple[list[Check
     flushes = {"training": [x.flush for x in results]}
     flushes |= {"staging": [x.source for x in results]} if work.staged else {}
     for phase, each in flushes.items():
+        folder = work.staged.parent if work.staged and phase == "training" else work.root
         share = sum(x.resident_bytes or 0 for x in each) / sum(x.size_bytes for x in each)
         if any(x.resident_bytes is None for x in each):
             warnings.append(f"The kernel does not show whether {phase} began with a cold cache.")
         elif share > worker.MAX_RESIDENT:
             warnings.append(f"{share:.0%} of the data was still in memory as {phase} began.")
+        elif cache := own_cache(machine.file_system(folder)):
+            warnings.append(
+                f"That {phase} began with a cold cache is unproven: the data was evicted from the "
+                f"page cache, and may have stayed in {cache}."
+            )
         else:
             evidence = f"{share:.1%} was in the page cache. A server's cache cannot be seen."
             checks.append(Check(name=f"{phase} began with a cold cache", evidence=evidence))

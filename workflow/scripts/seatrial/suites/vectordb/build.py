@@ -14,7 +14,7 @@ def measure(job: Job) -> Outcome:
     place, data = settings.load.place, settings.load.vectors
     if place.lacking:
         return Outcome.not_run(place.lacking)
-    with opened(place) as engine:
+    with opened(place, job.campaign_dir) as engine:
         client, name = engine.client, engine.collection
         if engine.generated_from() != data:
             raise SeatrialError(f"The collection {name} is not the one that was loaded.")

@@ -93,12 +93,13 @@ def _embedded(folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def opened(place: Place) -> Iterator[Engine]:
+def opened(place: Place, campaign_dir: Path) -> Iterator[Engine]:
     with ExitStack() as held:
         address = place.address or ""
         if place.folder:
             if not owned.is_ours(Path(place.folder)):
                 raise SeatrialError(f"{place.folder} holds no embedded database. Load it first.")
+            held.enter_context(owned.using(Path(place.folder), campaign_dir))
             address = held.enter_context(_embedded(Path(place.folder)))
         client = held.enter_context(connected(address))
         yield Engine(client, address, place.collection, client.get_server_version())

@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from seatrial.core import owned
+from seatrial.core import in_use, owned
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import MIB
 from seatrial.core.errors import SeatrialError
@@ -25,11 +25,13 @@ def measure(job: Job) -> Outcome:
     data = settings.vectors
     folder = Path(settings.place.folder) if settings.place.folder else None
     if folder and not owned.is_ours(folder):
-        owned.claim(folder, job.campaign_dir.name)
-    with opened(settings.place) as engine:
+        owned.claim(folder, job.campaign_dir)
+    if folder:
+        in_use.require_unused(folder, job.campaign_dir, "replace the collection in")
+    with opened(settings.place, job.campaign_dir) as engine:
         _create(engine, settings)
         if folder:  # Until now the data was that of the campaign that loaded it last.
-            owned.claim(folder, job.campaign_dir.name)
+            owned.claim(folder, job.campaign_dir)
         spent_s = _insert(engine, settings)
         if settings.compact:
             compaction = engine.client.compact(engine.collection)

@@ -10,7 +10,8 @@ import psutil
 
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
-from seatrial.core.result import Conditions, Measurement, Outcome, Result
+from seatrial.core.execution.case_files import load_output
+from seatrial.core.result import Conditions, Measurement, Outcome
 from seatrial.core.system import machine
 from seatrial.suites.vectordb import clients, metrics, neighbours
 from seatrial.suites.vectordb.build import check_index
@@ -29,10 +30,10 @@ def measure(job: Job) -> Outcome:
     settings = job.spec.settings_as(Search)
     if settings.place.lacking:
         return Outcome.not_run(settings.place.lacking)
-    steps = [Result.load(job.campaign_dir / folder / MANIFEST) for folder in settings.steps]
+    steps = [load_output(job.campaign_dir / folder / MANIFEST) for folder in settings.steps]
     warnings = [warning for step in steps for warning in step.warnings]
     found, summaries, logs = list[Measurement](), [], dict[str, str]()
-    with opened(settings.place) as engine:
+    with opened(settings.place, job.campaign_dir) as engine:
         collection = find(engine)
         checks = collection.check()
         if settings.index:

@@ -1,9 +1,12 @@
 """The checkpoints that rank 0 writes between the epochs of a training run."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
 from statistics import fmean
 from time import perf_counter
 
+from seatrial.core import in_use
 from seatrial.core.config.units import MIB
 from seatrial.core.result import Check, Measurement
 from seatrial.suites.storage.checkpoint import store, transfer
@@ -15,18 +18,23 @@ _VERIFIED_BYTES = 64 * MIB
 
 
 class TrainingCheckpoints:
-    def __init__(self, run: TrainingRun, steps: int, campaign: str, rank: int) -> None:
+    def __init__(
+        self, run: TrainingRun, steps: int, campaign_dir: Path, rank: int, held: ExitStack
+    ) -> None:
         """Checks the free space now, so that a run does not fail for it after its epochs."""
         workload = run.workload
         self._shard = Shard("model_states-0.pt", {"a": Tensor("int8", workload.checkpoint_bytes)})
-        self._label = store.new_label(campaign)
+        self._label = store.new_label(campaign_dir)
         self._durations_s: list[float] = []
         self._paths = {}
         if run.checkpoints and rank == 0:
             folders = {x: store.step_folder(x, steps + 1) for x in workload.checkpoint_epochs}
             size_bytes = len(folders) * transfer.file_bytes(self._shard)
-            store.prepare_folders(run.checkpoints, folders.values(), len(folders), size_bytes)
+            store.prepare_folders(
+                run.checkpoints, folders.values(), len(folders), size_bytes, campaign_dir
+            )
             root = run.checkpoints.root
+            held.enter_context(in_use.using(root, campaign_dir))
             self._paths = {x - 1: root / name / self._shard.name for x, name in folders.items()}
 
     def after_epoch(self, epoch: int) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 
+from seatrial.core.groups import grouped
 from seatrial.core.result import Check, Conditions, Measurement
 from seatrial.suites.storage.training import evidence
 from seatrial.suites.storage.training.cache import Residency
@@ -72,7 +73,18 @@ def measurements(
         yield cost(metric="write_harness", value=harness_percent(records), unit="%")
 
 
-def judge_cache(records: Sequence[RankRecord]) -> CacheFinding:
+def restored_ranks(hosts: Sequence[str]) -> list[int]:
+    """Whose shards each rank restores: those of another host, unless its own has most ranks."""
+    by_host = list(grouped(range(len(hosts)), hosts.__getitem__).values())
+    order, shift = [rank for ranks in by_host for rank in ranks], max(map(len, by_host))
+    sources = dict(zip(order, order[shift:] + order[:shift], strict=True))
+    return [sources[rank] for rank in range(len(hosts))]
+
+
+def judge_cache(
+    records: Sequence[RankRecord], own_cache: str = "", *, of_other_hosts: bool = False
+) -> CacheFinding:
+    """`of_other_hosts`: this run wrote the files, and no host read one that it had written."""
     probes = [probe for record in records for probe in record.residency]
     percents = [probe.percent for probe in probes if probe.percent is not None]
     if not probes:
@@ -83,6 +95,13 @@ def judge_cache(records: Sequence[RankRecord]) -> CacheFinding:
     if max(percents) > evidence.MAX_RESIDENT_PERCENT["evict"]:
         warning = f"The checkpoints stayed in the page cache, so this may be memory's speed: {seen}"
         return CacheFinding("resident", warnings=(warning,))
+    if own_cache and of_other_hosts:
+        why = f"An eviction from {own_cache} is unproven, so no host read what it had written."
+        check = Check(name="restored by another host", evidence=f"{why} {seen} {UNSEEN}")
+        return CacheFinding("other host", checks=(check,))
+    if own_cache:
+        advice = "Write and read in one run, on two or more hosts with equally many ranks."
+        return evidence.unproven(own_cache, advice)
     check = Check(name="evicted from the page cache", evidence=f"{seen} {UNSEEN}")
     return CacheFinding("evicted", checks=(check,))
 

@@ -1,16 +1,18 @@
-"""A checkpointing run: every rank writes its shards of each checkpoint, then reads them back."""
+"""A checkpointing run: every rank writes its shards of each checkpoint, then restores them."""
 
 import resource
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from seatrial.core import in_use
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import GIB, KIB, format_bytes
 from seatrial.core.execution.world import World
 from seatrial.core.result import Check, Conditions, Outcome, require
-from seatrial.core.system import machine
+from seatrial.core.system import machine, shared_names
 from seatrial.suites.storage import clients
 from seatrial.suites.storage.checkpoint import metrics, store, transfer
 from seatrial.suites.storage.checkpoint.metrics import Pass, RankRecord
@@ -39,6 +41,15 @@ class _Rank:
         self.record.moved_bytes["write"] = writer.bytes_written
         self.record.storage_s = writer.storage_s
 
+    def require_written(self, checkpoints: list[Files]) -> list[transfer.Written]:
+        if not self.run.writes:
+            _refresh(checkpoints)
+        return [
+            transfer.require_written(*file, by_this_run=bool(self.run.writes))
+            for files in checkpoints
+            for file in files.items()
+        ]
+
     def read(self, checkpoints: list[Files]) -> None:
         restorer = transfer.Restorer()
         for files in checkpoints:
@@ -59,39 +70,59 @@ class _Rank:
             print(f"{phase} {len(passes)}: {max(times_s):.2f} s", flush=True)
 
 
+def _refresh(checkpoints: list[Files]) -> None:
+    for files in filter(None, checkpoints):
+        shared_names.refresh(next(iter(files)).parent, *(path.name for path in files))
+
+
 def measure(job: Job, world: World) -> Outcome | None:
     run = job.spec.settings_as(CheckpointRun)
     shards = sharding(run.model, run.workload, world.size)
-    own = shards.shards(world.rank)
-    own_bytes = sum(map(transfer.file_bytes, own))
-    (stored_bytes,) = world.sums(own_bytes)
+    (stored_bytes,) = world.sums(sum(map(transfer.file_bytes, shards.shards(world.rank))))
     folders = [store.step_folder(1, step + 1) for step in range(max(run.writes, run.reads))]
-    all_files = [{run.place.root / x / shard.name: shard for shard in own} for x in folders]
-    described = clients.describe(world)
+    root, described = run.place.root, clients.describe(world)
     rank = _Rank(run, world, RankRecord(world.host))
 
-    existing_folder("checkpoint", run.place.folder)
-    if run.writes:
+    def files_of(number: int) -> list[Files]:
+        return [{root / x / shard.name: shard for shard in shards.shards(number)} for x in folders]
+
+    with ExitStack() as held:
+        existing_folder("checkpoint", run.place.folder)
         if world.rank == 0:
-            files = run.writes * shards.total.files
-            store.prepare_folders(run.place, folders, files, run.writes * stored_bytes)
-        rank.write(all_files, world.broadcast(store.new_label(job.campaign_dir.name)))
-    written = [
-        transfer.require_written(*file, by_this_run=bool(run.writes))
-        for files in all_files
-        for file in files.items()
-    ]
-    if run.reads:
-        rank.read(all_files[: run.reads])
-    rank.record.peak_memory_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB
-    transfer.evict(file.path for file in written)  # to verify storage, and not the cache
-    (compared_bytes,) = world.sums(transfer.verify(written, _VERIFIED_BYTES))
-    transfer.evict(file.path for file in written)
+            if run.writes:
+                needed = run.writes * shards.total.files, run.writes * stored_bytes
+                store.prepare_folders(run.place, folders, *needed, job.campaign_dir)
+            shared_names.refresh(root)
+            held.enter_context(in_use.using(root, job.campaign_dir, is_writer=bool(run.writes)))
+        world.barrier()
+        if world.local_rank == 0:  # The last run's folders had the same names.
+            shared_names.refresh(root, *folders)
+        own_cache = clients.own_cache_at(root if root.exists() else Path(run.place.folder), world)
+        # A host's own shards may be in a cache that cannot be emptied.
+        sources = metrics.restored_ranks(world.hosts) if own_cache else range(world.size)
+        own, restored = files_of(world.rank), files_of(sources[world.rank])
+        if run.writes:
+            rank.write(own, world.broadcast(store.new_label(job.campaign_dir)))
+        written = rank.require_written(own)
+        if own_cache:
+            transfer.evict(file.path for file in written)  # It syncs them, for the other host.
+            world.barrier()
+            _refresh(restored)
+        if run.reads:
+            rank.read(restored[: run.reads])
+        rank.record.peak_memory_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB
+        written = rank.require_written(restored) if own_cache else written
+        transfer.evict(file.path for file in written)  # to verify storage, and not the cache
+        (compared_bytes,) = world.sums(transfer.verify(written, _VERIFIED_BYTES))
+        transfer.evict(file.path for file in written)
+        world.barrier()
     records = world.gather(rank.record)
     if world.rank:
         return None
 
-    cache, (files, size_bytes) = metrics.judge_cache(records), shards.total
+    is_apart = all(host != world.hosts[x] for host, x in zip(world.hosts, sources, strict=True))
+    cache = metrics.judge_cache(records, own_cache, of_other_hosts=is_apart and bool(run.writes))
+    files, size_bytes = shards.total
     changed = run.workload.changes(checkpoints(run.model, job.spec.scale or "full", {}))
     ruling = rules.checkpointing(run, job.spec.ranks_by_node())
     ruling = ruling.and_also(rules.folders(ruling.version, run.place.root, job.campaign_dir))

@@ -10,7 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from seatrial.core import in_use
+from seatrial.core.authorship import writer_name
 from seatrial.core.errors import SeatrialError
+from seatrial.core.files import make_folder
+from seatrial.core.system import shared_names
 from seatrial.core.system.free_space import check_free_space
 from seatrial.suites.storage.formats.torchsave import LABEL_BYTES, START
 from seatrial.suites.storage.params import existing_folder
@@ -25,13 +29,13 @@ def step_folder(epoch: int, step: int) -> str:
     return f"global_epoch{epoch}_step{step}"
 
 
-def _owner(campaign: str) -> bytes:
-    return hashlib.sha256(campaign.encode()).digest()[:_OWNER_BYTES]
+def _owner(writer: str) -> bytes:
+    return hashlib.sha256(os.fsencode(writer)).digest()[:_OWNER_BYTES]
 
 
-def new_label(campaign: str) -> bytes:
+def new_label(campaign_dir: Path) -> bytes:
     """Bytes at the start of each file of a run. They identify the campaign, and seed the data."""
-    return _owner(campaign) + secrets.token_bytes(LABEL_BYTES - _OWNER_BYTES)
+    return _owner(writer_name(campaign_dir)) + secrets.token_bytes(LABEL_BYTES - _OWNER_BYTES)
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,8 @@ class Stored:
     size_bytes: int
     label: bytes | None  # None: it is not ours
 
-    def is_of(self, campaign: str) -> bool:
-        return self.label is not None and _owner(campaign).startswith(self.label[:_OWNER_BYTES])
+    def is_of(self, writer: str) -> bool:
+        return self.label is not None and _owner(writer).startswith(self.label[:_OWNER_BYTES])
 
 
 def identify(path: Path) -> Stored:
@@ -57,9 +61,10 @@ def identify(path: Path) -> Stored:
 
 def survey(root: Path) -> list[Stored]:
     """The files in the step folders. A copy in a folder of any other name is the user's."""
-    paths = sorted(root.glob("global_epoch*_step*/*_states*.pt"))
+    steps = (x for x in shared_names.listing(root) if _STEP.fullmatch(x.name))
+    paths = [x for step in steps for x in shared_names.listing(step) if x.match("*_states*.pt")]
     with ThreadPoolExecutor(_THREADS) as pool:
-        found = list(pool.map(identify, (x for x in paths if _STEP.fullmatch(x.parent.name))))
+        found = list(pool.map(identify, paths))
     # A rank can die just after it creates a file, so an empty file among ours is ours too.
     labels = {file.path.parent: file.label for file in found if file.label is not None}
     return [replace(x, label=labels.get(x.path.parent)) if _is_empty(x) else x for x in found]
@@ -79,10 +84,15 @@ def remove(files: Iterable[Stored]) -> None:
 
 
 def prepare_folders(
-    place: CheckpointLocation, folders: Collection[str], files: int, size_bytes: int
+    place: CheckpointLocation,
+    folders: Collection[str],
+    files: int,
+    size_bytes: int,
+    campaign_dir: Path,
 ) -> None:
     """Replace the last run's checkpoints with empty folders, or raise before any change."""
     existing_folder("checkpoint", place.folder)
+    in_use.require_unused(place.root, campaign_dir, "replace the checkpoints in")
     stored = survey(place.root)
     if foreign := [x.path for x in stored if x.label is None and x.path.parent.name in folders]:
         raise SeatrialError(
@@ -95,4 +105,4 @@ def prepare_folders(
         print(f"removing {len(ours):,} files of the last run from {place.root}", flush=True)
     remove(ours)
     for name in folders:
-        (place.root / name).mkdir(parents=True, exist_ok=True)
+        make_folder(place.root / name)

@@ -10,6 +10,7 @@ import numpy as np
 
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import naming
+from seatrial.core.system import shared_names
 from seatrial.core.tfrecord import HEADER_BYTES, HeaderError
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.formats import jpeg, npz, tfrecord, zipstream
@@ -79,6 +80,10 @@ def mean_file_bytes_range(shape: Shape, files: int) -> tuple[float, float]:
 
 
 def open_data_file(path: str, flags: int = 0) -> int:
+    try:
+        return os.open(path, os.O_RDONLY | flags)
+    except FileNotFoundError:
+        shared_names.refresh(path)  # Another host may have written it since this one last looked.
     try:
         return os.open(path, os.O_RDONLY | flags)
     except FileNotFoundError:

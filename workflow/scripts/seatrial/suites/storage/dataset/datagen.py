@@ -2,28 +2,32 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+from seatrial.core import in_use
+from seatrial.core.authorship import writer_name
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import KIB
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.world import World
-from seatrial.core.files import naming, write_whole
+from seatrial.core.files import make_folder, naming, write_whole
 from seatrial.core.result import Check, Measurement, Outcome
-from seatrial.core.system import pagecache
+from seatrial.core.system import pagecache, shared_names
 from seatrial.core.system.free_space import check_free_space
 from seatrial.suites.storage.dataset import contents, foreign, layout, removal
 from seatrial.suites.storage.dataset.datasize import files_requested
-from seatrial.suites.storage.dataset.layout import MARKER, PARTIAL, Dataset, Found, Marker, Shape
+from seatrial.suites.storage.dataset.layout import MARKER, Dataset, Found, Marker, Shape
 from seatrial.suites.storage.dataset.progress import Progress
 from seatrial.suites.storage.formats.keystream import Keystreams
 from seatrial.suites.storage.specs import DatasetRequest
 from seatrial.suites.storage.training import sizing
 
 _WRITE_BUFFER_BYTES = 512 * KIB
+_MOST_REFRESHED = 256  # files that were written again
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,18 @@ def measure(job: Job, world: World) -> Outcome | None:
     shape = request.place.shape
     files = files_requested(request, job.campaign_dir)
     found: Found = world.broadcast(layout.find(request.place) if world.rank == 0 else None)
+    for known in found.marker.layouts if found.marker else ():
+        _on_each_host(world, Dataset(found.root, known).refresh_folders)
     if found.layout and not found.marker:
         dataset = Dataset(found.root, found.layout)
         size_bytes, check = foreign.adopt(dataset, shape, files, world)
         return _manifest(dataset, "another program", files, size_bytes, check)
-    return _generate(found, _marker_for(found, request, files, job.campaign_dir.name), files, world)
+    marker = _marker_for(found, request, files, job.campaign_dir)
+    with ExitStack() as held:
+        return _generate(found, marker, files, world, job.campaign_dir, held)
 
 
-def _marker_for(found: Found, request: DatasetRequest, files: int, campaign: str) -> Marker:
+def _marker_for(found: Found, request: DatasetRequest, files: int, campaign_dir: Path) -> Marker:
     """A file's name includes the number of files, so a dataset that grows gets a new layout."""
     if found.marker and found.marker.layout.total >= files:
         return found.marker
@@ -60,11 +68,17 @@ def _marker_for(found: Found, request: DatasetRequest, files: int, campaign: str
     subfolders = subfolders if subfolders > 1 else 0
     grown = layout.Layout(total=files, subfolders=subfolders, format=shape.format)
     earlier = found.marker.layouts if found.marker else ()
-    return Marker(shape=shape, layout=grown, campaign=campaign, earlier=earlier)
+    campaign, writer = campaign_dir.name, writer_name(campaign_dir)
+    return Marker(shape=shape, layout=grown, campaign=campaign, writer=writer, earlier=earlier)
 
 
-def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome | None:
+def _generate(
+    found: Found, marker: Marker, files: int, world: World, campaign_dir: Path, held: ExitStack
+) -> Outcome | None:
     dataset, shape = Dataset(found.root, marker.layout), marker.shape
+    using = in_use.using(
+        found.root, campaign_dir, is_writer=marker.writer == writer_name(campaign_dir)
+    )
     # A survey of 10^8 files takes long, so first refuse a dataset that clearly cannot fit.
     new_files = files - (found.layout.total if found.layout else 0)
     if world.rank == 0 and new_files > 10_000:
@@ -76,6 +90,7 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
         return _survey([Dataset(found.root, x) for x in layouts], shape, files, world)
 
     size_bytes = missing_files = missing_bytes = 0
+    repaired = []
     for file in survey():
         if file.present_at and not file.whole and contents.is_whole(shape, file.present_at):
             raise SeatrialError(
@@ -86,6 +101,8 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
         if not file.whole:
             missing_files += 1
             missing_bytes += file.size_bytes
+            if missing_files <= _MOST_REFRESHED:
+                repaired.append(file.index)
     size_bytes, missing_files, missing_bytes = world.sums(size_bytes, missing_files, missing_bytes)
 
     elapsed_s = 0.0
@@ -93,14 +110,17 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
         if world.rank == 0:
             print(f"writing {missing_files:,} of {files:,} files to {found.root}", flush=True)
             check_free_space(found.root, missing_files, missing_bytes)
-            write_whole(found.root / MARKER, marker.text())
-            for name in marker.layout.folders():
-                (found.root / name).mkdir(exist_ok=True)
-        world.barrier()
+            _prepare(found, marker, campaign_dir)
+            held.enter_context(using)
+        _on_each_host(world, dataset.refresh_folders)
         start = time.perf_counter()
-        _write(dataset, shape, survey(), world, Progress(world, missing_files, missing_bytes))
+        _write(found.root, marker, survey(), Progress(world, missing_files, missing_bytes))
         world.barrier()
         elapsed_s = time.perf_counter() - start
+        if found.marker == marker and missing_files <= _MOST_REFRESHED:
+            _refresh_files(dataset, repaired, world)
+    elif world.rank == 0:
+        held.enter_context(using)
     if world.rank:
         return None
     _tidy(found.root, marker, files)
@@ -123,6 +143,29 @@ def _generate(found: Found, marker: Marker, files: int, world: World) -> Outcome
     return manifest.model_copy(update={"measurements": (rate,)})
 
 
+def _prepare(found: Found, marker: Marker, campaign_dir: Path) -> None:
+    in_use.require_unused(found.root, campaign_dir, "write or rename files in")
+    write_whole(found.root / MARKER, marker.text())
+    if found.marker and found.marker.writer != marker.writer:
+        in_use.remember(found.root, found.marker.writer)
+    for name in marker.layout.folders():
+        make_folder(found.root / name)
+
+
+def _on_each_host(world: World, action: Callable[[], None]) -> None:
+    world.barrier()
+    if world.local_rank == 0:
+        action()
+    world.barrier()
+
+
+def _refresh_files(dataset: Dataset, own: list[int], world: World) -> None:
+    """A host that has read a damaged file would go on finding that one, and not its replacement."""
+    indices = [index for each in world.allgather(own) for index in each]
+    for index in indices[world.local_rank :: world.local_size]:
+        shared_names.refresh(dataset.path(index))
+
+
 def _manifest(dataset: Dataset, writer: str, files: int, size_bytes: int, check: Check) -> Outcome:
     details = {
         "root": str(dataset.root),
@@ -136,42 +179,63 @@ def _manifest(dataset: Dataset, writer: str, files: int, size_bytes: int, check:
 
 def _survey(datasets: list[Dataset], shape: Shape, files: int, world: World) -> Iterator[_File]:
     """The state of this rank's files, as an iterator: a list of them might not fit in memory."""
+    may_be_stale = bool(datasets) and shared_names.may_be_stale(datasets[0].root)
     for index, sides in contents.sides(shape, files, world.rank, world.size):
         size_bytes = contents.file_bytes(shape, sides)
         present_at, whole = None, False
         for path in (x.path(index) for x in datasets if index < x.layout.total):
+            if may_be_stale:
+                shared_names.look_up_again(path)
             with suppress(FileNotFoundError):
                 present_at, whole = path, os.stat(path).st_size == size_bytes
                 break
         yield _File(index, sides, size_bytes, present_at, whole)
 
 
-def _write(
-    dataset: Dataset, shape: Shape, files: Iterator[_File], world: World, progress: Progress
-) -> None:
-    keystreams = Keystreams(shape.digest)
-    partial = dataset.root / PARTIAL / f"{world.rank}.partial"
-    try:
-        for file in files:
-            path = dataset.path(file.index)
-            if file.present_at and file.present_at != path:
-                _rename(file.present_at, path)
-            if file.whole:
-                continue
-            with naming(path), open(partial, "wb", buffering=_WRITE_BUFFER_BYTES) as output:
-                contents.write(output, shape, file.sides, keystreams.stream(file.index))
+def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progress) -> None:
+    dataset, keystreams = Dataset(root, marker.layout), Keystreams(marker.shape.digest)
+    for file in files:
+        path = dataset.path(file.index)
+        if file.present_at and file.present_at != path:
+            _move(file.present_at, path)
+        for earlier in (Dataset(root, x) for x in marker.earlier if file.index < x.total):
+            _remove_remains(earlier.path(file.index), file)
+        if file.whole:
+            continue
+        partial = layout.partial_path(path)
+        try:
+            with naming(path), _create(partial) as output:
+                contents.write(output, marker.shape, file.sides, keystreams.stream(file.index))
                 output.flush()
                 # Synced before it is named, so that a name always means a whole file.
                 os.fdatasync(output.fileno())
                 pagecache.drop(output.fileno())
-            _rename(partial, path)
-            progress.add(file.size_bytes)
-    finally:
-        partial.unlink(missing_ok=True)
+            os.rename(partial, path)
+        except BaseException as error:
+            if isinstance(error, OSError):
+                error.filename = path
+            with suppress(OSError):
+                os.unlink(partial)
+            raise
+        progress.add(file.size_bytes)
     progress.finish()
 
 
-def _rename(source: Path | str, path: str) -> None:
+def _create(path: str) -> BinaryIO:
+    try:
+        return open(path, "xb", buffering=_WRITE_BUFFER_BYTES)
+    except FileExistsError:  # A killed rank has left it, perhaps on another host.
+        shared_names.refresh(path)
+        return open(path, "wb", buffering=_WRITE_BUFFER_BYTES)
+
+
+def _move(source: str, path: str) -> None:
+    """Lustre takes a global lock to rename a file across folders, and none to link it."""
+    if os.path.dirname(source) != os.path.dirname(path):
+        with suppress(OSError):  # Not every file system has hard links.
+            os.link(source, path)
+            os.unlink(source)
+            return
     try:
         os.rename(source, path)
     except OSError as error:
@@ -179,10 +243,21 @@ def _rename(source: Path | str, path: str) -> None:
         raise
 
 
+def _remove_remains(earlier_path: str, file: _File) -> None:
+    """What an interruption left under an earlier name: a partial file, or a second link."""
+    with suppress(FileNotFoundError):
+        if not file.whole:
+            os.unlink(layout.partial_path(earlier_path))
+    with suppress(FileNotFoundError):
+        present = file.present_at
+        if present and present != earlier_path and os.path.samefile(earlier_path, present):
+            os.unlink(earlier_path)
+
+
 def _tidy(root: Path, marker: Marker, files: int) -> None:
-    emptied = {PARTIAL}
+    emptied: set[str] = set()
     if marker.earlier and files == marker.layout.total:
         earlier = {name for x in marker.earlier for name in x.folders()}
-        emptied |= earlier - set(marker.layout.folders())
+        emptied = earlier - set(marker.layout.folders())
         write_whole(root / MARKER, marker.model_copy(update={"earlier": ()}).text())
     removal.remove_leftovers(root, emptied)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import GIB, format_bytes
+from seatrial.core.execution.case_files import load_output
 from seatrial.core.plan import RESULT, inventory_folder
-from seatrial.core.result import Outcome, Result
+from seatrial.core.result import Outcome
 from seatrial.suites.storage.specs import DatasetRequest
 from seatrial.suites.storage.table import DATASIZE
 from seatrial.suites.storage.training import sizing
@@ -37,11 +38,11 @@ def measure(job: Job) -> Outcome:
 
 
 def inventory_memory_bytes(job: Job, node: str) -> int:
-    inventory = Result.load(job.campaign_dir / inventory_folder(node) / RESULT)
+    inventory = load_output(job.campaign_dir / inventory_folder(node) / RESULT)
     return int(inventory.details["memory_gib"]) * GIB
 
 
 def files_requested(request: DatasetRequest, campaign_dir: Path) -> int:
     if request.files:
         return request.files
-    return int(Result.load(campaign_dir / str(request.datasize) / DATASIZE.output).details["files"])
+    return int(load_output(campaign_dir / str(request.datasize) / DATASIZE.output).details["files"])

@@ -21,6 +21,9 @@ def adopt(dataset: Dataset, shape: Shape, files: int, world: World) -> tuple[int
             f"Too few files: {dataset.root} holds {dataset.layout.total:,} and the run needs "
             f"{files:,}. {advice}"
         )
+    if world.local_rank == 0:
+        dataset.refresh_folders()
+    world.barrier()
     size_bytes = 0
     for index in range(world.rank, files, world.size):
         try:

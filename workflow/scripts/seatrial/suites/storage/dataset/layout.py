@@ -10,11 +10,12 @@ from pathlib import Path
 
 from seatrial.core.document import Document, Record, digest
 from seatrial.core.errors import SeatrialError
+from seatrial.core.system import shared_names
 from seatrial.suites.storage.params import existing_folder
 from seatrial.suites.storage.training.workloads import Format, Workload
 
 MARKER = "seatrial-dataset.json"
-PARTIAL = ".seatrial-partial"  # outside train/, where DLIO allows nothing but the dataset
+PARTIAL = ".seatrial-partial"  # where the first release kept the files that it was writing
 _NAME = re.compile(r"(?P<prefix>.+)_\d+_of_(?P<total>[1-9]\d*)\.(?P<format>\w+)")
 _NAMES_TO_READ = 1000  # in another program's dataset, which may have 10^8 files
 
@@ -64,11 +65,13 @@ class Layout(Record):
         name = f"{self.prefix}_{index:0{len(str(self.total))}}_of_{self.total}.{self.format}"
         return f"{self._subfolder(index)}/{name}" if self.subfolders > 1 else name
 
+    @property
+    def subfolder_names(self) -> list[str]:
+        return list(map(self._subfolder, range(self.subfolders if self.subfolders > 1 else 0)))
+
     def folders(self) -> list[str]:
-        """The folders under the root during generation, each after its parent."""
-        numbers = range(self.subfolders if self.subfolders > 1 else 0)
-        subfolders = (f"train/{self._subfolder(number)}" for number in numbers)
-        return ["train", "valid", "test", PARTIAL, *subfolders]
+        """The folders under the root, each after its parent."""
+        return ["train", "valid", "test", *(f"train/{name}" for name in self.subfolder_names)]
 
     def _subfolder(self, index: int) -> str:
         return f"{index % self.subfolders:0{len(str(self.subfolders))}}"
@@ -80,6 +83,7 @@ class Marker(Document):
     shape: Shape
     layout: Layout
     campaign: str  # the one that created or last enlarged the dataset, and so may remove it
+    writer: str = ""  # that campaign's results folder, which the first release did not record
     earlier: tuple[Layout, ...] = ()  # names that files may still have while the dataset grows
 
     @property
@@ -112,6 +116,17 @@ class Dataset:
     def path(self, index: int) -> str:
         return f"{self.root}/train/{self.layout.name(index)}"
 
+    def refresh_folders(self) -> None:
+        """Another host may have just made them. One rank of each host has to call this."""
+        shared_names.refresh(self.root / "train", *self.layout.subfolder_names)
+
+
+def partial_path(path: str) -> str:
+    """Where a file is written. In its own folder it gets that folder's striping, and Lustre
+    renames it without the lock that it takes for a move between folders."""
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/.{name}.partial"
+
 
 @dataclass(frozen=True)
 class Found:
@@ -139,6 +154,7 @@ def find(place: DatasetLocation) -> Found:
 
 
 def read_marker(root: Path) -> Marker | None:
+    shared_names.refresh(root, MARKER, "train")
     return Marker.load(root / MARKER) if (root / MARKER).exists() else None
 
 

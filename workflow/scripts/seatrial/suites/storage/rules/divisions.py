@@ -154,6 +154,12 @@ def checkpointing(run: CheckpointRun, ranks: Mapping[str, int]) -> Ruling:
 
 
 def cleared(label: str) -> Reason:
-    what = {"evicted": "were evicted from", "resident": "stayed in"}.get(label, "may have been in")
-    text = f"Caches must be cleared before reading; the files {what} the page cache."
-    return rule(label == "evicted", text)
+    """No user can empty a file system's own cache, so that is said, and not held against a run."""
+    held = {
+        "evicted": "the files were evicted from the page cache",
+        "other host": "each file was read by a host that had not written it",
+        "unproven": "the files were evicted from the page cache. That the file system's own cache "
+        "was cleared is unproven",
+    }
+    what = f"the files {'stayed in' if label == 'resident' else 'may have been in'} the page cache"
+    return rule(label in held, f"Caches must be cleared before reading; {held.get(label, what)}.")

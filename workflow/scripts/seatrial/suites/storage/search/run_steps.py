@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from seatrial.core.benchmark import Job, Scope
 from seatrial.core.config.units import format_quantity
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution.case_files import load_output
 from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, Result
 from seatrial.suites.storage.dataset.datasize import inventory_memory_bytes
@@ -18,7 +19,7 @@ from seatrial.suites.storage.training.workloads import workload
 
 def measure(job: Job, steps: Steps) -> Outcome:
     request, nodes = job.spec.settings_as(SearchRequest), job.spec.nodes
-    manifest = Result.load(job.campaign_dir / request.datagen / DATAGEN.output).details
+    manifest = load_output(job.campaign_dir / request.datagen / DATAGEN.output).details
     memory = {node: inventory_memory_bytes(job, node) for node in nodes}
     scope = Scope(job.spec.scale or "full", nodes, request.slots, memory)
     foreign = manifest["written_by"] != "Seatrial"

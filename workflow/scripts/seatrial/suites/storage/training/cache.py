@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
 from seatrial.core.config.units import MIB
 from seatrial.core.files import naming
 from seatrial.core.system import pagecache
 from seatrial.suites.storage.dataset import contents
-from seatrial.suites.storage.dataset.layout import Dataset, Shape
+from seatrial.suites.storage.dataset.layout import Dataset
 from seatrial.suites.storage.training.schedule import Schedule
 from seatrial.suites.storage.training.shuffle import Shuffle
 
@@ -47,42 +48,39 @@ class Residency:
 
 @dataclass(frozen=True)
 class CacheControl:
-    """Every host has its own page cache, and its ranks divide the files among themselves."""
+    """Every host has its own page cache, and deals only with the files that it is about to read."""
 
     policy: Policy
     dataset: Dataset
-    shape: Shape
     schedule: Schedule
     world: "World"
 
     def before_epoch(self, epoch: int, epoch_seed: str) -> Residency:
-        if self.policy == "warm" and (epoch == 0 or self.schedule.has_step_limit):
+        if self.policy == "warm":
             for index in self._indices(epoch, epoch_seed):
                 _read_through(self.dataset.path(index))
             self.world.barrier()
-        probes = (self._visit(index, epoch) for index in self._indices(epoch, epoch_seed))
-        return sum(probes, Residency())
+        probes = (self._visit(index) for index in self._indices(epoch, epoch_seed))
+        residency = sum(probes, Residency())
+        self.world.barrier()  # No rank may read a file that another is still to evict.
+        return residency
 
     def _indices(self, epoch: int, epoch_seed: str) -> Iterable[int]:
         rank, ranks, schedule = self.world.local_rank, self.world.local_size, self.schedule
         if self.policy == "outgrow":
             sample = Shuffle(schedule.files, f"cache sample {epoch}")
             return [sample[i] for i in range(rank, min(SAMPLED_FILES, schedule.files), ranks)]
-        if not schedule.has_step_limit:
+        # Samples in a random order can be of more files than this rank's share of them all.
+        if schedule.workload.pattern == "pytorch" and schedule.samples * ranks > schedule.files:
             return range(rank, schedule.files, ranks)
-        # Only the files that this rank is about to read: the dataset may have 10^8.
         own = (schedule.extents(self.world.rank, x, epoch_seed) for x in range(schedule.readers))
-        return (extent.file for extents in own for extent in extents)
+        return (file for file, _ in groupby(x.file for extents in own for x in extents))
 
-    def _visit(self, index: int, epoch: int) -> Residency:
+    def _visit(self, index: int) -> Residency:
         path = self.dataset.path(index)
         descriptor = contents.open_data_file(path)
         try:
             with naming(path):
-                if epoch == 0 and self.policy != "outgrow" and not self.schedule.has_step_limit:
-                    # No readahead: pages still on their way in would escape the eviction.
-                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-                    contents.check_whole(self.shape, path, descriptor)
                 if self.policy == "evict":
                     pagecache.evict(descriptor)
                 return Residency.of(descriptor)

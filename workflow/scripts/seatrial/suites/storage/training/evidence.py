@@ -23,7 +23,7 @@ UNPROBED = (
     "The page cache could not be probed, so nothing shows that the reads missed it. Linux "
     "reports residency only for files that the user owns or may write, and that can be mapped."
 )
-UNSEEN = "This cannot see a cache in a server, a controller, a hypervisor or GPFS's own client."
+UNSEEN = "This cannot see a cache in a server, a controller or a hypervisor."
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,21 @@ class CacheFinding:
     warnings: tuple[str, ...] = ()
 
 
+def unproven(own_cache: str, advice: str) -> CacheFinding:
+    warning = (
+        f"The eviction is unproven: the reads may have come from {own_cache}, which Seatrial can "
+        f"neither empty nor probe. {advice}"
+    )
+    return CacheFinding("unproven", warnings=(warning,))
+
+
 def _files_opened(records: Sequence[RankRecord]) -> int:
     return sum(sum(record.open_latency.counts) for record in records)
 
 
-def judge_cache(policy: Policy, workload: Workload, records: Sequence[RankRecord]) -> CacheFinding:
+def judge_cache(
+    policy: Policy, workload: Workload, records: Sequence[RankRecord], own_cache: str = ""
+) -> CacheFinding:
     """The label says what the probe saw, not what was asked for."""
     hosts = metrics.by_host(records).values()
     probes = [probe for local in hosts for probe in metrics.residency_by_epoch(local)]
@@ -48,7 +58,8 @@ def judge_cache(policy: Policy, workload: Workload, records: Sequence[RankRecord
             warning += f" Only {min(percents):.1f}% of the dataset stayed in it."
         return CacheFinding("warm", warnings=(warning,))
     if len(percents) < len(probes):
-        return CacheFinding("bypassed" if workload.direct else "unverified", warnings=(UNPROBED,))
+        is_bypassed = workload.direct and not own_cache
+        return CacheFinding("bypassed" if is_bypassed else "unverified", warnings=(UNPROBED,))
     seen = (
         f"{max(percents):.2f}% of {probes[0].files:,} probed files was resident before an epoch, "
         "at the most."
@@ -66,6 +77,8 @@ def judge_cache(policy: Policy, workload: Workload, records: Sequence[RankRecord
             "scale."
         )
         return CacheFinding("reread", warnings=(warning,))
+    if own_cache and policy == "evict":
+        return unproven(own_cache, "A dataset of five times the hosts' memory outgrows it.")
     name = "evicted from the page cache" if policy == "evict" else "five times the hosts' memory"
     label = "evicted" if policy == "evict" else "5x memory"
     return CacheFinding(label, checks=(Check(name=name, evidence=f"{seen} {UNSEEN}"),))

@@ -1,6 +1,7 @@
 """The reads of one reader thread. This is the timed path: bytes are read, and not decoded."""
 
 import errno
+import math
 import mmap
 import os
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from seatrial.suites.storage.dataset.contents import END_BYTES, open_data_file, 
 from seatrial.suites.storage.formats import jpeg, tfrecord, zipstream
 from seatrial.suites.storage.training.histogram import Histogram
 from seatrial.suites.storage.training.schedule import Extent
-from seatrial.suites.storage.training.workloads import ALIGNMENT_BYTES, Workload
+from seatrial.suites.storage.training.workloads import Workload
 
 _LATENCIES_AT_ONCE = 2048
 
@@ -44,10 +45,11 @@ class ReadCounters:
 class Reader(ReadCounters):
     def __init__(self, workload: Workload, transfer_bytes: int) -> None:
         super().__init__()
-        self.alignment = ALIGNMENT_BYTES if workload.direct else 1
+        # Lustre wants whole pages. A local disk takes less, if the user asks for smaller reads.
+        self.alignment = math.gcd(mmap.PAGESIZE, transfer_bytes) if workload.direct else 1
         self.transfer_bytes = transfer_bytes
         # A mapping is aligned, and filling it now keeps page faults out of the clock.
-        size_bytes = max(transfer_bytes, 2 * ALIGNMENT_BYTES)
+        size_bytes = max(transfer_bytes, 2 * mmap.PAGESIZE)
         mapping = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
         self.buffer = memoryview(mapping)
         self._samples_per_file = workload.samples_per_file
@@ -72,8 +74,14 @@ class Reader(ReadCounters):
             raise unreadable(self._format, path, error) from None
         except OSError as error:
             if error.errno == errno.EINVAL and self._flags:
+                advice = "Drop reader.odirect."
+                if self.alignment < mmap.PAGESIZE:
+                    advice = (
+                        "Make reader.transfer_size a multiple of this host's page size, "
+                        f"{mmap.PAGESIZE} bytes, or drop reader.odirect."
+                    )
                 raise SeatrialError(
-                    f"The file system under {path} refuses O_DIRECT. Drop reader.odirect."
+                    f"The file system under {path} refuses O_DIRECT. {advice}"
                 ) from None
             error.filename = path
             raise

@@ -1,8 +1,11 @@
 """A training run: one rank emulates one accelerator, and storage has to keep it fed."""
 
 import secrets
+from contextlib import ExitStack
 from dataclasses import asdict
 
+from seatrial.core import in_use
+from seatrial.core.authorship import writer_name
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import GIB, MIB, format_quantity
 from seatrial.core.errors import SeatrialError
@@ -34,19 +37,27 @@ def measure(job: Job, world: World) -> Outcome | None:
     memories = [host["memory_gib"] * GIB for host in described["hosts"].values()]
     files = run.files_for(world.size, memories)
     schedule = Schedule(chosen, files, sizing.steps_per_epoch(chosen, world.size, files))
-    dataset = _dataset(world.broadcast(find(run.place) if world.rank == 0 else None), files)
+    found: Found = world.broadcast(find(run.place) if world.rank == 0 else None)
+    dataset = _dataset(found, files)
     seed: int = world.broadcast(secrets.randbits(32) if chosen.seed is None else chosen.seed)
     policy = _policy(run, schedule, world.size, sum(memories))
-    control = CacheControl(policy, dataset, shape, schedule, world)
-    checkpoints = TrainingCheckpoints(run, schedule.steps, job.campaign_dir.name, world.rank)
-
-    record = feed(schedule, dataset, world, seed, control.before_epoch, checkpoints.after_epoch)
-    (verified,) = world.sums(_verify_some(dataset, shape, files, world, seed))
+    control = CacheControl(policy, dataset, schedule, world)
+    with ExitStack() as held:
+        if world.rank == 0 and found.marker:
+            is_writer = found.marker.writer == writer_name(job.campaign_dir)
+            held.enter_context(in_use.using(dataset.root, job.campaign_dir, is_writer=is_writer))
+        checkpoints = TrainingCheckpoints(run, schedule.steps, job.campaign_dir, world.rank, held)
+        if world.local_rank == 0:
+            dataset.refresh_folders()
+        own_cache = clients.own_cache_at(dataset.root, world, direct=chosen.direct)
+        record = feed(schedule, dataset, world, seed, control.before_epoch, checkpoints.after_epoch)
+        (verified,) = world.sums(_verify_some(dataset, shape, files, world, seed))
+        checkpoint_checks = list(checkpoints.checks())
     records = world.gather(record)
     if world.rank:
         return None
 
-    cache = evidence.judge_cache(policy, chosen, records)
+    cache = evidence.judge_cache(policy, chosen, records, own_cache)
     default = workload(run.model, run.accelerator, job.spec.scale or "full", {})
     changed = chosen.changes(default, but=("files", "seed"))
     ruling = rules.training(run, job.spec.ranks_by_node(), sum(memories), files)
@@ -76,7 +87,7 @@ def measure(job: Job, world: World) -> Outcome | None:
             *evidence.check_work(schedule, shape, records),
             Check(name="checksums hold", evidence=intact),
             *cache.checks,
-            *checkpoints.checks(),
+            *checkpoint_checks,
         ),
         warnings=(
             *cache.warnings,

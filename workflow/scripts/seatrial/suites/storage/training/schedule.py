@@ -4,13 +4,14 @@ A rank's samples go to its readers round-robin, `grain` at a time, and consumed 
 So one slow reader holds up a step even while the others are ahead, as in the real loaders.
 """
 
+import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from seatrial.core.config.units import KIB, MIB
 from seatrial.suites.storage.training.shuffle import Shuffle
-from seatrial.suites.storage.training.workloads import ALIGNMENT_BYTES, Workload
+from seatrial.suites.storage.training.workloads import Workload
 
 # What is read ahead during the uncounted first step may be 1% of an epoch, and no more.
 _STEPS_FOR_EACH_BATCH_AHEAD, _MIN_BATCHES_AHEAD = 100, 4
@@ -85,7 +86,8 @@ class Schedule:
         if self.workload.transfer_bytes:
             return self.workload.transfer_bytes
         if self.workload.direct and self.workload.format == "npz":
-            return min(16 * MIB, 64 * MIB // self.readers // ALIGNMENT_BYTES * ALIGNMENT_BYTES)
+            pages = max(64 * MIB // self.readers // mmap.PAGESIZE, 1)
+            return min(16 * MIB, pages * mmap.PAGESIZE)
         return 256 * KIB
 
     def extents(self, rank: int, reader: int, seed: str) -> Iterator[Extent]:

@@ -13,7 +13,7 @@ from seatrial.core.spec import Scale
 from seatrial.suites.storage.formats.jpeg import LONGEST_SIDE
 from seatrial.suites.storage.params import LocalFolder, Params, refusing
 
-ALIGNMENT_BYTES = 4096  # of O_DIRECT reads
+SMALLEST_PAGE_BYTES = 4096  # The nodes' own page size is not known while planning.
 _SMOKE_EPOCHS = 2
 
 _FORMATS, _FRAMEWORKS = ["npz", "tfrecord", "jpeg"], ["pytorch", "tensorflow"]
@@ -93,7 +93,7 @@ class Workload(Params):
     transfer_bytes: Bytes | None = Field(
         None,
         alias="reader.transfer_size",
-        ge=ALIGNMENT_BYTES,
+        ge=SMALLEST_PAGE_BYTES,
         le=256 * MIB,
         description="Size of one read. Left out: 256 KiB, or up to 16 MiB for direct npz reads.",
     )
@@ -148,9 +148,10 @@ class Workload(Params):
                 f"dataset.record_length_bytes_stdev ({self.sample_stdev_bytes:.0f}) is above "
                 f"dataset.record_length_bytes ({self.sample_bytes:.0f}); lower it too"
             )
-        if self.direct and (self.transfer_bytes or 0) % ALIGNMENT_BYTES:
+        if self.direct and (self.transfer_bytes or 0) % SMALLEST_PAGE_BYTES:
             raise ValueError(
-                f"with reader.odirect, reader.transfer_size must be a multiple of {ALIGNMENT_BYTES}"
+                "with reader.odirect, reader.transfer_size must be a multiple of "
+                f"{SMALLEST_PAGE_BYTES}"
             )
         if self.format == "jpeg" and self.samples_per_file > 1:
             raise ValueError("a JPEG file holds one sample; set dataset.num_samples_per_file to 1")
