@@ -77,6 +77,7 @@ def test_both_phases_go_at_the_rate_of_throttled_storage(site):
     backing = site.data.rename(site.folder / "backing")
     site.prefix = mounts.through_fuse(backing, site.data, "--rate", 20e6)
     result = site.measure(case)
+    assert result.one("read_rate").conditions["cache"] == "unproven"  # FUSE, and one host
     for metric in ("write_rate", "read_rate"):
         assert 0.8 * 20e6 < value(result, metric) < 1.02 * 20e6
 

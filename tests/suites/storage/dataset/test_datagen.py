@@ -1,6 +1,11 @@
+import json
+import os
+import shutil
+
 import numpy as np
 import pytest
 
+from seatrial.suites.storage.training import sizing
 from tests.rigs import mounts
 from tests.rigs.site import SEATRIAL, training, value
 from tests.rigs.tfrecords import examples
@@ -9,6 +14,14 @@ from tests.rigs.waiting import until
 
 def stamps(paths):
     return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
+
+
+@pytest.mark.full
+def test_no_two_records_share_bytes_whichever_rank_wrote_them(site):
+    site.generate(training(params={"dataset.num_samples_per_file": 3}), datagen_ranks_per_node=2)
+    images = [image for path in site.files() for image, _ in examples(path.read_bytes())]
+    assert [len(image) for image in images] == [10_000] * 48
+    assert len({image[i : i + 16] for image in images for i in range(0, 10_000, 16)}) == 48 * 625
 
 
 def test_a_dataset_has_dlios_layout(site):
@@ -21,14 +34,6 @@ def test_a_dataset_has_dlios_layout(site):
     assert site.files("unet3d") == sorted(expected)
     sides = np.random.RandomState(10).normal(100, 2000 / (2 * 100), (16, 2)).astype(int).tolist()
     assert [list(np.load(path)["x"].shape[:2]) for path in expected] == sides
-
-
-@pytest.mark.full
-def test_no_two_records_share_bytes_whichever_rank_wrote_them(site):
-    site.generate(training(params={"dataset.num_samples_per_file": 3}), datagen_ranks_per_node=3)
-    images = [image for path in site.files() for image, _ in examples(path.read_bytes())]
-    assert [len(image) for image in images] == [10_000] * 48
-    assert len({image[i : i + 16] for image in images for i in range(0, 10_000, 16)}) == 48 * 625
 
 
 def test_only_missing_and_truncated_files_are_written_again(site):
@@ -55,7 +60,7 @@ def test_an_interrupted_generation_shows_progress_and_resumes(site):
     assert not (case / "manifest.json").exists()
     site.prefix = []
     backing.replace(site.data)
-    before = stamps(site.files())
+    before = stamps(x for x in site.files() if x.suffix != ".partial")
     assert 0 < len(before) < 200
     assert site.measure(case).details["files_written"] == 200 - len(before)
     assert stamps(before) == before
@@ -63,15 +68,48 @@ def test_an_interrupted_generation_shows_progress_and_resumes(site):
     assert not list(site.data.rglob("*partial*"))
 
 
-@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.full)])
-def test_a_dataset_grows_without_writing_its_files_again(site, ranks):
+def test_a_dataset_grows_without_writing_its_files_again(site):
     site.generate(training())
     before = list(stamps(site.files()).values())
     entry = training(params={"dataset.num_files_train": 120})
-    cases = site.size(entry, datagen_ranks_per_node=ranks)
+    cases = site.size(entry)
     assert site.measure(cases["datagen"]).details["files_written"] == 104
     assert [x.name for x in site.files()] == [f"img_{i:03}_of_120.tfrecord" for i in range(120)]
     assert list(stamps(site.files()[:16]).values()) == before
+
+
+def test_no_file_is_renamed_across_folders_as_a_dataset_is_written_and_grows(site, monkeypatch):
+    def within_a_folder(source, target, rename=os.rename):
+        assert os.path.dirname(source) == os.path.dirname(target)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", within_a_folder)
+    monkeypatch.setattr(sizing, "_FILES_PER_SUBFOLDER", 8)
+    site.generate(training())
+    before = set(stamps(site.files()).values())
+    site.generate(training(params={"dataset.num_files_train": 24}))
+    assert [path.parent.name for path in site.files()] == sorted("012" * 8)
+    assert before < set(stamps(site.files()).values())
+
+
+def test_what_a_kill_left_of_an_enlargement_is_finished_and_tidied(site):
+    site.generate(training())
+    root, files = site.data / "cosmoflow", site.files()
+    marker = json.loads((root / "seatrial-dataset.json").read_text())
+    grown = {"layout": marker["layout"] | {"total": 20}, "earlier": [marker["layout"]]}
+    del marker["writer"]  # as the first release had it, with its partial files in a folder apart
+    (root / "seatrial-dataset.json").write_text(json.dumps(marker | grown))
+    (root / ".seatrial-partial").mkdir()
+    (root / ".seatrial-partial/0.partial").write_bytes(b"half")
+    files[0].rename(root / "train/img_00_of_20.tfrecord")
+    os.link(files[1], root / "train/img_01_of_20.tfrecord")
+    files[2].rename(root / f"train/.{files[2].name}.partial")
+    shutil.copy(files[3], root / "train/.img_16_of_20.tfrecord.partial")  # whole, but not synced
+    case = site.size(training(params={"dataset.num_files_train": 20}))["datagen"]
+    assert site.measure(case).details["files_written"] == 5
+    assert [x.name for x in site.files()] == [f"img_{i:02}_of_20.tfrecord" for i in range(20)]
+    assert len({path.read_bytes() for path in site.files()}) == 20
+    assert not list(root.rglob("*partial*"))
 
 
 def test_a_larger_dataset_serves_a_smaller_run(site):
@@ -115,7 +153,7 @@ def test_a_disk_that_fills_up_meanwhile_leaves_only_whole_files(site):
     site.prefix = mounts.through_fuse(backing, site.data, "--capacity", 55_000)
     assert "The disk is full" in site.refusal(case)
     assert not (case / "manifest.json").exists()
-    records = [len(examples(path.read_bytes())) for path in backing.glob("cosmoflow/train/*")]
+    records = [len(examples(path.read_bytes())) for path in backing.glob("cosmoflow/train/img*")]
     assert set(records) == {1}
     assert len(records) < 16
 

@@ -50,6 +50,13 @@ def test_the_worst_host_and_epoch_decide_the_cache_label(
     assert bool(finding.checks) == (label in ("evicted", "5x memory")) != bool(finding.warnings)
 
 
+@pytest.mark.parametrize(("policy", "label"), [("evict", "unproven"), ("outgrow", "5x memory")])
+def test_a_file_systems_own_cache_is_ruled_out_only_by_a_larger_dataset(policy, label):
+    chosen, records = workload("unet3d", "h100", "full", {}), [rank(epoch(1, 1))]
+    finding = evidence.judge_cache(policy, chosen, records, "GPFS's page pool")
+    assert (finding.label, bool(finding.checks)) == (label, label != "unproven")
+
+
 def test_a_saturated_client_is_flagged():
     assert not list(evidence.client_warnings([rank(epoch(1, 1, cpu_s=0.5))] * 2))
     (warning,) = evidence.client_warnings([rank(epoch(1, 1, cpu_s=0.9))] * 2)

@@ -1,12 +1,17 @@
 """Damage that comes after the check before the first epoch, or that a sample of files misses."""
 
+import errno
+import mmap
+import os
+
 import pytest
 
+from seatrial.core.errors import SeatrialError
 from seatrial.suites.storage.dataset import contents
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.formats.keystream import Keystreams
 from seatrial.suites.storage.training.reader import Reader
-from seatrial.suites.storage.training.schedule import Extent
+from seatrial.suites.storage.training.schedule import Extent, Schedule
 from seatrial.suites.storage.training.workloads import accelerators_of, workload
 
 
@@ -26,6 +31,27 @@ def test_a_truncated_file_never_counts_as_read(tmp_path, model, first, kept_byte
     with pytest.raises(contents.DataFileError, match="is truncated") as raised:
         list(reader.read(str(path), Extent(0, first, 1)))
     assert (reader.bytes_read, raised.value.defect) == (0, None)
+
+
+@pytest.mark.parametrize(("model", "first"), [("unet3d", 0), ("resnet50", 2), ("retinanet", 0)])
+def test_direct_reads_are_whole_pages_of_64_kib(tmp_path, monkeypatch, model, first):
+    def as_lustre(descriptor, buffers, offset, preadv=os.preadv):
+        if offset % 65536 or len(buffers[0]) % 65536:
+            raise OSError(errno.EINVAL, "Invalid argument")
+        return preadv(descriptor, buffers, offset)
+
+    params = {"reader.odirect": True, "reader.read_threads": 7}
+    params |= {} if model == "retinanet" else {"dataset.num_samples_per_file": 3}
+    chosen, path = workload(model, accelerators_of(model)[0], "smoke", params), tmp_path / "file"
+    with path.open("wb") as file:
+        contents.write(file, Shape.of(model, chosen), (2000, 1999), Keystreams("a").stream(0))
+    monkeypatch.setattr(mmap, "PAGESIZE", 65536)
+    monkeypatch.setattr(os, "preadv", as_lustre)
+    monkeypatch.setattr(os, "O_DIRECT", os.O_CLOEXEC)  # The temporary folder may be a tmpfs.
+    extent = Extent(0, first, 1)
+    assert sum(Reader(chosen, Schedule(chosen, 1, 2).transfer_bytes).read(str(path), extent)) == 1
+    with pytest.raises(SeatrialError, match="a multiple of this host's page size, 65536"):
+        list(Reader(chosen, 4096).read(str(path), extent))
 
 
 @pytest.mark.parametrize("model", ["unet3d", "retinanet"])

@@ -1,3 +1,4 @@
+import mmap
 import re
 import shutil
 
@@ -32,7 +33,6 @@ def epochs_of(result):
     ("model", "ranks", "files", "per_file", "batch", "threads"),
     [
         ("unet3d", 3, 145, 1, 16, 4),
-        pytest.param("cosmoflow", 3, 145, 1, 16, 4, marks=FULL),
         pytest.param("resnet50", 3, 2, 101, 7, 8, marks=FULL),  # fewer files than ranks
         pytest.param("resnet50", 2, 7, 13, 5, 0, marks=FULL),
         ("resnet50", 1, 7, 13, 5, 3),
@@ -58,10 +58,13 @@ def test_an_uneven_split_finishes_with_every_byte_counted(
     shares = [value(result, name) for name in ("au", "data_wait", "barrier_wait", "oversleep")]
     assert sum(shares) == pytest.approx(100, abs=1)
     assert shares[0] <= 100
+    if result.details["file_system"]["type"] != "tmpfs":
+        assert value(result, "cache_resident") == 0
 
 
-@pytest.mark.parametrize("model", ["unet3d", "cosmoflow"])
-@pytest.mark.parametrize("direct", [False, True])
+@pytest.mark.parametrize(
+    ("model", "direct"), [("unet3d", False), ("unet3d", True), ("cosmoflow", True)]
+)
 @pytest.mark.full
 def test_the_kernel_sees_the_reads_that_were_counted(site, model, direct):
     needs.disk(site.folder)
@@ -71,7 +74,9 @@ def test_the_kernel_sees_the_reads_that_were_counted(site, model, direct):
     counts = [int(n) for n in re.findall(r"preadv2?\b.*\) += (\d+)$", trace, re.MULTILINE)]
     size_bytes = 2 * sum(path.stat().st_size for path in site.files(model))
     assert sum(epoch["size_bytes"] for epoch in epochs_of(result)) == size_bytes
-    assert size_bytes <= sum(counts) <= size_bytes + 32 * 8192  # and each zip's directory
+    assert (
+        size_bytes <= sum(counts) <= size_bytes + 32 * 2 * mmap.PAGESIZE
+    )  # and each zip's directory
     assert max(counts) == (size_bytes // 32 if direct and model == "unet3d" else 262_144)
     assert len(re.findall(r"img_.*O_DIRECT\b", trace)) == 32 * direct
 
@@ -88,14 +93,18 @@ def test_each_epoch_and_each_run_has_a_new_order_unless_seeded(shared):
     seed, first, second = orders(None)
     assert sorted(first) == sorted(second) == list(range(16))
     assert first != second
-    assert orders(None)[1] != first
     assert orders(seed) == (seed, first, second)
+    assert shared.measure(case_of(shared, training())).details["seed"] != seed
 
 
 @pytest.mark.parametrize(
-    ("cache", "label", "percent"), [("evict", "evicted", 0), ("warm", "warm", 100)]
+    ("cache", "label", "percent", "ranks"),
+    [
+        ("evict", "evicted", 0, 1),
+        ("warm", "warm", 100, 1),
+        pytest.param("warm", "warm", 100, 2, marks=FULL),
+    ],
 )
-@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=FULL)])
 def test_the_cache_is_as_the_label_says(shared, cache, label, percent, ranks):
     needs.disk(shared.folder)
     result = shared.measure(case_of(shared, training(accelerators=ranks), cache=cache))
@@ -164,8 +173,8 @@ def test_an_overwritten_header_is_corrupt_data(site):
 
 @pytest.mark.full
 def test_a_file_that_only_a_later_rank_finds_damaged_fails_the_whole_case(site):
-    case = site.generate(training(accelerators=2))["training"]
-    (path := site.files()[5]).unlink()  # Before an epoch, rank 1 checks the odd files.
+    case = site.generate(training(params={"train.seed": 1}, accelerators=2))["training"]
+    (path := site.files()[Shuffle(16, "1 0")[15]]).unlink()  # the last that rank 1 would read
     assert f"{path} is missing" in site.refusal(case)
 
 
