@@ -48,7 +48,8 @@ def _bare_loop(port: str, size: int, dimension: int) -> float:
 def rows(bench: Bench) -> Iterator[Row]:
     folder = bench.scratch
     owned.claim(folder / "server")
-    with opened(Place(collection="bench", address=None, folder=str(folder / "server"))) as engine:
+    place = Place(collection="bench", address=None, folder=str(folder / "server"))
+    with opened(place, folder) as engine:
         port = engine.address.partition(":")[2]
         for dimension, size in ((128, 1), (1536, 1), (1536, 16)):
             shape = ("--num-vectors", 4000, "--dimension", dimension, "--index-type", "HNSW")

@@ -80,6 +80,7 @@ def gather(results: CampaignResults) -> Gathered:
     remarks = [reference.error] if reference.matched else []
     if not any(x.criterion.against == REFERENCE for x in judgements):
         remarks.append(replace(reference, unjudged="").gap)
+    remarks.append(storage.unproven_eviction(results))
     if failed := [case for case in results.cases if case.later_failure]:
         remarks.append(
             f"{len(failed):,} case(s) could not be measured again, such as "

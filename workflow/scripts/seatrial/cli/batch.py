@@ -13,10 +13,12 @@ from seatrial.campaign.run.batches import DONE, LISTED
 from seatrial.cli.main import parser_for
 from seatrial.cli.measure import measure
 from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.process import end_with_parent
 from seatrial.core.execution.running import settle
 from seatrial.core.execution.supervisor import to_terminal
 from seatrial.core.plan import RESULT
+from seatrial.core.system import shared_names
 
 _MOST_NAMED = 10
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -27,7 +29,10 @@ def main(words: list[str]) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="results/<campaign>/batches/<job>")
     folder = parser.parse_args(words).folder
     campaign_dir, failed = folder.absolute().parents[1], list[str]()
+    shared_names.refresh(folder, LISTED, DONE)
     for line in (folder / LISTED).read_text().splitlines():
+        for name in line.split():
+            refresh_case(campaign_dir / name)
         # A job may be started a second time.
         missing = [name for name in line.split() if not (campaign_dir / name / RESULT).exists()]
         _run_round(campaign_dir, missing)

@@ -8,6 +8,7 @@ from seatrial.campaign.file import load_campaign
 from seatrial.campaign.site import Site
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
+from seatrial.core.execution.case_files import refresh_campaign
 
 CAMPAIGN = Path("campaign.yaml")
 
@@ -27,9 +28,9 @@ def campaign_file(given: Path | None) -> Path:
 
 
 def results_folder(given: Path | None) -> Path:
-    if given and given.is_dir():
-        return given
-    return load_campaign([campaign_file(given)], {}).folder
+    folder = given if given and given.is_dir() else load_campaign([campaign_file(given)], {}).folder
+    refresh_campaign(folder)
+    return folder
 
 
 def site_of(path: Path, profile: str | None, changes: dict[str, str] | None = None) -> Site:

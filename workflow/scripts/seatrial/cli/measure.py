@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seatrial.cli.main import parser_for
 from seatrial.cli.one_case import shared_scratch, supervise
+from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.launch import Launch
 from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.spec import Spec
@@ -26,6 +27,7 @@ def main(words: list[str]) -> None:
 
 def measure(path: Path, out: Path | None, *, here: bool, beside: int = 0) -> None:
     """`beside` counts the other groups of nodes that start with this case."""
+    refresh_case(path if path.suffix != ".json" else path.parent)
     path = path / SPEC if path.is_dir() else path
     spec = Spec.load(path)
     stored = path.with_name(LAUNCH)

@@ -81,8 +81,9 @@ def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
 
 def main(scratch: str, campaign_dir: str) -> None:
     end_with_input()
-    end_with_folder(Path(scratch))
     handover = Handover(Path(scratch))
+    handover.entries()  # This host may remember the folder of an earlier attempt.
+    end_with_folder(Path(scratch))
     suspension.watch(handover.folder)
     with suppress(OSError):  # Outside a campaign, the node may lack that folder.
         os.chdir(os.environ.get(WORKING_FOLDER, "."))

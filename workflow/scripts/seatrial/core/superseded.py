@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seatrial.core.document import DamagedFileError
 from seatrial.core.execution.launch import Launch
-from seatrial.core.files import replacing, write_whole
+from seatrial.core.files import make_folder, replacing, write_whole
 from seatrial.core.plan import LAUNCH, LOGS, SUPERSEDED
 from seatrial.core.result import Result, now
 
@@ -61,7 +61,7 @@ def set_aside(output: Path) -> Path | None:
     elif copy.exists():
         moves = {copy: shelf / f"{stamp}-{_DELETED}-{output.name}"} | moves
     if moves:
-        shelf.mkdir(exist_ok=True)
+        make_folder(shelf)
     if output in moves and _launch_knows_more(output):
         write_whole(shelf / f"{stamp}-{LAUNCH}", output.with_name(LAUNCH).read_text("utf-8"))
     for path, kept in moves.items():

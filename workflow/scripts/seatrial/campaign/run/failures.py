@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from seatrial.campaign.run.batches import Batch
+from seatrial.campaign.run.batches import DONE, Batch
 from seatrial.campaign.run.job_queue import Fate
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.errors import Defect
 from seatrial.core.execution import slurm
+from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.running import settle
 from seatrial.core.plan import spec_digest
 from seatrial.core.result import now
+from seatrial.core.system import shared_names
 
 
 class Failures:
@@ -27,6 +29,9 @@ class Failures:
 
     def review(self, job: str, fate: Fate) -> Fate:
         """A job's fate in the light of its cases' attempts. `job` is a case or a batch."""
+        shared_names.listing(self._folder / job, DONE)  # Another host has written there.
+        for name in self._cases_of(job):
+            refresh_case(self._folder / name, self._run_plan.case(name).output)
         if fate.kind == "completed":
             return fate
         unfinished = {}

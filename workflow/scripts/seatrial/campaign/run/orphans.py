@@ -12,8 +12,10 @@ import psutil
 from seatrial.campaign.site import job_prefix
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import process, slurm_jobs
+from seatrial.core.execution.case_files import refresh_campaign, refresh_case
 from seatrial.core.execution.running import RUNNING, own_job, running, settle
-from seatrial.core.files import naming
+from seatrial.core.files import make_folder, naming
+from seatrial.core.system import shared_names
 from seatrial.core.system.machine import node_name
 
 # In the environment of a campaign's driver and of all that it starts.
@@ -25,7 +27,8 @@ _SUPERVISORS = (["-m", "seatrial", "measure"], ["-m", "seatrial", "batch"])
 
 def take_over(folder: Path) -> None:
     """Lock the campaign. The lock ends with this process, so a crash leaves none behind."""
-    folder.mkdir(parents=True, exist_ok=True)
+    shared_names.refresh(folder, _LOCK)
+    make_folder(folder)
     with naming(folder / _LOCK):
         descriptor = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
         try:
@@ -64,6 +67,7 @@ def supervisors(folder: Path) -> list[psutil.Process]:
 
 def end_jobs(folder: Path, *, on_slurm: bool) -> int:
     """End what still runs for the campaign, and record it. Gives the number of jobs ended."""
+    refresh_campaign(folder)
     markers = {path.parent: running(path.parent) for path in folder.glob(f"*/*/{RUNNING}")}
     local = supervisors(folder)
     process.end(local, grace_s=30)
@@ -71,6 +75,7 @@ def end_jobs(folder: Path, *, on_slurm: bool) -> int:
     if on_slurm or any(marker and marker.slurm_job for marker in markers.values()):
         ended += _cancel(job_prefix(folder))
     for case in markers:
+        refresh_case(case)
         left = running(case)
         if left and not left.slurm_job and (left.host != node_name() or left.is_alive_here()):
             raise SeatrialError(

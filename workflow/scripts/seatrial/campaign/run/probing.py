@@ -17,7 +17,7 @@ from seatrial.campaign.site import Site
 from seatrial.core.execution import slurm
 from seatrial.core.execution.launchers import on_node, python
 from seatrial.core.execution.process import end, follow
-from seatrial.core.system import probe
+from seatrial.core.system import probe, shared_names
 from seatrial.core.system.machine import is_this_machine
 from seatrial.core.system.probe import Answer
 
@@ -72,7 +72,10 @@ def ask_in_jobs(site: Site, request: Path, queue: JobQueue) -> dict[str, Reply]:
         launch, output = site.launch((node,), _TIMEOUT_S, gpus=True), _output(request, node)
         inside = launch.model_copy(update={"allocation": ()})
         step = on_node(inside, node, python("seatrial.cli.probe", str(request), node))
-        is_seen = f"test -e {shlex.quote(str(request))} || exit {probe.UNSEEN}"
+        # The node may remember a results folder that has since been removed and made again.
+        refresh = shlex.join(python("seatrial.core.system.shared_names", str(request)))
+        exists = f"test -e {shlex.quote(str(request))}"
+        is_seen = f"{exists} || {{ {refresh}; {exists}; }} || exit {probe.UNSEEN}"
         fates[node] = Future()
         submission = Submission(
             label=f"The preflight of {node}",
@@ -92,6 +95,7 @@ def _output(request: Path, node: str) -> Path:
 
 
 def _text(output: Path) -> str:
+    shared_names.refresh(output)
     return output.read_text("utf-8", errors="replace") if output.exists() else ""
 
 

@@ -22,6 +22,7 @@ from seatrial.core.benchmark import Benchmark, Job
 from seatrial.core.config.units import MIB, format_bytes
 from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explain
 from seatrial.core.execution import slurm, suspension
+from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
@@ -44,6 +45,7 @@ from seatrial.core.plan import LAUNCH, LOG, RESULT, SPEC, fingerprint_path, spec
 from seatrial.core.result import Provenance, Result, now
 from seatrial.core.spec import Spec
 from seatrial.core.superseded import replace_output
+from seatrial.core.system import shared_names
 from seatrial.core.system.fingerprint import EXTRAS, TOOLS, digest_for
 from seatrial.core.system.machine import is_this_machine, node_name, package_versions
 from seatrial.core.system.mpi_install import bundled
@@ -88,6 +90,7 @@ class Supervisor:
         return self._attempt()
 
     def _attempt(self) -> Result:
+        refresh_case(self.folder, self.benchmark.output)
         settle(self.folder)
         attempt = Attempt(
             started=now(), hosts=self.spec.nodes, spec=spec_digest(self.spec), status="failed"
@@ -127,6 +130,8 @@ class Supervisor:
         self.show(f"{self.spec.folder}: {line}")
 
     def _measure(self, started: datetime) -> Result:
+        for node in self.spec.nodes:
+            shared_names.refresh(fingerprint_path(self.campaign_dir, node))
         facts = {
             node: json.loads(path.read_bytes())
             for node in self.spec.nodes

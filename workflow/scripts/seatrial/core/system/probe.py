@@ -9,6 +9,8 @@ from typing import Any
 
 from seatrial import __version__
 from seatrial.core.document import Document, Record
+from seatrial.core.files import make_folder
+from seatrial.core.system import shared_names
 from seatrial.core.system.fingerprint import fingerprint, hardware
 from seatrial.core.system.hung_mounts import first_hung
 from seatrial.core.system.machine import node_name
@@ -68,6 +70,7 @@ def probe(request: Request, node: str) -> Answer:
 def _sight(folder: Path, request: Request, node: str) -> Sighting:
     if first_hung([str(folder)]):
         return Sighting(exists=False, is_hung=True)
+    shared_names.refresh(folder, MARKS)
     if not folder.is_dir():
         return Sighting(exists=False)
     file_system = file_system_of(folder)
@@ -79,7 +82,7 @@ def _leave_mark(folder: Path, token: str, node: str) -> tuple[str, ...]:
     """Gives the nodes whose marks are there then."""
     marks = folder / MARKS / token
     try:
-        marks.mkdir(parents=True, exist_ok=True)
+        make_folder(marks)
         (marks / node).touch()
         seen = tuple(path.name for path in marks.iterdir())
     except OSError:
@@ -93,6 +96,7 @@ def _leave_mark(folder: Path, token: str, node: str) -> tuple[str, ...]:
 
 
 def remove_marks(folder: Path, token: str) -> None:
+    shared_names.refresh(folder / MARKS / token)
     shutil.rmtree(folder / MARKS / token, ignore_errors=True)
     with suppress(OSError):
         (folder / MARKS).rmdir()

@@ -10,6 +10,7 @@ from typing import Self
 from seatrial.core.config.units import MIB, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import content_digest
+from seatrial.core.system import shared_names
 from seatrial.suites.commands.settings import Command
 
 MOST_OUTPUT_BYTES = 256 * MIB
@@ -55,6 +56,7 @@ class FileState:
 
     @classmethod
     def of(cls, path: str) -> Self | None:
+        shared_names.refresh(path)
         if not (os.path.isfile(path) and os.access(path, os.R_OK)):
             return None
         with open(path, "rb") as file:  # Opening it makes NFS ask the server again.

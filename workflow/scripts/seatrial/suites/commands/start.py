@@ -135,6 +135,7 @@ def _start(handover: Handover, folder: str) -> int:
 
 def main(scratch: str, folder: str) -> int:
     handover = Handover(Path(scratch))
+    handover.entries()  # This host may remember the folder of an earlier attempt.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         return _start(handover, folder)

@@ -6,7 +6,8 @@ from functools import partial
 from seatrial.core.benchmark import Job
 from seatrial.core.document import digest
 from seatrial.core.errors import concerning
-from seatrial.core.result import Check, Conditions, Measurement, Outcome, Result, require
+from seatrial.core.execution.case_files import load_output
+from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
 from seatrial.suites.inference.files.gather import Files
 from seatrial.suites.inference.metrics import OVERALL
 from seatrial.suites.inference.runtime import Runtime
@@ -20,7 +21,7 @@ _CONDITION_OPTIONS = {"backend", "gpu_layers", "fa", "no_mmap", "num_streams"}
 
 def measure(job: Job) -> Outcome:
     settings, runtime = job.spec.settings_as(LlmSettings), Runtime(partial(print, flush=True))
-    manifest = Result.load(job.campaign_dir / settings.fetched_in / FETCH.output)
+    manifest = load_output(job.campaign_dir / settings.fetched_in / FETCH.output)
     if manifest.status != "measured":
         return Outcome.not_run(manifest.reason)
     try:

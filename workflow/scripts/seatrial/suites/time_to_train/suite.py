@@ -1,6 +1,5 @@
 """The suite's declaration, and its section of the campaign file expanded into cases."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +7,10 @@ from seatrial.core import owned
 from seatrial.core.benchmark import USUAL_GPUS, Benchmark, Scope
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError, concerning
-from seatrial.core.plan import SPEC, Case, Cost
+from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
-from seatrial.core.spec import Spec
 from seatrial.core.suite import Suite
+from seatrial.suites.time_to_train.data import clean
 from seatrial.suites.time_to_train.declared import metrics_of
 from seatrial.suites.time_to_train.scoring import LEAST_RUNS
 from seatrial.suites.time_to_train.settings import Method, TimeToTrain
@@ -113,12 +112,6 @@ def _name(entry: TimeToTrain) -> str:
 
 def _suffix(content: object) -> str:
     return f"-{digest(content)[:6]}" if content else ""
-
-
-def clean(results: Path, campaign: str, dry_run: bool) -> Iterator[str]:
-    for path in (results / _NAME).glob(f"{FIELDS.name}*/{SPEC}"):
-        root = Spec.load(path).settings_as(FieldsSettings).root
-        yield from owned.clean(Path(root), campaign, dry_run)
 
 
 SUITE = Suite(

@@ -1,16 +1,16 @@
 """The suite's declaration, and its section of the campaign file expanded into cases."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.core import owned
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
-from seatrial.core.plan import SPEC, Case, Cost
+from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Spec
 from seatrial.core.suite import Suite
+from seatrial.suites.vectordb.data import clean
 from seatrial.suites.vectordb.declared import metrics_of
 from seatrial.suites.vectordb.settings import VectorDb
 from seatrial.suites.vectordb.specs import Generate, Index, Load, Place, Search, Vectors
@@ -115,14 +115,6 @@ def _cases(entry: VectorDb, index: Index, folder: str | None, scope: Scope) -> l
     cost = Cost(seconds=points * point_s)
     needs = steps[0], steps[2]  # Not the load step, so that a failed search does not repeat it.
     return [*cases, SEARCH.case(name, search, scope, cost=cost, data_folder=folder, needs=needs)]
-
-
-def clean(results: Path, campaign: str, dry_run: bool) -> Iterator[str]:
-    for path in (results / _NAME).glob(f"{LOAD.name}-*/{SPEC}"):
-        if (place := Spec.load(path).settings_as(Load).place).folder:
-            yield from owned.clean(Path(place.folder), campaign, dry_run)
-        else:
-            yield f"Left the collection {place.collection}, if it was loaded, on {place.address}."
 
 
 SUITE = Suite(
