@@ -3,6 +3,7 @@
 A client remembers names, missing names and attributes, as one of NFS does, here for an hour.
 """
 
+import re
 import sys
 
 import pytest
@@ -48,7 +49,8 @@ for name, before, change in [
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    with moosefs.over_ssh(tmp_path_factory.mktemp("moosefs"), moosefs.LONG_MEMORY) as shared:
+    options = f"{moosefs.LONG_MEMORY},mfsnobsdlocks"  # flock stays local, as on GPFS
+    with moosefs.over_ssh(tmp_path_factory.mktemp("moosefs"), options) as shared:
         yield shared
 
 
@@ -103,3 +105,16 @@ def test_a_campaign_runs_grows_and_cleans_up_on_separate_clients(shared):
     assert "Removed 36 files" in output
     assert "Removed 8 checkpoint files" in output
     assert data() == []
+
+
+def test_a_second_driver_on_another_client_is_refused(shared):
+    hold = (
+        "import pathlib, subprocess, sys\n"
+        "from seatrial.campaign.run.orphans import take_over\n"
+        "take_over(pathlib.Path('results/locked'))\n"
+        "sys.exit(subprocess.call(sys.argv[1:]))"
+    )
+    shared.site.write({"campaign": "locked", "commands": [{"name": "a", "run": "true"}]})
+    second = shared.on("host1", *SEATRIAL, "run")
+    output = shared.site.run(sys.executable, "-c", hold, *second, fails=True)
+    assert re.search(r"results/locked is in use by process \d+ on head", output)

@@ -118,6 +118,19 @@ def test_a_moved_working_folder_keeps_its_results(
     assert suites == {"storage", "inventory"}
 
 
+def test_cases_that_are_named_after_a_folder_keep_their_names(cluster, tmp_path, monkeypatch):
+    own = {"data_dir": "own"}
+    campaign = {
+        **storage(training(params={"dataset.data_folder": "own"})),
+        "time_to_train": [own | {"runs": 1}],
+        "vectordb": [own],
+    }
+    assert cluster.run(campaign)
+    shutil.copytree(tmp_path / "results", tmp_path / "new/results")
+    monkeypatch.chdir(tmp_path / "new")
+    assert not cluster.run(campaign)
+
+
 def test_only_whole_names_of_folders_move():
     paths = ["/a/b", "/a/b/c", "file:///a/b/c", "--in=/a/b/c", "/a/bc", "/x/a/b", 7]
     assert moved(paths, "/a/b", r"/n\1") == [

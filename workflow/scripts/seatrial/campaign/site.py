@@ -23,6 +23,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
 from seatrial.core.execution.launch import Launch, Transport
 from seatrial.core.groups import grouped
+from seatrial.core.moves import working_folders
 from seatrial.core.plan import Case
 from seatrial.core.suite import Suite
 from seatrial.core.system import mpi_install
@@ -215,6 +216,7 @@ class Site:
         library = f" with {cluster.mpi_library}" if cluster.mpi_library else ""
         return Scope(
             scale=self.campaign.scale,
+            first_working_folder=next(iter(working_folders(self.folder)), ""),
             nodes=self.nodes,
             slots=self.slots,
             memory_bytes={

@@ -8,6 +8,7 @@ from seatrial.cli.locate import results_folder
 from seatrial.cli.main import parser_for
 from seatrial.core.execution.launch import Launch
 from seatrial.core.plan import LAUNCH, require_plan
+from seatrial.core.system.hung_mounts import require_answers
 
 
 def main(words: list[str]) -> None:
@@ -19,10 +20,12 @@ def main(words: list[str]) -> None:
     arguments = parser.parse_args(words)
     folder, dry_run = results_folder(arguments.campaign), arguments.dry_run
     plan = require_plan(folder)
+    require_answers({case.data_folder for case in plan.cases if case.data_folder})
     if not dry_run:
         orphans.take_over(folder)
         path = folder / plan.cases[0].spec.folder / LAUNCH
-        orphans.end_jobs(folder, on_slurm=path.exists() and Launch.load(path).transport == "slurm")
+        launch = Launch.load(path) if path.exists() else Launch()
+        orphans.end_jobs(folder, on_slurm=launch.transport == "slurm" and not launch.in_allocation)
     cleaners = (suite.clean for suite in suites() if suite.clean)
     lines = (line for clean in cleaners for line in clean(folder, plan.campaign, dry_run))
     print(next(lines, "There is no dataset or checkpoint to remove."))

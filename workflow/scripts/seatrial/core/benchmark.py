@@ -1,5 +1,6 @@
 """What a suite tells the rest of the program about a benchmark, and what it is given back."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from seatrial.core.config.hosts import deal, groups
+from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
+from seatrial.core.moves import moved
 from seatrial.core.plan import RESULT, Case, Cost
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
@@ -64,6 +67,13 @@ class Scope:
     # Every group, in the campaign's order, with the suites and benchmarks that it does not run.
     skips: Mapping[str, frozenset[str]] = field(default_factory=dict)
     hardware: Mapping[str, Hardware] = field(default_factory=dict)
+    first_working_folder: str = ""  # of the campaign, if it has run
+
+    def short_digest(self, content: object) -> str:
+        """For a case's name, which stays the same when the working folder moves."""
+        if self.first_working_folder:
+            content = moved(content, os.getcwd(), self.first_working_folder)
+        return digest(content)[:6]
 
     @property
     def first_node(self) -> Hardware:

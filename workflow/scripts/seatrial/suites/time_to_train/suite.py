@@ -5,7 +5,6 @@ from pathlib import Path
 
 from seatrial.core import owned
 from seatrial.core.benchmark import USUAL_GPUS, Benchmark, Scope
-from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError, concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
@@ -58,7 +57,11 @@ def plan(entries: list[TimeToTrain], scope: Scope) -> list[Case]:
 
 
 def _cases(entry: TimeToTrain, scope: Scope) -> list[Case]:
-    is_smoke, nodes, name = scope.scale == "smoke", len(scope.nodes), entry.name or _name(entry)
+    is_smoke, nodes, name = (
+        scope.scale == "smoke",
+        len(scope.nodes),
+        entry.name or _name(entry, scope),
+    )
     count = entry.runs or (LEAST_RUNS if is_smoke else WORKLOADS[entry.model].runs)
     method = Method(**{key: getattr(entry, key) for key in Method.model_fields})
     first_seed = entry.seed or (1 if is_smoke else None)
@@ -68,7 +71,7 @@ def _cases(entry: TimeToTrain, scope: Scope) -> list[Case]:
             raise SeatrialError("give data_dir, the folder that holds the CosmoFlow dataset.")
         folder = root = entry.data_dir or str(scope.data_folder)
     if folder and is_smoke:
-        root, label = str(Path(folder, "fields")), "fields" + _suffix(entry.data_dir)
+        root, label = str(Path(folder, "fields")), "fields" + _suffix(entry.data_dir, scope)
         fields, first = FieldsSettings(root=root), scope.first(1)
         steps = [FIELDS.case(label, fields, first, cost=Cost(seconds=5), data_folder=folder)]
 
@@ -102,16 +105,16 @@ def _cases(entry: TimeToTrain, scope: Scope) -> list[Case]:
     return cases
 
 
-def _name(entry: TimeToTrain) -> str:
+def _name(entry: TimeToTrain, scope: Scope) -> str:
     """From the entry alone, so that adding or moving another never renames a case."""
     excluded = {"model", "nodes", "runs", "throughput", "time_limit", "data_dir", "stage_dir"}
     changes = entry.model_dump(mode="json", exclude=excluded, exclude_defaults=True)
     on = f"-on{entry.nodes}" if entry.nodes else ""
-    return entry.model + on + ("-staged" if entry.stage_dir else "") + _suffix(changes)
+    return entry.model + on + ("-staged" if entry.stage_dir else "") + _suffix(changes, scope)
 
 
-def _suffix(content: object) -> str:
-    return f"-{digest(content)[:6]}" if content else ""
+def _suffix(content: object, scope: Scope) -> str:
+    return f"-{scope.short_digest(content)}" if content else ""
 
 
 SUITE = Suite(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from seatrial.core.benchmark import Scope
-from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case, Cost
 from seatrial.suites.storage.checkpoint.models import COUNTS, LLAMAS, SMOKE_RANKS, checkpoints
@@ -70,7 +69,7 @@ def planned_run(settings: StorageSettings, entry: Checkpointing, scope: Scope) -
     changes = chosen.changes(checkpoints(entry.model, scope.scale, {}))
     parts = [entry.model, f"x{ranks}", f"on{entry.nodes}" if entry.nodes else None]
     parts += [f"w{writes}r{reads}" if {writes, reads} != {COUNTS[scope.scale]} else None]
-    name = "-".join(filter(None, [*parts, digest(changes)[:6] if changes else None]))
+    name = "-".join(filter(None, [*parts, scope.short_digest(changes) if changes else None]))
     return PlannedRun(name, run, shards, nodes, entry.runs or (None if writes and reads else 1))
 
 

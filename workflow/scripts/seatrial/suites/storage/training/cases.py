@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from seatrial.core.benchmark import Benchmark, Scope
-from seatrial.core.document import Record, digest
+from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 from seatrial.core.plan import Case, Cost, inventory_folder
@@ -132,7 +132,7 @@ def _name(entry: Training, count: int | None, scope: Scope) -> str:
     changes = {name: value for name, value in chosen if value != default[name]}
     on = f"on{entry.nodes}" if entry.nodes else None
     parts = [entry.model, entry.accelerator, f"x{count}" if count else "search", on, entry.cache]
-    return "-".join(filter(None, [*parts, digest(changes)[:6] if changes else None]))
+    return "-".join(filter(None, [*parts, scope.short_digest(changes) if changes else None]))
 
 
 def _dataset_steps(
@@ -144,7 +144,7 @@ def _dataset_steps(
     default = Shape.of(first.model, workload(first.model, first.accelerator, scope.scale, {}))
     elsewhere = None if place.folder == str(settings.data_folder) else place.folder
     if place.is_root or elsewhere or place.shape != default:
-        name += "-" + digest([place.shape.digest, first.workload.folder or elsewhere])[:6]
+        name += "-" + scope.short_digest([place.shape.digest, first.workload.folder or elsewhere])
     demands = {
         Demand(
             accelerators=x.accelerators,
