@@ -12,9 +12,9 @@ LIMIT = {"metric": "allreduce_8_busbw", "at_least": "300 GB/s"}
 SLOW = [f"node/nccl-bw-4nodes-{x}" for x in ("a1", "b1")]
 
 
-def screened(folder, criterion):
+def screened(folder, criterion, **more):
     """Both groups of the first node are slow."""
-    fleet(folder, criterion, nodes=1, outliers={"reject": True})
+    fleet(folder, criterion, nodes=1, outliers={"reject": True}, **more)
     replan(folder, fingerprints=dict.fromkeys(names(16), "made up"))
     for label, group in groups(tuple(names(16)), 4).items():
         name, conditions = f"node/nccl-bw-{label}", {"operation": "allreduce", "size_bytes": 8}
@@ -37,3 +37,13 @@ def test_only_readings_alone_reject(tmp_path, criterion, alone, decision):
     verdict = verdict_of(tmp_path)
     assert verdict.decision == decision
     assert not any("beside" in finding.text for finding in verdict.findings)
+
+
+def test_without_confirmation_a_slow_node_is_still_not_accepted(tmp_path):
+    screened(tmp_path, LAX, confirm_s=0)
+    assert verdict_of(tmp_path).decision == "incomplete"
+
+
+def test_a_healthy_group_awaits_no_reading(tmp_path):
+    screened(tmp_path, LAX)
+    assert not load_results(tmp_path).unsettled

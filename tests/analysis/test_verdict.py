@@ -1,8 +1,11 @@
 import json
+from datetime import timedelta
 
 import pytest
 
 from seatrial.cli.main import main
+from seatrial.core.attempts import Attempt, append_attempt
+from seatrial.core.plan import spec_digest
 from seatrial.report.plain import for_terminal
 from seatrial.results import load_measurements
 from tests.rigs.fleets import FLOOR, edited, fleet, verdict_of
@@ -194,3 +197,16 @@ def test_damage_to_the_record_of_a_fault_or_to_an_inventory_is_no_verdict(folder
     with edited(folder, "inventory/gpu0004") as result:
         del result["details"]["gpus"]
     assert (code(folder), "gpu0004/result.json" in capsys.readouterr().err) == (3, True)
+
+
+@pytest.mark.parametrize(("cut_short", "decision"), [(True, "accept"), (False, "incomplete")])
+def test_a_failed_rerun_qualifies_the_result_that_it_left(tmp_path, cut_short, decision):
+    fleet(tmp_path, FLOOR)
+    case = verdict_of(tmp_path).results.cases[-1]
+    failure = {"status": "failed", "cause": "It crashed.", "cut_short": cut_short}
+    later = case.result.provenance.started + timedelta(hours=1)
+    attempt = Attempt(started=later, hosts=(), spec=spec_digest(case.spec), **failure)
+    append_attempt(tmp_path / case.spec.folder, attempt)
+    verdict = verdict_of(tmp_path)
+    assert verdict.decision == decision
+    assert any(case.spec.folder in line for line in (*verdict.shortfalls, *verdict.warnings))

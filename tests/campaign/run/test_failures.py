@@ -1,11 +1,13 @@
 """What the driver makes of a job's fate, with a stand-in for the queue."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from seatrial.campaign.run.job_queue import Fate
-from seatrial.core.attempts import read_attempts
+from seatrial.core.attempts import Attempt, append_attempt, read_attempts
+from seatrial.core.result import now
 
 GROUPS = {"commands": [{"name": "c", "run": "true", "nodes": 2, "side_by_side": True}]}
 A1, A2, B1, B2 = (f"commands/c-2nodes-{x}" for x in ("a1", "a2", "b1", "b2"))
@@ -56,3 +58,14 @@ def test_a_drained_node_holds_up_only_its_own_groups(cluster, batch):
     assert batch.fates == [drained]
     own = {name: [drained.cause] for name in (A2, B2)}
     assert causes(cluster) == {A1: [""], B1: ["It was cancelled."], **own}
+
+
+@pytest.mark.parametrize(("is_preempted", "kind"), [(True, "lost"), (False, "failed")])
+def test_a_program_that_fails_in_a_preemptions_grace_time_gets_another_job(
+    cluster, batch, is_preempted, kind
+):
+    for name in (A1, A2, B1):
+        cluster.measure(name)
+    failure = Attempt(started=now(), hosts=(), spec="", status="failed", cause="exit status 143")
+    append_attempt(cluster.folder / B2, failure)
+    assert batch.submitted[0].review(replace(LOST, is_preempted=is_preempted)).kind == kind

@@ -1,10 +1,11 @@
 """A result is kept by its spec and fingerprint, and comes back when both match again."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
-from seatrial.core import faults
+from seatrial.core import faults, moves
 from seatrial.core.moves import moved
 from seatrial.core.result import now
 from seatrial.core.system.mounts import FileSystem
@@ -129,6 +130,35 @@ def test_cases_that_are_named_after_a_folder_keep_their_names(cluster, tmp_path,
     shutil.copytree(tmp_path / "results", tmp_path / "new/results")
     monkeypatch.chdir(tmp_path / "new")
     assert not cluster.run(campaign)
+
+
+@pytest.mark.parametrize(("mount", "reruns"), [(None, False), ("another", True)])
+def test_a_command_on_a_moved_path_counts_only_on_the_same_file_system(
+    cluster, tmp_path, monkeypatch, mount, reruns
+):
+    def campaign():
+        run = ["ior", "-o", str(Path.cwd() / "data")]
+        return {"commands": [{"name": "io", "run": run, "nodes": "one", "shared_storage": True}]}
+
+    cluster.run(campaign())
+    shutil.copytree(tmp_path / "results", tmp_path / "new/results")
+    monkeypatch.chdir(tmp_path / "new")
+    if mount:
+        monkeypatch.setattr(moves, "file_system_of", lambda _: mount)
+    assert bool(cluster.run(campaign())) == reruns
+
+
+def test_a_dataset_whose_making_was_cut_short_is_not_trusted_again(cluster, first):
+    (run,) = (x for x in first if x.name.endswith("run2"))
+    (step,) = cluster.folder.glob("storage/datagen-*")
+    (run / "result.json").unlink()
+    shutil.rmtree("dataset")
+    run_plan, name = cluster.start(FULL), f"storage/{step.name}"
+    cluster.driver.begin(set(map(run_plan.output, run_plan.staleness.pending)))
+    cluster.driver.job_failed(run_plan.output(name))
+    assert not (step / "manifest.json").exists()
+    Path("dataset/train").mkdir(parents=True)
+    assert name in cluster.start(FULL).staleness.pending
 
 
 def test_only_whole_names_of_folders_move():

@@ -29,6 +29,7 @@ from seatrial.core.plan import (
     case_state,
     require_plan,
     result_digest,
+    spec_digest,
 )
 from seatrial.core.result import Measurement, Result
 from seatrial.core.spec import Spec
@@ -61,7 +62,7 @@ class CaseRecord:
         """An attempt that was to replace the result, and left it standing."""
         last = self.earlier_failures[-1] if self.earlier_failures else None
         is_later = last and self.result and last.started > self.result.provenance.started
-        return last if is_later else None
+        return last if last and is_later and last.spec == spec_digest(self.spec) else None
 
     @property
     def own_node(self) -> str:
@@ -117,7 +118,6 @@ class CampaignResults:
             for case in self.cases
             if case.awaits_readings
             or (self.awaits_suspects and case.can_be_repeated and not case.later)
-            or (self.confirms and case.lacks_readings_alone)
         }
 
     @cached_property

@@ -34,7 +34,8 @@ def gather(results: CampaignResults) -> Gathered:
     plan, facts, faults = results.plan, inventory.facts(results), health.recorded(results)
     judge = Judge(results, fleet := Fleet(results))
     judgements = [judge(criterion) for criterion in plan.acceptance.criteria]
-    awaited = results.unsettled
+    crowded = (x.spec.folder for x in results.cases if results.confirms and x.lacks_readings_alone)
+    awaited = results.unsettled.union(crowded)
     for judgement in judgements:
         _suspend(judgement, awaited)
         judgement.findings = [_identified(results, x) for x in judgement.findings]
@@ -86,6 +87,11 @@ def gather(results: CampaignResults) -> Gathered:
             f"{len(failed):,} case(s) could not be measured again, such as "
             f"{failed[0].spec.folder}: {failed[0].later_failure}"
         )
+    if kept := [x for x in results.cases if x.failed_rerun and x.failed_rerun.cut_short]:
+        remarks.append(
+            f"{len(kept):,} case(s) keep their earlier result, as a rerun was cut short, such as "
+            f"{kept[0].spec.folder}."
+        )
     findings = [_identified(results, finding) for finding in found]
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)))
 
@@ -116,7 +122,8 @@ def _not_said_yet(slow: list[Finding], judgements: list[Judgement]) -> Iterator[
 
 def _serious_until_read_again(results: CampaignResults, finding: Finding) -> Finding:
     """A large loss is not accepted while the readings that would settle it are still due."""
-    is_due = finding.remedy == "measure again" and results.plan.acceptance.confirm_s
+    is_crowded = any(results.by_folder[name].lacks_readings_alone for name in finding.to_repeat)
+    is_due = finding.remedy == "measure again" and (results.plan.acceptance.confirm_s or is_crowded)
     if (
         is_due
         and finding.loss >= as_share(SERIOUS)

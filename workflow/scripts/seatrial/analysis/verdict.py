@@ -175,6 +175,13 @@ class Verdict:
             lines.append("More than its criteria have changed in the campaign file; run it again.")
         lines += [case.cause for case in self.results.cases if case.is_damaged][:5]
         lines += self._unscored
+        lines += [
+            f"A rerun of {x.spec.folder} failed, so its earlier result is in doubt. Delete its "
+            f"result.json and run again. The cause: {rerun.cause}"
+            for x in self.results.cases
+            if (rerun := x.failed_rerun) and not (rerun.cut_short or rerun.defect or x.prepares)
+            if x.own_node not in excused
+        ][:5]
         if excluded := set(plan.excluded) - excused:
             lines.append(f"Excluded, and so untested: {fold(excluded)}.")
         if unlinked := self.exempt.unlinked - excused:

@@ -11,27 +11,42 @@ from typing import Any
 from seatrial.core.document import DamagedFileError, json_text
 from seatrial.core.files import holds, write_whole
 from seatrial.core.result import Result
+from seatrial.core.system.mounts import file_system_of
 
 _FOLDERS = "working-folders.json"
 
 
-def working_folders(campaign_dir: Path) -> list[str]:
-    """Those from which the campaign has run, the first one first."""
-    with suppress(FileNotFoundError, ValueError):
-        return list(map(str, json.loads((campaign_dir / _FOLDERS).read_bytes())))
+def working_folders(campaign_dir: Path) -> dict[str, str]:
+    """Those from which the campaign has run, in that order, each with its file system if known."""
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return dict(json.loads((campaign_dir / _FOLDERS).read_bytes()))
     # The first release did not record it, but its ranks were given their campaign's folder.
     for path in campaign_dir.glob("inventory/*/result.json"):
         with suppress(DamagedFileError, IndexError, ValueError):
             command = Result.load(path).provenance.command
             last = shlex.split(command[-1])[-1] if command[0] == "ssh" else command[-1]
-            return [str(Path(last).parents[1])]
-    return []
+            return {str(Path(last).parents[1]): ""}
+    return {}
+
+
+def _with_this_one(campaign_dir: Path) -> dict[str, str]:
+    folders = working_folders(campaign_dir)
+    if not folders.get(os.getcwd()):
+        folders[os.getcwd()] = str(file_system_of(Path.cwd()) or "")
+    return folders
 
 
 def record_working_folder(campaign_dir: Path) -> None:
-    text = json_text([*dict.fromkeys([*working_folders(campaign_dir), os.getcwd()])])
-    if not holds(campaign_dir / _FOLDERS, text):
+    if not holds(
+        campaign_dir / _FOLDERS, text := json_text([*_with_this_one(campaign_dir).items()])
+    ):
         write_whole(campaign_dir / _FOLDERS, text)
+
+
+def keeps_file_system(campaign_dir: Path, old: str, new: str) -> bool | None:
+    """None if that is not known."""
+    folders = _with_this_one(campaign_dir)
+    return folders[old] == folders[new] if folders[old] and folders[new] else None
 
 
 def moved(content: Any, old: str, new: str) -> Any:
@@ -47,7 +62,7 @@ def moved(content: Any, old: str, new: str) -> Any:
 
 def move_between(campaign_dir: Path, then: Any, now: Any) -> tuple[str, str] | None:
     """The old and the new working folder, if such a move is all that tells these apart."""
-    folders = [*dict.fromkeys([*working_folders(campaign_dir), os.getcwd()])]
+    folders = dict.fromkeys([*working_folders(campaign_dir), os.getcwd()])
     moves = ((old, new) for old in folders for new in folders if old != new)
     return next((move for move in moves if _is_same(then, now, *move)), None)
 

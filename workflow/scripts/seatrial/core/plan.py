@@ -15,7 +15,7 @@ from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.document import DamagedFileError, Document, Record, digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.launch import Launch
-from seatrial.core.moves import move_between, moved
+from seatrial.core.moves import keeps_file_system, move_between, moved
 from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 from seatrial.core.system.mounts import FileSystem, from_facts
@@ -203,6 +203,10 @@ def why_outdated(
         then, now = (spec.model_dump(mode="json") for spec in (result.spec, case.spec))
         if not (move := move_between(campaign_dir, then, now)):
             return "its spec has changed"
+        if not case.data_folder:  # Such as a command's, whose paths may be what it measures.
+            is_kept = keeps_file_system(campaign_dir, *move)
+            if is_kept is False or (is_kept is None and case.shared_storage):
+                return "a path in its spec has moved, and may be on another file system"
         files = files and files | moved(files, *move)
     if changed := _changed_file(case, files, launch):
         return f"{changed} has changed"

@@ -1,6 +1,7 @@
 """A real run, as the workflow drives it. This is the one writer of specs."""
 
 import os
+import signal
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -74,7 +75,7 @@ class Driver:
         if run_plan.suspects_are_due or not confirms(run_plan.plan):
             (folder / SUSPECTED).unlink(missing_ok=True)
         record_working_folder(folder)
-        self._update_outputs()
+        self._update_outputs(to_make)
         for path, text in run_plan.changed_files():
             write_whole(path, text, durable=False)
         for name, case in run_plan.cases.items():
@@ -93,12 +94,15 @@ class Driver:
         )
         self.begin_readings(to_make)
 
-    def _update_outputs(self) -> None:
+    def _update_outputs(self, to_make: Collection[str]) -> None:
         """Set aside the outputs that are out of date, and bring back those that match again."""
         staleness = self.run_plan.staleness
-        for name in self.run_plan.cases:
+        for name, case in self.run_plan.cases.items():
             output = Path(self.run_plan.output(name))
-            if earlier := staleness.returning.get(name):
+            if case.prepares and name in staleness.pending and str(output) in to_make:
+                set_aside(output)  # What it describes is gone, or about to be made again.
+                staleness.returning.pop(name, None)
+            elif earlier := staleness.returning.get(name):
                 bring_back(earlier, output)
             elif reason := staleness.outdated.get(name):
                 kept = set_aside(output)
@@ -175,6 +179,8 @@ class Driver:
             fate = Fate("failed", KILLED, exit_status=1)
             if self._site.steps_of and not self._allocation_lasts():
                 fate = Fate("failed", f"The allocation, job {self._site.steps_of.id}, has ended.")
+                self._say(f"{fate.cause} Repeat the command in another.")
+                os.kill(os.getpid(), signal.SIGINT)  # No further case could start.
             self._conclude(job, self._failures.review(job, fate))
 
     def _allocation_lasts(self) -> bool:

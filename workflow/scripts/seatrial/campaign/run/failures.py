@@ -16,6 +16,10 @@ from seatrial.core.result import now
 from seatrial.core.system import shared_names
 
 
+def _failed_by_itself(last: Attempt | None, fate: Fate) -> bool:
+    return bool(last and (last.defect or not (last.cut_short or fate.is_preempted)))
+
+
 class Failures:
     def __init__(self, run_plan: RunPlan) -> None:
         self._run_plan, self._folder = run_plan, run_plan.folder
@@ -42,16 +46,17 @@ class Failures:
                 continue
             unfinished[name] = last
             # All that the case itself saw of a cancellation or a dead node was a signal.
-            if last and last.cut_short and not is_settled and fate.exit_status is None:
-                both = {"cause": f"{fate.cause} {last.cause}"}
+            is_from_slurm = fate.exit_status is None and not is_settled
+            if last and is_from_slurm and not _failed_by_itself(last, fate):
+                both = {"cause": f"{fate.cause} {last.cause}", "cut_short": True}
                 append_attempt(self._folder / name, last.model_copy(update=both))
         if not unfinished:  # The job ended after its results were written.
             return Fate("completed")
         causes = [x.cause for x in unfinished.values() if x]
         if fate.exit_status is not None and any(map(slurm.srun_had_no_answer, causes)):
             fate = Fate("lost", "SLURM did not answer its srun.")
-        elif fate.kind == "lost" and all(x and not x.cut_short for x in unfinished.values()):
-            return replace(fate, kind="failed")  # Its cases had failed by themselves.
+        elif fate.kind == "lost" and all(_failed_by_itself(x, fate) for x in unfinished.values()):
+            return replace(fate, kind="failed")
         if fate.kind == "lost":
             self.expect(unfinished)
         return fate

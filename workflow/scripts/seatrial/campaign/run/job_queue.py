@@ -34,6 +34,7 @@ class Fate:
     kind: Literal["completed", "failed", "refused", "lost"]
     cause: str = ""
     exit_status: int | None = None  # if its script ended by itself
+    is_preempted: bool = False  # Its cases then fail in any way that a signal can cause.
     unusable: tuple[str, ...] = ()  # those of its nodes that SLURM has down or drained
 
 
@@ -277,11 +278,11 @@ def _ending(
     if job.state == "COMPLETED":
         return Fate("completed", exit_status=0)
     if job.is_preempted:
-        return Fate("lost", f"{entry.job} was preempted.")
+        return Fate("lost", f"{entry.job} was preempted.", is_preempted=True)
     own = (x for x in entry.submission.nodes if x in nodes())
     faults = {x: nodes()[x].fault for x in own if nodes()[x].fault}
     if not faults and watchdog.is_final(job.reason):
         return Fate("refused", f"SLURM would never start its job: {job.reason}.")
     cause = " ".join([f"{entry.job} ended as {job.state}.", *list(faults.values())[:3]])
     exit_status = job.exit_status if job.state == "FAILED" else None
-    return Fate("failed", cause, exit_status, tuple(faults))
+    return Fate("failed", cause, exit_status, unusable=tuple(faults))

@@ -40,9 +40,8 @@ def _since(result: Result, attempts: list[Attempt]) -> list[Attempt]:
 
 
 def _describes_its_data(step: Result, state: CaseState) -> bool:
-    """Not if it names the folder from before a move, or if another spec has written there since."""
-    own = spec_digest(state.case.spec)
-    return step.spec == state.case.spec and all(x.spec == own for x in _since(step, state.attempts))
+    """Not if it names the folder from before a move, or if a later attempt has written there."""
+    return step.spec == state.case.spec and not _since(step, state.attempts)
 
 
 def _returning(

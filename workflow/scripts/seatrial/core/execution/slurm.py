@@ -59,6 +59,7 @@ class HeldJob:
     nodes: tuple[str, ...]
     cpus: int
     is_exclusive: bool
+    last_suspension: str
 
 
 def ask(*command: str, given: str = "") -> str:
@@ -218,4 +219,7 @@ def held_job() -> HeldJob | None:
     if record["JobState"] not in ("RUNNING", "CONFIGURING"):
         return None
     held = tuple(parse_hosts(record["NodeList"]))
-    return HeldJob(number, held, int(record["NumCPUs"]), record.get("OverSubscribe") == "NO")
+    is_exclusive = record.get("OverSubscribe") == "NO"
+    return HeldJob(
+        number, held, int(record["NumCPUs"]), is_exclusive, record.get("SuspendTime", "")
+    )

@@ -137,7 +137,7 @@ class Supervisor:
             for node in self.spec.nodes
             if (path := fingerprint_path(self.campaign_dir, node)).exists()
         }
-        suspensions = suspension.count()
+        suspensions = self._suspensions_of_job()
         if self.benchmark.runs_steps:
             known = {node: digest_for(x, measured=True) for node, x in facts.items()}
             delivery, command = self._run_steps(known)
@@ -145,9 +145,8 @@ class Supervisor:
             delivery, command = self._launch(started)
         measured = delivery.outcome.status == "measured"
         is_timed = measured and self.benchmark.output == RESULT and not self.benchmark.on_driver
-        # SLURM suspends a job as a whole. Elsewhere, the ranks may have run on without us.
-        with_its_job = own_job(os.environ) and suspension.count() > suspensions
-        if is_timed and (with_its_job or suspension.of_a_rank(self._scratch_folder)):
+        of_a_rank = suspension.of_a_rank(self._scratch_folder)
+        if is_timed and (of_a_rank or self._suspensions_of_job() != suspensions):
             raise SuspendedError
         provenance = Provenance(
             hosts=delivery.hosts,
@@ -163,6 +162,15 @@ class Supervisor:
             beside=self.launch.beside,
         )
         return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
+
+    def _suspensions_of_job(self) -> object:
+        """It changes when SLURM suspends the job. Under Ctrl-Z, the ranks may run on without us."""
+        if own_job(os.environ):
+            return suspension.count()
+        if self.launch.in_allocation and self.benchmark.runs_steps:  # No rank of ours would tell.
+            job = slurm.patiently(slurm.held_job, self._say)
+            return job and job.last_suspension
+        return None
 
     def _run_steps(self, fingerprints: dict[str, str]) -> tuple[Delivery, list[str]]:
         """The steps run under the case's node locks, and within its time limit."""

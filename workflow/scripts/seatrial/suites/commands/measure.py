@@ -28,6 +28,9 @@ from seatrial.suites.commands.specs import CommandRun
 _FROM_SLURM = ("srun: ", "slurmstepd: ", "slurmstepd-")  # not the program's lines
 # srun then exits with 0 if the other nodes' tasks have ended well, though one rank is lost.
 _NODE_FAILED = "srun: error: Node failure on "
+_JOB_ENDED = re.compile(
+    "DUE TO (PREEMPTION|TIME LIMIT)|job \\d+ has expired|Job/step already compl"
+)
 
 
 def measure(job: Job, steps: Steps) -> Outcome:
@@ -88,6 +91,8 @@ def _run(
         if _NODE_FAILED in line:
             lost = line.partition(_NODE_FAILED)[2].strip()
             handover.fail(CutShortError(f"SLURM reported that {lost} failed while it ran."))
+        elif line.startswith(_FROM_SLURM) and _JOB_ENDED.search(line):
+            handover.fail(CutShortError(line.strip()))  # The program may still exit with 0.
         elif not line.startswith(_FROM_SLURM) and output.add(line):
             record_wrong_result()  # At once, in case this process is killed.
 

@@ -99,7 +99,8 @@ def plan(entries: list[VectorDb], scope: Scope) -> list[Case]:
 
 def _cases(entry: VectorDb, index: Index, folder: str | None, scope: Scope) -> list[Case]:
     load, place, vectors = index.load, index.load.place, index.load.vectors
-    name = f"{index.type.lower()}-{scope.short_digest([place.collection, place.address, entry.data_dir])}"
+    where = scope.short_digest([place.collection, place.address, entry.data_dir])
+    name = f"{index.type.lower()}-{where}"
     generate = Generate(place=place, vectors=vectors, metric=index.metric, top_k=entry.top_k)
     cost = Cost(seconds=5 + vectors.count * vectors.dimension / _VALUES_PER_SECOND)
     cases: list[Case] = []
