@@ -42,9 +42,9 @@ PLUGIN = {
     "each_node_alone(self)",
     "Scope": "(scale, nodes, slots=<factory>, memory_bytes=<factory>, mpi='', "
     "launcher_flags=(), fault=..., on_slurm=False, "
-    "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>, hardware=<factory>) "
-    "fault(nodes, folder) first_node each_group(self) running(self, name) holding(self, count) "
-    "first(self, count) "
+    "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>, hardware=<factory>, "
+    "first_working_folder='') fault(nodes, folder) first_node each_group(self) "
+    "running(self, name) holding(self, count) first(self, count) "
     "deal(self, ranks) ranks(self, per_node) groups(self, sizes) "
     "each_node(self)",
     "Seconds": "",
@@ -85,7 +85,7 @@ PUBLIC = {
         "Run": "(*, tokens, first_token_s, last_token_s)",
     },
 }
-INTERNAL = {"absent_packages", "lacking"}  # methods of public classes
+INTERNAL = {"absent_packages", "lacking", "short_digest"}  # methods of public classes
 
 
 def shape(thing):
