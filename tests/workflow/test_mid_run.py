@@ -9,6 +9,7 @@ import pytest
 
 from seatrial.core.attempts import read_attempts
 from seatrial.core.execution.launch import Launch
+from seatrial.suites.storage.dataset.layout import partial_path
 from tests.rigs import campaigns, mounts
 from tests.rigs.site import SEATRIAL, Site, checkpointing, storage, training
 from tests.rigs.waiting import have_ended, ranks_of, until
@@ -118,8 +119,8 @@ def test_a_checkpoint_that_is_damaged_after_its_write_is_named(site, moment, fau
 def test_a_dataset_folder_that_turns_read_only_is_named(site):
     case = site.size(training(), datagen_ranks_per_node=1)["datagen"]
     train = site.data / "cosmoflow/train"
-    fault = f"os.listdir({str(train)!r}) and os.chmod({str(train)!r}, 0o555)"
-    strike(site, train.with_name(".seatrial-partial") / "0.partial", fault, after=DATA_SYNC)
+    second = partial_path(str(train / "img_01_of_16.tfrecord"))
+    strike(site, second, f"os.chmod({str(train)!r}, 0o555)", after=DATA_SYNC)
     site.prefix = mounts.without_privilege()
     assert f"{train}/img_01_of_16.tfrecord: Permission denied" in cause_of(site, case)
     assert not (case / "manifest.json").exists()
