@@ -202,6 +202,7 @@ class Trial:
                     with suppress(psutil.NoSuchProcess):
                         getattr(process, action)()
                 time.sleep(2 + 20 * (choice % 0.5) if action == "suspend" else 0)
+            run.send_signal(signal.SIGCONT)  # nsenter stops itself when its child stops.
             return f"{len(family)} process(es)"
 
     def freeze(self, run, choice):
