@@ -20,9 +20,10 @@ squeezenet1_0 1248424 squeezenet1_1 1235496 alexnet 61100840 mobilenet_v2 350487
 googlenet 6624904 inception_v3 23834568 bert-base 109482240 bert-large 335141888
 gpt2-small 124439808 gpt2-medium 354823168 gpt2-large 774030080 gpt2-xl 1557611200 lstm 64131172
 """
+# A wide ResNet is built by the same code as a ResNeXt.
 SMALLEST = """
 alexnet densenet121 googlenet inception_v3 mnasnet0_5 mobilenet_v2 resnet18 resnext50_32x4d
-wide_resnet50_2 shufflenet_v2_x0_5 squeezenet1_1 vgg11 bert-base gpt2-small lstm
+shufflenet_v2_x0_5 squeezenet1_1 vgg11 bert-base gpt2-small lstm
 """
 
 
@@ -44,7 +45,7 @@ def case(site, name, **more):
 @pytest.mark.parametrize("name", SMALLEST.split())
 @pytest.mark.full
 def test_the_smallest_of_each_family_trains_and_infers(site, measure_here, name):
-    result = measure_here(case(site, name))
+    result = measure_here(case(site, name, batch_size=2 if name == "squeezenet1_1" else 1))
     for action in ("train", "inference"):
         step = every(result, f"pytorch-{name}/fp32_{action}_step_time")[0]
         rate = every(result, f"pytorch-{name}/fp32_{action}_throughput")[0]
