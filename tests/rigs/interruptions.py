@@ -31,6 +31,9 @@ from tests.rigs.waiting import have_ended
 VICTIMS = ("driver", "rank", "job")
 # A run has to go on through these, and end well.
 MISHAPS = {"local": ("suspend",), "slurm": ("suspend", "freeze", "restart", "preempt")}
+# A step that cannot tell the controller of its end tries again a minute later. By default, SLURM
+# has by then drained its node for a task that could not be killed.
+_SETTINGS = ["UnkillableStepTimeout=400"]
 _GRACE_S, _MOST_S = 15, 900
 _RANK = ("-P", "-m", "seatrial.cli.rank")
 _OUTPUTS = ("result.json", "manifest.json", "datasize.json")
@@ -279,7 +282,8 @@ def interrupt(folder, profile, seeds, count, campaign_of=every_suite, mean_delay
         site = Site(folder / f"{profile}-{seed}")
         site.folder.mkdir()
         site.profile = profile
-        with clusters.slurm(site) if profile == "slurm" else nullcontext(), ExitStack() as stack:
+        cluster = clusters.slurm(site, settings=_SETTINGS) if profile == "slurm" else nullcontext()
+        with cluster, ExitStack() as stack:
             trial = Trial(site, campaign_of(site))
             stack.callback(trial.abandon)
             if seed is None:
