@@ -5,11 +5,12 @@ import os
 import psutil
 import pytest
 
+from seatrial.campaign.run import orphans
 from seatrial.core.attempts import read_attempts
 from seatrial.core.execution.process import follow
 from tests.rigs import mounts
 from tests.rigs.site import SEATRIAL, storage, training
-from tests.rigs.waiting import ranks_of, until
+from tests.rigs.waiting import have_ended, ranks_of, until
 
 
 def test_a_suspension_does_not_count_against_a_time_limit():
@@ -51,3 +52,19 @@ def test_a_hung_data_mount_is_named(site):
     """
     output = site.run("sh", "-c", script, "sh", *SEATRIAL)
     assert output.count(f"{site.data} did not answer on") == output.count("exit 1") == 2
+
+
+def test_a_stopped_rank_is_ended_though_its_supervisor_was_killed(site):
+    case, gate = (
+        site.plan({"mpi": {"benchmarks": "imb-barrier"}})["imb-barrier"],
+        site.hold("/mpi/"),
+    )
+    site.environment[orphans.RESULTS_VARIABLE] = "results/default"
+    run = site.start(*SEATRIAL, "measure", case, "--out", case)
+    until(lambda: gate.with_name("gate-reached").exists() and len(ranks_of(run)) == 2)
+    for rank in (ranks := ranks_of(run)):
+        rank.suspend()
+    run.kill()
+    run.wait()
+    orphans.end_jobs(site.results, on_slurm=False)
+    assert until(lambda: have_ended(ranks), limit_s=10)

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -51,13 +52,17 @@ def take_over(folder: Path) -> None:
 
 def supervisors(folder: Path) -> list[psutil.Process]:
     """The processes on this machine that supervise a case of this campaign for a driver."""
+    return _started_here(folder, lambda words: words[2:5] in _SUPERVISORS)
+
+
+def _started_here(folder: Path, is_wanted: Callable[[list[str]], bool]) -> list[psutil.Process]:
     found = []
     for candidate in psutil.process_iter():
         with suppress(psutil.Error):
             results = candidate.environ().get(RESULTS_VARIABLE)
             if (
                 results
-                and candidate.cmdline()[2:5] in _SUPERVISORS
+                and is_wanted(candidate.cmdline())
                 and not own_job(candidate.environ())
                 and Path(candidate.cwd(), results).resolve() == folder.resolve()
             ):
@@ -72,6 +77,8 @@ def end_jobs(folder: Path, *, on_slurm: bool) -> int:
     local = supervisors(folder)
     process.end(local, grace_s=30)
     ended = len(local)
+    # A rank that is stopped outlasts the signal with which a killed supervisor's launcher ends it.
+    process.end(_started_here(folder, lambda words: "seatrial.cli.rank" in words), grace_s=2)
     if on_slurm or any(marker and marker.slurm_job for marker in markers.values()):
         ended += _cancel(job_prefix(folder))
     for case in markers:
