@@ -15,7 +15,6 @@ from seatrial.suites.node.compute.shapes import BLAS, CONVOLUTIONS
 from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, ModelRun
 from seatrial.suites.node.table import Entry
 
-_WITHOUT_FORMULA_S = 120.0  # for a row that a site has added to the table
 _TORCH_S = 3  # to import it
 _CONTEXT_S = 1.5  # to open a GPU, and load its libraries' kernels
 _CHECK_S = 0.5  # to fill one measurement's buffers, and to verify them
@@ -86,7 +85,7 @@ class _Run:
 def cost_of(entry: Entry, settings: Any, scope: Scope) -> Cost:
     """`settings` are those of the case's spec."""
     node = scope.first_node
-    seconds = _SECONDS.get(entry.name, lambda *_: _WITHOUT_FORMULA_S)
+    seconds = _SECONDS.get(entry.name, _without_formula)
     rates = replace(_GPU if node.gpus else _CPU, port_gb_s=node.port_bytes_per_s / 1e9)
     network_gb_s = node.ports * rates.port_gb_s
     usual = _Run(scope.scale, len(scope.nodes), node.gpus, node.ports, network_gb_s, rates)
@@ -200,6 +199,11 @@ def _model(run: _Run, model: ModelRun) -> float:
 
 def _burn(run: _Run, burn: Burn) -> float:
     return run.in_turn_s(0) + burn.seconds
+
+
+def _without_formula(_: _Run, __: object) -> float:
+    """For a row that a site has added to the table."""
+    return 120
 
 
 _SECONDS: dict[str, Callable[[_Run, Any], float]] = {
