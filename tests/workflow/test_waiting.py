@@ -1,6 +1,7 @@
 """A suspended driver, a suspended rank and a hung mount, on this machine."""
 
 import os
+import sys
 
 import psutil
 import pytest
@@ -68,3 +69,21 @@ def test_a_stopped_rank_is_ended_though_its_supervisor_was_killed(site):
     run.wait()
     orphans.end_jobs(site.results, on_slurm=False)
     assert until(lambda: have_ended(ranks), limit_s=10)
+
+
+ORPHAN = """
+import multiprocessing, os, time
+from seatrial.core.execution.parent_watch import end_with_spawner
+def work():
+    end_with_spawner()
+    time.sleep(60)
+    print("it outlived its parent")
+if __name__ == "__main__":
+    multiprocessing.get_context("spawn").Process(target=work).start()
+    os._exit(0)
+"""
+
+
+def test_a_worker_ends_though_its_rank_was_killed_before_it_had_started(site):
+    (site.folder / "rank.py").write_text(ORPHAN)
+    assert site.run(sys.executable, "rank.py") == ""  # It returns once the worker has ended too.

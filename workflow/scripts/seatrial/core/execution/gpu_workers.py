@@ -21,6 +21,7 @@ from torch.multiprocessing.spawn import ProcessException, spawn
 
 from seatrial.core.errors import CutShortError, SeatrialError
 from seatrial.core.execution.handover import Handover
+from seatrial.core.execution.parent_watch import end_with_spawner
 from seatrial.core.system import machine, sysfs
 from seatrial.core.system.devices import Device, node_devices
 
@@ -114,6 +115,7 @@ def _start(workers: list[Worker], work: Callable[[Worker, T], R], argument: T) -
 def _run_worker(
     index: int, workers: list[Worker], work: Callable[[Worker, T], object], argument: T
 ) -> None:
+    end_with_spawner()
     worker = workers[index]
     if len(set(worker.hosts)) == 1:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")

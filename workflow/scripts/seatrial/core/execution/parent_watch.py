@@ -1,5 +1,6 @@
 """A process that its launcher cannot reach ends by itself when its job is over."""
 
+import multiprocessing
 import os
 import threading
 import time
@@ -25,6 +26,12 @@ def end_with_input(end: Callable[[], object] = _exit) -> None:
     """A process that was started over ssh ends with its connection."""
     if os.environ.get(WATCH_PARENT):
         _end_after(lambda: os.read(0, 1), end)
+
+
+def end_with_spawner() -> None:
+    """For a worker of multiprocessing. Its parent may have been killed even while it started."""
+    if parent := multiprocessing.parent_process():
+        _end_after(parent.join)
 
 
 def end_with_folder(scratch: Path) -> None:

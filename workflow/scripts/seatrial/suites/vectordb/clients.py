@@ -15,7 +15,7 @@ from threading import BrokenBarrierError
 from typing import Any
 
 from seatrial.core.errors import CutShortError, SeatrialError
-from seatrial.core.execution.process import end_with_parent
+from seatrial.core.execution.parent_watch import end_with_spawner
 from seatrial.suites.vectordb import vectors
 from seatrial.suites.vectordb.engine import connected
 from seatrial.suites.vectordb.specs import Search, Vectors
@@ -52,8 +52,7 @@ class ClientLog:
 def _initialize(barrier: Barrier) -> None:
     global _barrier
     _barrier = barrier
-    if ask_for_signal := end_with_parent():
-        ask_for_signal()
+    end_with_spawner()
 
 
 @contextmanager
