@@ -7,6 +7,7 @@ import sysconfig
 import pytest
 
 from seatrial.campaign.site import job_prefix
+from seatrial.core.attempts import read_attempts
 from seatrial.core.plan import require_plan
 from tests.rigs import campaigns, clusters, needs
 from tests.rigs.interruptions import Trial
@@ -114,6 +115,43 @@ def test_inside_an_allocation_the_cases_are_its_steps_and_its_nodes_are_the_defa
     assert [site.result(f"node/*nested-node{x}").one("rate").value for x in (2, 3)] == [4, 4]
     assert require_plan(site.results).run_with[1:] == ("--profile", "allocation")
     assert job_prefix(site.results) not in site.run("squeue", "--states=all", "--format=%j")
+
+
+def test_a_case_outlasts_a_suspension_of_its_allocation_and_the_run_ends_with_that(site):
+    """The driver and the supervisors are on the login node, where nothing stops."""
+    gate, starts = site.folder / "gate", site.folder / "starts"
+    wait = ["sh", "-c", "echo >>starts; while [ -e gate ]; do sleep 0.1; done; echo 1"]
+    held = ["salloc", "--exclusive", "--nodelist=node1", *SEATRIAL, "run", "--profile=allocation"]
+
+    def start(**runs):
+        gate.touch()
+        starts.unlink(missing_ok=True)
+        site.write({"node": campaigns.commands(**runs) | {"time_limit": "10 s"}})
+        run = site.start(*held)
+        until(starts.exists, limit_s=200)
+        return run, site.run("squeue", "--noheader", "--format=%i").strip()
+
+    def attempts():
+        return [x for name, each in site.attempts().items() if "-a-" in name for x in each]
+
+    run, job = start(a=wait)
+    site.run("scontrol", "suspend", job)
+    (log,) = site.results.glob("node/*/log.txt")
+    until(lambda: "The allocation is suspended" in log.read_text())  # The time limit has passed.
+    site.run("scontrol", "resume", job)
+    until(lambda: starts.read_text() == "\n\n")
+    site.run("scontrol", "suspend", job)
+    site.run("scontrol", "resume", job)
+    gate.unlink()
+    site.finish(run)
+    assert ["was suspended" in x.cause for x in attempts()] == [True, True, False]
+
+    run, job = start(a=wait, b=wait)
+    site.run("scancel", job)
+    assert f"The allocation, job {job}, has ended" in site.finish(run, fails=True)
+    (cancelled,) = site.results.glob("node/*-b-*")
+    assert "ended while it ran" in read_attempts(cancelled)[0].cause
+    assert not (cancelled / "result.json").exists()
 
 
 def test_a_run_never_waits_behind_its_own_allocation(site):

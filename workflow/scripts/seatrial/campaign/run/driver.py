@@ -177,16 +177,11 @@ class Driver:
         """For a job on this machine. One under SLURM has been concluded by now."""
         if (job := self.job_of(output)) and job not in self._concluded:
             fate = Fate("failed", KILLED, exit_status=1)
-            if self._site.steps_of and not self._allocation_lasts():
-                fate = Fate("failed", f"The allocation, job {self._site.steps_of.id}, has ended.")
+            if (held := self._site.steps_of) and (trouble := _trouble_of_allocation()):
+                fate = Fate("failed", f"The allocation, job {held.id}, {trouble}.")
                 self._say(f"{fate.cause} Repeat the command in another.")
                 os.kill(os.getpid(), signal.SIGINT)  # No further case could start.
             self._conclude(job, self._failures.review(job, fate))
-
-    def _allocation_lasts(self) -> bool:
-        with suppress(slurm.NoAnswerError):
-            return bool(slurm.held_job())
-        return True
 
     def _conclude(self, job: str, fate: Fate) -> None:
         self._concluded.add(job)
@@ -218,6 +213,15 @@ def _leave_job(site: Site) -> None:
             del os.environ[name]
     if site.steps_of:
         os.environ[IN_ALLOCATION] = "1"
+
+
+def _trouble_of_allocation() -> str:
+    with suppress(slurm.NoAnswerError):
+        if not (job := slurm.held_job()):
+            return "has ended"
+        if job.is_suspended:
+            return "is suspended"
+    return ""
 
 
 def _shape(case: Case) -> list[str]:

@@ -54,8 +54,12 @@ def follow(
     has_input: bool = True,
     environment: Mapping[str, str] | None = None,
     own_group: bool = False,
+    at_limit: Callable[[], None] = lambda: None,
 ) -> Ending:
-    """With `own_group`, what the program leaves running in the background is killed at its end."""
+    """With `own_group`, what the program leaves running in the background is killed at its end.
+
+    `at_limit` is called before a program is stopped at its time limit.
+    """
     own_group = own_group and sys.platform != "win32"
     process = subprocess.Popen(
         command,
@@ -86,7 +90,8 @@ def follow(
     listener = threading.Thread(target=listen, daemon=True)
     listener.start()
     try:
-        status = _wait(process, limit_s)
+        if (status := _wait(process, limit_s)) is None:
+            at_limit()
     finally:
         if process.poll() is None:
             end([psutil.Process(process.pid)])

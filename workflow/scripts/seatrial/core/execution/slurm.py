@@ -59,7 +59,8 @@ class HeldJob:
     nodes: tuple[str, ...]
     cpus: int
     is_exclusive: bool
-    last_suspension: str
+    last_suspension: str  # when it was last suspended or resumed
+    is_suspended: bool
 
 
 def ask(*command: str, given: str = "") -> str:
@@ -207,7 +208,7 @@ def leaves() -> dict[str, tuple[str, ...]]:
 
 
 def held_job() -> HeldJob | None:
-    """The running job that this process is in. A shell can outlive the job that started it."""
+    """The job that this process is in. A shell can outlive the job that started it."""
     if not (number := os.environ.get("SLURM_JOB_ID", "")).isdigit():
         return None
     try:
@@ -216,10 +217,13 @@ def held_job() -> HeldJob | None:
         raise
     except SeatrialError:
         return None
-    if record["JobState"] not in ("RUNNING", "CONFIGURING"):
+    if record["JobState"] not in ("RUNNING", "CONFIGURING", "SUSPENDED"):
         return None
-    held = tuple(parse_hosts(record["NodeList"]))
-    is_exclusive = record.get("OverSubscribe") == "NO"
     return HeldJob(
-        number, held, int(record["NumCPUs"]), is_exclusive, record.get("SuspendTime", "")
+        id=number,
+        nodes=tuple(parse_hosts(record["NodeList"])),
+        cpus=int(record["NumCPUs"]),
+        is_exclusive=record.get("OverSubscribe") == "NO",
+        last_suspension=record.get("SuspendTime", ""),
+        is_suspended=record["JobState"] == "SUSPENDED",
     )

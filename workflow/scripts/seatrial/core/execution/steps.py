@@ -4,12 +4,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from seatrial.core.benchmark import Benchmark
 from seatrial.core.document import DamagedFileError
 from seatrial.core.execution.handover import Handover
+from seatrial.core.execution.job_watch import wait_until_resumed
 from seatrial.core.execution.launch import Launch
+from seatrial.core.execution.process import Ending, follow
 from seatrial.core.files import write_whole
 from seatrial.core.plan import SPEC, Case
 from seatrial.core.result import Result
@@ -33,6 +36,13 @@ class Steps:
     @property
     def time_limit_s(self) -> float | None:
         return self.launch.time_limit_s
+
+    def follow(
+        self, command: list[str], on_line: Callable[[str], None], *, has_input: bool
+    ) -> Ending:
+        """Run a program of the user's, within the case's time limit."""
+        wait = partial(wait_until_resumed, self.launch, self.say)
+        return follow(command, self.time_limit_s, on_line, has_input=has_input, at_limit=wait)
 
     def stored(self, step: Case) -> Result | None:
         """A result of an unfinished attempt, if its spec and fingerprints still match."""

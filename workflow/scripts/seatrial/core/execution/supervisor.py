@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 import platform
 import shlex
 import shutil
@@ -12,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -24,6 +24,7 @@ from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explai
 from seatrial.core.execution import slurm, suspension
 from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.handover import Delivery, Failure, Handover
+from seatrial.core.execution.job_watch import wait_until_resumed, watch_job
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.execution.locks import lock_nodes
@@ -33,7 +34,6 @@ from seatrial.core.execution.running import (
     RUNNING,
     concluded,
     mark_running,
-    own_job,
     settle,
     with_result,
 )
@@ -137,17 +137,24 @@ class Supervisor:
             for node in self.spec.nodes
             if (path := fingerprint_path(self.campaign_dir, node)).exists()
         }
-        suspensions = self._suspensions_of_job()
-        if self.benchmark.runs_steps:
-            known = {node: digest_for(x, measured=True) for node, x in facts.items()}
-            delivery, command = self._run_steps(known)
-        else:
-            delivery, command = self._launch(started)
+        require_undisturbed = watch_job(self.launch, self._say)
+        try:
+            if self.benchmark.runs_steps:
+                known = {node: digest_for(x, measured=True) for node, x in facts.items()}
+                delivery, command = self._run_steps(known)
+            else:
+                delivery, command = self._launch(started)
+        except SeatrialError as error:
+            if self.launch.in_allocation and not error.defect:  # SLURM may be its real cause.
+                require_undisturbed()
+            raise
         measured = delivery.outcome.status == "measured"
         is_timed = measured and self.benchmark.output == RESULT and not self.benchmark.on_driver
-        of_a_rank = suspension.of_a_rank(self._scratch_folder)
-        if is_timed and (of_a_rank or self._suspensions_of_job() != suspensions):
+        if is_timed and suspension.of_a_rank(self._scratch_folder):
             raise SuspendedError
+        # A user's program tells of no suspension, and may exit with 0 when SLURM ends it.
+        if is_timed and (self.benchmark.runs_steps or not self.launch.in_allocation):
+            require_undisturbed()
         provenance = Provenance(
             hosts=delivery.hosts,
             started=started,
@@ -162,15 +169,6 @@ class Supervisor:
             beside=self.launch.beside,
         )
         return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
-
-    def _suspensions_of_job(self) -> object:
-        """It changes when SLURM suspends the job. Under Ctrl-Z, the ranks may run on without us."""
-        if own_job(os.environ):
-            return suspension.count()
-        if self.launch.in_allocation and self.benchmark.runs_steps:  # No rank of ours would tell.
-            job = slurm.patiently(slurm.held_job, self._say)
-            return job and job.last_suspension
-        return None
 
     def _run_steps(self, fingerprints: dict[str, str]) -> tuple[Delivery, list[str]]:
         """The steps run under the case's node locks, and within its time limit."""
@@ -263,7 +261,8 @@ class Supervisor:
                     self._say(line.rstrip())
 
             log.write(f"# {started:%Y-%m-%d %H:%M:%S} UTC: {shlex.join(command)}\n")
-            return follow(command, self.launch.time_limit_s, on_line), first_lines
+            wait = partial(wait_until_resumed, self.launch, self._say)
+            return follow(command, self.launch.time_limit_s, on_line, at_limit=wait), first_lines
 
     def _why_no_result(self, ended: Ending, handover: Handover) -> str:
         ending = f"The job ended with {ended} and no result."

@@ -13,7 +13,7 @@ from seatrial.core.execution import launchers
 from seatrial.core.execution.cores import Affinity, Cores, require_cores
 from seatrial.core.execution.handover import Handover
 from seatrial.core.execution.launch import Launch
-from seatrial.core.execution.process import Ending, follow, out_of_time
+from seatrial.core.execution.process import Ending, out_of_time
 from seatrial.core.execution.refusals import FIRST_LINES, refusal
 from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Check, Outcome, require
@@ -97,7 +97,7 @@ def _run(
             record_wrong_result()  # At once, in case this process is killed.
 
     try:
-        ended = follow(words, steps.time_limit_s, on_line, has_input=not command.launcher)
+        ended = steps.follow(words, on_line, has_input=not command.launcher)
     finally:
         if command.output and (written := written_since(command.output, before)):
             steps.say(f"# From {command.output}:\n{written}".rstrip())
@@ -117,7 +117,7 @@ def _try_without_image(spec: Spec, steps: Steps, handover: Handover) -> None:
     """Nothing of ours runs in a Pyxis image, so a step of the same shape shows hosts and cores."""
     program = launchers.python(start.__name__, str(handover.folder), str(Path.cwd()))
     words, lines = [*_launcher(steps.launch, spec, handover.folder), *program], list[str]()
-    ended = follow(words, steps.time_limit_s, lines.append, has_input=False)
+    ended = steps.follow(words, lines.append, has_input=False)
     if failure := handover.failure():
         raise failure.error
     if ended.status != 0:

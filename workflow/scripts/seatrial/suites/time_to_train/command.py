@@ -5,7 +5,7 @@ import time
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
-from seatrial.core.execution.process import follow, out_of_time
+from seatrial.core.execution.process import out_of_time
 from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Conditions, Outcome, require
 from seatrial.core.system import shared_names
@@ -69,7 +69,7 @@ def _log(job: Job, settings: RunSettings, steps: Steps) -> list[str]:
         for_launchers = slurm.variables_for_launchers(job.spec.nodes, steps.launch.cpus or 1)
         assignments += [f"{name}={value}" for name, value in for_launchers.items()]
     command = ["env", *assignments, *settings.command]
-    ended = follow(command, steps.time_limit_s, on_line, has_input=False)
+    ended = steps.follow(command, on_line, has_input=False)
     if ended.status is None:
         raise SeatrialError(out_of_time(steps.time_limit_s))
     if ended.status:
