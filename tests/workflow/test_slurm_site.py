@@ -51,7 +51,8 @@ def test_an_ordinary_user_gets_a_verdict_under_a_strict_sites_rules(tmp_path):
 def cluster(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("cluster"))
     site.profile = "slurm"
-    with clusters.slurm(site, nodes=3, settings=["MessageTimeout=5"]):
+    settings = ["MessageTimeout=5", "PartitionName=gentle Nodes=ALL GraceTime=60"]
+    with clusters.slurm(site, nodes=3, settings=settings):
         yield site
 
 
@@ -99,6 +100,17 @@ def test_a_run_goes_on_through_preemption_and_a_frozen_or_restarted_controller(s
     assert [x.status for x in attempts] == ["failed", "failed", "measured"]
     assert "was preempted" in attempts[0].cause
     assert len(trial.summary()) == 3
+
+
+def test_a_program_that_ends_well_in_a_preemptions_grace_time_is_run_again(site):
+    script = "trap 'echo 7; exit 0' TERM; mkdir started && sleep 99; echo 1"
+    (command,) = campaigns.commands(a=["sh", "-c", script])["commands"]
+    cluster = {"nodes": "node1", "slurm": {"partition": "gentle"}}
+    run = site.start_snakemake({"cluster": cluster, "commands": [command | {"ranks_per_node": 1}]})
+    until((site.folder / "started").exists, limit_s=200)
+    clusters.preempt(site, "node1")
+    assert "was preempted. Submitting it again." in site.finish(run)
+    assert site.result("commands/*").one("rate").value == 1
 
 
 def test_inside_an_allocation_the_cases_are_its_steps_and_its_nodes_are_the_default(site):

@@ -1,6 +1,7 @@
-"""Whether SLURM has suspended or ended the job that a case runs in.
+"""Whether SLURM has suspended, preempted or ended the job that a case runs in.
 
-In an allocation, the supervisor may be on a login node, which gets no signal. So it asks SLURM.
+The supervisor of an allocation's step may be on a login node, which gets no signal. Nor does any
+supervisor get one when a preempted job's grace time begins.
 """
 
 import os
@@ -19,25 +20,34 @@ _LONGEST_SUSPENSION_S = 24 * 3600
 _RESUMING_S = 3  # The nodes hear of it after the controller.
 
 
-def watch_job(launch: Launch, say: Callable[[str], None]) -> Callable[[], None]:
-    """Gives a function that raises if the job has been suspended, or has ended, since this call.
+class JobWatch:
+    """Made as an attempt begins."""
 
-    Ctrl-Z does not count, as the ranks may run on without their supervisor.
-    """
-    continuations = suspension.count()
-    before = slurm.patiently(slurm.held_job, say) if launch.in_allocation else None
+    def __init__(self, launch: Launch, say: Callable[[str], None]) -> None:
+        self._say, self._continuations = say, suspension.count()
+        self._before = slurm.patiently(slurm.held_job, say) if launch.in_allocation else None
 
-    def require_undisturbed() -> None:
-        if own_job(os.environ) and suspension.count() != continuations:
+    def check_signals(self) -> None:
+        """Ctrl-Z does not count, as the ranks may run on without their supervisor."""
+        if own_job(os.environ) and suspension.count() != self._continuations:
             raise SuspendedError
-        if not before:
-            return
-        if not (job := slurm.patiently(slurm.held_job, say)):
+
+    def check_with_slurm(self) -> None:
+        """A user's program tells of no suspension, and may exit with 0 when SLURM ends it."""
+        if self._before:
+            self._check_allocation(self._before)
+        elif own_job(os.environ):
+            with suppress(slurm.NoAnswerError):  # Jobs outlast a controller that is away.
+                if (job := slurm.held_job()) and job.preempted_at:
+                    raise CutShortError("Its job was preempted while it ran.")
+
+    def _check_allocation(self, before: slurm.HeldJob) -> None:
+        if not (job := slurm.patiently(slurm.held_job, self._say)):
             raise CutShortError(f"The allocation, job {before.id}, ended while it ran.")
+        if job.preempted_at != before.preempted_at:
+            raise CutShortError(f"The allocation, job {job.id}, was preempted while it ran.")
         if job.is_suspended or job.last_suspension != before.last_suspension:
             raise SuspendedError
-
-    return require_undisturbed
 
 
 def wait_until_resumed(launch: Launch, say: Callable[[str], None]) -> None:

@@ -61,6 +61,7 @@ class HeldJob:
     is_exclusive: bool
     last_suspension: str  # when it was last suspended or resumed
     is_suspended: bool
+    preempted_at: str  # It runs on for the partition's grace time.
 
 
 def ask(*command: str, given: str = "") -> str:
@@ -226,4 +227,5 @@ def held_job() -> HeldJob | None:
         is_exclusive=record.get("OverSubscribe") == "NO",
         last_suspension=record.get("SuspendTime", ""),
         is_suspended=record["JobState"] == "SUSPENDED",
+        preempted_at=record.get("PreemptTime", "").removeprefix("None"),
     )

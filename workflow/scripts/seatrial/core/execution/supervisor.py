@@ -24,7 +24,7 @@ from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explai
 from seatrial.core.execution import slurm, suspension
 from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.handover import Delivery, Failure, Handover
-from seatrial.core.execution.job_watch import wait_until_resumed, watch_job
+from seatrial.core.execution.job_watch import JobWatch, wait_until_resumed
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.execution.locks import lock_nodes
@@ -137,7 +137,7 @@ class Supervisor:
             for node in self.spec.nodes
             if (path := fingerprint_path(self.campaign_dir, node)).exists()
         }
-        require_undisturbed = watch_job(self.launch, self._say)
+        watch = JobWatch(self.launch, self._say)
         try:
             if self.benchmark.runs_steps:
                 known = {node: digest_for(x, measured=True) for node, x in facts.items()}
@@ -146,15 +146,15 @@ class Supervisor:
                 delivery, command = self._launch(started)
         except SeatrialError as error:
             if self.launch.in_allocation and not error.defect:  # SLURM may be its real cause.
-                require_undisturbed()
+                watch.check_with_slurm()
             raise
         measured = delivery.outcome.status == "measured"
-        is_timed = measured and self.benchmark.output == RESULT and not self.benchmark.on_driver
-        if is_timed and suspension.of_a_rank(self._scratch_folder):
-            raise SuspendedError
-        # A user's program tells of no suspension, and may exit with 0 when SLURM ends it.
-        if is_timed and (self.benchmark.runs_steps or not self.launch.in_allocation):
-            require_undisturbed()
+        if measured and self.benchmark.output == RESULT and not self.benchmark.on_driver:
+            if suspension.of_a_rank(self._scratch_folder):
+                raise SuspendedError
+            watch.check_signals()
+            if self.benchmark.runs_steps:
+                watch.check_with_slurm()
         provenance = Provenance(
             hosts=delivery.hosts,
             started=started,
