@@ -9,17 +9,26 @@ unexport PYTHONDONTWRITEBYTECODE
 # make setup TORCH=none. docs/install.md has the variables, and .venv remembers them.
 setup: .venv/installed
 
-GIVEN := $(filter-out undefined,$(origin TORCH) $(origin EXTRAS) $(origin BUNDLE))
+# They count only on make's command line, as other projects' guides export such names.
+CHOICES := TORCH EXTRAS BUNDLE
+GIVEN := $(strip $(foreach x,$(CHOICES),$(if $(filter command,$(origin $x)),$x)))
+EXPORTED := $(strip $(foreach x,$(CHOICES),$(if $(filter environment,$(origin $x)),$x)))
+NOTE := $(if $(EXPORTED),@echo "note: The environment's $(EXPORTED) is ignored. Give it after make.")
+BOOTSTRAP := $(if $(EXPORTED),env $(addprefix -u ,$(EXPORTED)) )$(PYTHON) -m bootstrap
+
 .venv/installed: pyproject.toml constraints.txt $(if $(GIVEN),choose)
-	$(PYTHON) -m bootstrap setup
+	$(NOTE)
+	$(BOOTSTRAP) setup
 
 # make bundle TORCH=cu126 FOR_PYTHON=3.12
 bundle:
-	$(PYTHON) -m bootstrap bundle
+	$(NOTE)
+	$(BOOTSTRAP) bundle
 
 tools: setup
 	@test -x $(BIN)/pytest || { echo "error: Tests and lint need torch and the extra dev, which" \
-		".venv lacks. To add them: make setup TORCH=cpu EXTRAS=dev" >&2; exit 1; }
+		".venv lacks. To add them: make setup $$($(BIN)/python -c 'import torch' 2>/dev/null ||\
+		echo 'TORCH=cpu ')EXTRAS=dev" >&2; exit 1; }
 
 # make run CAMPAIGN=site.yaml
 run: setup

@@ -101,7 +101,8 @@ def lend_pip(site):
 @pytest.mark.full
 def test_a_choice_of_torch_takes_effect_and_lasts(clone):
     lend_pip(clone)
-    make(clone, "setup")
+    clone.environment["TORCH"] = "2.1.0"  # as the guide of another project has it
+    assert "TORCH is ignored" in make(clone, "setup")
     base = {"seatrial": "1", "native": "1", "connection_pool": "1"}
     base |= {"for_arm": "1"} if Target.here().architecture == "aarch64" else {}
     tools = base | {"pytest": "1", "sympy": "1"}

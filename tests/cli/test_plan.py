@@ -128,6 +128,7 @@ def test_a_missing_package_is_named_once_with_its_command(
     site, absent, monkeypatch, section, module, choice
 ):
     monkeypatch.setattr(sys, "prefix", str(CHECKOUT / ".venv"))
+    monkeypatch.setattr(missing_packages, "_chosen", missing_packages._Chosen)
     site.write(cluster(2) | section)
     absent.add(module)
     output = output_of(site, "plan")
@@ -141,6 +142,27 @@ def test_storage_and_mpi_miss_nothing_without_torch(site, absent):
     assert plan["missing"] == {"modules": {}, "command": ""}
 
 
+@pytest.mark.parametrize(
+    ("record", "bundle", "words"),
+    [
+        ("choice.json", {"bundle": ""}, "setup"),
+        ("choice.json", {"bundle": "/dist"}, "make bundle"),
+        ("seatrial-bundle.json", {}, "make bundle"),
+    ],
+)
+def test_the_command_keeps_the_extras_that_were_chosen(
+    absent, monkeypatch, tmp_path, record, bundle, words
+):
+    absent.update(["torch", "torchvision"])
+    (tmp_path / "pyproject.toml").touch()
+    (venv := tmp_path / ".venv").mkdir()
+    (venv / record).write_text(json.dumps({"torch": "none", "extras": ["vectordb"]} | bundle))
+    monkeypatch.setattr(sys, "prefix", str(venv))
+    cases = cases_of(parse_campaign({"node": {"benchmarks": "resnet50"}}))
+    command = missing_packages.missing(cases, tmp_path, has_gpus=False).command
+    assert f"{words} TORCH=cpu EXTRAS=models,vectordb" in command
+
+
 def test_no_command_asks_an_index_for_seatrial(absent, monkeypatch, tmp_path):
     absent.update(["torch", "torchvision"])
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
@@ -150,3 +172,9 @@ def test_no_command_asks_an_index_for_seatrial(absent, monkeypatch, tmp_path):
     )
     assert checkout.endswith(f" --editable '{CHECKOUT}[models]'")
     assert re.search(r" pip install torch 'torchvision>=[\d.]+' 'transformers>=[\d.]+'$", wheel)
+
+
+def test_a_campaign_over_ssh_is_planned_on_a_machine_without_its_mpi(site):
+    settings = {"nodes": "far[1-2]", "mpi": "/absent/bin/mpiexec"}
+    site.write({"cluster": settings, "mpi": {"benchmarks": "osu-bw"}})
+    assert "the mpich wheel stands in" in output_of(site, "plan")

@@ -101,6 +101,8 @@ def earlier_campaign(judgement: Judgement, results: CampaignResults) -> None:
             worst[key] = finding = _regression(move, index, was)
             if move.is_confirmed:
                 _miss(judgement, finding)
+            elif move.series.is_crowded(index):
+                _await_reading(judgement, replace(finding, ends=location.spec.nodes))
             elif location.subject == "node" and finding.node and not move.series.is_repeated(index):
                 _await_reading(judgement, finding)
             elif len(judgement.warnings) < _MOST_WARNINGS:

@@ -75,11 +75,18 @@ def _readings(listed: list[Series]) -> Iterator[_Reading]:
         values, sign = np.array([series.column[x] for series, x in groups]), groups[0][0].sign
         if len(values) < 2 or values.max() <= 0:
             continue
-        speeds = sign * np.log(np.maximum(values, _NOTHING * values.max()))
-        healthy = np.sort(speeds[noise.healthy(speeds, _SLOW / 2)])
-        usual = float(healthy[len(healthy) // 2])
+        firsts = np.array([series.first_reading(x) for series, x in groups])
+        speeds, first_speeds = sign * np.log(np.maximum([values, firsts], _NOTHING * values.max()))
+        # Peers that have since been measured alone are no standard for a group that has not.
+        of_all, of_crowded = _usual(speeds), _usual(first_speeds)
         for (series, index), speed in zip(groups, speeds.tolist(), strict=True):
+            usual = of_crowded if series.is_crowded(index) else of_all
             yield _Reading(usual - speed, float(np.exp(sign * usual)), series, index)
+
+
+def _usual(speeds: noise.Values) -> float:
+    healthy = np.sort(speeds[noise.healthy(speeds, _SLOW / 2)])
+    return float(healthy[len(healthy) // 2])
 
 
 def _findings(groups: list[_Reading]) -> Iterator[Finding]:

@@ -63,13 +63,8 @@ def compare(
     for family in grouped((x for x in pairs if x not in moved), lambda x: x.now.family).values():
         moved |= dict(_of_few(family, least_effect, sigmas))
     for pair, (suspect, confirmed) in moved.items():
-        for way in (pair.gains < 0, pair.gains > 0):
-            for mask, is_confirmed in (
-                (way & confirmed, True),
-                (way & suspect & ~confirmed, False),
-            ):
-                if mask.any():
-                    comparison.moves.append(_move(pair, mask, is_confirmed=is_confirmed))
+        if (suspect | confirmed).any():
+            comparison.moves += _moves(pair, suspect | confirmed, confirmed)
     comparison.moves.sort(key=lambda move: (not move.is_confirmed, move.gain))
     return comparison
 
@@ -209,15 +204,28 @@ def _noise_of(curve: list[Pair], gains: Values) -> float:
     return scatter if scatter < 2 * expected else expected
 
 
-def _move(pair: Pair, mask: Mask, *, is_confirmed: bool) -> Move:
+def _moves(pair: Pair, moved: Mask, confirmed: Mask) -> Iterator[Move]:
+    by_crowding = pair.crowding * pair.gains < 0  # Other groups on the fabric may explain it.
+    for way in (moved & (pair.gains < 0), moved & (pair.gains > 0)):
+        for mask, is_confirmed, is_by_crowding in (
+            (way & ~by_crowding & confirmed, True, False),
+            (way & ~by_crowding & ~confirmed, False, False),
+            (way & by_crowding, False, True),
+        ):
+            if mask.any():
+                yield _move(pair, mask, is_confirmed=is_confirmed, is_by_crowding=is_by_crowding)
+
+
+def _move(pair: Pair, mask: Mask, *, is_confirmed: bool, is_by_crowding: bool) -> Move:
     was, now = pair.was.conditions, pair.now.conditions
+    means = [f"{x} was {was.get(x)}, and is {now[x]}" for x in now if was.get(x) != now[x]]
+    if is_by_crowding:
+        means.append("only the worse of the two was measured beside other groups")
     return Move(
         series=pair.now,
         indexes=np.array(pair.new)[mask].tolist(),
         old_values=pair.was.values[pair.old][mask].tolist(),
         gain=float(np.median(pair.gains[mask])),
-        means="; ".join(
-            f"{x} was {was.get(x)}, and is {now[x]}" for x in now if was.get(x) != now[x]
-        ),
+        means="; ".join(means),
         is_confirmed=is_confirmed,
     )

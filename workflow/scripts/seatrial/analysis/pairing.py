@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.noise import Mask, Values
@@ -55,6 +56,15 @@ class Pair:
         repeated[[index for index in self.now.readings if self.now.is_repeated(index)]] = True
         lead = self.was.sign * (self.was.values[self.old] / (self.was.median or 1) - 1)
         return np.asarray(repeated[self.new] & (lead < -self.gains / 2))
+
+    @property
+    def crowding(self) -> NDArray[np.int64]:
+        """1 where only the new value was read beside other groups, and -1 where only the old."""
+        was, now = (
+            np.array([series.is_crowded(index) for index in chosen], np.int64)
+            for series, chosen in ((self.was, self.old), (self.now, self.new))
+        )
+        return now - was
 
     @property
     def is_of_parts(self) -> bool:

@@ -73,10 +73,17 @@ class Series:
     def is_repeated(self, index: int) -> bool:
         return len(self.readings.get(index, ())) >= _READINGS
 
+    def is_crowded(self, index: int) -> bool:
+        """Whether it was read beside other groups, and no readings alone have replaced that."""
+        return bool(self.locations[index].beside) and not self.is_repeated(index)
+
+    def first_reading(self, index: int) -> float:
+        return self.readings[index][0] if index in self.readings else self.column[index]
+
     def crowding(self, index: int) -> str:
-        """For the end of a finding, if no readings alone have replaced one taken beside others."""
-        beside = 0 if self.is_repeated(index) else self.locations[index].beside
-        return f" (measured beside {beside:,} other group(s), and not alone)" if beside else ""
+        """For the end of a finding."""
+        text = f" (measured beside {self.locations[index].beside:,} other group(s), and not alone)"
+        return text if self.is_crowded(index) else ""
 
     def evidence(self, index: int) -> Evidence:
         location = self.locations[index]
@@ -178,7 +185,7 @@ class Collector:
             value = m.value
             if later and (others := next(again)):
                 readings = series.readings[len(series.column)] = (m.value, *others)
-                value = _what_counts(series, readings)
+                value = _what_counts(series, readings, location)
             series.locations.append(location)
             series.column.append(value)
             if self._with_errors:
@@ -199,10 +206,14 @@ def _later_values(first: Result, later: Sequence[Result]) -> Iterator[list[float
         yield [each[key].value for each in known if key in each]
 
 
-def _what_counts(series: Series, readings: tuple[float, ...]) -> float:
+def _what_counts(series: Series, readings: tuple[float, ...], location: Location) -> float:
     if series.is_a_count or (series.better == "lower" and min(readings) <= 0):
         return max(readings)
-    return median(readings) if len(readings) >= _READINGS else readings[0]
+    if len(readings) < _READINGS:
+        return readings[0]
+    if location.beside:  # Other groups can only have slowed the first, so it never counts against.
+        return max(median(readings), median(readings[1:]), key=lambda x: series.sign * x)
+    return median(readings)
 
 
 def _standard_error(samples: tuple[float, ...]) -> float:

@@ -1,12 +1,16 @@
 """The Python packages that planned cases need and that are not installed, and how to get them."""
 
 import importlib.util
+import json
+import platform
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.document import Record
@@ -37,7 +41,7 @@ def missing(cases: Iterable[Case], source: Path, *, has_gpus: bool) -> Missing:
     build = ("cuda" if has_gpus else "cpu") if lacks_torch and _is_absent(_TORCH) else ""
     return Missing(
         modules={module: list(users) for module, users in needing.items()},
-        command=shlex.join(_command(source, sorted(extras), build)) if extras or build else "",
+        command=_command(source, sorted(extras), build) if extras or build else "",
     )
 
 
@@ -48,16 +52,43 @@ def _is_absent(module: str) -> bool:
         return True
 
 
-def _command(source: Path, extras: list[str], torch_build: str) -> list[str]:
+class _Chosen(NamedTuple):
+    """What `make setup`, or a bundle's install.py, has recorded in this environment."""
+
+    torch: str = ""
+    extras: Sequence[str] = ()
+    is_offline: bool = False
+
+
+def _chosen() -> _Chosen:
+    for name in ("choice.json", "seatrial-bundle.json"):
+        with suppress(OSError, ValueError, KeyError):
+            stored = json.loads(Path(sys.prefix, name).read_bytes())
+            default = [] if stored["torch"] == "none" else ["dev"]
+            extras = default if stored["extras"] is None else stored["extras"]
+            return _Chosen(stored["torch"], extras, stored.get("bundle") != "")
+    return _Chosen()
+
+
+def _command(source: Path, extras: list[str], torch_build: str) -> str:
     """It never asks an index for Seatrial by name, as that name may be anyone's there."""
-    pip = [sys.executable, "-m", "pip", "install"]
+    pip, chosen = [sys.executable, "-m", "pip", "install"], _chosen()
+    every = ",".join(sorted({*chosen.extras, *extras}))  # make removes those that are left out.
+    if chosen.is_offline:
+        python = ".".join(platform.python_version_tuple()[:2])
+        return (
+            f"make bundle TORCH={torch_build or chosen.torch} EXTRAS={every} FOR_PYTHON={python} "
+            f"FOR_ARCH={platform.machine()}  # where there is a network; then install that bundle"
+        )
     if not (source / "pyproject.toml").is_file():
-        return [*pip, *([_TORCH] if torch_build else []), *dict.fromkeys(_requirements(extras))]
-    if Path(sys.prefix).resolve() == (source / ".venv").resolve():
-        choices = {"TORCH": torch_build, "EXTRAS": ",".join(extras)}
-        return ["make", "-C", str(source), "setup", *(f"{k}={v}" for k, v in choices.items() if v)]
-    target = f"{source}[{','.join(extras)}]" if extras else str(source)
-    return [*pip, "--constraint", str(source / "constraints.txt"), "--editable", target]
+        words = [*pip, *([_TORCH] if torch_build else []), *dict.fromkeys(_requirements(extras))]
+    elif Path(sys.prefix).resolve() == (source / ".venv").resolve():
+        choices = {"TORCH": torch_build, "EXTRAS": every if extras else ""}
+        words = ["make", "-C", str(source), "setup", *(f"{k}={v}" for k, v in choices.items() if v)]
+    else:
+        target = f"{source}[{','.join(extras)}]" if extras else str(source)
+        words = [*pip, "--constraint", str(source / "constraints.txt"), "--editable", target]
+    return shlex.join(words)
 
 
 def _requirements(extras: Collection[str]) -> Iterator[str]:

@@ -28,6 +28,7 @@ from seatrial.core.groups import grouped
 from seatrial.core.plan import Case, Cost
 from seatrial.core.system import mpi_install
 from seatrial.core.system.garbage import without_garbage_collection
+from seatrial.core.system.machine import node_name
 
 _HEADINGS = ("case", "to run", "nodes", "ranks", "files", "data", "time", "limit", "node-hours")
 _WAYS = {"local": "on this machine", "ssh": "over ssh", "slurm": "under SLURM"}
@@ -85,6 +86,10 @@ def _site(path: Path, profile: str | None) -> tuple[Site, list[str]]:
         on_slurm = profile == "slurm" if profile else campaign.cluster.slurm is not None
         if on_slurm and (why := _why_slurm_is_absent()):
             return _off_the_cluster(campaign, why)
+        if not on_slurm and profile != "allocation" and (notes := _lacking_mpi(campaign)):
+            site = Site(_with_the_wheel(campaign), on_slurm=False)
+            if node_name() not in site.nodes:
+                return site, notes
         raise
     return site, []
 
@@ -106,15 +111,24 @@ def _off_the_cluster(campaign: Campaign, why: str) -> tuple[Site, list[str]]:
             f"{why} To plan without asking for a partition's nodes, list them in cluster.nodes, "
             "or in each of cluster.groups."
         )
-    notes = [f"{why} The partition's nodes and time limit were not checked."]
+    lacking = _lacking_mpi(campaign)
+    site = Site(_with_the_wheel(campaign) if lacking else campaign, on_slurm=True)
+    site.assume_partition()
+    return site, [f"{why} The partition's nodes and time limit were not checked.", *lacking]
+
+
+def _lacking_mpi(campaign: Campaign) -> list[str]:
+    cluster = campaign.cluster
     try:
         mpi_install.find(cluster.mpi, cluster.mpi_library)
     except SeatrialError:
-        notes.append(f"This machine has no {cluster.mpi}, so the mpich wheel stands in for it.")
-        cluster = cluster.model_copy(update={"mpi": None, "mpi_library": None})
-    site = Site(campaign.model_copy(update={"cluster": cluster}), on_slurm=True)
-    site.assume_partition()
-    return site, notes
+        return [f"This machine has no {cluster.mpi}, so the mpich wheel stands in for it."]
+    return []
+
+
+def _with_the_wheel(campaign: Campaign) -> Campaign:
+    cluster = campaign.cluster.model_copy(update={"mpi": None, "mpi_library": None})
+    return campaign.model_copy(update={"cluster": cluster})
 
 
 def _jobs_at_once(site: Site) -> int:
