@@ -13,6 +13,7 @@ import pytest
 
 from seatrial.campaign.suites import suites
 from seatrial.core import in_use
+from seatrial.suites.storage.dataset import removal
 from seatrial.suites.storage.formats.torchsave import START
 from tests.rigs import campaigns
 from tests.rigs.forked import ForkingSite
@@ -106,11 +107,13 @@ def test_a_copy_removes_only_the_data_that_was_copied_with_it(of_any_release, na
     assert not with_data(top / name / "data")
 
 
-def test_a_copied_link_does_not_make_the_data_the_copys(of_any_release):
+@pytest.mark.parametrize("name", ["data", "data/cosmoflow", "data/cosmoflow/train"])
+def test_a_copied_link_does_not_make_the_data_the_copys(of_any_release, name):
     top = of_any_release
-    (top / "first/data").symlink_to((top / "first/data").rename(top / "scratch"))
+    (top / "first" / name).symlink_to((top / "first" / name).rename(top / "scratch"))
+    files = set((top / "scratch").rglob("*"))
     clean(shutil.copytree(top / "first", top / "copy", symlinks=True))
-    assert with_data(top / "scratch") == INSIDE
+    assert set((top / "scratch").rglob("*")) == files
 
 
 def test_a_moved_campaign_removes_its_data_at_both_places(of_any_release):
@@ -134,6 +137,63 @@ def test_what_a_namesake_of_the_first_release_wrote_later_is_left(of_any_release
         os.utime(path, (time.time() + 3600,) * 2)
     clean(of_any_release / "first")
     assert with_data(of_any_release / "shared") == OUTSIDE
+
+
+def test_a_new_campaign_at_the_writers_path_leaves_a_dataset_that_it_only_found(top):
+    (top / "first").rename(top / "archived")
+    (top / "first").mkdir()
+    ForkingSite(top / "first").generate(campaign(top / "shared")["storage"]["training"][1])
+    assert "whose results were then where these are" in clean(top / "first")
+    assert with_data(top / "shared") == OUTSIDE
+
+
+@pytest.mark.parametrize("of_any_release", ["first release"], indirect=True)
+def test_a_killed_attempt_claims_nothing_that_was_written_after_it(of_any_release):
+    top = of_any_release
+    (log,) = top.glob("first/results/default/storage/llama*/attempts.jsonl")
+    killed = {"status": "failed", "started": "2020-01-01T00:00:00Z", "finished": None}
+    log.write_text(f"{json.dumps(json.loads(log.read_text()) | killed)}\n{log.read_text()}")
+    for path in (top / "shared/checkpoints").rglob("*"):
+        os.utime(path, (time.time() + 3600,) * 2)
+    clean(top / "first")
+    assert with_data(top / "shared") == {"checkpoints"}
+
+
+@pytest.mark.parametrize("of_any_release", ["first release"], indirect=True)
+def test_a_repair_does_not_make_a_dataset_a_namesakes(of_any_release):
+    top = of_any_release
+    os.utime(top / "shared/dataset/seatrial-dataset.json", (time.time() - 3600,) * 2)
+    next(top.glob("shared/dataset/train/*")).unlink()
+    (top / "second").mkdir()
+    ForkingSite(top / "second").generate(campaign(top / "shared")["storage"]["training"][1])
+    assert "another campaign wrote" in clean(top / "second")
+
+
+def test_no_campaign_writes_to_a_dataset_that_is_being_removed(top, monkeypatch):
+    (top / "second").mkdir()
+    second, remove = ForkingSite(top / "second"), removal.remove
+    case = second.size(campaign(top / "shared")["storage"]["training"][1])["datagen"]
+    refusals = []
+
+    def remove_slowly(root, marker):
+        if root.name == "dataset":
+            next(root.glob("train/*")).unlink()
+            refusals.append(second.refusal(case))
+        return remove(root, marker)
+
+    monkeypatch.setattr(removal, "remove", remove_slowly)
+    clean(top / "first")
+    assert f"A job of {top}/first/results/default is using it" in refusals[0]
+    assert not with_data(top / "shared")
+
+
+def test_a_campaign_removes_a_dataset_whose_enlargement_it_gave_up(top):
+    marker = top / "shared/dataset/seatrial-dataset.json"
+    stored = json.loads(marker.read_text())
+    grown = {"layout": stored["layout"] | {"total": 36}, "earlier": [stored["layout"]]}
+    marker.write_text(json.dumps(stored | grown))
+    clean(top / "first")
+    assert not with_data(top / "shared")
 
 
 @contextmanager

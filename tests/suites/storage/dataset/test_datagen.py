@@ -92,7 +92,8 @@ def test_no_file_is_renamed_across_folders_as_a_dataset_is_written_and_grows(sit
     assert before < set(stamps(site.files()).values())
 
 
-def test_what_a_kill_left_of_an_enlargement_is_finished_and_tidied(site):
+@pytest.mark.parametrize("total", [20, 24])
+def test_what_a_kill_left_of_an_enlargement_is_finished_and_tidied(site, total):
     site.generate(training())
     root, files = site.data / "cosmoflow", site.files()
     marker = json.loads((root / "seatrial-dataset.json").read_text())
@@ -105,10 +106,11 @@ def test_what_a_kill_left_of_an_enlargement_is_finished_and_tidied(site):
     os.link(files[1], root / "train/img_01_of_20.tfrecord")
     files[2].rename(root / f"train/.{files[2].name}.partial")
     shutil.copy(files[3], root / "train/.img_16_of_20.tfrecord.partial")  # whole, but not synced
-    case = site.size(training(params={"dataset.num_files_train": 20}))["datagen"]
-    assert site.measure(case).details["files_written"] == 5
-    assert [x.name for x in site.files()] == [f"img_{i:02}_of_20.tfrecord" for i in range(20)]
-    assert len({path.read_bytes() for path in site.files()}) == 20
+    case = site.size(training(params={"dataset.num_files_train": total}))["datagen"]
+    assert site.measure(case).details["files_written"] == total - 15
+    names = [f"img_{i:02}_of_{total}.tfrecord" for i in range(total)]
+    assert [x.name for x in site.files()] == names
+    assert len({path.read_bytes() for path in site.files()}) == total
     assert not list(root.rglob("*partial*"))
 
 

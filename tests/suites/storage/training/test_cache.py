@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.analysis.storage import unproven_eviction
+from seatrial.core.system.mounts import FileSystem
 from seatrial.core.system.own_cache import own_cache
 from seatrial.suites.storage.checkpoint.metrics import restored_ranks
 from seatrial.suites.storage.training.cache import CacheControl
@@ -56,13 +57,16 @@ def test_some_file_systems_have_a_cache_of_their_own(kind, options, buffered, di
 
 
 @pytest.mark.parametrize(("kind", "is_said"), [("gpfs", True), ("xfs", False)])
-def test_an_eviction_that_the_first_release_claimed_is_doubted_too(kind, is_said):
+@pytest.mark.parametrize("is_a_search", [False, True])
+def test_an_eviction_that_the_first_release_claimed_is_doubted_too(kind, is_said, is_a_search):
     case = SimpleNamespace(
         spec=SimpleNamespace(folder="storage/old", settings={}, is_set=False),
-        details={"file_system": {"type": kind}},
+        details={} if is_a_search else {"file_system": {"type": kind}},
         all=lambda _: [SimpleNamespace(conditions={"cache": "evicted"})],
     )
-    said = unproven_eviction(SimpleNamespace(measured=lambda _: [case]))
+    mounted = FileSystem.mounted(kind if is_a_search else "ext4", "/dev/a", "rw")
+    plan = SimpleNamespace(cases=[case], file_systems=lambda _: {mounted: 1})
+    said = unproven_eviction(SimpleNamespace(measured=lambda _: [case], plan=plan))
     assert ("unproven in 1 storage case(s), such as storage/old" in said) == is_said
 
 

@@ -51,7 +51,7 @@ def _of_the_client(case: CaseRecord, au: Measurement) -> str:
 
 def unproven_eviction(results: CampaignResults) -> str:
     """A warning for the verdict. The first release called such reads "evicted"."""
-    doubtful = [case for case in results.measured("storage") if _is_unproven(case)]
+    doubtful = [case for case in results.measured("storage") if _is_unproven(case, results)]
     if not doubtful:
         return ""
     return (
@@ -61,14 +61,23 @@ def unproven_eviction(results: CampaignResults) -> str:
     )
 
 
-def _is_unproven(case: CaseRecord) -> bool:
+def _is_unproven(case: CaseRecord, results: CampaignResults) -> bool:
     headlines = (m for name in ("au", "read_time", "accelerators") for m in case.all(name))
     labels = {str(m.conditions.get("cache")) for m in headlines}
     is_direct = bool(case.spec.settings.get("workload", {}).get("reader.odirect"))
-    has_cache = own_cache(case.details.get("file_system", {}), direct=is_direct)
-    return not case.spec.is_set and (
-        "unproven" in labels or ("evicted" in labels and bool(has_cache))
-    )
+    if case.spec.is_set or labels.isdisjoint(["evicted", "unproven"]):
+        return False
+    caches = (own_cache(x, direct=is_direct) for x in _file_systems(case, results))
+    return "unproven" in labels or any(caches)
+
+
+def _file_systems(case: CaseRecord, results: CampaignResults) -> list[dict[str, str]]:
+    """A search's result names no file system, so those that the preflight found stand in."""
+    if "file_system" in case.details:
+        return [case.details["file_system"]]
+    planned = next(x for x in results.plan.cases if x.spec.folder == case.spec.folder)
+    found = results.plan.file_systems(planned)
+    return [{"type": x.type, "options": ",".join(x.options)} for x in found]
 
 
 def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Finding]:

@@ -5,17 +5,16 @@ show the paths at which they were measured. A campaign that is no longer at such
 and keeps its data. If one still is, these results are a copy.
 """
 
-import math
 import os
 import shlex
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
-from seatrial.core.attempts import read_attempts
+from seatrial.core.attempts import ATTEMPTS, read_attempts
 from seatrial.core.document import DamagedFileError
 from seatrial.core.plan import PLAN, RESULT, SPEC, SUPERSEDED, inventory_folder
 from seatrial.core.result import Result
@@ -96,7 +95,7 @@ class Author:
         working = _working_folder(self._here)
         others = {x for x in self._homes if _real(x) != _real(self._here) and not _is_gone(x)}
         own = {self._here, _real(self._here), *self._homes} - others
-        writers: dict[Path, set[Path]] = {}
+        originals: dict[Path, set[Path]] = {}
         for path in named:
             moves = {
                 home: working / path.relative_to(_working_folder(home))
@@ -104,15 +103,13 @@ class Author:
                 if path.is_relative_to(_working_folder(home)) and not self._is_within(path, home)
             }
             if not moves or path.exists():
-                writers.setdefault(path, set(own))
+                originals.setdefault(path, set())
             for home, new in moves.items():
-                # A copied symbolic link still leads to the original's data.
-                is_a_copy = _real(new) != _real(path) and _real(new).is_relative_to(_real(working))
-                writers.setdefault(new, set(own)).update([home] if is_a_copy else [])
+                originals.setdefault(new, set()).update([home] if _real(new) != _real(path) else [])
         places: dict[Path, Place] = {}
-        for path, homes in sorted(writers.items()):
+        for path, homes in sorted(originals.items()):
             if _real(path) not in map(_real, places):
-                places[path] = Place(self, path, frozenset(homes))
+                places[path] = Place(self, path, frozenset(own), frozenset(homes))
         return places
 
     def _is_within(self, path: Path, home: Path) -> bool:
@@ -155,9 +152,13 @@ class Author:
                 home = _home_of(output) or self.first_home
                 turns.append(_Turn(times[0].timestamp(), times[1].timestamp(), home))
             kept = {x.provenance.started for x in outputs}
-            for attempt in (x for x in read_attempts(case) if x.started not in kept):
-                finished = attempt.finished.timestamp() if attempt.finished else math.inf
-                turns.append(_Turn(attempt.started.timestamp(), finished, self.first_home))
+            attempts = read_attempts(case)
+            for attempt, following in zip_longest(attempts, attempts[1:]):
+                if attempt.started not in kept:
+                    # One that was killed had ended by the time that the next began, or was logged.
+                    ended = attempt.finished or (following and following.started)
+                    finished = ended.timestamp() if ended else (case / ATTEMPTS).stat().st_mtime
+                    turns.append(_Turn(attempt.started.timestamp(), finished, self.first_home))
         return turns
 
 
@@ -168,17 +169,24 @@ class Place:
     author: Author
     path: Path
     homes: frozenset[Path]  # The campaign answers for what was written here from any of these.
+    originals: frozenset[Path]  # And from these, for as much as was copied into its working folder.
 
-    def is_own(self, names_writer: Callable[[str], bool], file: Path) -> bool:
-        """`names_writer` tells whether the file's record of its writer is a given text."""
-        if any(names_writer(str(home)) for home in self.homes):
+    def is_own(
+        self, names_writer: Callable[[str], bool], file: Path, folders: Iterable[Path] = ()
+    ) -> bool:
+        """`names_writer` tells whether the file's record of its writer is a given text.
+
+        `folders` hold the further data that the file stands for.
+        """
+        working = _real(_working_folder(Path(writer_name(self.author.folder))))
+        # A copied symbolic link still leads to the original's data.
+        is_inside = all(_real(x).is_relative_to(working) for x in (file, *folders))
+        homes = self.homes | self.originals if is_inside else self.homes
+        if any(names_writer(str(home)) for home in homes):
             return True
         # The first release recorded only a name, so the file's time has to bear that out. A copy
         # keeps no times, but no other campaign of that name has the same working folder.
         if not names_writer(self.author.name):
             return False
         home = self.author.home_at(file.stat().st_mtime)
-        working = _working_folder(Path(writer_name(self.author.folder)))
-        if not home and _real(self.path).is_relative_to(_real(working)):
-            home = self.author.first_home
-        return home in self.homes
+        return (home or (self.author.first_home if is_inside else None)) in homes

@@ -1,12 +1,13 @@
 """A campaign's datasets and checkpoints: how much is still to be written, and their removal."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from seatrial.core import in_use, owned
 from seatrial.core.attempts import read_attempts
-from seatrial.core.authorship import Author, Place
+from seatrial.core.authorship import Author, Place, writer_name
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.execution.steps import STEPS
 from seatrial.core.plan import RESULT, SPEC, Case, Cost
@@ -16,7 +17,7 @@ from seatrial.core.suite import planned_data
 from seatrial.suites.storage.checkpoint import store
 from seatrial.suites.storage.dataset import removal
 from seatrial.suites.storage.dataset.datasize import files_requested
-from seatrial.suites.storage.dataset.layout import MARKER, Found, find
+from seatrial.suites.storage.dataset.layout import MARKER, DatasetLocation, Found, Marker, find
 from seatrial.suites.storage.specs import CheckpointLocation, CheckpointRun, DatasetRequest
 from seatrial.suites.storage.table import CHECKPOINTING, DATAGEN, TRAINING
 
@@ -52,48 +53,75 @@ def _cases(folder: Path, *benchmarks: str) -> tuple[Path, ...]:
     return tuple(path.parent for path in specs if Spec.load(path).benchmark in benchmarks)
 
 
+class _Request(NamedTuple):
+    place: DatasetLocation
+    files: int
+    may_have_written: bool  # Otherwise the campaign only found this dataset.
+
+
 def _clean_datasets(folder: Path, campaign: str, dry_run: bool) -> Iterator[str]:
     cases = _cases(folder, DATAGEN.name)
     author = Author(folder, campaign, cases, DATAGEN.output, _has_written)
     requests = list(_requests(author))
-    named = [Path(request.place.folder) for request, _ in requests]
+    named = [Path(request.place.folder) for request in requests]
     places = author.places(named)
-    datasets: dict[Path, tuple[Found, Place, int]] = {}
-    for (request, files), path in zip(requests, named, strict=True):
+    datasets: dict[Path, tuple[Found, Place, list[_Request]]] = {}
+    for request, path in zip(requests, named, strict=True):
         for place in (places[x] for x in author.places([path]) if x in places and x.is_dir()):
             found = find(request.place.model_copy(update={"folder": str(place.path)}))
             if found.layout:  # Its marker comes before its first file.
-                *_, most = datasets.get(found.root, (0,))
-                datasets[found.root] = found, place, max(files, most)
+                datasets.setdefault(found.root, (found, place, []))[2].append(request)
     yield from (f"{x} does not exist on this machine." for x in places if not x.is_dir())
-    for root, (found, place, files) in datasets.items():
+    for root, (found, place, own_requests) in datasets.items():
         if not (marker := found.marker):
             yield f"Left {root}: Seatrial did not write it."
-        elif marker.layout.total > files or not place.is_own(
-            (marker.writer or marker.campaign).__eq__, root / MARKER
-        ):
-            yield f"Left {root}: another campaign wrote or enlarged it{owned.by(marker.writer)}."
-        elif user := in_use.other_user(root, folder, between_jobs=True):
-            yield f"Left {root}: {user}"
-        elif dry_run:
-            yield f"Would remove up to {marker.layout.total:,} files from {root}"
+        elif not _is_own(root, marker, place, own_requests):
+            by = owned.by(marker.writer)
+            if marker.writer == writer_name(folder):
+                by = ", whose results were then where these are. To remove it, delete that folder"
+            yield f"Left {root}: another campaign wrote or enlarged it{by}."
         else:
-            yield f"Removed {removal.remove(root, marker):,} files from {root}"
+            yield _remove_dataset(root, marker, folder, dry_run)
+
+
+def _is_own(root: Path, marker: Marker, place: Place, requests: list[_Request]) -> bool:
+    if not any(request.may_have_written for request in requests):
+        return False
+    if not marker.writer and marker.layout.total > max(request.files for request in requests):
+        return False
+    folders = (root / name for layout in marker.layouts for name in layout.folders())
+    return place.is_own((marker.writer or marker.campaign).__eq__, root / MARKER, folders)
+
+
+def _remove_dataset(root: Path, marker: Marker, folder: Path, dry_run: bool) -> str:
+    # Marked meanwhile, so that no other campaign writes the removed files again.
+    with nullcontext() if dry_run else in_use.using(root, folder):
+        if user := in_use.other_user(root, folder, between_jobs=True):
+            return f"Left {root}: {user}"
+        if dry_run:
+            return f"Would remove up to {marker.layout.total:,} files from {root}"
+        return f"Removed {removal.remove(root, marker):,} files from {root}"
 
 
 def _has_written(manifest: Result) -> bool:
     return bool(manifest.details.get("files_written"))
 
 
-def _requests(author: Author) -> Iterator[tuple[DatasetRequest, int]]:
+def _requests(author: Author) -> Iterator[_Request]:
     """Each dataset with its number of files, from a manifest or from an interrupted datagen."""
     for case, manifests in author.outputs.items():
+        attempts, is_running = read_attempts(case), (case / RUNNING).exists()
+        # An attempt without a manifest was interrupted, or its manifest has been deleted.
+        kept = {manifest.provenance.started for manifest in manifests}
+        is_unknown = is_running or any(attempt.started not in kept for attempt in attempts)
         for manifest in manifests:
-            yield manifest.spec.settings_as(DatasetRequest), manifest.details["layout"]["total"]
-        if read_attempts(case) or (case / RUNNING).exists():
+            place = manifest.spec.settings_as(DatasetRequest).place
+            files = manifest.details["layout"]["total"]
+            yield _Request(place, files, is_unknown or _has_written(manifest))
+        if attempts or is_running:
             request = Spec.load(case / SPEC).settings_as(DatasetRequest)
             with suppress(FileNotFoundError):
-                yield request, files_requested(request, author.folder)
+                yield _Request(request.place, files_requested(request, author.folder), is_unknown)
 
 
 def _clean_checkpoints(folder: Path, campaign: str, dry_run: bool) -> Iterator[str]:

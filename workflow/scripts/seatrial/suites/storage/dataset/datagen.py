@@ -145,7 +145,8 @@ def _generate(
 
 def _prepare(found: Found, marker: Marker, campaign_dir: Path) -> None:
     in_use.require_unused(found.root, campaign_dir, "write or rename files in")
-    write_whole(found.root / MARKER, marker.text())
+    if found.marker != marker:  # Its time may be all that shows which campaign wrote it.
+        write_whole(found.root / MARKER, marker.text())
     if found.marker and found.marker.writer != marker.writer:
         in_use.remember(found.root, found.marker.writer)
     for name in marker.layout.folders():
@@ -199,7 +200,7 @@ def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progres
         if file.present_at and file.present_at != path:
             _move(file.present_at, path)
         for earlier in (Dataset(root, x) for x in marker.earlier if file.index < x.total):
-            _remove_remains(earlier.path(file.index), file)
+            _remove_remains(earlier.path(file.index), path, file)
         if file.whole:
             continue
         partial = layout.partial_path(path)
@@ -243,14 +244,13 @@ def _move(source: str, path: str) -> None:
         raise
 
 
-def _remove_remains(earlier_path: str, file: _File) -> None:
+def _remove_remains(earlier_path: str, path: str, file: _File) -> None:
     """What an interruption left under an earlier name: a partial file, or a second link."""
     with suppress(FileNotFoundError):
         if not file.whole:
             os.unlink(layout.partial_path(earlier_path))
     with suppress(FileNotFoundError):
-        present = file.present_at
-        if present and present != earlier_path and os.path.samefile(earlier_path, present):
+        if file.present_at and earlier_path != path and os.path.samefile(earlier_path, path):
             os.unlink(earlier_path)
 
 
