@@ -1,4 +1,4 @@
-from seatrial.campaign.run.adapter import JOB_LOG, command, connect
+from seatrial.campaign.run.adapter.workflow import JOB_LOG, command, connect
 from seatrial.campaign.run.batches import DONE
 from seatrial.campaign.run.run_plan import PREFLIGHT
 from seatrial.campaign.suites import suites

@@ -35,7 +35,8 @@ def main(words: list[str]) -> None:
     arguments, more = parser.parse_args(words[:split]), words[split + 1 :]
     reason = decisions.reason_of(arguments, "GPU replaced")
     if more:
-        from seatrial.campaign.run.adapter import runs_jobs  # Snakemake is slow to import.
+        # Snakemake is slow to import.
+        from seatrial.campaign.run.adapter.options import runs_jobs
 
         if not runs_jobs(more):
             raise SeatrialError(

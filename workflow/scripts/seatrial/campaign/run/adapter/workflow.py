@@ -1,10 +1,5 @@
-"""The one module that knows Snakemake's internals. The rules get all that they need from it.
+"""The inputs, resources and hooks that the rules get, from the campaign's plan."""
 
-Snakemake gives no warning when an attribute that we set is no longer read, so each is checked
-before it is used. docs/snakemake.md says what each is for.
-"""
-
-import asyncio
 import inspect
 import io
 import logging
@@ -15,30 +10,26 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
-from dataclasses import MISSING
 from functools import cached_property, partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NoReturn
 
 import snakemake.cli
-import snakemake.jobs
 import snakemake.logging
 import snakemake.settings.types
-from snakemake_interface_executor_plugins.executors.base import (  # type: ignore[import-untyped]
-    SubmittedJobInfo,
-)
 
 from seatrial.campaign import allocation
 from seatrial.campaign.file import load_campaign
-from seatrial.campaign.run.batches import DONE
+from seatrial.campaign.run.adapter.internals import check
+from seatrial.campaign.run.adapter.jobs import FailedJobs, spare_outputs, submit_through
+from seatrial.campaign.run.adapter.options import PRETENDING, is_for_allocation, refuse_unsafe
 from seatrial.campaign.run.driver import JOB_LOG as JOB_LOG  # for the rules
 from seatrial.campaign.run.driver import Driver
-from seatrial.campaign.run.job_queue import Fate, JobQueue
+from seatrial.campaign.run.job_queue import JobQueue
 from seatrial.campaign.run.orphans import RESULTS_VARIABLE, supervisors
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import PREFLIGHT, RunPlan
-from seatrial.campaign.site import CLAIMED, REQUESTED, Request, Site, sbatch_flags
+from seatrial.campaign.site import CLAIMED, REQUESTED, Request, Site
 from seatrial.campaign.suites import suites
 from seatrial.core import plan as layout
 from seatrial.core.confirmation import CONFIRM, SUSPECTED
@@ -46,90 +37,7 @@ from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.execution import slurm
 from seatrial.core.superseded import keep_copy
 
-# By the object that has them, and so by the moment from which they can be checked.
-INTERNALS = {
-    "snakemake": (
-        *("cli.parse_args", "logging.logger", "settings.types.RerunTrigger.MTIME"),
-        *("jobs.Job.remove_existing_output", "jobs.Job.cleanup"),
-    ),
-    "options": (
-        *("executor", "dryrun", "touch", "no_hooks", "immediate_submit", "slurm_array_jobs"),
-        *("profile", "resources", "delete_all_output"),
-    ),
-    "workflow": (
-        *("is_main_process", "overwrite_configfiles", "config_settings.config", "default_target"),
-        *("modifier.is_main_snakefile", "modifier.modify_path", "modifier.modify_rulename"),
-        *("register_resource", "executor_plugin", "scheduler"),
-        *("_onstart", "_onsuccess", "_onerror"),
-    ),
-    "planning": (
-        *("dag.forcefiles", "dag.forcerules", "dag.needrun_jobs", "dag.ignore_incomplete"),
-        "dag_settings.rerun_triggers",
-    ),
-    "slurm": (
-        *("executor_settings.jobname_prefix", "executor_settings.qos"),
-        *("remote_execution_settings.seconds_between_status_checks", "resource_settings.nodes"),
-        *("executor_settings.reservation", "async_run"),
-    ),
-    "executor": (
-        "sleep",
-        "run_jobs",
-        "run_job_pre",
-        "report_job_success",
-        "report_job_error",
-        "active_jobs",
-    ),
-    "submitting": ("scheduler._executor",),
-    "job": ("get_log_error_info", "prepare", "is_group", "rule.shellcmd", "wildcards"),
-    "job_error": ("event", "output"),
-}
-_PRETENDING = ("dryrun", "touch")  # the executors that run nothing
 _VERBS = {layout.RESULT: "measure", "manifest.json": "prepare"}
-
-
-def check(owner: object, group: str) -> None:
-    for name in INTERNALS[group]:
-        try:
-            attrgetter(name)(owner)
-        except AttributeError:
-            raise SeatrialError(
-                f"Snakemake {snakemake.__version__} or its SLURM executor lacks `{name}`, which "
-                "Seatrial relies on. Install the versions that Seatrial's package requires; "
-                "`pip check` names them."
-            ) from None
-
-
-def refuse_unsafe(options: Any) -> None:
-    """Stop if Snakemake's options, from its command line or a profile, could falsify a result."""
-    check(options, "options")
-    if options.executor not in (None, "local", "slurm", *_PRETENDING):
-        raise SeatrialError(
-            f"The executor '{options.executor}' cannot pin a case to its nodes, so a result could "
-            "carry the wrong node's name. Use the executor slurm, or local, which also reaches "
-            "hosts over ssh."
-        )
-    for flag, reason in {
-        "no_hooks": "the hooks write each case's spec, so a changed case would run on its old one",
-        "immediate_submit": "timed cases would overlap, and start before their data is written",
-        "slurm_array_jobs": "the jobs of an array cannot each be pinned to nodes of their own",
-    }.items():
-        if getattr(options, flag) not in (None, False, MISSING):
-            raise SeatrialError(f"Leave out --{flag.replace('_', '-')}: {reason}.")
-
-
-def _is_for_allocation(options: Any) -> bool:
-    """The profile says so by a resource, which `--resources` replaces, and else by its name."""
-    profiles = options.profile if isinstance(options.profile, list) else [options.profile]
-    is_named = any(Path(str(profile)).name == "allocation" for profile in profiles)
-    return options.executor != "slurm" and (
-        is_named or "in_allocation" in (options.resources or ())
-    )
-
-
-def runs_jobs(words: list[str]) -> bool:
-    """Whether Snakemake would run jobs with these arguments. It exits if it refuses them."""
-    refuse_unsafe(options := snakemake.cli.parse_args(words)[1])
-    return not (options.dryrun or options.touch or options.executor in _PRETENDING)
 
 
 @contextmanager
@@ -182,7 +90,7 @@ class Adapter:
             workflow.register_resource("hosts", len(self._site.nodes))
             workflow.register_resource("fabric_and_storage", 1)
         self.results = os.environ[RESULTS_VARIABLE]
-        _spare_outputs(Path(self.results))
+        spare_outputs(Path(self.results))
         self.reports = [f"{self.results}/{name}" for name in layout.REPORTS]
         self.suspected = f"{self.results}/{SUSPECTED}"
 
@@ -201,7 +109,7 @@ class Adapter:
             campaign = load_campaign(files, self._workflow.config_settings.config or {})
 
         def site() -> Site:
-            held = allocation.held() if _is_for_allocation(options) else None
+            held = allocation.held() if is_for_allocation(options) else None
             return Site(campaign, on_slurm=self._executor == "slurm", file=file, allocation=held)
 
         return site() if options.dryrun else slurm.patiently(site, self._warn)
@@ -324,7 +232,7 @@ class Adapter:
         # Nor is an output ever incomplete. One whose job was cut short is the earlier one.
         workflow.dag.ignore_incomplete |= not self._is_module
         plugin, options = workflow.executor_plugin, self._options
-        if plugin is None or plugin.name in _PRETENDING or options.dryrun or options.touch:
+        if plugin is None or plugin.name in PRETENDING or options.dryrun or options.touch:
             try:
                 site.check_partition()
             except SeatrialError as error:
@@ -375,43 +283,16 @@ class Adapter:
             check(job, "job")
             check(logging.makeLogRecord(job.get_log_error_info()), "job_error")
         if self._site.submits:
-            check(workflow, "submitting")
-            check(executor := workflow.scheduler._executor, "executor")
-            executor.run_jobs = partial(self._run_jobs, driver, executor, executor.run_jobs)
-            # It would poll ever less often, and the run would end only after its next poll.
-            interval_s = workflow.remote_execution_settings.seconds_between_status_checks
-            executor.sleep = lambda: asyncio.sleep(interval_s if executor.active_jobs else 0.2)
+            submit_through(driver, workflow)
             if not self._is_module:
                 # Jobs need no campaign file, and must not fail because it is being edited.
                 workflow.overwrite_configfiles.clear()
         users_hook(log)
         driver.begin({str(path) for job in jobs for path in job.output})
-        self._failed_jobs = _FailedJobs(driver)
+        self._failed_jobs = FailedJobs(driver)
         snakemake.logging.logger.addHandler(self._failed_jobs)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
-
-    def _run_jobs(self, driver: Driver, executor: Any, as_usual: Any, jobs: list[Any]) -> None:
-        """The driver submits the cases. The executor would lose track of their jobs."""
-        others = []
-        for job in jobs:
-            is_plain = not job.is_group() and job.output and job.rule.shellcmd
-            if not (name := is_plain and driver.job_of(job.output[0])):
-                others.append(job)
-                continue
-            executor.run_job_pre(job)
-            self._workflow.async_run(job.prepare())
-            report = partial(_report, executor, SubmittedJobInfo(job))
-            driver.submit(name, self._flags(job), job.shellcmd, report)
-        if others:
-            as_usual(others)
-
-    def _flags(self, job: Any) -> list[str]:
-        """From the job's resources, so that `--set-resources` has its say."""
-        settings = self._workflow.executor_settings
-        flags = sbatch_flags(dict(job.resources.items()))
-        flags += [f"--{x}={y}" for x in ("qos", "reservation") if (y := getattr(settings, x))]
-        return [*flags, f"--comment=rule_{job.rule.name}_wildcards_{'_'.join(job.wildcards)}"]
 
     def _interrupt(self, *_: object) -> NoReturn:
         """Snakemake would wait for its local jobs, which a signal to it alone does not reach."""
@@ -428,53 +309,3 @@ class Adapter:
             steps.callback(users_hook, log)
             steps.callback(self._finish, self._site.folder, self._run_plan.report_is_current)
             driver.end()
-
-
-def _spare_outputs(results: Path) -> None:
-    """Snakemake would delete a case's output before its job, and after one that failed.
-
-    It stays until the case has a new one, and then moves to superseded/.
-    """
-    job_class = snakemake.jobs.Job
-    remove, clean_up = job_class.remove_existing_output, job_class.cleanup
-
-    def is_case(job: Any) -> bool:
-        paths = map(Path, job.output)
-        return any(x.parent.parent.parent == results and x.name != DONE for x in paths)
-
-    async def remove_existing_output(job: Any) -> None:
-        if is_case(job):
-            for log in job.log:
-                Path(log).unlink(missing_ok=True)
-        else:
-            await remove(job)
-
-    async def cleanup(job: Any, *arguments: Any) -> None:
-        if not is_case(job):
-            await clean_up(job, *arguments)
-
-    job_class.remove_existing_output, job_class.cleanup = remove_existing_output, cleanup
-
-
-def _report(executor: Any, job: SubmittedJobInfo, fate: Fate) -> None:
-    if fate.kind == "completed":
-        executor.report_job_success(job)
-    else:
-        executor.report_job_error(job, msg=f"{fate.cause} ")
-
-
-class _FailedJobs(logging.Handler):
-    """Only Snakemake's log tells of a job that failed before its case could record that."""
-
-    def __init__(self, driver: Driver) -> None:
-        super().__init__()
-        self._driver = driver
-
-    def emit(self, record: Any) -> None:
-        if getattr(record, "event", None) == "job_error" and record.output:
-            try:
-                self._driver.job_failed(record.output[0])
-            except OSError:  # The results disk may be what failed.
-                pass
-            except Exception:  # If this raised, Snakemake would wait for the job for ever.
-                self.handleError(record)
