@@ -12,12 +12,16 @@ pytestmark = pytest.mark.full
 
 HOSTS = (1, 2, 3, 4)
 SLOW, SLOW_BYTES_PER_S = "200mbit", 25e6
+# Otherwise the CPUs set a host's speed, which halves while it shares one with its peer.
+HEALTHY = "2gbit"
 
 
 @pytest.fixture
 def hosts(site):
     needs.program("tc", "/usr/sbin/tc")
     with clusters.ssh(site, len(HOSTS)):
+        for host in HOSTS:
+            limit(site, f"veth{host}", HEALTHY)
         yield site
 
 
@@ -30,6 +34,10 @@ def campaign(mpi=None, **settings):
 
 def shell(site, *lines):
     site.run("sh", "-ec", "\n".join(lines))
+
+
+def limit(site, port, rate):
+    shell(site, f"tc qdisc replace dev {port} root tbf rate {rate} burst 128k latency 200ms")
 
 
 def slow_link(site, sender, receiver, device="eth0", network="10.78.0", members=HOSTS):
@@ -55,6 +63,7 @@ def add_rail(site, members):
             f"ip -n host{i} address add 10.79.0.{i}/24 dev eth1",
             f"ip -n host{i} link set eth1 up",
         )
+        limit(site, f"second{i}", HEALTHY)
 
 
 def named(site):
@@ -93,7 +102,7 @@ def test_a_link_that_is_slow_in_one_direction_is_named(hosts, mpi):
 
 @pytest.mark.alone
 def test_a_host_with_a_slow_interface_is_named(hosts):
-    shell(hosts, f"tc qdisc add dev veth3 root tbf rate {SLOW} burst 64k latency 200ms")
+    limit(hosts, "veth3", SLOW)
     hosts.snakemake(campaign())
     assert named(hosts) == "node host3 is slow"
 
