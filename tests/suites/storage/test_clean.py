@@ -142,9 +142,17 @@ def test_what_a_namesake_of_the_first_release_wrote_later_is_left(of_any_release
 def test_a_new_campaign_at_the_writers_path_leaves_a_dataset_that_it_only_found(top):
     (top / "first").rename(top / "archived")
     (top / "first").mkdir()
-    ForkingSite(top / "first").generate(campaign(top / "shared")["storage"]["training"][1])
-    assert "whose results were then where these are" in clean(top / "first")
+    next(top.glob("shared/dataset/train/*")).unlink()  # A repair gives no claim either.
+    entry = campaign(top / "shared")["storage"]["training"][1]
+    ForkingSite(top / "first").generate(entry)
+    assert "whose results here were deleted" in clean(top / "first")
     assert with_data(top / "shared") == OUTSIDE
+
+    entry["params"]["dataset.num_files_train"] = 32
+    ForkingSite(top / "first").generate(entry)
+    (top / "first").rename(top / "second")
+    assert "wrote or enlarged it" in clean(top / "archived")
+    assert "dataset" in with_data(top / "shared")
 
 
 @pytest.mark.parametrize("of_any_release", ["first release"], indirect=True)

@@ -5,13 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.analysis.storage import unproven_eviction
-from seatrial.core.system.mounts import FileSystem
+from seatrial.core.files import write_whole
 from seatrial.core.system.own_cache import own_cache
 from seatrial.suites.storage.checkpoint.metrics import restored_ranks
 from seatrial.suites.storage.training.cache import CacheControl
 from seatrial.suites.storage.training.schedule import Schedule
 from seatrial.suites.storage.training.sizing import steps_per_epoch
 from seatrial.suites.storage.training.workloads import workload
+from tests.rigs.site import training
 
 
 @pytest.mark.parametrize(
@@ -58,15 +59,19 @@ def test_some_file_systems_have_a_cache_of_their_own(kind, options, buffered, di
 
 @pytest.mark.parametrize(("kind", "is_said"), [("gpfs", True), ("xfs", False)])
 @pytest.mark.parametrize("is_a_search", [False, True])
-def test_an_eviction_that_the_first_release_claimed_is_doubted_too(kind, is_said, is_a_search):
+def test_an_eviction_that_the_first_release_claimed_is_doubted_too(
+    site, kind, is_said, is_a_search
+):
     case = SimpleNamespace(
         spec=SimpleNamespace(folder="storage/old", settings={}, is_set=False),
         details={} if is_a_search else {"file_system": {"type": kind}},
         all=lambda _: [SimpleNamespace(conditions={"cache": "evicted"})],
     )
-    mounted = FileSystem.mounted(kind if is_a_search else "ext4", "/dev/a", "rw")
-    plan = SimpleNamespace(cases=[case], file_systems=lambda _: {mounted: 1})
-    said = unproven_eviction(SimpleNamespace(measured=lambda _: [case], plan=plan))
+    if is_a_search:
+        step = site.measure(site.size(training())["datasize"])
+        step = step.model_copy(update={"details": {"file_system": {"type": kind}}})
+        write_whole(site.results / "storage/old/steps/probe-1/result.json", step.text())
+    said = unproven_eviction(SimpleNamespace(measured=lambda _: [case], folder=site.results))
     assert ("unproven in 1 storage case(s), such as storage/old" in said) == is_said
 
 

@@ -1,11 +1,14 @@
 """Findings about storage runs: a missed AU floor, who is to blame for it, and invalid runs."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.findings import Finding
 from seatrial.core.config.units import format_quantity
-from seatrial.core.result import Measurement
+from seatrial.core.document import DamagedFileError
+from seatrial.core.plan import RESULT
+from seatrial.core.result import Measurement, Result
 from seatrial.core.system.own_cache import own_cache
 
 _BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
@@ -67,17 +70,17 @@ def _is_unproven(case: CaseRecord, results: CampaignResults) -> bool:
     is_direct = bool(case.spec.settings.get("workload", {}).get("reader.odirect"))
     if case.spec.is_set or labels.isdisjoint(["evicted", "unproven"]):
         return False
-    caches = (own_cache(x, direct=is_direct) for x in _file_systems(case, results))
-    return "unproven" in labels or any(caches)
+    return "unproven" in labels or bool(own_cache(_file_system(case, results), direct=is_direct))
 
 
-def _file_systems(case: CaseRecord, results: CampaignResults) -> list[dict[str, str]]:
-    """A search's result names no file system, so those that the preflight found stand in."""
+def _file_system(case: CaseRecord, results: CampaignResults) -> dict[str, str]:
+    """A search's result names none, but those of its steps do."""
     if "file_system" in case.details:
-        return [case.details["file_system"]]
-    planned = next(x for x in results.plan.cases if x.spec.folder == case.spec.folder)
-    found = results.plan.file_systems(planned)
-    return [{"type": x.type, "options": ",".join(x.options)} for x in found]
+        return dict(case.details["file_system"])
+    for path in (results.folder / case.spec.folder).glob(f"steps/*/{RESULT}"):
+        with suppress(DamagedFileError, KeyError):
+            return dict(Result.load(path).details["file_system"])
+    return {}
 
 
 def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from seatrial.core.config.units import format_seconds
 from seatrial.core.errors import CutShortError, SeatrialError
@@ -18,6 +19,10 @@ from seatrial.core.execution.suspension import SuspendedError
 
 _LONGEST_SUSPENSION_S = 24 * 3600
 _RESUMING_S = 3  # The nodes hear of it after the controller.
+
+
+class NeverResumedError(CutShortError):
+    """A further attempt would only wait as long again."""
 
 
 class JobWatch:
@@ -36,18 +41,24 @@ class JobWatch:
         """A user's program tells of no suspension, and may exit with 0 when SLURM ends it."""
         if self._before:
             self._check_allocation(self._before)
-        elif own_job(os.environ):
-            with suppress(slurm.NoAnswerError):  # Jobs outlast a controller that is away.
-                if (job := slurm.held_job()) and job.preempted_at:
-                    raise CutShortError("Its job was preempted while it ran.")
+        elif own_job(os.environ) and _is_preempted():
+            raise CutShortError("Its job was preempted while it ran.")
 
     def _check_allocation(self, before: slurm.HeldJob) -> None:
-        if not (job := slurm.patiently(slurm.held_job, self._say)):
+        ask = partial(slurm.patiently, slurm.held_job, self._say)
+        if not (job := ask() or ask()):  # One stray error of scontrol must not cost a result.
             raise CutShortError(f"The allocation, job {before.id}, ended while it ran.")
         if job.preempted_at != before.preempted_at:
             raise CutShortError(f"The allocation, job {job.id}, was preempted while it ran.")
         if job.is_suspended or job.last_suspension != before.last_suspension:
             raise SuspendedError
+
+
+def _is_preempted() -> bool:
+    """No result is lost to a controller that is away, or to a node whose scontrol does not work."""
+    with suppress(SeatrialError, OSError, LookupError, ValueError):
+        return bool((job := slurm.held_job()) and job.preempted_at)
+    return False
 
 
 def wait_until_resumed(launch: Launch, say: Callable[[str], None]) -> None:
@@ -59,7 +70,7 @@ def wait_until_resumed(launch: Launch, say: Callable[[str], None]) -> None:
     began_s = time.monotonic()
     while _is_suspended(if_no_answer=True):
         if (waited_s := time.monotonic() - began_s) > _LONGEST_SUSPENSION_S:
-            raise SeatrialError(f"The allocation was suspended for over {limit}.")
+            raise NeverResumedError(f"The allocation was suspended for over {limit}.")
         time.sleep(min(1 + waited_s / 10, 60))
     time.sleep(_RESUMING_S)
 

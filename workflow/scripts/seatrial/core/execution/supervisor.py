@@ -24,7 +24,7 @@ from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explai
 from seatrial.core.execution import slurm, suspension
 from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.handover import Delivery, Failure, Handover
-from seatrial.core.execution.job_watch import JobWatch, wait_until_resumed
+from seatrial.core.execution.job_watch import JobWatch, NeverResumedError, wait_until_resumed
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.execution.locks import lock_nodes
@@ -144,6 +144,8 @@ class Supervisor:
                 delivery, command = self._run_steps(known)
             else:
                 delivery, command = self._launch(started)
+        except NeverResumedError:
+            raise
         except SeatrialError as error:
             if self.launch.in_allocation and not error.defect:  # SLURM may be its real cause.
                 watch.check_with_slurm()
@@ -184,6 +186,8 @@ class Supervisor:
             step = replace(self, benchmark=benchmark, spec=spec, launch=launch, folder=folder)
             try:
                 return step._attempts()
+            except NeverResumedError:
+                raise
             except (SeatrialError, OSError) as error:
                 cause = f"Its step {spec.case} failed: {explain(error)}"
                 kind = CutShortError if isinstance(error, CutShortError) else SeatrialError

@@ -78,7 +78,7 @@ def _clean_datasets(folder: Path, campaign: str, dry_run: bool) -> Iterator[str]
         elif not _is_own(root, marker, place, own_requests):
             by = owned.by(marker.writer)
             if marker.writer == writer_name(folder):
-                by = ", whose results were then where these are. To remove it, delete that folder"
+                by = ", or one whose results here were deleted. To remove it, delete that folder"
             yield f"Left {root}: another campaign wrote or enlarged it{by}."
         else:
             yield _remove_dataset(root, marker, folder, dry_run)
@@ -87,7 +87,9 @@ def _clean_datasets(folder: Path, campaign: str, dry_run: bool) -> Iterator[str]
 def _is_own(root: Path, marker: Marker, place: Place, requests: list[_Request]) -> bool:
     if not any(request.may_have_written for request in requests):
         return False
-    if not marker.writer and marker.layout.total > max(request.files for request in requests):
+    # After an enlargement that it gave up, the campaign knows only of an earlier layout.
+    layouts = marker.layouts if marker.writer else [marker.layout]
+    if min(layout.total for layout in layouts) > max(request.files for request in requests):
         return False
     folders = (root / name for layout in marker.layouts for name in layout.folders())
     return place.is_own((marker.writer or marker.campaign).__eq__, root / MARKER, folders)
@@ -104,7 +106,8 @@ def _remove_dataset(root: Path, marker: Marker, folder: Path, dry_run: bool) -> 
 
 
 def _has_written(manifest: Result) -> bool:
-    return bool(manifest.details.get("files_written"))
+    """A repair does not count, but the first release's manifests do not tell it apart."""
+    return bool(manifest.details.get("created_or_enlarged", manifest.details.get("files_written")))
 
 
 def _requests(author: Author) -> Iterator[_Request]:

@@ -131,6 +131,7 @@ def _generate(
     )
     manifest = _manifest(dataset, "Seatrial", files, size_bytes, check)
     manifest.details.update(files_written=missing_files, bytes_written=missing_bytes)
+    manifest.details.update(created_or_enlarged=found.marker != marker)
     if not missing_files:
         return manifest
     rate = Measurement(
