@@ -72,6 +72,7 @@ class Trial:
         self.log = site.folder / "driver.log"  # of all its runs
         self.finished = {}
         self.cut_short = []  # the case of each rank that was killed, and the moment
+        self.orphans = set()  # the processes and jobs of a killed driver
 
     def undisturbed(self):
         self.end(self.start(), may_fail=False)
@@ -99,9 +100,13 @@ class Trial:
             yield kind, target
             if kind == "driver":  # Its jobs run on, until the next driver ends them.
                 run.wait()
+                self.orphans = self._running()
             elif kind in VICTIMS:
                 # Left alone, it would finish every other case, and leave nothing to interrupt.
                 if not _has_ended(run, patience_s):
+                    # A driver that is interrupted as it starts has had no time to end those.
+                    while self.orphans & self._running() and not _has_ended(run, 0.2):
+                        assert time.monotonic() < deadline, "it hangs"
                     with suppress(psutil.NoSuchProcess, ValueError):
                         self._driver(run).send_signal(signal.SIGINT)
                 if self.end(run, may_fail=True) == 0:
@@ -136,6 +141,9 @@ class Trial:
         for process in self._processes():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+
+    def _running(self):
+        return {*self._processes(), *self._jobs()}
 
     def _jobs(self):
         if self.site.profile != "slurm":
