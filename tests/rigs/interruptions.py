@@ -10,6 +10,7 @@ import hashlib
 import itertools
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -117,7 +118,8 @@ class Trial:
 
     def complete(self, expected):
         found = self.undisturbed()
-        assert found == expected, [x for x in found | expected if found.get(x) != expected.get(x)]
+        both = {x: (found.get(x), expected.get(x)) for x in found | expected}
+        assert found == expected, {x: pair for x, pair in both.items() if pair[0] != pair[1]}
         for name, moment in self.cut_short:
             made = self._result(name).provenance
             assert not made.started < moment < made.finished, f"{name} lost a rank, and counted"
@@ -263,13 +265,18 @@ class Trial:
             result, statuses = self._result(case.spec.folder), attempts[case.spec.folder]
             assert [x.status for x in statuses if x.status != "failed"] == ["measured"], statuses
             summary[number, case.spec.benchmark] = (
-                {(m.metric, m.node, m.part) for m in result.measurements},
+                # A sweep gives a percentile only if enough calls have fitted into its time.
+                {(m.metric, m.node, m.part) for m in result.measurements if not _is_percentile(m)},
                 # The test cluster's nodes share one page cache, so what they find there varies.
                 {check.name for check in result.checks if "cache" not in check.name},
             )
         for path in site.files():
             summary[path.name] = hashlib.sha256(path.read_bytes()).hexdigest()
         return summary
+
+
+def _is_percentile(measurement):
+    return re.fullmatch(r"p\d+_time", measurement.metric)
 
 
 def _group_of(process):
