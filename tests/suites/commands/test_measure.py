@@ -24,7 +24,8 @@ from tests.rigs.site import NODE, SEATRIAL, cases_of
 from tests.rigs.waiting import have_ended, until
 
 RATE = {"metric": "rate", "pattern": r"rate: (\S+)", "unit": "MB/s", "better": "higher"}
-SIZE = "from mpi4py import MPI; print(f'rate: {MPI.COMM_WORLD.size + MPI.COMM_WORLD.rank}')"
+# In one write, as the ranks' lines would otherwise mix under PYTHONUNBUFFERED.
+SIZE = r"from mpi4py.MPI import COMM_WORLD as w; print(end=f'rate: {w.size + w.rank}\n')"
 
 
 @pytest.fixture
