@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from seatrial.core.errors import Defect, SeatrialError
-from seatrial.core.system import devices, sysfs
+from seatrial.core.system import devices, nvml, sysfs
 from seatrial.core.system.devices import Device
-from seatrial.suites.node import counters, nvml, sensors, system
+from seatrial.suites.node import counters, sensors, system
 from seatrial.suites.node.compute import burn, launch
 from seatrial.suites.node.memory.copies import Copier
 from seatrial.suites.node.recorder import Recorder

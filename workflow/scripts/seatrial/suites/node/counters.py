@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 
 import pynvml
 
-from seatrial.core.system import machine, sysfs
-from seatrial.suites.node import nvml
+from seatrial.core.system import machine, nvml, sysfs
 
 Counts = dict[str, int]  # A counter that cannot be read is absent, and never zero.
 _PORT_ERRORS = (

@@ -10,8 +10,7 @@ from typing import Any
 import pynvml
 
 from seatrial.core.health import CLOCK_SETTING, POWER_CAP, throttling
-from seatrial.core.system import sysfs
-from seatrial.suites.node import nvml
+from seatrial.core.system import nvml, sysfs
 from seatrial.suites.node.recorder import Recorder
 
 _INTERVAL_S = 0.2

@@ -12,9 +12,8 @@ from seatrial.core.benchmark import Job
 from seatrial.core.config.units import format_bytes
 from seatrial.core.health import HealthWarning
 from seatrial.core.result import Outcome
-from seatrial.core.system import machine, sysfs
+from seatrial.core.system import machine, nvml, sysfs
 from seatrial.core.system.gpus import gpus
-from seatrial.suites.node import nvml
 
 Facts = dict[str, Any]
 _CPU = Path("/sys/devices/system/cpu")
