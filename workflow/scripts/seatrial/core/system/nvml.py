@@ -19,6 +19,29 @@ def handle(bus_id: str) -> Any:
 def ask(gpu: Any, query: str, *arguments: Any, per: float | None = None) -> Any:
     """The result of `nvmlDeviceGet<query>`, divided by `per`. None if the query fails."""
     with suppress(pynvml.NVMLError):
-        answer = getattr(pynvml, f"nvmlDeviceGet{query}")(gpu, *arguments)
+        answer = call(gpu, query, *arguments)
         return answer / per if per else answer
     return None
+
+
+def call(gpu: Any, query: str, *arguments: Any) -> Any:
+    """Like `ask`, but raises NVMLError, also for a query that this pynvml does not have."""
+    if not (function := getattr(pynvml, f"nvmlDeviceGet{query}", None)):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+    return function(gpu, *arguments)
+
+
+def temperature_c(gpu: Any) -> int | None:
+    return _first(gpu, ("TemperatureV", "Temperature"), pynvml.NVML_TEMPERATURE_GPU)
+
+
+def slowdown_mask(gpu: Any) -> int | None:
+    """The reasons for which the clocks are held down, as bits. None if they cannot be read."""
+    return _first(gpu, ("CurrentClocksEventReasons", "CurrentClocksThrottleReasons"))
+
+
+def _first(gpu: Any, queries: tuple[str, str], *arguments: Any) -> int | None:
+    """NVIDIA will remove the second query, and older drivers lack the first."""
+    return next(
+        (int(x) for query in queries if (x := ask(gpu, query, *arguments)) is not None), None
+    )
