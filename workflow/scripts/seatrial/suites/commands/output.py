@@ -67,6 +67,14 @@ class Output:
             f"{self._command.name}: {cause}", replace(defect, nodes=nodes, part=part)
         )
 
+    def refusal(self) -> str:
+        """Why its parser would refuse it, which says more of a failure than its last lines."""
+        try:
+            self._parsed()
+        except SeatrialError as error:
+            return str(error)
+        return ""
+
     def outcome(self) -> Outcome:
         """Of a command that ended well, and with no wrong result."""
         command, checks = self._command, []

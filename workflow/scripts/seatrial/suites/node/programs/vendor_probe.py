@@ -1,0 +1,55 @@
+"""What a node has for a vendor's program: `python -m ...vendor_probe SCRATCH PROGRAM`."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from seatrial.core.document import Record
+from seatrial.core.execution.handover import Handover
+from seatrial.core.execution.launch import Launch
+from seatrial.core.files import write_whole
+from seatrial.core.plan import LAUNCH
+from seatrial.core.system.gpus import gpus
+
+ANSWER = "probed-"  # and the node's name
+_NARROWING = {
+    "NVIDIA": ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"),
+    "AMD": ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+}
+
+
+class Probed(Record):
+    node: str
+    is_installed: bool
+    maker: str  # empty without a GPU
+    gpus: int  # that the node has
+    listed: int  # of those, how many a scheduler or a container runtime leaves to this job
+    in_driver: int
+
+
+def probe(node: str, program: str) -> Probed:
+    every = gpus()
+    nvidia = [gpu for gpu in every if not gpu["model"].startswith("AMD")]
+    maker, own = ("NVIDIA", nvidia) if nvidia else ("AMD" if every else "", every)
+    lists = (os.environ.get(name, "all") for name in _NARROWING.get(maker, ()))
+    counts = (len([*filter(None, x.split(","))]) for x in lists if x not in ("all", "void"))
+    return Probed(
+        node=node,
+        is_installed=bool(shutil.which(program)),
+        maker=maker,
+        gpus=len(own),
+        listed=min([len(own), *counts]),
+        in_driver=sum("uuid" in gpu for gpu in nvidia) if nvidia else len(own),
+    )
+
+
+def main(scratch: str, program: str) -> None:
+    handover = Handover(Path(scratch))
+    handover.entries()  # This host may remember the folder of an earlier attempt.
+    found = probe(Launch.load(handover.folder / LAUNCH).this_node(), program)
+    write_whole(handover.folder / f"{ANSWER}{found.node}", found.model_dump_json(), durable=False)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
