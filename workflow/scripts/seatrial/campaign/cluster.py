@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from seatrial.core.config.hosts import Slots, parse_hosts
+from seatrial.core.config.rails import Rails
 from seatrial.core.config.settings import (
     Folder,
     Memory,
@@ -84,6 +85,9 @@ class NodeGroup(Settings):
         Expect(),
         description="Laid over `cluster.expect`. `gpus: 0` and `rdma_ports: 0` take back what "
         "that asks of GPUs and of ports.",
+    )
+    rails: Rails | None = Field(
+        None, description="In place of `cluster.rails`. With `auto` they are found."
     )
     skip: Several[Annotated[str, AfterValidator(str.lower)]] | None = Field(
         None, description="Suites, benchmarks and commands that these nodes do not run."
@@ -168,6 +172,11 @@ class ClusterSettings(Settings):
     hostfile: Folder | None = Field(None, description="A file that lists the nodes instead.")
     exclude: Hosts | None = Field(None, description="Nodes to leave out, and report as untested.")
     expect: Expect = Field(Expect(), description="What each node must have.")
+    rails: Rails | None = Field(
+        None,
+        description="The adapters or ports of the compute network, such as `mlx5_[0-7]`, for "
+        "`expect`, the health check, `ib-loopback` and `links`. Left out: they are found.",
+    )
     groups: Groups = Field(
         {}, description="Node types by name. Each is measured and compared within itself."
     )
@@ -193,6 +202,13 @@ class ClusterSettings(Settings):
     def expect_of_group(self, name: str) -> Expect:
         """The empty name stands for the nodes of a campaign without groups."""
         return self.groups[name].expect.laid_over(self.expect) if name else self.expect
+
+    def rails_of_group(self, name: str) -> tuple[str, ...]:
+        """Empty if they are to be found. A group that expects no ports inherits no names."""
+        group = self.groups.get(name)
+        if group and (group.rails is not None or group.expect.rdma_ports == 0):
+            return group.rails or ()
+        return self.rails or ()
 
     @field_validator("ssh_flags")
     @classmethod

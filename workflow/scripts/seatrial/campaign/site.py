@@ -117,6 +117,10 @@ class Site:
     def expect_of(self, node: str) -> Expect:
         return self._expects[self.group_of(node)]
 
+    def rail_names(self, node: str) -> tuple[str, ...]:
+        """Empty if the node's rails are to be found."""
+        return self.campaign.cluster.rails_of_group(self.group_of(node))
+
     def racks(self) -> dict[str, tuple[str, ...]]:
         """With the excluded nodes, as in `groups`."""
         if self._racks is None:
@@ -196,9 +200,9 @@ class Site:
     ) -> list[Case]:
         """`memory_bytes` and `gpus` are of the nodes that have been probed."""
         hardware = {
-            node: Hardware((gpus or {}).get(node, x.gpus), x.rdma_ports, x.rdma_rate)
+            node: Hardware((gpus or {}).get(node, x.gpus), rails or x.rdma_ports, x.rdma_rate)
             for node in self.nodes
-            for x in [self.expect_of(node)]
+            for x, rails in [(self.expect_of(node), len(self.rail_names(node)))]
         }
         cases = self.campaign.cases(replace(self.scope(memory_bytes, fault), hardware=hardware))
         if not self.campaign.only:
@@ -227,6 +231,7 @@ class Site:
             fault=fault,
             on_slurm=self.transport == "slurm",
             group_of=self._group_of,
+            rails={name: cluster.rails_of_group(name) for name in ("", *self.groups)},
             skips={name: with_whole_suites(x.skip or ()) for name, x in cluster.groups.items()},
         )
 

@@ -68,6 +68,7 @@ class Scope:
     skips: Mapping[str, frozenset[str]] = field(default_factory=dict)
     hardware: Mapping[str, Hardware] = field(default_factory=dict)
     first_working_folder: str = ""  # of the campaign, if it has run
+    rails: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # `cluster.rails`, by group
 
     def short_digest(self, content: object) -> str:
         """For a case's name, which stays the same when the working folder moves."""
@@ -79,6 +80,11 @@ class Scope:
     def first_node(self) -> Hardware:
         """It stands for all the nodes of a case, which are of one type."""
         return self.hardware.get(self.nodes[0], Hardware())
+
+    @property
+    def rail_names(self) -> tuple[str, ...]:
+        """Those of the first node's group. Empty if they are to be found."""
+        return self.rails.get(self.group_of.get(self.nodes[0], ""), ())
 
     def each_group(self) -> dict[str, "Scope"]:
         """Those with nodes here, by name. A campaign without groups has one, of an empty name."""

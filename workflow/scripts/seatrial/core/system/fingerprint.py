@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 from seatrial.core.document import digest
-from seatrial.core.system import machine
+from seatrial.core.system import machine, ports
 from seatrial.core.system.gpus import gpus
 
 TOOLS = ("mpi4py", "mpich", "torch")
@@ -46,5 +46,8 @@ def digest_for(facts: dict[str, Any] | None, *, measured: bool) -> str:
 
 def hardware(facts: dict[str, Any]) -> dict[str, Any]:
     """A fingerprint with more facts, which change too often to be part of it."""
-    memory_bytes = psutil.virtual_memory().total
-    return facts | {"memory_bytes": memory_bytes, "rdma_ports": machine.rdma_ports()}
+    return facts | {
+        "memory_bytes": psutil.virtual_memory().total,
+        "rdma_ports": ports.rdma_ports(),
+        "interfaces": ports.interfaces(),
+    }

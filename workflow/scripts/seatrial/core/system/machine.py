@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from seatrial.core.config.units import GIB
+from seatrial.core.system import ports
 
 # Snakemake sets each of these to 1, which would measure one core.
 THREAD_VARIABLES = (
@@ -82,16 +83,7 @@ def package_versions(*names: str) -> dict[str, str]:
 
 
 def rdma_ports() -> list[dict[str, Any]]:
-    """InfiniBand and RoCE ports. The kernel writes `4: ACTIVE` and `400 Gb/sec (4X NDR)`."""
-    ports = []
-    for port in sorted(Path("/sys/class/infiniband").glob("*/ports/*")):
-        rate_gbps = 0.0
-        with suppress(OSError):  # A port with no link may have no rate.
-            rate_gbps = float((port / "rate").read_text().split()[0])
-        state = (port / "state").read_text().split()[-1]
-        name = f"{port.parents[1].name}/{port.name}"
-        ports.append({"name": name, "active": state == "ACTIVE", "rate_gbps": rate_gbps})
-    return ports
+    return ports.rdma_ports()
 
 
 def file_system(folder: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from seatrial.core.system import machine
 from seatrial.core.system.fingerprint import fingerprint, hardware
 from seatrial.core.system.gpus import gpu_types
 from seatrial.core.system.hung_mounts import require_answers
+from seatrial.core.system.rail_choice import choose
 from seatrial.suites.inventory.settings import Expect
 from seatrial.suites.inventory.specs import InventorySettings
 
@@ -31,7 +32,10 @@ def measure(job: Job) -> Outcome:
         "gpu_types": gpu_types(),
         "mpi_library": _mpi_library(),
     }
-    if shortfall := Expect.model_validate(settings.expect).shortfall(job.node, details):
+    expect = dict(settings.expect)
+    rails = str(expect.pop("rails")).split(",") if "rails" in expect else []
+    details["rails"] = choose(details["rdma_ports"], rails).summary()
+    if shortfall := Expect.model_validate(expect).shortfall(job.node, details, rails):
         raise SeatrialError(shortfall, Defect("missing hardware", (job.node,)))
     check = Check(name="it has what cluster.expect names", evidence=", ".join(settings.expect))
     return Outcome(checks=(check,) if settings.expect else (), details=details)

@@ -1,13 +1,14 @@
 """What every node should have, and what a node lacks of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
 from seatrial.core.config.settings import Memory, Settings
 from seatrial.core.config.units import MIB, format_bytes
+from seatrial.core.system.rail_choice import Choice, choose, missing_rails
 
 # The firmware and the kernel reserve about 1.6% of memory. One missing DIMM of 32 is 3.1% more.
 _HIDDEN_SHARE, _HIDDEN_BYTES = 0.025, 512 * MIB
@@ -34,7 +35,7 @@ class Expect(Settings):
         None, description="Installed memory. Linux may see up to 2.5% and 512 MiB less."
     )
     rdma_ports: int | None = Field(
-        None, ge=0, description="Active InfiniBand or RoCE ports, at least."
+        None, ge=0, description="Active compute rails, at least. See `cluster.rails`."
     )
     rdma_rate: Gbps | None = Field(
         None, description="The minimum rate of those ports, such as `400 Gb/s`."
@@ -49,10 +50,15 @@ class Expect(Settings):
                 changes.setdefault(kind, None)
         return under.model_copy(update=changes)
 
-    def shortfall(self, node: str, facts: dict[str, Any]) -> str:
-        """What the node lacks, as a message; empty if nothing."""
-        lacks = "; ".join(self._lacks(facts))
-        return lacks and f"{node} lacks what cluster.expect names: {lacks}."
+    def shortfall(self, node: str, facts: dict[str, Any], rails: Sequence[str] = ()) -> str:
+        """What the node lacks, as a message; empty if nothing. `rails` is `cluster.rails`."""
+        choice = choose(facts["rdma_ports"], rails)
+        lacks = "; ".join([*self._lacks(facts), *self._lacks_ports(choice)])
+        sentences = [
+            missing_rails(node, choice, facts.get("interfaces", ())),
+            lacks and f"{node} lacks what cluster.expect names: {lacks}.",
+        ]
+        return " ".join(filter(None, sentences))
 
     def _lacks(self, facts: dict[str, Any]) -> Iterator[str]:
         models = [gpu["model"] for gpu in facts["gpus"]]
@@ -66,16 +72,23 @@ class Expect(Settings):
         if self.memory and seen_bytes < self.memory * (1 - _HIDDEN_SHARE) - _HIDDEN_BYTES:
             has, wants = (format_bytes(x, binary=True) for x in (seen_bytes, self.memory))
             yield f"it has {has} of memory, not {wants}"
-        rate, ports = self.rdma_rate or 0, facts["rdma_ports"]
-        bad = [port for port in ports if not port["active"] or port["rate_gbps"] < rate]
-        wanted_ports = self.rdma_ports or (max(sum(x["active"] for x in ports), 1) if rate else 0)
-        if (good := len(ports) - len(bad)) < wanted_ports:
-            states = ", ".join(
-                f"{x['name']} " + (f"runs at {x['rate_gbps']:g} Gb/s" if x["active"] else "is down")
-                for x in bad
-            )
-            kind = "active RDMA ports" + (f" of {rate:g} Gb/s" if rate else "")
-            yield f"it has {good} {kind}, not {wanted_ports}" + (states and f" ({states})")
+
+    def _lacks_ports(self, choice: Choice) -> Iterator[str]:
+        """Only rails count, or a storage port would make up for one that is down."""
+        rate, rails = self.rdma_rate or 0, choice.rails
+        bad = [port for port in rails if not port["active"] or port["rate_gbps"] < rate]
+        wanted = self.rdma_ports or (max(len(rails), 1) if rate else 0)
+        if (good := len(rails) - len(bad)) >= wanted:
+            return
+        states = [
+            f"{x['name']} " + (f"runs at {x['rate_gbps']:g} Gb/s" if x["active"] else "is down")
+            for x in bad
+        ]
+        if len(rails) + len(choice.missing) < wanted and choice.left_out:
+            others = ", ".join(choice.left_out)
+            states.append(f"not counted as rails: {others}; cluster.rails can name them")
+        kind = "active RDMA ports" + (f" of {rate:g} Gb/s" if rate else "")
+        yield f"it has {good} {kind}, not {wanted}" + (f" ({', '.join(states)})" if states else "")
 
 
 def _words(name: str) -> set[str]:

@@ -21,6 +21,8 @@ def plan(asked: tuple[Callable[[str], Expect], bool], scope: Scope) -> list[Case
         # A group that skips the storage suite need not mount its folder.
         folder = str(scope.data_folder) if has_storage and group.running("storage").nodes else None
         expected = expect_of_group(name).model_dump(exclude_none=True)
+        if group.rail_names:
+            expected["rails"] = ",".join(group.rail_names)
         settings = InventorySettings(data_dir=folder, mpi=scope.mpi, expect=expected)
         cases += [
             INVENTORY.case(node, settings, alone, cost=cost, data_folder=folder)
