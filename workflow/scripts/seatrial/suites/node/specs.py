@@ -3,8 +3,13 @@
 from seatrial.core.document import Record
 
 
-class Gemm(Record):
+class Load(Record):
+    at_once: bool = True  # all of a node's GPUs, or else each in turn
+
+
+class Gemm(Load):
     precisions: tuple[str, ...]
+    seconds: float | None = None  # of each sustained rate. None: by the scale and the device
 
 
 class Burn(Record):
