@@ -24,6 +24,8 @@ from seatrial.core.spec import NAME_PATTERN, Scale
 from seatrial.core.suite import Suite
 from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, StorageSettings
 
+_NEWER_KEYS = ("health", "env", "node.dcgm", "node.nvbandwidth", "node.nccl_tests")
+
 
 class Campaign(Settings):
     """The keys that belong to no suite. `campaign_model` adds a section for each suite."""
@@ -121,6 +123,7 @@ class Campaign(Settings):
         left_out = {"accept", "outliers", "confirm", "reference"}
         left_out |= unused.difference(format_1.SECTIONS)
         content = self.model_dump(mode="json", exclude=left_out)
+        _drop_newer_defaults(self, content)
         del content["cluster"]["racks"]  # They change no measurement.
         for key in ("memory_per_cpu", "gpus_in_every_job"):  # Nor do these, which are newer.
             (content["cluster"]["slurm"] or {}).pop(key, None)
@@ -152,6 +155,16 @@ class Campaign(Settings):
                 cases.append(case.model_copy(update=from_suite))
         _check_names(cases)
         return cases
+
+
+def _drop_newer_defaults(section: Settings, content: dict[str, Any], path: str = "") -> None:
+    """So that a campaign which sets no newer key keeps the digest that its results have."""
+    for name in list(content):
+        key, inner = f"{path}{name}", getattr(section, name, None)
+        if key in _NEWER_KEYS and name not in section.model_fields_set:
+            del content[name]
+        elif isinstance(inner, Settings):
+            _drop_newer_defaults(inner, content[name], f"{key}.")
 
 
 def _texts(value: Any) -> Iterator[str]:

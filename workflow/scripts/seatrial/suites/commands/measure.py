@@ -49,7 +49,7 @@ def measure(job: Job, steps: Steps) -> Outcome:
         raise CutShortError(out_of_time(steps.time_limit_s))
     evidence = f"its exit status is {ended.status}"
     if ended.status:
-        evidence += f": {ended.last_lines}"
+        evidence += f": {ended.last_lines} {output.refusal() if output else ''}".rstrip()
     checks = [require(ended.status == 0, "the command ended well", evidence)]
     checks.append(_ranks_and_hosts(job.spec, handover))
     if not output:

@@ -18,9 +18,15 @@ from seatrial.core.config.settings import (
 from seatrial.core.config.units import GIB, MIB
 from seatrial.suites.commands.settings import Command
 from seatrial.suites.node.models.names import MODELS
+from seatrial.suites.node.programs.vendor_settings import (
+    DcgmSettings,
+    NcclTestsSettings,
+    NvbandwidthSettings,
+)
 from seatrial.suites.node.table import ENTRIES
 
 NAMES = [*ENTRIES, "all", *MODELS]
+_ALL = [name for name, entry in ENTRIES.items() if name != "rccl-bw" and not entry.is_vendors]
 _PRECISIONS = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
 _OPERATIONS = ["allreduce", "allgather", "broadcast", "reduce", "reducescatter", "alltoall"]
 _GROUPS = "1 is each node alone, and `all` all together. Any other count makes disjoint groups."
@@ -74,7 +80,9 @@ class DiskSettings(Settings):
 
 class NodeSettings(SuiteSettings):
     benchmarks: Several[Annotated[str, choice("benchmark", NAMES)]] | None = Field(
-        None, description="What to run on each node. A model's name runs `model-benchmarks` on it."
+        None,
+        description="What to run on each node. A model's name runs `model-benchmarks` on it. "
+        "`all` leaves out `dcgm-diag`, `nvbandwidth` and `nccl-tests`.",
     )
     precisions: Several[Annotated[str, choice("precision", _PRECISIONS)]] = Field(
         _PRECISIONS, description="For `gemm-flops`. By default all."
@@ -83,6 +91,11 @@ class NodeSettings(SuiteSettings):
     collectives: CollectiveSettings = Field(CollectiveSettings(), description="For `nccl-bw`.")
     models: ModelSettings = Field(ModelSettings(), description="For `model-benchmarks`.")
     disk: DiskSettings = Field(DiskSettings(), description="For `disk-benchmark`.")
+    dcgm: DcgmSettings = Field(DcgmSettings(), description="For `dcgm-diag`.")
+    nvbandwidth: NvbandwidthSettings = Field(
+        NvbandwidthSettings(), description="For `nvbandwidth`."
+    )
+    nccl_tests: NcclTestsSettings = Field(NcclTestsSettings(), description="For `nccl-tests`.")
     side_by_side: bool = Field(
         True,
         exclude=True,
@@ -96,7 +109,7 @@ class NodeSettings(SuiteSettings):
     @property
     def names(self) -> list[str]:
         named = self.benchmarks or []
-        every = [name for name in ENTRIES if name != "rccl-bw"] if "all" in named else []
+        every = _ALL if "all" in named else []
         own = ("model-benchmarks" if name in MODELS else name for name in named if name != "all")
         return list(dict.fromkeys([*every, *own]))
 
@@ -124,4 +137,7 @@ _SECTIONS = {
     "collectives": ["nccl-bw", "rccl-bw"],
     "models": ["model-benchmarks"],
     "disk": ["disk-benchmark"],
+    "dcgm": ["dcgm-diag"],
+    "nvbandwidth": ["nvbandwidth"],
+    "nccl_tests": ["nccl-tests"],
 }

@@ -15,6 +15,7 @@ from seatrial.core.suite import Suite
 from seatrial.suites.commands import suite as commands
 from seatrial.suites.node.costs import cost_of
 from seatrial.suites.node.declared import metrics_of
+from seatrial.suites.node.programs import vendor_cases
 from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, ModelRun
 from seatrial.suites.node.table import ENTRIES, Entry
@@ -89,6 +90,18 @@ def _models(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case
         yield from _on(entry, name, run, scope, asked.nodes if together else [1])
 
 
+def _dcgm(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
+    return vendor_cases.dcgm_cases(entry.benchmark, settings.dcgm, scope)
+
+
+def _nvbandwidth(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
+    return vendor_cases.nvbandwidth_cases(entry.benchmark, settings.nvbandwidth, scope)
+
+
+def _nccl_tests(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
+    return vendor_cases.nccl_cases(entry.benchmark, settings.nccl_tests, scope)
+
+
 _WITH_SETTINGS = {
     "gemm-flops": _gemm,
     "gpu-burn": _burn,
@@ -96,6 +109,9 @@ _WITH_SETTINGS = {
     "nccl-bw": _collectives,
     "rccl-bw": _collectives,
     "model-benchmarks": _models,
+    "dcgm-diag": _dcgm,
+    "nvbandwidth": _nvbandwidth,
+    "nccl-tests": _nccl_tests,
 }
 
 
@@ -116,7 +132,7 @@ def _on(
 
 
 def _each_node_alone(settings: NodeSettings, nodes: int) -> NodeSettings:
-    sections = {"collectives": settings.collectives, "models": settings.models}
+    sections = {x: getattr(settings, x) for x in ("collectives", "models", "nccl_tests")}
     alone = {name: section.model_copy(update={"nodes": [1]}) for name, section in sections.items()}
     return settings.model_copy(update=alone)
 

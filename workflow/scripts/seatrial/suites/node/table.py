@@ -3,6 +3,7 @@
 import importlib.util
 import shutil
 from dataclasses import dataclass
+from functools import partial
 
 from seatrial.core.benchmark import Benchmark
 from seatrial.core.spec import Spec
@@ -30,6 +31,7 @@ class Entry:
     packages: tuple[str, ...] = ("torch",)
     program: str = ""
     method: int = 1
+    is_vendors: bool = False  # a GPU maker's own program, which runs as a command
 
     @property
     def benchmark(self) -> Benchmark:
@@ -40,6 +42,7 @@ class Entry:
             self.method,
             mpi=self.across_nodes,
             gpus=self.uses_gpus,
+            runs_steps=self.is_vendors,
             requires=self.packages,
             imports=_model_package if self.name == "model-benchmarks" else None,
         )
@@ -62,8 +65,9 @@ class Entry:
         return "yes, on the CPU" if self.uses_gpus and self.packages and not count else "yes"
 
 
-_OF_SEVERAL_GPUS = ("sharding-matmul", "nccl-bw", "rccl-bw")
+_OF_SEVERAL_GPUS = ("sharding-matmul", "nccl-bw", "rccl-bw", "nccl-tests")
 _MODEL_PACKAGES = ("torchvision", "transformers")
+_vendors = partial(Entry, module="programs.vendor", least_gpus=1, packages=(), is_vendors=True)
 ENTRIES = {
     entry.name: entry
     for entry in (
@@ -104,5 +108,8 @@ ENTRIES = {
             across_nodes=True,
         ),
         Entry("gpu-burn", "compute.burn", "verified products for a set time"),
+        _vendors("dcgm-diag", about="NVIDIA's diagnostic, through DCGM", program="dcgmi"),
+        _vendors("nvbandwidth", about="copies, through NVIDIA's program", program="nvbandwidth"),
+        _vendors("nccl-tests", about="collectives, through nccl-tests", program="all_reduce_perf"),
     )
 }
