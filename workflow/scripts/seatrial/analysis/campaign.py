@@ -20,6 +20,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.handover import Failure
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.faults import FaultRecord, read_record
+from seatrial.core.node_health import NodeHealth, read_health
 from seatrial.core.plan import (
     RESULT,
     CaseState,
@@ -119,6 +120,12 @@ class CampaignResults:
             if case.awaits_readings
             or (self.awaits_suspects and case.can_be_repeated and not case.later)
         }
+
+    @cached_property
+    def health(self) -> dict[str, NodeHealth]:
+        """The latest health check of each node that is under test."""
+        stored = read_health(self.folder).nodes
+        return {node: stored[node] for node in self.plan.fingerprints if node in stored}
 
     @cached_property
     def by_folder(self) -> dict[str, CaseRecord]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seatrial.analysis import links
+from seatrial.analysis import health_checks, links
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.criteria import nodes_of
 from seatrial.analysis.findings import Finding, rejects
@@ -79,6 +79,7 @@ def _gaps(
 ) -> dict[str, set[str]]:
     found = [(node, _EXCLUDED) for node in results.plan.excluded]
     found += [(node, "links") for node in unlinked]
+    found += [(node, "health") for node in health_checks.overdue(results)]
     by_node = grouped((case for case in results.cases if case.own_node), lambda x: x.own_node)
     for node, cases in by_node.items():
         found += [(node, _why_missing(results, x)) for x in cases if x.is_missing]

@@ -15,6 +15,7 @@ Kind = Literal[
     "criterion",
     "wrong result",
     "missing hardware",
+    "failed check",
     "AU floor",
     "dead node",
     "health",
@@ -28,7 +29,13 @@ Kind = Literal[
     "inventory",
 ]
 _MOST_PARTS_NAMED = 6
-_ALWAYS_REJECT: tuple[Kind, ...] = ("criterion", "wrong result", "missing hardware", "AU floor")
+_ALWAYS_REJECT: tuple[Kind, ...] = (
+    "criterion",
+    "wrong result",
+    "missing hardware",
+    "failed check",
+    "AU floor",
+)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from seatrial.analysis import health, inventory, links, storage
+from seatrial.analysis import health, health_checks, inventory, links, storage
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.collectives import of_collectives
 from seatrial.analysis.criteria import Judge
@@ -73,7 +73,8 @@ def gather(results: CampaignResults) -> Gathered:
         *storage.of_rulings(results, judged),
         *_below_the_reference(reference, judgements),
         *(_serious_until_read_again(results, x) for x in _not_said_yet(slow, judgements)),
-        *health.of_warnings(results),
+        *(warnings := list(health.of_warnings(results))),
+        *health_checks.findings(results, warnings),
         *health.of_counts(results, limited),
         *symptoms(peers),
         *inventory.outliers(facts, fleet.types),
@@ -82,6 +83,7 @@ def gather(results: CampaignResults) -> Gathered:
     if not any(x.criterion.against == REFERENCE for x in judgements):
         remarks.append(replace(reference, unjudged="").gap)
     remarks.append(storage.unproven_eviction(results))
+    remarks += health_checks.remarks(results)
     if failed := [case for case in results.cases if case.later_failure]:
         remarks.append(
             f"{len(failed):,} case(s) could not be measured again, such as "

@@ -36,7 +36,8 @@ def of_faults(results: CampaignResults, every: list[Fault]) -> Iterator[Finding]
     }
     standing = (x for x in every if not x.cleared and _is_still_expected(results, x))
     by_part = grouped(
-        standing, lambda x: (x.kind, x.node, x.part, not (x.node and x.part) and x.case)
+        standing,
+        lambda x: (x.kind, x.node, x.part, x.check or (not (x.node and x.part) and x.case)),
     )
     for own in by_part.values():
         ended = [
@@ -75,15 +76,15 @@ def _is_retested(results: CampaignResults, fault: Fault) -> bool:
 
 
 def of_warnings(results: CampaignResults) -> Iterator[Finding]:
-    """Those that are no faults. A part has one for each remedy."""
+    """Those that are no faults. A part has one for each health check, or else each remedy."""
     found = {}
     for case in results.cases:
         for result in filter(None, [case.result, *case.later]):
             for x in (warning for warning in result.health if not warning.is_fault):
-                finding = Finding(
-                    "health", x.node, x.text, case.spec.folder, x.remedy, x.part, about=x.remedy
+                about = x.check or x.remedy
+                found[x.node, x.part, about] = Finding(
+                    "health", x.node, x.text, case.spec.folder, x.remedy, x.part, about=about
                 )
-                found[x.node, x.part, x.remedy] = finding
     return iter(found.values())
 
 

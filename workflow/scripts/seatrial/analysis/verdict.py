@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from seatrial.analysis import inventory
+from seatrial.analysis import health_checks, inventory
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.exemptions import Exemptions, exemptions
 from seatrial.analysis.findings import Finding, Kind, on_nodes, rejects
@@ -20,6 +20,7 @@ Ruling = Literal["accept", "reject", "incomplete"]
 _HEADLINES: dict[Kind, str] = {
     "wrong result": "A wrong result or corrupt data was recorded",
     "missing hardware": "Hardware is missing",
+    "failed check": "A health check found a fault",
     "AU floor": "Storage does not hold a workload's AU floor",
     "dead node": "A node does not respond",
     "health": "The hardware gave warnings",
@@ -184,6 +185,11 @@ class Verdict:
         ][:5]
         if excluded := set(plan.excluded) - excused:
             lines.append(f"Excluded, and so untested: {fold(excluded)}.")
+        if unchecked := health_checks.overdue(self.results) - excused:
+            lines.append(
+                f"The health of {fold(unchecked)} has not been checked since the last case. Run "
+                "the campaign again."
+            )
         if unlinked := self.exempt.unlinked - excused:
             lines.append(f"The links were measured without {fold(unlinked)}.")
         return lines + [

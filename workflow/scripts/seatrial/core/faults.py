@@ -18,7 +18,7 @@ from seatrial.core.attempts import ATTEMPTS, Attempt, read_attempts
 from seatrial.core.document import Record, digest
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import append_line
-from seatrial.core.health import HealthWarning, Remedy
+from seatrial.core.health import MEANWHILE, HealthWarning, Remedy
 from seatrial.core.plan import SPEC, spec_digest
 from seatrial.core.spec import Spec
 
@@ -33,7 +33,7 @@ _SIGNS_OF_A_FAULT = (b'"defect":{', b'"faults":[{', b"correctable")
 
 class Fault(Record):
     entry: Literal["fault"] = "fault"
-    kind: Literal["wrong result", "missing hardware", "health"]
+    kind: Literal["wrong result", "missing hardware", "failed check", "health"]
     node: str  # empty for a file system, or if the evidence singles out no node
     part: str
     text: str
@@ -42,10 +42,13 @@ class Fault(Record):
     time: datetime
     expect: dict[str, Any] | None = None  # the `cluster.expect` that the node fell short of
     cleared: str = ""  # The first release kept the reason with the attempt.
+    check: str = ""  # the health check that found it
 
     @property
     def id(self) -> str:
-        return digest([self.kind, self.node, self.part, self.case, self.time.isoformat()])[:8]
+        what = [self.kind, self.node, self.part, self.case, self.time.isoformat()]
+        # One reading of a node's health can find several faults of one part.
+        return digest([*what, self.check, self.text] if self.check else what)[:8]
 
 
 class Evidence(Record):
@@ -150,13 +153,14 @@ def keep_faults(campaign_dir: Path) -> None:
 def of_health(warnings: Iterable[HealthWarning], case: str, time: datetime) -> Iterator[Fault]:
     for x in warnings:
         yield Fault(
-            kind="health",
+            kind="failed check" if x.fails_the_node else "health",
             node=x.node,
             part=x.part,
             text=x.text,
             remedy=x.remedy,
             case=case,
             time=time,
+            check=x.check,
         )
 
 
@@ -182,9 +186,10 @@ def _of_defect(attempt: Attempt, case: str, folder: Path) -> Iterator[Fault]:
 
 
 def _lost_data(attempt: Attempt) -> Defect | None:
-    if attempt.status != "failed" or not _UNCORRECTABLE.search(attempt.cause):
+    cause = attempt.cause.partition(MEANWHILE)[0]  # The health check judges what it has found.
+    if attempt.status != "failed" or not _UNCORRECTABLE.search(cause):
         return None
-    named = re.findall(r"\b(gpu\d+) of ([\w.-]*\w)", attempt.cause)
+    named = re.findall(r"\b(gpu\d+) of ([\w.-]*\w)", cause)
     part, node = next((x for x in named if x[1] in attempt.hosts), ("", ""))
     return Defect("wrong result", (node,) if node else (), part)
 

@@ -16,6 +16,7 @@ Remedy = Literal[
     "reboot",
     "replace",
 ]
+MEANWHILE = " While it ran: "  # In a failed case's cause, what the health check found follows this.
 POWER_CAP = "its power limit"  # Any healthy GPU reaches it in a large matrix product.
 CLOCK_SETTING = "a clock setting"
 # A moment's throttling is no fault. The sensors are read five times a second.
@@ -28,6 +29,12 @@ class HealthWarning(Record):
     text: str
     remedy: Remedy
     is_fault: bool = False  # A fault goes on the record, and stands in the way of an accept.
+    check: str = ""  # its row in the table of `seatrial check`, if that found it
+
+    @property
+    def fails_the_node(self) -> bool:
+        """A fault of the set-up is not the hardware's, so it rejects and drains nothing."""
+        return self.is_fault and bool(self.check) and self.remedy != "check the set-up"
 
 
 def throttling(node: str, part: str, sensors: dict[str, Any]) -> Iterator[HealthWarning]:

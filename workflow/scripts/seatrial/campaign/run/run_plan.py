@@ -28,6 +28,7 @@ from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
 from seatrial.core.faults import FAULTS
 from seatrial.core.files import holds
+from seatrial.core.node_health import HEALTH
 from seatrial.core.plan import Case, Plan, inventory_folder
 from seatrial.core.system.fingerprint import digest_for, fingerprint
 from seatrial.core.system.machine import is_this_machine
@@ -100,7 +101,8 @@ class RunPlan:
     def _fingerprint(self, node: str) -> dict[str, Any] | None:
         if answer := self.findings.answers.get(node):
             return answer.fingerprint
-        if self.site.transport != "slurm" and is_this_machine(node):
+        is_here = self.site.transport != "slurm" and is_this_machine(node)
+        if is_here and node not in self.findings.unfit:  # Its GPU driver may hang.
             return fingerprint()
         with suppress(FileNotFoundError, ValueError):
             return dict(json.loads(layout.fingerprint_path(self.folder, node).read_bytes()))
@@ -206,6 +208,7 @@ class RunPlan:
         if self.staleness.returning:
             return False
         sources = [self.folder / layout.PLAN, self.folder / FAULTS, *map(Path, self.outputs())]
+        sources.append(self.folder / HEALTH)
         sources += [self.folder / name / ATTEMPTS for name in self.cases]
         if confirms(self.plan):
             if self._suspects_are_stale() or (later := self._stored_readings()).pending:
