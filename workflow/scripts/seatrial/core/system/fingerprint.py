@@ -16,7 +16,12 @@ EXTRAS = (
     *("torchvision", "transformers", "triton", "gguf", "openvino-genai", "mlx-lm", "onnx-ir"),
     *("onnxruntime-genai", "onnxruntime-genai-cuda", "pymilvus", "milvus-lite"),
 )
-_PROGRAMS = ("fio", "ib_write_bw", "docker", "podman", "apptainer", "llama-server")
+# New ones go last, so that a node without them keeps its digest.
+_PROGRAMS = (
+    *("fio", "ib_write_bw", "docker", "podman", "apptainer", "llama-server", "dcgmi"),
+    *("nvbandwidth", "all_reduce_perf", "all_gather_perf", "broadcast_perf", "reduce_perf"),
+    *("reduce_scatter_perf", "alltoall_perf", "sendrecv_perf"),
+)
 
 
 def fingerprint() -> dict[str, Any]:
