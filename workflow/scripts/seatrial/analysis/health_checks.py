@@ -1,4 +1,4 @@
-"""What the checks before and after a run add to the verdict, besides the faults that they record."""
+"""What the checks before and after a run add to the verdict, besides recorded faults."""
 
 from collections.abc import Iterable, Iterator
 

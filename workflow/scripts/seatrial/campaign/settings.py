@@ -24,7 +24,10 @@ from seatrial.core.spec import NAME_PATTERN, Scale
 from seatrial.core.suite import Suite
 from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, StorageSettings
 
-_NEWER_KEYS = ("health", "env", "node.dcgm", "node.nvbandwidth", "node.nccl_tests")
+_NEWER_KEYS = (
+    *("health", "env", "node.dcgm", "node.nvbandwidth", "node.nccl_tests"),
+    *("node.gemm_duration", "node.gpus_at_once"),
+)
 
 
 class Campaign(Settings):

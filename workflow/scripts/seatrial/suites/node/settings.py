@@ -27,7 +27,7 @@ from seatrial.suites.node.table import ENTRIES
 
 NAMES = [*ENTRIES, "all", *MODELS]
 _ALL = [name for name, entry in ENTRIES.items() if name != "rccl-bw" and not entry.is_vendors]
-_PRECISIONS = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"]
+_PRECISIONS = ["fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "fp4", "int8"]
 _OPERATIONS = ["allreduce", "allgather", "broadcast", "reduce", "reducescatter", "alltoall"]
 _GROUPS = "1 is each node alone, and `all` all together. Any other count makes disjoint groups."
 
@@ -87,6 +87,14 @@ class NodeSettings(SuiteSettings):
     precisions: Several[Annotated[str, choice("precision", _PRECISIONS)]] = Field(
         _PRECISIONS, description="For `gemm-flops`. By default all."
     )
+    gemm_duration: Seconds | None = Field(
+        None, description="For `gemm-flops`: how long a sustained rate is timed. By default 10 s."
+    )
+    gpus_at_once: bool = Field(
+        True,
+        description="Whether `gemm-flops`, `matmul` and `gpu-memory` load all of a node's GPUs at "
+        "once, so that shared power and cooling show. With `false` they go in turn.",
+    )
     burn_in: Seconds | None = Field(None, description="Of `gpu-burn`. By default ten minutes.")
     collectives: CollectiveSettings = Field(CollectiveSettings(), description="For `nccl-bw`.")
     models: ModelSettings = Field(ModelSettings(), description="For `model-benchmarks`.")
@@ -133,6 +141,8 @@ class NodeSettings(SuiteSettings):
 
 _SECTIONS = {
     "precisions": ["gemm-flops"],
+    "gemm_duration": ["gemm-flops"],
+    "gpus_at_once": ["gemm-flops", "matmul", "gpu-memory"],
     "burn_in": ["gpu-burn"],
     "collectives": ["nccl-bw", "rccl-bw"],
     "models": ["model-benchmarks"],

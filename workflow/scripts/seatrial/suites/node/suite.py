@@ -17,7 +17,7 @@ from seatrial.suites.node.costs import cost_of
 from seatrial.suites.node.declared import metrics_of
 from seatrial.suites.node.programs import vendor_cases
 from seatrial.suites.node.settings import NodeSettings
-from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, ModelRun
+from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, Load, ModelRun
 from seatrial.suites.node.table import ENTRIES, Entry
 
 _COMMAND = replace(commands.COMMAND, suite="node")
@@ -47,7 +47,16 @@ def _plain(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]
 
 
 def _gemm(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
-    return _on(entry, entry.name, Gemm(precisions=tuple(dict.fromkeys(settings.precisions))), scope)
+    gemm = Gemm(
+        precisions=tuple(dict.fromkeys(settings.precisions)),
+        seconds=settings.gemm_duration,
+        at_once=settings.gpus_at_once,
+    )
+    return _on(entry, entry.name, gemm, scope)
+
+
+def _load(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
+    return _on(entry, entry.name, Load(at_once=settings.gpus_at_once), scope)
 
 
 def _burn(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
@@ -104,6 +113,8 @@ def _nccl_tests(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[
 
 _WITH_SETTINGS = {
     "gemm-flops": _gemm,
+    "matmul": _load,
+    "gpu-memory": _load,
     "gpu-burn": _burn,
     "disk-benchmark": _disk,
     "nccl-bw": _collectives,
