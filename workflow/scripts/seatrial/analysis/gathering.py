@@ -83,7 +83,7 @@ def gather(results: CampaignResults) -> Gathered:
     if not any(x.criterion.against == REFERENCE for x in judgements):
         remarks.append(replace(reference, unjudged="").gap)
     remarks.append(storage.unproven_eviction(results))
-    remarks += health_checks.remarks(results)
+    remarks += [*health_checks.remarks(results), *plan.acceptance.caveats]
     if failed := [case for case in results.cases if case.later_failure]:
         remarks.append(
             f"{len(failed):,} case(s) could not be measured again, such as "

@@ -65,7 +65,8 @@ def _is_still_expected(results: CampaignResults, fault: Fault) -> bool:
     if fault.expect is None or not (case := results.by_folder.get(fault.case)):
         return True
     today = case.spec.settings.get("expect", {})
-    return bool(fault.expect) and fault.expect.items() <= today.items()
+    has_same_rails = fault.expect.get("rails") == today.get("rails")
+    return bool(fault.expect) and has_same_rails and fault.expect.items() <= today.items()
 
 
 def _is_retested(results: CampaignResults, fault: Fault) -> bool:

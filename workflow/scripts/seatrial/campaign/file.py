@@ -1,5 +1,6 @@
 """Read a campaign file."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,11 @@ def load_campaign(paths: Sequence[Path], overrides: Mapping[str, Any]) -> Campai
     content: dict[Any, Any] = {}
     for layer in (*map(read_settings, paths), overrides):
         content = _merged(content, layer)
+    if paths and "superbench" in (str(key).lower() for key in content):
+        raise SeatrialError(
+            f"{paths[0]} is SuperBench's configuration. To write a campaign from it, run: "
+            f"seatrial init --from-superbench {shlex.quote(str(paths[0]))} -l HOSTS"
+        )
     try:
         return parse_campaign(content)
     except ValidationError as error:

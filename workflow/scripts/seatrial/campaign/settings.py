@@ -16,6 +16,7 @@ from seatrial.campaign.suites import suite_named, suites
 from seatrial.core import format_1
 from seatrial.core.benchmark import Scope
 from seatrial.core.config.acceptance import Acceptance, Budget, Criterion, Outliers
+from seatrial.core.config.quantities import Text
 from seatrial.core.config.settings import Entries, Folder, Seconds, Settings, choice
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
@@ -26,7 +27,7 @@ from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, StorageSettings
 
 _NEWER_KEYS = (
     *("health", "env", "node.dcgm", "node.nvbandwidth", "node.nccl_tests"),
-    *("node.gemm_duration", "node.gpus_at_once"),
+    *("node.gemm_duration", "node.gpus_at_once", "node.loopback", "node.models.batch_sizes"),
 )
 
 
@@ -52,6 +53,11 @@ class Campaign(Settings):
     )
     accept: Entries[Criterion] = Field(
         [], description="What the cluster has to meet. With none, no verdict accepts it."
+    )
+    caveats: Entries[Text] = Field(
+        [],
+        description="What the campaign leaves untested, in your words. Every form of the verdict "
+        "repeats them.",
     )
     outliers: Outliers = Field(Outliers(), description="How performance outliers are judged.")
     confirm: Budget = Field(
@@ -110,20 +116,20 @@ class Campaign(Settings):
 
     def paths(self) -> list[str]:
         """Every word that may be an absolute path, which planning may go on to look at."""
-        words = _texts(self.model_dump(exclude={"cluster", "accept"}))
+        words = _texts(self.model_dump(exclude={"cluster", "accept", "caveats"}))
         paths = (x for word in words for x in (word, word.partition("=")[2]) if x.startswith("/"))
         uses_data = any(getattr(self, x.name, None) for x in suites() if x.shared_storage)
         return list(dict.fromkeys([*paths, *([str(self.data_folder)] if uses_data else [])]))
 
     def acceptance(self) -> Acceptance:
         """With the content of the files that the criteria name."""
-        return Acceptance.of(self.accept, self.outliers, self.confirm, self.reference)
+        return Acceptance.of(self.accept, self.outliers, self.confirm, self.reference, self.caveats)
 
     @property
     def asked(self) -> str:
         """A digest of all but the criteria. A newer suite counts only if the campaign uses it."""
         unused = {name for name in self.HEADINGS if not getattr(self, name)}
-        left_out = {"accept", "outliers", "confirm", "reference"}
+        left_out = {"accept", "caveats", "outliers", "confirm", "reference"}
         left_out |= unused.difference(format_1.SECTIONS)
         content = self.model_dump(mode="json", exclude=left_out)
         _drop_newer_defaults(self, content)

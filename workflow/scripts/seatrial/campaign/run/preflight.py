@@ -142,7 +142,8 @@ def preflight(site: Site, folders: Collection[str], queue: JobQueue | None) -> P
             findings.unfit[node] = f"{node} and {twin} both have the host name {reply.hostname}."
         else:
             findings.answers[node] = reply
-            if shortfall := site.expect_of(node).shortfall(node, reply.hardware):
+            rails = site.rail_names(node)
+            if shortfall := site.expect_of(node).shortfall(node, reply.hardware, rails):
                 findings.lacking[node] = shortfall
     on_slurm = site.transport == "slurm"
     if on_slurm and findings.unfit:

@@ -142,6 +142,7 @@ class Acceptance(Record):
     baselines: dict[str, dict[str, float]] = Field(default_factory=dict)  # each file's content
     confirm_s: float = 0  # the most time for which a node is measured again; 0 turns that off
     reference: tuple[Reference, ...] = ()  # the content of the site's own files
+    caveats: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -150,6 +151,7 @@ class Acceptance(Record):
         outliers: Outliers,
         confirm_s: float = 0,
         reference: Sequence[str] = (),
+        caveats: Sequence[str] = (),
     ) -> Self:
         names = {name for criterion in criteria if (name := criterion.baseline_file)}
         return cls(
@@ -158,4 +160,5 @@ class Acceptance(Record):
             baselines={name: read_baseline(Path(name).expanduser()) for name in sorted(names)},
             confirm_s=confirm_s,
             reference=tuple(read_reference(Path(name)) for name in reference),
+            caveats=tuple(caveats),
         )

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import pynvml
 
-from seatrial.core.system import machine, nvml, sysfs
+from seatrial.core.system import nvml, ports, sysfs
 
 Counts = dict[str, int]  # A counter that cannot be read is absent, and never zero.
 _PORT_ERRORS = (
@@ -34,7 +34,7 @@ def of_gpu(bus_id: str) -> Counts:
 
 def of_ports() -> dict[str, Counts]:
     found = {}
-    for port in machine.rdma_ports():
+    for port in ports.rdma_ports():
         folder = sysfs.RDMA / port["name"].replace("/", "/ports/") / "counters"
         counts = {name: sysfs.number(folder, name) for name in _PORT_ERRORS}
         found[port["name"]] = {name: int(x) for name, x in counts.items() if x is not None}

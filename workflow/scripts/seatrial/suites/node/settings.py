@@ -18,6 +18,7 @@ from seatrial.core.config.settings import (
 from seatrial.core.config.units import GIB, MIB
 from seatrial.suites.commands.settings import Command
 from seatrial.suites.node.models.names import MODELS
+from seatrial.suites.node.programs.loopback import LoopbackSettings
 from seatrial.suites.node.programs.vendor_settings import (
     DcgmSettings,
     NcclTestsSettings,
@@ -57,6 +58,9 @@ class ModelSettings(Settings):
     )
     nodes: Several[NodeCount] = Field([1], description=f"For `data-parallel`. {_GROUPS}")
     batch_size: Count | None = Field(None, description="For each device. By default 32 on a GPU.")
+    batch_sizes: dict[Annotated[str, choice("model", MODELS)], Count] = Field(
+        {}, description="In place of `batch_size` for these models, as in `{gpt2-large: 8}`."
+    )
     duration: Seconds = Field(30, description="The longest that an action is timed on a device.")
 
 
@@ -98,6 +102,7 @@ class NodeSettings(SuiteSettings):
     burn_in: Seconds | None = Field(None, description="Of `gpu-burn`. By default ten minutes.")
     collectives: CollectiveSettings = Field(CollectiveSettings(), description="For `nccl-bw`.")
     models: ModelSettings = Field(ModelSettings(), description="For `model-benchmarks`.")
+    loopback: LoopbackSettings = Field(LoopbackSettings(), description="For `ib-loopback`.")
     disk: DiskSettings = Field(DiskSettings(), description="For `disk-benchmark`.")
     dcgm: DcgmSettings = Field(DcgmSettings(), description="For `dcgm-diag`.")
     nvbandwidth: NvbandwidthSettings = Field(
@@ -146,6 +151,7 @@ _SECTIONS = {
     "burn_in": ["gpu-burn"],
     "collectives": ["nccl-bw", "rccl-bw"],
     "models": ["model-benchmarks"],
+    "loopback": ["ib-loopback"],
     "disk": ["disk-benchmark"],
     "dcgm": ["dcgm-diag"],
     "nvbandwidth": ["nvbandwidth"],

@@ -15,7 +15,7 @@ from seatrial.core.suite import Suite
 from seatrial.suites.commands import suite as commands
 from seatrial.suites.node.costs import cost_of
 from seatrial.suites.node.declared import metrics_of
-from seatrial.suites.node.programs import vendor_cases
+from seatrial.suites.node.programs import loopback, vendor_cases
 from seatrial.suites.node.settings import NodeSettings
 from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, Load, ModelRun
 from seatrial.suites.node.table import ENTRIES, Entry
@@ -92,11 +92,17 @@ def _models(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case
             precision=precision,
             actions=tuple(x for x in ("train", "inference") if x in asked.actions),
             data_parallel=(together := mode == "data-parallel"),
-            batch_size=asked.batch_size,
+            batch_size=asked.batch_sizes.get(model, asked.batch_size),
             seconds=asked.duration,
         )
         name = f"{model}-{precision}" + ("-parallel" if together else "")
         yield from _on(entry, name, run, scope, asked.nodes if together else [1])
+
+
+def _loopback(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
+    for name, run, group in loopback.variants(settings.loopback, scope):
+        for case in _on(entry, name, run, group):
+            yield case.model_copy(update={"gpus": run.memory == "gpu"})
 
 
 def _dcgm(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
@@ -116,6 +122,7 @@ _WITH_SETTINGS = {
     "matmul": _load,
     "gpu-memory": _load,
     "gpu-burn": _burn,
+    "ib-loopback": _loopback,
     "disk-benchmark": _disk,
     "nccl-bw": _collectives,
     "rccl-bw": _collectives,

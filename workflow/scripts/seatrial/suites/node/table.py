@@ -7,7 +7,7 @@ from functools import partial
 
 from seatrial.core.benchmark import Benchmark
 from seatrial.core.spec import Spec
-from seatrial.core.system import machine
+from seatrial.core.system import ports
 from seatrial.core.system.gpus import gpus
 from seatrial.suites.node.models.names import package_of
 
@@ -54,7 +54,7 @@ class Entry:
         has["a GPU"] = count >= self.least_gpus
         has["a second GPU"] = count != 1 or self.name not in _OF_SEVERAL_GPUS
         if self.name == "ib-loopback":
-            has["an active RDMA port"] = any(x["active"] for x in machine.rdma_ports())
+            has["an active RDMA port"] = ports.has_active_rail()
         if self.program:
             has[self.program] = bool(shutil.which(self.program))
         if lacking := [name for name, is_there in has.items() if not is_there]:
@@ -94,7 +94,7 @@ ENTRIES = {
         Entry(
             "ib-loopback",
             "programs.perftest",
-            "each RDMA adapter, through perftest",
+            "each compute rail, through perftest",
             (300, 2400),
             uses_gpus=False,
             packages=(),
