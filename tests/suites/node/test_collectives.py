@@ -1,7 +1,7 @@
 import pytest
 
+from seatrial.core.execution.nccl_logs import transports
 from seatrial.suites.node.collectives import OPERATIONS
-from seatrial.suites.node.distributed import transports
 from tests.rigs import needs
 from tests.rigs.site import NODE, value
 

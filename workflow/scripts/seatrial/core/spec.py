@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from seatrial.core.config.hosts import deal
 from seatrial.core.config.settings import Model, validated
@@ -25,6 +25,15 @@ class Spec(Document):
     ranks: int = Field(ge=1)
     shares: tuple[int, ...] | None = None  # each node's ranks, where slots made them uneven
     settings: dict[str, Any]
+    env: dict[str, str] = Field(default_factory=dict)  # the campaign's variables that it gets
+
+    @model_serializer(mode="wrap")
+    def _without_an_empty_env(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A spec from before that key keeps its bytes, and so its digest."""
+        content: dict[str, Any] = serialize(self)
+        if not self.env:
+            content.pop("env", None)
+        return content
 
     @property
     def folder(self) -> str:

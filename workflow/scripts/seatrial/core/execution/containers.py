@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -53,10 +54,17 @@ class Image(Settings):
         """Docker and podman pass on neither the launcher's open files nor its variables."""
         return self.runtime in ("docker", "podman")
 
-    def command(self, flags: list[str], program: list[str]) -> list[str]:
-        """With no program, the image's own command runs."""
+    def command(
+        self, flags: list[str], program: list[str], env: Mapping[str, str] | None = None
+    ) -> list[str]:
+        """With no program, the image's own command runs. `env` wins over the image's variables."""
+        pairs, before = [f"{name}={value}" for name, value in (env or {}).items()], []
+        if self.is_sealed:
+            flags = [*flags, *(f"--env={pair}" for pair in pairs)]
+        elif pairs:  # Apptainer's --env would split a value at its commas.
+            before = ["env", *(f"APPTAINERENV_{pair}" for pair in pairs)]
         start = ["run", "--rm"] if self.is_sealed else ["exec" if program else "run", "--no-eval"]
-        return [str(self.runtime), *start, *flags, *self.flags, self.image, *program]
+        return [*before, str(self.runtime), *start, *flags, *self.flags, self.image, *program]
 
 
 class Container(Image):

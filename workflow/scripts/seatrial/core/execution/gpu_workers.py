@@ -4,12 +4,14 @@ A case has one rank on each node, which starts that node's processes. So a plan 
 many GPUs a node has.
 """
 
+import ctypes
 import os
 import pickle
+import re
 import socket
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,10 +19,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import distributed
 from torch._C._distributed_c10d import TCPStore
+from torch.cuda import nccl
 from torch.multiprocessing.spawn import ProcessException, spawn
 
 from seatrial.core.errors import CutShortError, SeatrialError
+from seatrial.core.execution import in_force, nccl_logs
 from seatrial.core.execution.handover import Handover
+from seatrial.core.execution.launchers import SCRATCH
 from seatrial.core.execution.parent_watch import end_with_spawner
 from seatrial.core.system import machine, sysfs
 from seatrial.core.system.devices import Device, node_devices
@@ -49,9 +54,16 @@ class Worker:
     def node(self) -> str:
         return self.hosts[self.rank]
 
+    @property
+    def nccl_log(self) -> Path:
+        """A link to the file in which NCCL logs for this process, if it does."""
+        return self.scratch / f"{self.rank}.link"
+
     @contextmanager
     def joined(self) -> Iterator[None]:
         is_gpu = self.device.is_gpu
+        if is_gpu and not self.rank and SCRATCH in os.environ:
+            in_force.note_versions(Path(os.environ[SCRATCH]), nccl_version())
         distributed.init_process_group(
             "nccl" if is_gpu else "gloo",
             store=TCPStore(*self.store),
@@ -63,12 +75,27 @@ class Worker:
         distributed.destroy_process_group()
 
 
+def nccl_version() -> dict[str, str]:
+    """Of the library that is loaded. A site may preload another than torch was built with."""
+    name, number = "rccl" if torch.version.hip else "nccl", ctypes.c_int()
+    with suppress(OSError, AttributeError):
+        process, maps = ctypes.CDLL(None), Path("/proc/self/maps").read_text(errors="replace")
+        if not hasattr(process, "ncclGetVersion"):  # A preloaded one is among the global names.
+            process = ctypes.CDLL("".join(re.findall(rf"/.*/lib{name}\.so\S*", maps)[:1]))
+        process.ncclGetVersion(ctypes.byref(number))
+    if code := number.value:
+        return {name: f"{code // 10_000}.{code // 100 % 100}.{code % 100}"}
+    # It is linked into torch itself.
+    built_with = nccl.version()  # type: ignore[no-untyped-call]
+    return {name: ".".join(map(str, built_with))}
+
+
 class GpuWorkers:
     """Every MPI rank creates one and calls `run`. Without a world, only this node takes part."""
 
     def __init__(self, node: str, world: "World | None") -> None:
         self._node, self._world, self._node_rank = node, world, world.rank if world else 0
-        self.devices, warnings = node_devices()
+        self.devices, warnings = node_devices(node)
         nodes, kinds, warned = zip(
             *self._allgather((node, self.devices[0].kind, warnings)), strict=True
         )
@@ -96,8 +123,18 @@ class GpuWorkers:
                 Worker(device, rank, self.hosts, store, threads, cpus, Path(folder))
                 for rank, device in enumerate(self.devices, self.hosts.index(self._node))
             ]
-            results = _start(workers, work, argument)
+            with nccl_logs.copying(_log_copies(workers)):
+                results = _start(workers, work, argument)
         return [result for own in self._allgather(results) for result in own]
+
+
+def _log_copies(workers: list[Worker]) -> dict[Path, Path]:
+    if not (scratch := os.environ.get(SCRATCH)):
+        return {}
+    return {
+        x.nccl_log: Path(scratch, nccl_logs.name_in_scratch(x.node, f"rank{x.rank}"))
+        for x in workers
+    }
 
 
 def _start(workers: list[Worker], work: Callable[[Worker, T], R], argument: T) -> list[R]:
@@ -124,6 +161,10 @@ def _run_worker(
     ):
         os.sched_setaffinity(0, near)
     torch.set_num_threads(worker.threads)
+    given = in_force.with_nccl_files(os.environ)
+    os.environ |= (added := nccl_logs.additions(given, worker.scratch / f"{worker.rank}.log"))
+    if log := nccl_logs.file_of(given | added):
+        worker.nccl_log.symlink_to(log)
     try:
         result = work(worker, argument)
     except (SeatrialError, OSError) as error:

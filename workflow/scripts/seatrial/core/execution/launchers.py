@@ -7,7 +7,7 @@ import re
 import shlex
 import socket
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -24,6 +24,7 @@ from seatrial.core.system.mpi_install import Mpi, bundled
 WATCH_PARENT = "SEATRIAL_WATCH_PARENT"  # set for a process that must end when its input does
 CONTAINED = "SEATRIAL_CONTAINED"  # set for a process that its launcher may be unable to end
 WORKING_FOLDER = "SEATRIAL_WORKING_FOLDER"  # for a process that ssh starts in the home folder
+SCRATCH = "SEATRIAL_SCRATCH"  # where the processes of a case on GPUs leave their logs
 _RANK = "seatrial.cli.rank"
 _PASSED_ON = ("LD_LIBRARY_PATH", "PYTHONPATH")
 _PLUGINS = {"openmpi": "pmix", "cray": "cray_shasta"}  # srun's; for any other MPI it is pmi2
@@ -69,12 +70,28 @@ def _overflows_the_map(counts: Iterable[int]) -> bool:
     return len(list(groupby(counts))) > _MOST_RUNS
 
 
-def python(module: str, *arguments: str, variables: dict[str, str] | None = None) -> list[str]:
-    """A program of ours. `env` carries its variables, since each launcher has its own way."""
-    variables = {x: os.environ[x] for x in _PASSED_ON if x in os.environ} | (variables or {})
-    assignments = [f"{name}={value}" for name, value in variables.items()]
+def python(
+    module: str,
+    *arguments: str,
+    variables: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+) -> list[str]:
+    """A program of ours, with our `variables` and a spec's `env`.
+
+    The command `env` carries them, since each launcher has its own way. So they are also in place
+    for the dynamic loader, and for libraries that read them as they load.
+    """
+    ours = {x: os.environ[x] for x in _PASSED_ON if x in os.environ} | dict(variables or {})
     # -P: a file in the user's folder must not shadow a module.
-    return ["env", *assignments, sys.executable, "-P", "-m", module, *arguments]
+    return ["env", *assignments(ours, env or {}), sys.executable, "-P", "-m", module, *arguments]
+
+
+def assignments(ours: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
+    """A spec's `env` wins. Its search paths go before ours, by which a rank finds MPI and us."""
+    both = {**ours, **env}
+    for name in (x for x in _PASSED_ON if x in ours and x in env):
+        both[name] = os.pathsep.join(filter(None, [env[name], ours[name]]))
+    return [f"{name}={value}" for name, value in both.items()]
 
 
 def on_node(launch: Launch, node: str, program: list[str], *, all_cores: bool = False) -> list[str]:
@@ -126,7 +143,9 @@ def case_command(
     # Cray MPICH aborts if a site turns this on, and the program is not linked to its GPU library.
     if mpi and mpi.kind == "cray" and "mpi_gtl" not in os.environ.get("LD_PRELOAD", ""):
         variables["MPICH_GPU_SUPPORT_ENABLED"] = "0"
-    rank = python(_RANK, *folders, variables=variables)
+    if benchmark.gpus:
+        variables[SCRATCH] = str(scratch)
+    rank = python(_RANK, *folders, variables=variables, env=spec.env)
     if benchmark.on_driver:
         return rank
     if not (benchmark.mpi and mpi):
@@ -138,10 +157,11 @@ def case_command(
         if container.is_sealed:
             start.append("-pmi-port")
         # The image's own MPI library is used. The host's might not even load there.
-        inside = ["env", "-u", "MPI4PY_LIBMPI", f"PYTHONPATH={CODE_FOLDER}", f"{CONTAINED}=1"]
+        ours = {"PYTHONPATH": CODE_FOLDER, CONTAINED: "1"}
         # In a user namespace of its own, a rank may not reach into another's files or memory.
-        inside += ["UCX_POSIX_USE_PROC_LINK=n", "MPIR_CVAR_CH4_CMA_ENABLE=0"]
-        inside += [f"UCX_TLS={os.environ.get('UCX_TLS', '^cma')}"]
+        ours |= {"UCX_POSIX_USE_PROC_LINK": "n", "MPIR_CVAR_CH4_CMA_ENABLE": "0"}
+        ours["UCX_TLS"] = os.environ.get("UCX_TLS", "^cma")
+        inside = ["env", "-u", "MPI4PY_LIBMPI", *assignments(ours, spec.env)]
         inside += [container.python, "-P", "-m", _RANK, *folders]
         # One folder above the scratch, so that its removal is seen inside.
         rank = container.rank_command([str(scratch.parent), *launch.mounts], inside)

@@ -1,20 +1,17 @@
 """A node's GPUs, or its CPU if it has none. Only a rank imports this module, as it loads torch."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
+from warnings import catch_warnings
 
 import torch
 
-from seatrial.core.errors import Defect, SeatrialError
-from seatrial.core.system import machine
-from seatrial.core.system.gpus import gpus_on_bus
+from seatrial.core.errors import SeatrialError
+from seatrial.core.system import gpu_access, machine, torch_build
 
 Kind = Literal["cpu", "cuda", "rocm"]
-# A scheduler or a container runtime uses these to hand out only some of a node's GPUs.
-_NARROWING = [f"{stack}_VISIBLE_DEVICES" for stack in ("CUDA", "NVIDIA", "HIP", "ROCR")]
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,9 @@ class Device:
     def select(self) -> None:
         """Make it the device of this thread's kernels and events."""
         if self.is_gpu:
-            torch.cuda.set_device(self.handle)
+            # This makes the GPU's context, which fails if it is busy or awaits a reset.
+            with failures_named(self, machine.node_name()):
+                torch.cuda.set_device(self.handle)
 
 
 @contextmanager
@@ -50,30 +49,49 @@ def failures_named(device: Device, node: str, memory_advice: str = "") -> Iterat
         raise SeatrialError(f"{name} failed: {error}") from None
 
 
-def node_devices() -> tuple[list[Device], list[str]]:
-    """Every GPU, with any warnings. Only a machine with no GPU gives its CPU instead."""
-    on_bus = len(gpus_on_bus())
-    usable = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    narrowed = [name for name in _NARROWING if os.environ.get(name, "all") != "all"]
-    shortfall = (
-        f"{machine.node_name()} has {on_bus} GPU(s) on its PCI bus, and torch "
-        f"{torch.__version__} can use {usable}."
-    )
-    listed = min([on_bus, *(len(os.environ[name].split(",")) for name in narrowed)])
-    if usable < listed:
-        raise SeatrialError(
-            f"{shortfall} Check the driver, that this build of torch suits it, and "
-            f"{' and '.join(narrowed) or 'the kernel log'}.",
-            Defect("missing hardware"),
-        )
-    if usable == 0:
-        # Snakemake sets OMP_NUM_THREADS to 1, which would measure one core.
-        torch.set_num_threads(machine.usable_cores())
-        model = f"CPU ({machine.cpu_model()}, {torch.get_num_threads()} threads)"
-        warning = "This node has no GPU. These measurements are of its CPU."
-        return [Device("cpu", "cpu", model, torch.device("cpu"))], [warning]
-    gpus = [_gpu(index) for index in range(usable)]
-    return gpus, [f"{shortfall} {narrowed[0]} hides the others."] if usable < on_bus else []
+def allow_tf32(is_allowed: bool) -> None:
+    """For the whole process. TunableOp raises unless torch's old and new flags agree."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = is_allowed
+    # The old flag for cuDNN only unsets the new ones, which would then inherit a wider setting.
+    mode = "tf32" if is_allowed else "ieee"
+    torch.backends.cudnn.conv.fp32_precision = mode  # type: ignore[attr-defined]
+    torch.backends.cudnn.rnn.fp32_precision = mode  # type: ignore[attr-defined]
+
+
+def node_devices(node: str = "") -> tuple[list[Device], list[str]]:
+    """Every GPU, with any warnings. Only a machine with no GPU gives its CPU instead.
+
+    `node` is the campaign's name for this machine.
+    """
+    node = node or machine.node_name()
+    if wrong_build := torch_build.mismatch():
+        raise SeatrialError(f"{node} cannot run this on its GPUs: {wrong_build}")
+    found, reason = open_gpus()
+    access = gpu_access.read_access("AMD" if torch.version.hip else "NVIDIA")
+    warnings = gpu_access.judge(access, [gpu.bus_id for gpu in found], node, reason)
+    if found:
+        return found, warnings
+    # Snakemake sets OMP_NUM_THREADS to 1, which would measure one core.
+    torch.set_num_threads(machine.usable_cores())
+    model = f"CPU ({machine.cpu_model()}, {torch.get_num_threads()} threads)"
+    warning = "This node has no GPU. These measurements are of its CPU."
+    return [Device("cpu", "cpu", model, torch.device("cpu"))], [warning]
+
+
+def open_gpus() -> tuple[list[Device], str]:
+    """The GPUs that CUDA or ROCm itself has, or else its reason for having none."""
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        return [], ""
+    try:
+        with catch_warnings(action="ignore"):  # `init` raises what the count only warns of.
+            count = torch._C._cuda_getDeviceCount()
+        # torch counts through NVML, which also lists a GPU that CUDA cannot open. Version 2.11
+        # then fails as it starts, when it asks CUDA about each of those.
+        torch.cuda._cached_device_count = count
+        torch.cuda.init()  # type: ignore[no-untyped-call]
+        return [_gpu(index) for index in range(count)], ""
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        return [], str(error).strip().partition("\n")[0]
 
 
 def _gpu(index: int) -> Device:

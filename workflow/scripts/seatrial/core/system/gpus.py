@@ -1,26 +1,68 @@
 """The GPUs of this machine, as the PCI bus and the driver see them, without torch."""
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pynvml
 
+Maker = Literal["NVIDIA", "AMD"]
+PCI = Path("/sys/bus/pci/devices")
 # PCI classes: 0300 VGA, 0302 3D, 0380 other display, 1200 accelerator. AMD's VGA class is left
 # out because it holds the graphics built into desktop processors, which compute nothing.
 _GPU_CLASSES = {
     "0x10de": ("NVIDIA", ("0x0300", "0x0302")),
     "0x1002": ("AMD", ("0x0302", "0x0380", "0x1200")),
 }
+# A virtual machine, and a GPU without its driver, have no `product_name`.
+_INSTINCTS = {
+    "MI100": ("0x738c", "0x738e"),
+    "MI210": ("0x740f",),
+    "MI250X": ("0x7408",),
+    "MI250X / MI250": ("0x740c",),
+    "MI300A": ("0x74a0",),
+    "MI300X": ("0x74a1", "0x74a9", "0x74b5", "0x74bd"),
+    "MI308X": ("0x74a2", "0x74a8", "0x74b6"),
+    "MI325X": ("0x74a5", "0x74b9"),
+    "MI350X": ("0x75a0", "0x75b0"),
+    "MI355X": ("0x75a3", "0x75b3"),
+}
+
+
+def maker_of(gpu: Mapping[str, Any]) -> Maker:
+    """Some of NVIDIA's names lack the maker, as `Tesla V100` does. Every AMD name here has it."""
+    return "AMD" if gpu["model"].startswith("AMD") else "NVIDIA"
+
+
+def amd_model(device_id: str, product_name: str) -> str:
+    """The same with and without `product_name`, so that a fingerprint does not depend on it.
+
+    That file names the board, as `AMD Instinct MI300X OAM`, and on some boards no model at all.
+    """
+    named = re.search(r"\bMI\d{2,3}[AX]?", product_name.upper())
+    known = next((name for name, ids in _INSTINCTS.items() if device_id in ids), "")
+    if model := named[0] if named else known:
+        return f"AMD Instinct {model}"
+    return f"AMD {product_name.removeprefix('AMD').strip() or f'device {device_id}'}"
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):  # A device may leave the bus at any time.
+        return path.read_text(errors="replace").replace("\0", "").strip()
+    return ""
 
 
 def gpus_on_bus() -> list[dict[str, str]]:
     """Found with or without a working driver."""
     found = []
-    for device in sorted(Path("/sys/bus/pci/devices").glob("*")):
-        vendor, classes = _GPU_CLASSES.get((device / "vendor").read_text().strip(), ("", ()))
-        if (device / "class").read_text().startswith(classes):
-            model = f"{vendor} device {(device / 'device').read_text().strip()}"
+    for device in sorted(PCI.glob("*")):
+        vendor, classes = _GPU_CLASSES.get(_text(device / "vendor"), ("", ()))
+        if vendor and _text(device / "class").startswith(classes):
+            model = f"{vendor} device {_text(device / 'device')}"
+            if vendor == "AMD":
+                model = amd_model(_text(device / "device"), _text(device / "product_name"))
             found.append({"bus_id": device.name, "model": model})
     return found
 
@@ -35,8 +77,8 @@ def gpu_types() -> dict[str, dict[str, Any]]:
     """By bus id, what tells cards of one name apart. It finds their reference figures."""
     found: dict[str, dict[str, Any]] = {}
     for bus_id in (gpu["bus_id"] for gpu in gpus_on_bus()):
-        ids = (Path("/sys/bus/pci/devices", bus_id, name) for name in ("vendor", "device"))
-        found[bus_id] = {"pci_id": ":".join(x.read_text().strip().removeprefix("0x") for x in ids)}
+        ids = (_text(PCI / bus_id / name) for name in ("vendor", "device"))
+        found[bus_id] = {"pci_id": ":".join(x.removeprefix("0x") for x in ids)}
         with suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
             handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
@@ -48,10 +90,11 @@ def gpu_types() -> dict[str, dict[str, Any]]:
 def _nvidia_gpus() -> list[dict[str, Any]]:
     try:
         pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError:
         return []
     found = []
-    for index in range(pynvml.nvmlDeviceGetCount()):
+    for index in range(count):
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             gpu = {

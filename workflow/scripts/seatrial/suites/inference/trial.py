@@ -6,6 +6,7 @@ from functools import cached_property
 from pydantic import ConfigDict
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.system import torch_build
 from seatrial.core.system.gpus import gpus_on_bus
 from seatrial.suites.inference import metrics
 from seatrial.suites.inference.client_json import Section, read_json
@@ -31,8 +32,12 @@ class _Expected(Section):
 def devices_for(task: Task, runtime: Runtime) -> list[Device]:
     if reason := task.unsupported or provider_named(task.provider).lacking():
         raise NotRunError(reason)
+    on_bus = len(gpus_on_bus())
+    uses_torch = task.provider == "PyTorch" and task.options.device_type in (None, "GPU")
+    if on_bus and uses_torch and (wrong_build := torch_build.mismatch()):
+        raise NotRunError(wrong_build)
     offered = runtime.ask(Query(task=task)).devices
-    return select_devices(task.provider, list(offered), task.options, len(gpus_on_bus()))
+    return select_devices(task.provider, list(offered), task.options, on_bus)
 
 
 def select_devices(

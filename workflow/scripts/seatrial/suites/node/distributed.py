@@ -1,7 +1,6 @@
 """Run a benchmark on all the GPUs of a case at once, and record the transport between them."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -9,9 +8,10 @@ from typing import TYPE_CHECKING, TypeVar
 from torch import distributed
 
 from seatrial.core.benchmark import Job
+from seatrial.core.execution import in_force, nccl_logs
 from seatrial.core.execution.gpu_workers import GpuWorkers, Worker
 from seatrial.core.result import Outcome
-from seatrial.core.system import machine, sysfs
+from seatrial.core.system import machine, ports
 from seatrial.core.system.devices import Device
 from seatrial.suites.node.per_device import working_on
 from seatrial.suites.node.recorder import Recorder, outcome_of
@@ -55,28 +55,29 @@ def on_all_devices(
 
 def _run_rank(worker: Worker, task: tuple[Callable[[Rank], None], str]) -> list[Recorder]:
     (work, memory_advice), device, nodes = task, worker.device, len(set(worker.hosts))
-    log = worker.scratch / f"{worker.rank}.log"
-    os.environ |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_FILE": str(log), "NCCL_DEBUG_SUBSYS": "INIT"}
     model = device.model if device.is_gpu else f"CPU ({machine.cpu_model()})"
     joint = Recorder(worker.node if nodes == 1 else "")
     joint.conditions = {"device": model, "ranks": len(worker.hosts), "nodes": nodes}
     with working_on(device, worker.node, memory_advice) as own, worker.joined():
         rank = Rank(device, own, joint, worker.rank, len(worker.hosts))
         work(rank)
-        used = transports(sysfs.text(log) or "") if device.is_gpu else {"TCP (gloo)"}
+        log = nccl_logs.own_lines(worker.nccl_log)
+        used = nccl_logs.transports(log) if device.is_gpu else {"TCP (gloo)"}
         _record_transport(joint, set().union(*rank.allgather(used)))
+    if device.is_gpu and nccl_logs.slows_the_calls(in_force.with_nccl_files(os.environ)):
+        own.warnings.append("NCCL_DEBUG_SUBSYS makes NCCL log every call, which slows small ones.")
     return [own] if worker.rank else [joint, own]
-
-
-def transports(log: str) -> set[str]:
-    """From the lines in which NCCL or RCCL says how it has connected each channel."""
-    channels = re.findall(r" via (P2P|SHM|NET/[A-Za-z][\w ]*?(?=/))(\S*)", log)
-    return {f"{name} with GPUDirect" if "GDRDMA" in rest else name for name, rest in channels}
 
 
 def _record_transport(joint: Recorder, used: set[str]) -> None:
     for measurement in joint.measurements:
         measurement.conditions["transport"] = ", ".join(sorted(used)) or "unknown"
-    if "NET/Socket" in used and any(port["active"] for port in machine.rdma_ports()):
+    if not used:
+        joint.warnings.append(
+            "NCCL's log does not name the transport, so a fall back to TCP would go unseen. That "
+            "needs NCCL_DEBUG=INFO, INIT in any NCCL_DEBUG_SUBSYS, and %h and %p in any "
+            "NCCL_DEBUG_FILE."
+        )
+    if "NET/Socket" in used and any(x["active"] for x in ports.rails(ports.rdma_ports())):
         text = "The GPUs talked over TCP, though there are active RDMA adapters."
         joint.warn_of_hardware(text, "check the set-up")

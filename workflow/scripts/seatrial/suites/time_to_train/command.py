@@ -4,7 +4,7 @@ import time
 
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution import slurm
+from seatrial.core.execution import launchers, slurm
 from seatrial.core.execution.process import out_of_time
 from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Conditions, Outcome, require
@@ -68,7 +68,7 @@ def _log(job: Job, settings: RunSettings, steps: Steps) -> list[str]:
     if steps.launch.transport == "slurm":
         for_launchers = slurm.variables_for_launchers(job.spec.nodes, steps.launch.cpus or 1)
         assignments += [f"{name}={value}" for name, value in for_launchers.items()]
-    command = ["env", *assignments, *settings.command]
+    command = ["env", *assignments, *launchers.assignments({}, job.spec.env), *settings.command]
     ended = steps.follow(command, on_line, has_input=False)
     if ended.status is None:
         raise SeatrialError(out_of_time(steps.time_limit_s))

@@ -15,6 +15,7 @@ from seatrial.core.system.own_cache import own_cache
 from seatrial.suites.time_to_train import measurements, placement, records, scoring, worker
 from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.specs import RunSettings
+from seatrial.suites.time_to_train.training import why_no_tf32
 from seatrial.suites.time_to_train.worker import Assignment, WorkerResult
 from seatrial.suites.time_to_train.workloads import RECIPES, SPLITS
 
@@ -26,6 +27,11 @@ _NOTABLE_WAIT = 0.25
 
 def measure(job: Job, world: "World") -> Outcome | None:
     settings, workers = job.spec.settings_as(RunSettings), GpuWorkers(job.node, world)
+    if settings.method.precision == "tf32":
+        lack = next(filter(None, map(why_no_tf32, workers.devices)), "")
+        lacks = world.allgather(lack and f"{job.node} cannot train in tf32: {lack}.")
+        if reason := next(filter(None, lacks), ""):
+            return Outcome.not_run(reason)
     shared_names.refresh(settings.root, *SPLITS)
     work = _assignment(job, settings, world, len(workers.hosts))
     if work.staged:

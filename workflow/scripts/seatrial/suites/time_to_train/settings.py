@@ -49,8 +49,10 @@ class Method(Settings):
         None, gt=0, description="After the warm-up. By default 0.001 × global batch size / 64."
     )
     max_epochs: Count | None = Field(None, description="Before a run gives up. By default 128.")
-    precision: Annotated[str, choice("precision", ["fp32", "bf16"])] = Field(
-        "fp32", description="`bf16` is mixed precision."
+    precision: Annotated[str, choice("precision", ["fp32", "tf32", "bf16"])] = Field(
+        "fp32",
+        description="`tf32` lets a GPU round the inputs of convolutions and products to 10 bits, "
+        "which `fp32` forbids. `bf16` is mixed precision.",
     )
 
 

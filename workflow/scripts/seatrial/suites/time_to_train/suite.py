@@ -37,7 +37,7 @@ FIELDS = Benchmark(
     still_holds=_data_exists,
 )
 TRAIN = Benchmark(
-    _NAME, "train", f"{__package__}.measure", method=1, mpi=True, gpus=True, requires=("torch",)
+    _NAME, "train", f"{__package__}.measure", method=2, mpi=True, gpus=True, requires=("torch",)
 )
 THROUGHPUT = replace(TRAIN, name="throughput")
 COMMAND = Benchmark(_NAME, "train-command", f"{__package__}.command", 1, gpus=True, runs_steps=True)

@@ -1,6 +1,7 @@
 """One rank's part in the data-parallel training of a model to its quality target."""
 
 import math
+import os
 import random
 import time
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from seatrial.core.errors import Defect
 from seatrial.core.result import require
-from seatrial.core.system.devices import Device
+from seatrial.core.system.devices import Device, allow_tf32
 from seatrial.suites.time_to_train.loader import Loader
 from seatrial.suites.time_to_train.mllog import Writer
 from seatrial.suites.time_to_train.network import CosmoFlow
@@ -47,6 +48,17 @@ class Group:
         self.total(0)
 
 
+def why_no_tf32(device: Device) -> str:
+    """Empty if the device has it. Where it does not, torch computes in fp32 and does not say so."""
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0" and device.kind == "cuda":
+        return "NVIDIA_TF32_OVERRIDE=0 turns it off"
+    if device.kind == "cuda" and torch.cuda.get_device_capability(device.handle) >= (8, 0):
+        return ""
+    if device.kind == "rocm":  # MIOpen's choice depends on its version, and cannot be asked.
+        return "ROCm's convolutions are not known to use it"
+    return f"{device.model} lacks it"
+
+
 class Training:
     """The constructor is the rules' initialization phase, so it touches no data."""
 
@@ -61,6 +73,7 @@ class Training:
         self._random = random.Random(f"{seed} {group.handle.rank()}")
         torch.manual_seed(seed)
         torch.backends.cudnn.benchmark = True
+        allow_tf32(method.precision == "tf32")  # Left alone, torch runs convolutions in TF32.
         self.network = CosmoFlow(recipe).to(device.handle)
         self.network.to(memory_format=torch.channels_last_3d)
         self._replica = DistributedDataParallel(self.network, process_group=group.handle)
@@ -81,6 +94,7 @@ class Training:
             opt_learning_rate_decay_factor=list(recipe.decay.values()),
             opt_weight_decay=0,
             dropout=recipe.dropout,
+            precision=self._method.precision,
         )
 
     def run(self, shard: Shard, steps: int, log: Writer, name: str) -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import onnxruntime_genai as og
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.system.gpu_access import listed
 from seatrial.core.system.gpus import gpus
 from seatrial.core.system.machine import cpu_model
 from seatrial.suites.inference.providers.interface import SEED, Device, Loaded, Request, Stopwatch
@@ -26,7 +27,7 @@ def _gpus() -> Iterator[tuple[str, str, str]]:
     if og.is_cuda_available():
         named = [(gpu["model"], "NVIDIA", "cuda") for gpu in gpus() if "uuid" in gpu]
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        yield from named if visible is None else named[: len([x for x in visible.split(",") if x])]
+        yield from named if visible is None else named[: len(listed(visible, len(named)))]
     elif og.is_dml_available():
         import onnxruntime
 

@@ -9,6 +9,8 @@ import torch
 import transformers
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.system.devices import node_devices, open_gpus
+from seatrial.core.system.gpus import gpus_on_bus
 from seatrial.core.system.machine import cpu_model
 from seatrial.suites.inference.providers.interface import SEED, Device, Loaded, Request, Stopwatch
 from seatrial.suites.inference.task import Options, Run, Search
@@ -18,10 +20,13 @@ _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 def devices(options: Options) -> list[Device]:
     vendor = "AMD" if torch.version.hip else "NVIDIA"
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    # Where all GPUs are to be measured, one that does not open must not go unnoticed.
+    wants_all = options.device_type in (None, "GPU") and options.device_id is None
+    gpus, _ = node_devices() if wants_all and gpus_on_bus() else open_gpus()
     found = [
-        Device(type="GPU", index=index, name=name, vendor=vendor, handle=f"cuda:{index}")
-        for index, name in enumerate(map(torch.cuda.get_device_name, range(count)))
+        Device(type="GPU", index=index, name=gpu.model, vendor=vendor, handle=str(gpu.handle))
+        for index, gpu in enumerate(gpus)
+        if gpu.is_gpu
     ]
     if torch.backends.mps.is_available():
         name = torch.backends.mps.get_name()
