@@ -6,6 +6,8 @@ cluster:
   nodes: gpu[01-64]
   # exclude: gpu17
   expect: {gpus: 8, gpu_model: H100, memory: 2 TiB, rdma_ports: 8, rdma_rate: 400 Gb/s}
+  # The compute rails are found, without storage and management ports. Or name them:
+  # rails: "mlx5_[0,3-6,9-11]"
   # The mpich wheel may not drive your fabric at full speed. Load the site's module and name it.
   # mpi: openmpi
   slurm:
@@ -26,11 +28,13 @@ mpi:
   nodes: [2, 8, all]
   ranks_per_node: [1, 8]
   links: all-pairs
+  # link_buffers: [host, gpu]  # needs a GPU-aware MPI
 
 node:
   benchmarks: [system-info, gemm-flops, mem-bw, nccl-bw, ib-loopback, model-benchmarks, gpu-burn]
   collectives: {operations: [allreduce], nodes: [1, 8, all]}
   models: {names: [gpt2-large], precisions: bf16, modes: [data-parallel]}
+  # loopback: {memory: [host, gpu]}  # shows GPUDirect faults; needs a perftest built with CUDA
 
 # See docs/verdict.md.
 accept:
@@ -43,4 +47,5 @@ accept:
   - {benchmark: gemm-flops, metric: bf16_tc_flops, at_least: 650 TFLOP/s}
   - {benchmark: mem-bw, metric: h2d_bw, at_least: 50 GB/s}
   - {benchmark: ib-loopback, metric: ib_write_bw_8388608, at_least: 350 Gb/s}
+  # - {benchmark: ib-loopback, metric: gpu_ib_write_bw_8388608, at_least: 350 Gb/s}
   - {benchmark: gpu-burn, metric: link_downed, at_most: 0}

@@ -142,8 +142,8 @@ def test_a_link_that_stalls_is_named_long_before_the_time_limit(hosts):
 
 def test_the_command_flags_tcp_between_hosts_that_have_rdma(hosts):
     hosts.plant(
-        "from seatrial.core.system import machine\n"
-        "machine.rdma_ports = lambda: [{'name': 'mlx5_0/1', 'active': True}]\n"
+        "from seatrial.core.system import ports\n"
+        "ports.rdma_ports = lambda: [{'name': 'mlx5_0/1', 'active': True}]\n"
         "os.environ['UCX_TLS'] = 'tcp,self'"
     )
     (ssh := hosts.folder / "bin/ssh").parent.mkdir()

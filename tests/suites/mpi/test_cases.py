@@ -117,7 +117,10 @@ def test_gpu_buffers_without_a_gpu_are_not_run(site):
 @pytest.mark.full
 def test_gpu_buffers_on_a_library_without_them_are_not_run(site):
     pytest.importorskip("torch")
-    site.plant("import torch\ntorch.cuda.is_available = lambda: True")
+    site.plant(
+        "from seatrial.core.system import devices\n"
+        "devices.node_devices = lambda node: ([devices.Device('cuda', 'gpu0', 'none', None)], [])"
+    )
     result = site.measure(sweep(site, buffers="gpu"))
     assert result.status == "not run"
     assert "does not report support for CUDA buffers" in result.reason

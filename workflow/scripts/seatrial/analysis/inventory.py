@@ -11,12 +11,13 @@ from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.peers import NodeType
 from seatrial.core.document import DamagedFileError
+from seatrial.core.groups import grouped
 from seatrial.core.plan import RESULT
 from seatrial.core.system.mounts import FileSystem
 
 Fact = tuple[str, str]  # a part, and the name of one of its properties
 Facts = dict[Fact, dict[str, list[str]]]  # for each, the nodes that have each value
-NODE, _PRESENCE, _DATA = "Node", "presence", "data folder"
+NODE, _PRESENCE, _DATA, _OTHER_PORTS = "Node", "presence", "data folder", "other RDMA ports"
 
 
 def _counted(names: list[str]) -> str:
@@ -25,6 +26,14 @@ def _counted(names: list[str]) -> str:
 
 def _of_survey(found: dict[str, Any]) -> dict[str, object]:
     gpus, ports = found["gpus"], found["rdma_ports"]
+    more: dict[str, object] = {}
+    if ports and (rails := found.get("rails")):  # Earlier releases stored none.
+        more["rails"] = ", ".join(rails["taken"]) or "none"
+        by_reason = grouped(rails["left_out"], rails["left_out"].get)
+        others = (f"{', '.join(names)} ({reason})" for reason, names in by_reason.items())
+        more[_OTHER_PORTS] = "; ".join(others) or "none"
+    if found.get("file_system"):
+        more[_DATA] = _mount(found["file_system"])
     return {
         "CPU": found["cpu"]["model"],
         "cores": f"{found['cpu']['cores']}, with {found['cpu']['threads']} threads",
@@ -36,7 +45,7 @@ def _of_survey(found: dict[str, Any]) -> dict[str, object]:
         "kernel": found["kernel"],
         "torch": found["tools"].get("torch", "none"),
         "MPI": found["mpi_library"] or "none",
-    } | ({_DATA: _mount(found["file_system"])} if found.get("file_system") else {})
+    } | more
 
 
 def _mount(found: dict[str, Any]) -> str:
@@ -114,7 +123,7 @@ def _odd_ones(part: str, name: str, alike: list[tuple[str, str]]) -> Iterator[Fi
         case = f"inventory/{node}" if part == NODE else f"node/system-info-{node}"
         yield Finding(
             *("inventory", node, text, case, "check the set-up"),
-            is_confirmed=not is_another_type and name != _DATA,
+            is_confirmed=not is_another_type and name not in (_DATA, _OTHER_PORTS),
             about=what,
         )
 

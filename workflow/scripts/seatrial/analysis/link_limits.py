@@ -8,14 +8,15 @@ import numpy as np
 from seatrial.analysis.campaign import CaseRecord
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.limits import Judgement, formatted, side
-from seatrial.analysis.links import Rail, rails
+from seatrial.analysis.links import Rail, is_from_gpus, rails
 from seatrial.analysis.noise import Values
 from seatrial.core.config.quantities import convert, share
 from seatrial.core.config.slips import slip
 from seatrial.core.config.units import format_quantity
 from seatrial.core.confirmation import LATER_READINGS
 
-LINK_METRICS = {"link_bandwidth": ("B/s", "higher"), "link_latency": ("us", "lower")}
+_OF_HOST = {"link_bandwidth": ("B/s", "higher"), "link_latency": ("us", "lower")}
+LINK_METRICS = _OF_HOST | {f"gpu_{name}": kind for name, kind in _OF_HOST.items()}
 _MOST_LINKS_NAMED = 200
 
 
@@ -33,7 +34,13 @@ def hold_links(judgement: Judgement, cases: Sequence[CaseRecord], metric: str) -
     elif criterion.baseline and criterion.within:
         ceiling = min(ceiling, convert(criterion.baseline, unit) * (1 + share(criterion.within)))
     sign, least = 1 if better == "higher" else -1, np.inf
+    cases = [case for case in cases if is_from_gpus(case) != (metric in _OF_HOST)]
+    if not any(case.status == "measured" for case in cases):
+        memory = "host" if metric in _OF_HOST else "GPU"
+        judgement.unjudged = f"No links were measured from {memory} memory."
     for case in cases:
+        if failed := [x["rail"] for x in case.details.get("findings", ()) if x["kind"] == "failed"]:
+            judgement.unjudged = f"The links on {', '.join(failed)} could not be measured."
         later = [{x.name: x for x in rails(replace(case, result=each))} for each in case.later]
         for rail in rails(case):
             readings = _readings(rail, [x[rail.name] for x in later if rail.name in x], metric)
@@ -84,7 +91,7 @@ def _readings(first: Rail, later: list[Rail], metric: str) -> Values:
     """By reading, and by the pairs of the first. A later sample may lack a pair."""
     rows = []
     for rail in (x for x in (first, *later) if x.nodes == first.nodes):
-        matrix = rail.matrix(rail.bytes_per_s if metric == "link_bandwidth" else rail.latency_us)
+        matrix = rail.matrix(rail.bytes_per_s if "bandwidth" in metric else rail.latency_us)
         rows.append(matrix[*first.pairs.T])
     return np.array(rows)
 

@@ -1,7 +1,7 @@
 """The pairs that a links case measured, rail by rail, and what it found."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,12 @@ from seatrial.analysis.findings import Finding
 from seatrial.analysis.noise import as_share
 from seatrial.analysis.screening import SERIOUS
 from seatrial.core.config.units import format_quantity
+from seatrial.core.groups import grouped
+from seatrial.core.health import Remedy
+from seatrial.core.result import Measurement
+
+_LEAST_GPU_SHARE = 0.6  # as in ib-loopback
+_GPUDIRECT = "so check GPUDirect: ACS on the PCIe switches, the IOMMU, and nvidia-peermem"
 
 
 @dataclass(frozen=True)
@@ -43,24 +49,74 @@ def rails(case: CaseRecord) -> Iterator[Rail]:
 
 def of_network(results: CampaignResults) -> Iterator[Finding]:
     """The case has confirmed each of these itself."""
-    for case in results.measured("mpi", "links"):
-        for found in case.details["findings"]:
-            nodes, text, loss = tuple(found["nodes"]), culprit(found), 1.0
-            if found["kind"] != "down":
-                speeds = found["value"], found["healthy"]
-                value, healthy = (format_quantity(x, found["unit"]) for x in speeds)
-                # A detour from a slow node is slow too, so it must not be called healthy.
-                beside = "detours" if found["kind"] == "link" else "healthy ones"
-                text += f": {value}, where {beside} give {healthy}"
-                loss = 1 - min(speeds) / max(speeds)
-            node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
-            yield Finding(
-                *("network", node, text, case.spec.folder, "check the cable", found["rail"], ends),
-                is_confirmed=not _may_be_alone(found),
-                is_serious=loss >= as_share(SERIOUS) and not _may_be_alone(found),
-                loss=loss,
-                about=found.get("metric", ""),
+    cases = results.measured("mpi", "links")
+    of_host = {case.spec.nodes: case for case in cases if not is_from_gpus(case)}
+    for case in cases:
+        host = of_host.get(case.spec.nodes) if is_from_gpus(case) else None
+        known = {_identity(x) for x in host.details["findings"]} if host else set()
+        for found in (x for x in case.details["findings"] if _identity(x) not in known):
+            yield _finding(case, found, is_host_healthy=host is not None)
+        if host:
+            yield from _slow_from_every_gpu(case, host)
+
+
+def is_from_gpus(case: CaseRecord) -> bool:
+    return case.spec.settings.get("buffers") == "gpu"
+
+
+def _identity(found: dict[str, Any]) -> tuple[object, ...]:
+    return found["kind"], tuple(found["nodes"]), found["rail"], found.get("metric")
+
+
+def _finding(case: CaseRecord, found: dict[str, Any], *, is_host_healthy: bool) -> Finding:
+    nodes, text, loss = tuple(found["nodes"]), culprit(found), 1.0
+    remedy: Remedy = "check the cable"
+    if found["kind"] != "down" and is_from_gpus(case):
+        text += " from GPU memory"
+    if found["kind"] == "failed":
+        text += f". {found['cause']}"
+    elif found["kind"] == "down":
+        text += ": the node has no such device" if found.get("is_absent") else ""
+    else:
+        speeds = found["value"], found["healthy"]
+        value, healthy = (format_quantity(x, found["unit"]) for x in speeds)
+        # A detour from a slow node is slow too, so it must not be called healthy.
+        beside = "detours" if found["kind"] == "link" else "healthy ones"
+        text += f": {value}, where {beside} give {healthy}"
+        loss = 1 - min(speeds) / max(speeds)
+    if is_host_healthy and found["kind"] == "node":
+        text, remedy = f"{text}. From host memory it is not, {_GPUDIRECT}", "check the set-up"
+    node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
+    return Finding(
+        *("network", node, text, case.spec.folder, remedy, found["rail"], ends),
+        is_confirmed=found["kind"] != "failed" and not _may_be_alone(found),
+        is_serious=loss >= as_share(SERIOUS) and not _may_be_alone(found),
+        loss=loss,
+        about=found.get("metric", ""),
+    )
+
+
+def _slow_from_every_gpu(case: CaseRecord, host: CaseRecord) -> Iterator[Finding]:
+    """If all nodes are set up alike, none trails its peers, and only host memory shows the loss."""
+    from_host = _usual(host.all("median_bandwidth"))
+    from_gpus = (x for x in case.all("gpu_median_bandwidth") if x.conditions["transport"] == "RDMA")
+    for rail, rate in _usual(from_gpus).items():
+        if rate < _LEAST_GPU_SHARE * from_host.get(rail, 0):
+            gpu, usual = (format_quantity(x, "B/s") for x in (rate, from_host[rail]))
+            text = (
+                f"most links{rail and f' on {rail}'} give {gpu} from GPU memory and {usual} from "
             )
+            text += f"host memory, {_GPUDIRECT}, and that MPI does not copy through the host"
+            yield Finding(
+                *("network", "", text, case.spec.folder, "check the set-up", rail),
+                loss=1 - rate / from_host[rail],
+                about="GPUDirect",
+            )
+
+
+def _usual(medians: Iterable[Measurement]) -> dict[str, float]:
+    by_rail = grouped(medians, lambda x: x.part)
+    return {rail: float(np.median([x.value for x in own])) for rail, own in by_rail.items()}
 
 
 def _may_be_alone(found: dict[str, Any]) -> bool:
@@ -71,6 +127,8 @@ def culprit(found: dict[str, Any]) -> str:
     nodes, rail = found["nodes"], found["rail"] and f" on {found['rail']}"
     if found["kind"] == "down":
         return f"{found['rail']} of {nodes[0]} is down"
+    if found["kind"] == "failed":
+        return f"the links{rail} could not be measured"
     if found["kind"] == "link":
         return f"the link between {' and '.join(nodes)} is slow{rail}"
     doubt = ", unless it is alone on its switch" if _may_be_alone(found) else ""

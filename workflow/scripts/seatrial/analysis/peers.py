@@ -43,6 +43,20 @@ def node_types(results: CampaignResults) -> dict[str, NodeType]:
     return known | {node: usual.get(group, NodeType(group)) for node, group in unknown.items()}
 
 
+def usual_rates(
+    results: CampaignResults, types: Mapping[str, NodeType]
+) -> dict[tuple[NodeType, str], float]:
+    """The Gb/s at which each port runs on most nodes of a type. A port that is down has no rate."""
+    ports = (
+        ((types[node], port["name"]), port["rate_gbps"])
+        for node, survey in results.surveys.items()
+        for port in survey["rdma_ports"]
+        if "name" in port and port["active"]
+    )
+    by_slot = grouped(ports, lambda port: port[0])
+    return {slot: _commonest(rate for _, rate in own) for slot, own in by_slot.items()}
+
+
 def is_compared(series: Series) -> bool:
     """A cluster's links have an analysis of their own, which knows of switches."""
     first = series.locations[0]
@@ -99,9 +113,7 @@ class Peers:
 class Fleet:
     def __init__(self, results: CampaignResults) -> None:
         self.types = node_types(results)
-        ports = (x for survey in results.surveys.values() for x in survey["rdma_ports"])
-        named = grouped((x for x in ports if "name" in x), lambda port: port["name"])
-        self._rates = {x: _commonest(p["rate_gbps"] for p in own) for x, own in named.items()}
+        self._rates = usual_rates(results, self.types)
         self._last: tuple[list[Location], list[int], dict[tuple[NodeType, str], list[int]]]
         self._last = [], [], {}
 
@@ -123,7 +135,7 @@ class Fleet:
         found: dict[tuple[NodeType, object, object], dict[Series, list[int]]] = {}
         for series, own in slots.items():
             for (kind, part), chosen in own.items():
-                key = kind, devices[kind, part].most_common(1)[0][0], self._rates.get(part)
+                key = kind, devices[kind, part].most_common(1)[0][0], self._rates.get((kind, part))
                 found.setdefault(key, {}).setdefault(series, []).extend(chosen)
         for (kind, _, _), members in found.items():
             yield Peers([(series, sorted(chosen)) for series, chosen in members.items()], kind)

@@ -11,6 +11,7 @@ from seatrial.analysis.limits import Judgement, Limits, hold_to
 from seatrial.analysis.series import Matched, Series, is_like
 from seatrial.core.config.quantities import convert, share
 from seatrial.core.config.reference import BUILT_IN, Figure, Gpu, Port, Reference, read_reference
+from seatrial.core.system.rail_choice import intended_gbps
 
 # ECC and the driver keep some memory back, and data sheets write GB for GiB.
 _LEAST_MEMORY, _MOST_MEMORY, _LEAST_WATTS = 0.85, 1.15, 0.95
@@ -38,13 +39,20 @@ class Floors:
         self._files = [*results.plan.acceptance.reference, _built_in()]  # The site's come first.
         self._hardware: dict[tuple[str, str], tuple[Gpu | Port, ...]] = {}  # by node and port
         self._unknown: dict[tuple[str, str], str] = {}  # the name of what has no figures
+        self._far_from_gpus: set[tuple[str, str]] = set()
         for node, survey in results.surveys.items():
             self._add_gpus(node, survey)
-            for port in (x for x in survey["rdma_ports"] if "name" in x and x["active"]):
-                rate = port["rate_gbps"]
-                ports = (x for file in self._files for x in file.ports)
-                known = tuple(x for x in ports if convert(x.rate, "Gb/s") == rate)
-                self._add((node, port["name"]), known, f"ports of {rate:g} Gb/s")
+            self._add_ports(node, survey["rdma_ports"])
+
+    def _add_ports(self, node: str, ports: list[dict[str, Any]]) -> None:
+        active = [x for x in ports if "name" in x and x["active"]]
+        for port in active:
+            rate = intended_gbps(port, active)
+            listed = (x for file in self._files for x in file.ports)
+            known = tuple(x for x in listed if convert(x.rate, "Gb/s") == rate)
+            self._add((node, port["name"]), known, f"ports of {rate:g} Gb/s")
+            if port.get("gpu_distance") != "switch":
+                self._far_from_gpus.add((node, port["name"]))
 
     def _add_gpus(self, node: str, survey: dict[str, Any]) -> None:
         more = survey.get("gpu_types", {})
@@ -87,6 +95,9 @@ class Floors:
         for location in (series.locations[index] for index in chosen):
             port = location.part if "/" in location.part else ""
             known = self._hardware.get((location.node, port), ())
+            if series.metric.startswith("gpu_") and (location.node, port) in self._far_from_gpus:
+                # Through a CPU, the rate from GPU memory is the platform's and not the port's.
+                known = tuple(x for x in known if x not in _built_in().ports)
             limits.append(next((floors[id(x)] for x in known if id(x) in floors), np.nan))
         return [(series.sign, np.array(limits))]
 

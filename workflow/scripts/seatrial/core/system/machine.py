@@ -13,7 +13,6 @@ from typing import Any
 import psutil
 
 from seatrial.core.config.units import GIB
-from seatrial.core.system import ports
 
 # Snakemake sets each of these to 1, which would measure one core.
 THREAD_VARIABLES = (
@@ -80,10 +79,6 @@ def package_versions(*names: str) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions
-
-
-def rdma_ports() -> list[dict[str, Any]]:
-    return ports.rdma_ports()
 
 
 def file_system(folder: Path) -> dict[str, Any]:

@@ -7,6 +7,7 @@ that is down or slow stays a rail. An earlier release stored only `name`, `activ
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from statistics import median_low
 from typing import Any, NamedTuple
 
 Port = dict[str, Any]
@@ -61,6 +62,13 @@ def gpu_of_each(rails: Sequence[Port]) -> dict[str, str]:
             found[port["name"]] = gpu = min(port["near_gpus"], key=used.__getitem__)
             used[gpu] += 1
     return found
+
+
+def intended_gbps(port: Port, active: Sequence[Port]) -> float:
+    """The port's own rate, or the higher one of most ports that are like it."""
+    keys = ("pci_id", "board_id", "link_layer", "gpu_distance")
+    twins = [x for x in active if port.get("pci_id") and all(x[key] == port[key] for key in keys)]
+    return float(max(port["rate_gbps"], median_low(x["rate_gbps"] for x in twins or [port])))
 
 
 def slot_of(port: Port) -> str:

@@ -1,6 +1,7 @@
 """The inventory of one node: its fingerprint, and facts that change too often to be part of it."""
 
 from pathlib import Path
+from typing import Any
 
 import mpi4py
 
@@ -26,7 +27,7 @@ def measure(job: Job) -> Outcome:
             f"The data folder {data_dir} does not exist on {job.node}, or is not a "
             "folder. Mount or create it, or correct storage.data_dir."
         )
-    details = hardware(fingerprint()) | {
+    details: dict[str, Any] = hardware(fingerprint()) | {
         "hostname": machine.node_name(),
         "file_system": machine.file_system(Path(data_dir)) if data_dir else None,
         "gpu_types": gpu_types(),

@@ -10,6 +10,7 @@ from seatrial.suites.mpi.recipes import Recipe
 from seatrial.suites.mpi.specs import Links, Sweep
 
 _START_S = 1.5  # to load LLVM and compile the loop
+_GPU_START_S = 8  # to import torch and make a context
 _CHECKED_BYTES_PER_S = 1e9  # of a rank that fills and verifies its buffers
 _ROUND_S = 0.05  # of links, without its streams: barriers, buffers and the ping-pong
 _STREAMED = 2 * 23 * 8  # messages of a pair: both directions, bursts with the warm-up, a burst
@@ -61,7 +62,7 @@ def links_cost(links: Links, scope: Scope) -> Cost:
     node, nodes = scope.first_node, len(scope.nodes)
     rounds = min(nodes, _SAMPLED_ROUNDS) if links.mode == "sampled" else nodes
     round_s = _ROUND_S + _STREAMED * links.size_bytes / node.port_bytes_per_s
-    launch_s = _START_S + start_s(nodes)
+    launch_s = _START_S + start_s(nodes) + (_GPU_START_S if links.buffers == "gpu" else 0)
     rails = len(links.rails) or node.ports
     # Even a sample pairs a slow node with every other. A node may have more ports than expected.
     slow_round_s = max(_SLOWEST_ROUND_S, 6 * 8 * links.size_bytes / 1e9)

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 
 from seatrial.core.metrics import Metric
+from seatrial.core.result import Better
 from seatrial.core.spec import Spec
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
 from seatrial.suites.mpi.rows import PERCENTILES
+from seatrial.suites.mpi.specs import Links
 
-_OF_LINKS = (
-    Metric("median_bandwidth", "B/s", "higher"),
-    Metric("median_latency", "us", "lower"),
+_OF_LINKS: tuple[tuple[str, str, Better], ...] = (
+    ("median_bandwidth", "B/s", "higher"),
+    ("median_latency", "us", "lower"),
     # The analysis derives these two for every link, from the result's details.
-    Metric("link_bandwidth", "B/s", "higher"),
-    Metric("link_latency", "us", "lower"),
+    ("link_bandwidth", "B/s", "higher"),
+    ("link_latency", "us", "lower"),
 )
 
 
@@ -20,7 +22,8 @@ def metrics_of(spec: Spec) -> Iterator[Metric]:
     if spec.benchmark in RECIPES:
         yield from _of_sweep(RECIPES[spec.benchmark])
     elif spec.benchmark in ("links", "pairs"):
-        yield from _OF_LINKS
+        prefix = spec.settings_as(Links).prefix
+        yield from (Metric(prefix + name, unit, better) for name, unit, better in _OF_LINKS)
 
 
 def _of_sweep(recipe: Recipe) -> Iterator[Metric]:

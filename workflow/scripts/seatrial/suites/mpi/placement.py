@@ -13,7 +13,7 @@ from seatrial.core.config.units import MIB
 from seatrial.core.execution.world import library
 from seatrial.core.groups import grouped
 from seatrial.core.result import Conditions
-from seatrial.core.system import machine, sysfs
+from seatrial.core.system import machine, ports, sysfs
 from seatrial.suites.mpi.traffic import Route, received_bytes
 
 _PROBE_BYTES = MIB
@@ -107,7 +107,7 @@ def observe(comm: MPI.Intracomm, host: str) -> Placement:
         kernel=Path("/proc/sys/kernel/random/boot_id").read_text(),
         cpus=cpus,
         cores=len(sysfs.one_for_each_core(cpus)),
-        has_rdma=any(port["active"] for port in machine.rdma_ports()),
+        has_rdma=ports.has_active_rail(),
         received=received_bytes() - before,
     )
     return Placement(comm.allgather(info))

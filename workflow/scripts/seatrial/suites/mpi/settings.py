@@ -4,13 +4,13 @@ from typing import Annotated, Self, get_args
 
 from pydantic import Field, model_validator
 
+from seatrial.core.config.rails import Rails
 from seatrial.core.config.settings import Count, NodeCount, Several, SuiteSettings, choice
 from seatrial.core.config.units import MIB
 from seatrial.suites.mpi.options import Buffers, DataType, Engine, Iterations, Name, Size
 from seatrial.suites.mpi.specs import Pairing
 
 LinkMode = Annotated[Pairing, choice("mode", get_args(Pairing))]
-Rail = Annotated[str, Field(pattern=r"^\w[\w.-]*([:/]\d+)?$")]
 _MAX_LINK_BYTES = 64 * MIB
 
 
@@ -41,16 +41,21 @@ class MpiSettings(SuiteSettings):
         None,
         description="MPI libraries to compare in the sweeps, each as in `cluster.mpi` or `wheel`.",
     )
-    buffers: Several[Buffers] = Field(["host"], description="Host memory or GPU memory.")
+    buffers: Several[Buffers] = Field(
+        ["host"], description="For the sweeps: host memory or GPU memory."
+    )
     verbose: bool = Field(False, description="Print each sweep's table as it is measured.")
     links: LinkMode | None = Field(
         None, description="Measure between every two nodes, or a sample, and name what is slow."
     )
     link_size: Size = Field(MIB, description="The messages that measure a link, up to 64 MiB.")
-    rails: Several[Rail] | None = Field(
+    link_buffers: Several[Buffers] = Field(
+        ["host"], description="For `links`, each a case. `gpu` uses the GPU next to each adapter."
+    )
+    rails: Rails | None = Field(
         None,
         description="RDMA devices or network interfaces, whose links are measured in turn. By "
-        "default every active RDMA port.",
+        "default `cluster.rails`.",
     )
     environment: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], str] = Field(
         {}, description="Variables for the ranks, such as `UCX_TLS`."
@@ -62,6 +67,8 @@ class MpiSettings(SuiteSettings):
             raise ValueError("give benchmarks, links or both")
         if self.rails and not self.links:
             raise ValueError("rails has no effect without links")
+        if "gpu" in self.link_buffers and not self.links:
+            raise ValueError("link_buffers has no effect without links")
         if self.link_size > _MAX_LINK_BYTES:
             raise ValueError("link_size is more than 64 MiB")
         return self

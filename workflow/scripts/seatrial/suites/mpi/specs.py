@@ -1,6 +1,6 @@
 """The settings in the suite's specs."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -42,3 +42,13 @@ class Links(Record):
     library: str
     launcher_flags: tuple[str, ...]
     environment: dict[str, str]
+    buffers: BufferKind = "host"
+
+    @property
+    def prefix(self) -> str:
+        """Of its metrics, so that no criterion for host memory is applied to GPU memory."""
+        return "gpu_" if self.buffers == "gpu" else ""
+
+    def for_spec(self) -> dict[str, Any]:
+        """Without the default, so that results from before there was a choice are kept."""
+        return self.model_dump(mode="json", exclude_defaults=True)

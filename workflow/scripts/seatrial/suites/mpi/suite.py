@@ -16,7 +16,7 @@ from seatrial.suites.mpi.links.cases import ADAPTERS, LINKS, PAIRS
 from seatrial.suites.mpi.options import Request
 from seatrial.suites.mpi.recipes import RECIPES, Recipe
 from seatrial.suites.mpi.settings import MpiSettings
-from seatrial.suites.mpi.specs import Links, Sweep
+from seatrial.suites.mpi.specs import BufferKind, Links, Sweep
 
 _SWEEPS = {
     name: Benchmark(
@@ -112,25 +112,33 @@ def _libraries(settings: tuple[str, ...]) -> Sequence[Mpi | None]:
 
 def _all_links(settings: MpiSettings, scope: Scope) -> list[Case]:
     groups = scope.running(LINKS.name).each_group()
-    cases = [_links(settings, name, x) for name, x in groups.items() if len(x.nodes) > 1]
+    cases = [
+        _links(settings, buffers, name, group)
+        for buffers in dict.fromkeys(settings.link_buffers)
+        for name, group in groups.items()
+        if len(group.nodes) > 1
+    ]
     if groups and not cases:
         where = "one of cluster.groups" if scope.group_of else "cluster.nodes"
         raise SeatrialError(f"links needs two nodes or more; list them in {where}.")
     return cases
 
 
-def _links(settings: MpiSettings, group: str, scope: Scope) -> Case:
+def _links(settings: MpiSettings, buffers: BufferKind, group: str, scope: Scope) -> Case:
     nodes = len(scope.nodes)
     links = Links(
         mode=settings.links,
         size_bytes=settings.link_size,
-        rails=settings.rails or (),
+        rails=scope.rail_names if settings.rails is None else settings.rails,
         library=scope.mpi,
         launcher_flags=scope.launcher_flags,
         environment=_THREADS | settings.environment,
+        buffers=buffers,
     )
-    cost = links_cost(links, scope)
-    return LINKS.case(f"links-{group}" if group else "links", links, scope, cost=cost, ranks=nodes)
+    # Not links-gpu, which is the case of a group of that name.
+    name = "-".join(filter(None, ["gpudirect-links" if buffers == "gpu" else "links", group]))
+    case = LINKS.case(name, links.for_spec(), scope, cost=links_cost(links, scope), ranks=nodes)
+    return case.model_copy(update={"gpus": buffers == "gpu"})
 
 
 def _links_only(settings: MpiSettings, nodes: int) -> MpiSettings | None:

@@ -13,7 +13,8 @@ from seatrial.core.system import sysfs
 
 Route = tuple[str, str]  # "TCP" and an interface, or "RDMA" and a port
 _BYTES_RECEIVED = struct.Struct("128xQ")  # in Linux's struct tcp_info
-_PORT_WORD_BYTES = 4
+# With the bytes of one count. EFA and Broadcom's adapters have only the second.
+_PORT_COUNTERS = {"counters/port_rcv_data": 4, "hw_counters/rx_bytes": 1}
 
 
 def received_bytes() -> Counter[Route]:
@@ -29,8 +30,9 @@ def received_bytes() -> Counter[Route]:
                     )
                     address = copy.getsockname()[0].removeprefix("::ffff:")
                 counts["TCP", interfaces.get(address, address)] += _BYTES_RECEIVED.unpack(info)[0]
-    for path in sysfs.RDMA.glob("*/ports/*/counters/port_rcv_data"):
-        with suppress(OSError, ValueError):  # Some drivers have the file and no counter.
-            port = f"{path.parts[-5]}/{path.parts[-3]}"
-            counts["RDMA", port] = int(path.read_text()) * _PORT_WORD_BYTES
+    for name, unit_bytes in _PORT_COUNTERS.items():
+        for path in sysfs.RDMA.glob(f"*/ports/*/{name}"):
+            route = "RDMA", f"{path.parts[-5]}/{path.parts[-3]}"
+            with suppress(OSError, ValueError):  # Some drivers have the file and no counter.
+                counts[route] = counts[route] or int(path.read_text()) * unit_bytes
     return counts

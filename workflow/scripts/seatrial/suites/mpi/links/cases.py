@@ -16,14 +16,22 @@ def _environment(spec: Spec) -> dict[str, str]:
     for rail in links.rails:
         variables["UCX_NET_DEVICES"] = rail.replace("/", ":")
         if is_port(rail):
-            variables |= dict.fromkeys(("FI_VERBS_DEVICE_NAME", "PSM3_NIC"), rail.split("/")[0])
+            devices = ("FI_VERBS_DEVICE_NAME", "FI_EFA_IFACE", "PSM3_NIC")
+            variables |= dict.fromkeys(devices, rail.split("/")[0])
         else:
             names = ("FI_TCP_IFACE", "FI_SOCKETS_IFACE", "OMPI_MCA_btl_tcp_if_include")
             variables |= dict.fromkeys(names, rail)
     return links.environment | variables
 
 
-LINKS = Benchmark("mpi", "links", f"{__package__}.run_steps", method=1, runs_steps=True)
+LINKS = Benchmark(
+    "mpi",
+    "links",
+    f"{__package__}.run_steps",
+    method=1,
+    runs_steps=True,
+    imports=lambda spec: {"torch": ""} if spec.settings_as(Links).buffers == "gpu" else {},
+)
 ADAPTERS = Benchmark(
     "mpi", "adapters", f"{__package__}.adapters", method=1, mpi=True, environment=_environment
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from seatrial.core.config.units import format_seconds
 from seatrial.core.execution.world import World
 from seatrial.suites.mpi import operations
-from seatrial.suites.mpi.buffers import whole_pages
+from seatrial.suites.mpi.buffers import Allocator
 from seatrial.suites.mpi.links.diagnosis import Reading
 from seatrial.suites.mpi.links.rounds import Pair
 from seatrial.suites.mpi.recipes import Recipe
@@ -32,6 +32,7 @@ class PairTests:
     world: World
     size_bytes: int
     scale: str
+    allocate: Allocator
 
     def measure(self, pairs: list[Pair]) -> list[Reading]:
         readings = self._round(self.world.broadcast(pairs))
@@ -62,7 +63,7 @@ class PairTests:
         everyone = self.world.comm.group
         comm = self.world.comm.Create_group(group := everyone.Incl(pair))
         hosts = [self.world.hosts[rank] for rank in pair]
-        row = Timer(comm, hosts, recipe, sweep, whole_pages).row(size_bytes, clocks_each=True)
+        row = Timer(comm, hosts, recipe, sweep, self.allocate).row(size_bytes, clocks_each=True)
         for handle in (comm, group, everyone):
             handle.Free()
         return row.percentiles_s.get(50, row.time_s)

@@ -14,7 +14,10 @@ from seatrial.core.benchmark import Job
 from seatrial.core.config.hosts import fold
 from seatrial.core.execution.world import World, library
 from seatrial.core.result import Check, Conditions, Measurement, Outcome, require
-from seatrial.core.system import machine, sysfs
+from seatrial.core.system import machine, ports, sysfs
+from seatrial.core.system.rail_choice import gpu_of_each
+from seatrial.suites.mpi import gpu
+from seatrial.suites.mpi.buffers import Allocator, whole_pages
 from seatrial.suites.mpi.links import rounds
 from seatrial.suites.mpi.links.cases import is_port
 from seatrial.suites.mpi.links.diagnosis import METRICS, Culprit, Diagnosis, Metric
@@ -30,11 +33,20 @@ _MANY_LINKS = 8
 def measure(job: Job, world: World) -> Outcome | None:
     links = job.spec.settings_as(Links)
     rail = "".join(links.rails)
-    ports = [port["name"] for port in machine.rdma_ports() if port["active"]]
-    if near := rail or "".join(ports[:1]):
+    active = [port["name"] for port in ports.rails(ports.rdma_ports()) if port["active"]]
+    if near := rail or "".join(active[:1]):
         _bind_near(near)
+    allocate: Allocator = whole_pages
+    gpus = []
+    if links.buffers == "gpu":
+        bus_id = _gpu_next_to(near)
+        reason = gpu.why_unavailable(world.host) or gpu.why_hidden(world.host, bus_id)
+        if reasons := [x for x in world.comm.allgather(reason) if x]:
+            return Outcome.not_run(reasons[0])
+        allocate, bus_id = gpu.claim_on_bus(bus_id)
+        gpus = world.gather(bus_id)
     placement = observe(world.comm, world.host)
-    tests = PairTests(world, links.size_bytes, job.spec.scale or "full")
+    tests = PairTests(world, links.size_bytes, job.spec.scale or "full", allocate)
     if world.rank:
         tests.follow()
         return None
@@ -53,7 +65,7 @@ def measure(job: Job, world: World) -> Outcome | None:
     diagnosis.judge(["bandwidth"] if shared_cpus else METRICS)  # Sharing a CPU adds to latency.
     tests.end()
 
-    conditions = {"engine": "native", **placement.conditions}
+    conditions = {"engine": "native", **placement.conditions} | ({"buffers": "gpu"} if gpus else {})
     caveats = _caveats(diagnosis, world.hosts, cpus_shared=bool(shared_cpus))
     evidence = "every byte, after the last timed call in each direction of each pair"
     return Outcome(
@@ -69,9 +81,17 @@ def measure(job: Job, world: World) -> Outcome | None:
                 "suspects_cleared": diagnosis.cleared,
                 "suspects_untried": diagnosis.unconfirmed,
                 "pairs": _pairs_text(diagnosis),
+                **({"gpus": gpus} if gpus else {}),  # the bus id on each node
             },
         },
     )
+
+
+def _gpu_next_to(rail: str) -> str:
+    """Its bus id. Empty for a network interface, as TCP goes through host memory from any GPU."""
+    every = ports.rdma_ports()
+    by_rail = gpu_of_each(ports.rails(every, [rail])) | gpu_of_each(ports.rails(every))
+    return by_rail.get(rail, "")
 
 
 def _bind_near(rail: str) -> None:
@@ -139,7 +159,7 @@ def _medians(
         size_bytes = links.size_bytes if metric == "bandwidth" else LATENCY_BYTES
         for host, row in zip(hosts, speeds, strict=True):
             yield Measurement(
-                metric=f"median_{metric}",
+                metric=f"{links.prefix}median_{metric}",
                 # The high median: among three nodes, one slow node must not make all look slow.
                 value=float(_value(metric, median_high(row[row > 0]))),
                 unit=_UNITS[metric],

@@ -11,7 +11,14 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.health import HealthWarning, Remedy
 from seatrial.core.result import Check, Outcome
 from seatrial.core.system import ports
-from seatrial.core.system.rail_choice import Choice, Port, choose, gpu_of_each, missing_rails
+from seatrial.core.system.rail_choice import (
+    Choice,
+    Port,
+    choose,
+    gpu_of_each,
+    intended_gbps,
+    missing_rails,
+)
 from seatrial.suites.node.programs.loopback import PROGRAMS, SIZES, Loopback, run_limit_s
 from seatrial.suites.node.programs.perftest_gpu import GpuMemory, used_another_gpu
 from seatrial.suites.node.programs.perftest_pair import Pair, PerftestError
@@ -36,9 +43,8 @@ def measure(job: Job) -> Outcome:
     if missing := missing_rails(job.node, choice, ports.interfaces()):
         raise SeatrialError(missing)
     rails = [_Rail(job.node, port, loopback, scale) for port in choice.rails]
-    for rail in (rail for rail in rails if not rail.port["active"]):
-        named = "" if loopback.rails else " If it is no compute rail, set cluster.rails."
-        rail.fault(f"{rail.name} of {job.node} is down.{named}", "check the cable")
+    for rail in rails:
+        rail.judge_link(choice.rails, is_named=bool(loopback.rails))
     if not (active := [rail for rail in rails if rail.port["active"]]):
         return _outcome(rails, choice, f"{job.node} has no active RDMA port among its rails.")
     if not all(map(shutil.which, PROGRAMS)):
@@ -84,6 +90,17 @@ class _Rail:
                 node=self.node, part=self.name, text=text, remedy=remedy, is_fault=is_fault
             )
         )
+
+    def judge_link(self, rails: Sequence[Port], *, is_named: bool) -> None:
+        """Loopback traffic stays inside the adapter, so its rate need not show a slow link."""
+        active, rate_gbps = [x for x in rails if x["active"]], self.port["rate_gbps"]
+        doubt = "" if is_named else " If it is no compute rail, set cluster.rails."
+        if not self.port["active"]:
+            self.fault(f"{self.name} of {self.node} is down.{doubt}", "check the cable")
+        elif rate_gbps < (fastest_gbps := max(x["rate_gbps"] for x in active)):
+            text = f"{self.name} of {self.node} runs at {rate_gbps:g} Gb/s, and other rails at "
+            is_fault = rate_gbps < intended_gbps(self.port, active)
+            self.fault(f"{text}{fastest_gbps:g}.{doubt}", "check the cable", is_fault=is_fault)
 
     def from_host(self) -> None:
         try:

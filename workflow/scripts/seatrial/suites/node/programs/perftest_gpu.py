@@ -56,7 +56,7 @@ class GpuMemory(NamedTuple):
     def why_unavailable(self, node: str) -> str:
         if self._selector in self.options:
             return ""
-        how = "CUDA_H_PATH set" if self.kind == "cuda" else "--enable-rocm"
+        how = "CUDA's headers (CUDA_H_PATH)" if self.kind == "cuda" else "--enable-rocm"
         return (
             f"The perftest on {node} cannot use GPU memory: it has no {self._selector}. Build it "
             f"with {how}."
