@@ -18,18 +18,28 @@ from tests.rigs.waiting import have_ended, until
 SSH = {"ssh_user": "tester", "ssh_flags": "-F /run/sandbox/ssh_config"}
 
 
-def slurm(site, *, nodes=4, accounting=False, suffix="", settings=()):
+def slurm(site, *, nodes=4, accounting=False, suffix="", settings=(), machines=()):
+    """The first nodes are `machines`, from tests.rigs.machines."""
     programs, options = ["slurmctld", "slurmd", "munged"], ["-n", str(nodes), "-s", suffix]
     options += [word for setting in settings for word in ("-o", setting)]
     if accounting:
         programs += ["slurmdbd", "mariadbd"]
         options += ["-a"]
     site.snakemake_flags = ["--seconds-between-status-checks=1"]
-    return _inside(site, programs, "slurm-sandbox", *options)
+    return _inside(site, programs, "slurm-sandbox", *_scripts(site, machines), *options)
 
 
-def ssh(site, hosts=2):
-    return _inside(site, ["sshd", "ssh"], "ssh-sandbox", str(hosts))
+def ssh(site, hosts=2, machines=()):
+    return _inside(site, ["sshd", "ssh"], "ssh-sandbox", *_scripts(site, machines), str(hosts))
+
+
+def _scripts(site, machines):
+    if not machines:
+        return []
+    (folder := site.folder / "node-scripts").mkdir(exist_ok=True)
+    for number, machine in enumerate(machines, 1):
+        (folder / str(number)).write_text(machine.script)
+    return ["-m", str(folder)]
 
 
 @contextmanager
