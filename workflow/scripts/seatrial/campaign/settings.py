@@ -13,6 +13,7 @@ from pydantic import Field, create_model, field_validator, model_validator
 from seatrial.campaign.cluster import ClusterSettings, Hosts
 from seatrial.campaign.skips import check_skip, is_skipped
 from seatrial.campaign.suites import suite_named, suites
+from seatrial.campaign.variables import Variables, with_variables
 from seatrial.core import format_1
 from seatrial.core.benchmark import Scope
 from seatrial.core.config.acceptance import Acceptance, Budget, Criterion, Outliers
@@ -50,6 +51,11 @@ class Campaign(Settings):
     )
     cluster: ClusterSettings = Field(
         ClusterSettings(), description="The nodes, and how to reach them."
+    )
+    env: Variables = Field(
+        {},
+        description="Variables for the processes on every node, such as `NCCL_IB_HCA`. "
+        "A change repeats the cases that it can affect.",
     )
     accept: Entries[Criterion] = Field(
         [], description="What the cluster has to meet. With none, no verdict accepts it."
@@ -116,7 +122,7 @@ class Campaign(Settings):
 
     def paths(self) -> list[str]:
         """Every word that may be an absolute path, which planning may go on to look at."""
-        words = _texts(self.model_dump(exclude={"cluster", "accept", "caveats"}))
+        words = _texts(self.model_dump(exclude={"env", "cluster", "accept", "caveats"}))
         paths = (x for word in words for x in (word, word.partition("=")[2]) if x.startswith("/"))
         uses_data = any(getattr(self, x.name, None) for x in suites() if x.shared_storage)
         return list(dict.fromkeys([*paths, *([str(self.data_folder)] if uses_data else [])]))
@@ -131,6 +137,8 @@ class Campaign(Settings):
         unused = {name for name in self.HEADINGS if not getattr(self, name)}
         left_out = {"accept", "caveats", "outliers", "confirm", "reference"}
         left_out |= unused.difference(format_1.SECTIONS)
+        if not self.env:  # It is newer than campaigns that have run.
+            left_out.add("env")
         content = self.model_dump(mode="json", exclude=left_out)
         _drop_newer_defaults(self, content)
         del content["cluster"]["racks"]  # They change no measurement.
@@ -161,7 +169,7 @@ class Campaign(Settings):
                     "subject": case.subject or suite.subject,
                     "shared_storage": case.shared_storage or suite.shared_storage,
                 }
-                cases.append(case.model_copy(update=from_suite))
+                cases.append(with_variables(case.model_copy(update=from_suite), self.env))
         _check_names(cases)
         return cases
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import CutShortError, SeatrialError
-from seatrial.core.execution import suspension
+from seatrial.core.execution import in_force, suspension
 from seatrial.core.execution.cores import Affinity, require_cores
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.launch import Launch
@@ -24,7 +24,7 @@ from seatrial.core.spec import Spec
 from seatrial.core.system.fingerprint import TOOLS
 from seatrial.core.system.garbage import import_quickly
 from seatrial.core.system.home import cache_elsewhere_if_read_only
-from seatrial.core.system.machine import node_name, package_versions, share_cores
+from seatrial.core.system.machine import THREAD_VARIABLES, node_name, package_versions, share_cores
 
 
 def _as_outcome(returned: object) -> Outcome:
@@ -40,10 +40,12 @@ def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
         return Delivery(outcome=outcome, hosts=(job.node,), versions={})
     if not benchmark.module.startswith("seatrial."):  # Ours choose their own threads.
         share_cores(job.spec.ranks // len(job.spec.nodes))
+        os.environ |= {x: job.spec.env[x] for x in THREAD_VARIABLES if x in job.spec.env}
     cores = None
     if not benchmark.mpi:
         handover.mark_joined()  # From here on, the output is not a launcher's.
         if not benchmark.on_driver:
+            in_force.note_variables(handover.folder, job.node, job.spec.env, gpus=benchmark.gpus)
             require((job.node,) == job.spec.nodes, "the right node", f"it ran on {job.node}.")
             if benchmark.suite != "inventory":  # It times nothing, and other cases wait for it.
                 cores = require_cores([Affinity.own(job.node)], launch, launched=False)
@@ -63,6 +65,7 @@ def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
         handover.mark_joined()
         cores = require_cores(affinities, launch, bound=benchmark.packed)
     if world.local_rank == 0:
+        in_force.note_variables(handover.folder, job.node, job.spec.env, gpus=benchmark.gpus)
         occupy_node()
     world.barrier()
     outcome = import_quickly(benchmark.module).measure(job, world)

@@ -88,6 +88,8 @@ class Provenance(Record):
     files: dict[str, str] | None = None  # a digest of each of the user's files that it read
     file_systems: tuple[FileSystem, ...] = ()  # that its nodes had at its data folder
     beside: int = 0  # how many other groups of nodes ran the benchmark at the same time
+    # The spec's `env` and NCCL's variables, as its processes found them, by folded node names.
+    variables: dict[str, dict[str, str]] = Field(default_factory=dict)
 
 
 class Result(Outcome, Document):

@@ -11,6 +11,7 @@ import psutil
 from seatrial.core.attempts import Attempt, append_attempt
 from seatrial.core.document import Document
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution import nccl_logs
 from seatrial.core.execution.handover import Handover
 from seatrial.core.files import write_whole
 from seatrial.core.plan import RESULT
@@ -77,6 +78,7 @@ def settle(folder: Path, cause: str = KILLED) -> bool:
     if marker := running(folder):
         ending = Handover(folder / RUNNING).defect() or {"cause": cause, "cut_short": True}
         attempt = marker.attempt.model_copy(update=ending)
+        nccl_logs.keep(folder / RUNNING, folder, attempt.started)
         append_attempt(folder, concluded(attempt, folder / marker.output))
     shutil.rmtree(folder / RUNNING, ignore_errors=True)
     return bool(marker)

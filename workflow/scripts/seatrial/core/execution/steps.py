@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -32,6 +32,7 @@ class Steps:
     say: Callable[[str], None]
     launch: Launch
     handover: Callable[[], Handover]  # for a case that starts a program of the user's on its nodes
+    env: Mapping[str, str] = field(default_factory=dict)  # the case's, which every step gets
 
     @property
     def time_limit_s(self) -> float | None:
@@ -51,9 +52,13 @@ class Steps:
             then = result.provenance.fingerprints
             unchanged = all(then.get(x) == self.fingerprints.get(x) for x in step.spec.nodes)
             recent = not self.since or result.provenance.started > self.since
-            return result if result.spec == step.spec and unchanged and recent else None
+            return result if result.spec == self._spec(step) and unchanged and recent else None
         return None
 
     def run(self, benchmark: Benchmark, step: Case) -> Result:
-        write_whole(self.folder / step.spec.case / SPEC, step.spec.text(), durable=False)
-        return self.start(benchmark, step.spec, self.folder / step.spec.case)
+        spec = self._spec(step)
+        write_whole(self.folder / spec.case / SPEC, spec.text(), durable=False)
+        return self.start(benchmark, spec, self.folder / spec.case)
+
+    def _spec(self, step: Case) -> Spec:
+        return step.spec.model_copy(update={"env": dict(self.env)})

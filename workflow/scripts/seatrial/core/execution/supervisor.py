@@ -21,7 +21,7 @@ from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.benchmark import Benchmark, Job
 from seatrial.core.config.units import MIB, format_bytes
 from seatrial.core.errors import CutShortError, SeatrialError, defect_of, explain
-from seatrial.core.execution import slurm, suspension
+from seatrial.core.execution import in_force, nccl_logs, slurm, suspension
 from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.job_watch import JobWatch, NeverResumedError, wait_until_resumed
@@ -143,7 +143,8 @@ class Supervisor:
                 known = {node: digest_for(x, measured=True) for node, x in facts.items()}
                 delivery, command = self._run_steps(known)
             else:
-                delivery, command = self._launch(started)
+                with nccl_logs.kept(self._scratch_folder, self.folder, started):
+                    delivery, command = self._launch(started)
         except NeverResumedError:
             raise
         except SeatrialError as error:
@@ -164,7 +165,9 @@ class Supervisor:
             command=tuple(command),
             versions={"seatrial": __version__, "python": platform.python_version()}
             | ({} if self.launch.container else package_versions("numpy", *TOOLS, *EXTRAS))
-            | delivery.versions,
+            | delivery.versions
+            | in_force.versions(self._scratch_folder),
+            variables=in_force.variables(self._scratch_folder),
             fingerprints={node: digest_for(x, measured=measured) for node, x in facts.items()},
             files={k: v for k, v in self.launch.files.items() if k not in delivery.outcome.written},
             file_systems=self.launch.file_systems,
@@ -206,6 +209,7 @@ class Supervisor:
         steps = Steps(
             self.folder / STEPS, fingerprints, since, start, say, self.launch, self._handover
         )
+        steps = replace(steps, env=self.spec.env)
         outcome = importlib.import_module(self.benchmark.module).measure(job, steps)
         return Delivery(outcome=outcome, hosts=self.spec.nodes, versions={}), sys.orig_argv
 

@@ -115,7 +115,7 @@ def _run(
 
 def _try_without_image(spec: Spec, steps: Steps, handover: Handover) -> None:
     """Nothing of ours runs in a Pyxis image, so a step of the same shape shows hosts and cores."""
-    program = launchers.python(start.__name__, str(handover.folder), str(Path.cwd()))
+    program = launchers.python(start.__name__, str(handover.folder), str(Path.cwd()), env=spec.env)
     words, lines = [*_launcher(steps.launch, spec, handover.folder), *program], list[str]()
     ended = steps.follow(words, lines.append, has_input=False)
     if failure := handover.failure():
@@ -134,12 +134,14 @@ def command_line(launch: Launch, spec: Spec, scratch: Path, folder: Path) -> lis
     launchers.require_here(launch, spec)
     command = spec.settings_as(CommandRun)
     if not command.launcher:
-        program = launchers.python(start.__name__, str(scratch), str(folder))
+        program = launchers.python(start.__name__, str(scratch), str(folder), env=spec.env)
         return launchers.on_node(launch, spec.nodes[0], program, all_cores=True)
     mpi, launcher = launch.mpi or bundled(), _launcher(launch, spec, scratch)
     if not (command.container and command.uses_pyxis):
         variables = launchers.mpi_variables(launch, mpi, scratch)
-        program = launchers.python(start.__name__, str(scratch), str(folder), variables=variables)
+        program = launchers.python(
+            start.__name__, str(scratch), str(folder), variables=variables, env=spec.env
+        )
         return [*launcher, *program]
     if launch.transport != "slurm":
         raise SeatrialError("Pyxis is a plugin of SLURM, and this case is not run under SLURM.")
@@ -153,6 +155,8 @@ def command_line(launch: Launch, spec: Spec, scratch: Path, folder: Path) -> lis
         f"--container-workdir={folder}",
         *command.container.flags,
         "--",
+        # Pyxis lets the image's variables win over those that srun passes on.
+        *(["env", *launchers.assignments({}, spec.env)] if spec.env else []),
         *command.run,
     ]
 

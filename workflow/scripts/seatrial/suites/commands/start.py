@@ -6,13 +6,14 @@ import re
 import shutil
 import signal
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from seatrial.core.config.units import MIB
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution import slurm
+from seatrial.core.execution import in_force, slurm
 from seatrial.core.execution.containers import Image
 from seatrial.core.execution.cores import Affinity, is_bound_by_user, require_cores
 from seatrial.core.execution.handover import Delivery, Handover
@@ -24,8 +25,8 @@ from seatrial.core.execution.process import follow
 from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.result import Outcome
 from seatrial.core.spec import Spec
-from seatrial.core.system.gpus import gpus
-from seatrial.core.system.machine import share_cores, usable_cpus
+from seatrial.core.system.gpus import gpus, maker_of
+from seatrial.core.system.machine import THREAD_VARIABLES, share_cores, usable_cpus
 from seatrial.suites.commands.specs import CommandRun
 
 STARTED = "started"  # Each process leaves its affinity in a file "started NODE PID".
@@ -45,11 +46,13 @@ _LIBRARIES = {
 _STARTS = {"openmpi": {_OPEN_MPI}, "cray": {_MPICH, _CRAY}, "pals": {_MPICH, _CRAY}}
 
 
-def in_container(image: Image, program: list[str], makers: set[str]) -> list[str]:
+def in_container(
+    image: Image, program: list[str], makers: set[str], env: Mapping[str, str] | None = None
+) -> list[str]:
     """With the GPUs and no other privilege. No image is ever removed."""
     flags = [flag for maker in sorted(makers) for flag in _GPU_FLAGS[str(image.runtime)][maker]]
     # Without --init, a container's first process ignores the signal that ends a case.
-    return image.command(["--init", *flags] if image.is_sealed else flags, program)
+    return image.command(["--init", *flags] if image.is_sealed else flags, program, env)
 
 
 def check_mpi(program: str, launch: Launch) -> None:
@@ -67,13 +70,12 @@ def check_mpi(program: str, launch: Launch) -> None:
         )
 
 
-def _program(command: CommandRun, launch: Launch) -> list[str]:
+def _program(command: CommandRun, launch: Launch, env: Mapping[str, str]) -> list[str]:
     node = launch.this_node()
     if absent := [name for name in command.inputs if not os.path.exists(name)]:
         raise SeatrialError(f"There is no input {absent[0]} on {node}.")
     if command.container:
-        makers = {"AMD" if x["model"].startswith("AMD") else "NVIDIA" for x in gpus()}
-        return in_container(command.container, list(command.run), makers)
+        return in_container(command.container, list(command.run), set(map(maker_of, gpus())), env)
     if not shutil.which(first := command.run[0]):
         raise SeatrialError(f"There is no program {first} on {node}, or it is not executable.")
     if command.launcher and (path := shutil.which(command.program)):
@@ -107,16 +109,20 @@ def _start(handover: Handover, folder: str) -> int:
         handover.deliver(Delivery(outcome=outcome, hosts=(node,), versions={}))
         return 1
     if command.uses_pyxis:  # This step only shows what the next one, in the image, will get.
+        in_force.note_variables(handover.folder, node, spec.env, gpus=False)
         _report_cores(handover, launch, command)
         return 0
     os.chdir(folder)
     os.environ["PWD"] = folder
     if spec.suite != "node":  # node.commands keeps its threads, so that stored results compare.
         share_cores(spec.ranks // len(spec.nodes))
-    program = _program(command, launch)
+        os.environ |= {x: spec.env[x] for x in THREAD_VARIABLES if x in spec.env}
+    program = _program(command, launch, spec.env)
     with suppress(FileExistsError):  # The node's first process holds its lock for all of them.
         (handover.folder / f"first {node}").touch(exist_ok=False)
         os.set_inheritable(occupy_node(), True)
+        # What NCCL finds inside an image cannot be seen from here.
+        in_force.note_variables(handover.folder, node, spec.env, gpus=not image)
     _report_cores(handover, launch, command)
     if command.launcher:  # The rank has to inherit the launcher's open files.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would it.
