@@ -21,7 +21,7 @@ def load_measurements(folder: str | os.PathLike[str]) -> pd.DataFrame:
     result raises `SeatrialError`.
     """
     results = load_results(Path(folder)).intact()
-    rows = (row for series in results.series for row in _rows(series))
+    rows = (row for series in results.with_sensors for row in _rows(series))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"value": float, "floor": float})
 
 

@@ -110,6 +110,11 @@ class CampaignResults:
     record: FaultRecord
     awaits_suspects: bool = False  # whether an unfinished run is still to list them
     confirms: bool = False  # whether suspects are measured again
+    sensors: Sequence[Series] = ()  # apart from `series`, so that nothing compares them
+
+    @property
+    def with_sensors(self) -> list[Series]:
+        return [*self.series, *self.sensors]
 
     @cached_property
     def unsettled(self) -> set[str]:
@@ -210,7 +215,9 @@ def load_results(
     waiting = (x for x in cases if x.is_missing and x.status == "waiting")
     is_unfinished = any(plan.dead.keys().isdisjoint(case.spec.nodes) for case in waiting)
     awaits_suspects = confirms and is_unfinished and not (folder / SUSPECTED).exists()
-    return CampaignResults(folder, plan, cases, collector.series, record, awaits_suspects, confirms)
+    series = [x for x in collector.series if x.role != "sensor"]
+    sensors = [x for x in collector.series if x.role == "sensor"]
+    return CampaignResults(folder, plan, cases, series, record, awaits_suspects, confirms, sensors)
 
 
 def _later_readings(folder: Path, case: str) -> tuple[list[Result], Failure | None]:

@@ -44,7 +44,8 @@ class Judge:
             return
         wanted, cases = (criterion.benchmark or "").lower(), self._cases(criterion)
         folders = {case.spec.folder for case in cases} if len(cases) < len(results.cases) else None
-        offered = [x for x in results.series if wanted in ("", x.suite, x.benchmark)]
+        sensors = [x for x in results.sensors if x.metric == (criterion.metric or "").lower()]
+        offered = [x for x in (*results.series, *sensors) if wanted in ("", x.suite, x.benchmark)]
         named = [x for x in offered if is_like(x.metric, criterion.metric) and self._counts(x)]
         judgement.matched = matched = {
             series: chosen

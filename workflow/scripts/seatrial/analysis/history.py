@@ -65,7 +65,7 @@ def _change(verdict: Verdict, decision: Decision, was: PastFinding) -> Change:
         return Change(was.node, was.text, still.text, False)
     after = "It answers again." if was.kind == "dead node" else "It was not found again."
     if old := was.evidence:
-        for series in (x for x in results.series if x.name == old.name and x.unit == old.unit):
+        for series in (x for x in results.with_sensors if (x.name, x.unit) == (old.name, old.unit)):
             for location, value in zip(series.locations, series.column, strict=True):
                 if (location.spec.folder, location.node, location.part) == (
                     old.case,

@@ -153,6 +153,8 @@ def _check_metric(criterion: Criterion, chosen: list[_Family], every: list[_Fami
     all_declare = all(family.metrics is not None for family in chosen)
     if not found and all_declare:
         raise SeatrialError(_why_unknown(criterion, chosen, every))
+    if criterion.against and found and all(metric.is_sensor for _, metric in found):
+        raise SeatrialError(f"{glob} is a sensor, which is not compared. Give it a limit.")
     causes = [
         slip(criterion, metric.name if is_glob(glob) else glob, metric.unit, metric.better)
         for _, metric in found

@@ -17,10 +17,13 @@ class Metric:
     unit: str
     better: Better
     when: str = ""  # if the case does not always give it: when it does, as in "on a CPU"
+    is_sensor: bool = False  # No wildcard matches it.
 
     def can_match(self, glob: str) -> bool:
         """Whether the glob matches any of the names that this stands for."""
         own, glob = self.name.lower(), glob.lower()
+        if self.is_sensor:
+            return own == glob
         if "*" not in own and _NUMBER not in own:
             return fnmatchcase(own, glob)
         return _overlap(own, glob)

@@ -19,7 +19,8 @@ Better = Literal["higher", "lower"]
 # result:  compared with other parts, and with other campaigns.
 # detail:  explains a result or is its far tail, and varies by chance. Compared with other parts.
 # context: describes the harness, or happens only once. Never compared.
-Role = Literal["result", "detail", "context"]
+# sensor:  a GPU's state meanwhile. Only a criterion that gives its whole name looks at it.
+Role = Literal["result", "detail", "context", "sensor"]
 
 
 class Measurement(Record):

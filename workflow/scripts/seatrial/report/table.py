@@ -25,7 +25,7 @@ def write_measurements(results: CampaignResults, path: Path) -> None:
 
     with replacing(path, durable=False) as file:
         file.write(f"{_cells(*COLUMNS)}\n".encode())
-        for series in results.series:
+        for series in results.with_sensors:
             conditions = "; ".join(f"{key}={value}" for key, value in series.conditions.items())
             metric, scale = _cells(series.metric), series.locations[0].spec.scale
             rest = _cells(series.unit, series.better, series.floor, scale, conditions)
