@@ -1,5 +1,7 @@
 """An MI300X, as amdgpu and its compute driver, KFD, show it."""
 
+import struct
+
 from tests.rigs.machines import pci
 from tests.rigs.machines.machine import Part
 
@@ -78,6 +80,7 @@ def add(machine, parent, bus, *, numa):
     for number, peer in enumerate((x for x in range(_GPUS) if x != slot), 1):
         _kfd_link(machine, gpu, number, _XGMI, _SOCKETS + peer)
     xgmi_links(machine, gpu)
+    metrics(machine, gpu)
     for text in (
         "RAS INFO: ras initialized successfully, hardware ability[3001e0f] ras_mask[3001e0f]",
         "MEM ECC is active.",
@@ -135,9 +138,20 @@ def errors(machine, gpu, block, *, corrected=0, uncorrected=0, deferred=0):
 
 
 def xgmi_links(machine, gpu, *, without=()):
-    """How many links lead to each GPU of the hive."""
+    """How many links led to each GPU of the hive when the driver was loaded."""
     counts = ("00" if x in (gpu.slot, *without) else "01" for x in range(_GPUS))
     machine.write(f"{gpu.path}/xgmi_num_links", " ".join(counts) + " ")
+
+
+def metrics(machine, gpu, *, down=()):
+    """The kernel's gpu_metrics_v1_7, up to the state of the XGMI ports. One of them is unused."""
+    size = 2208
+    sensors = (41 + gpu.slot, 35 + gpu.slot, 40, 138, 0, 0, 5325, 0, 0)
+    throttled = (864_000, 0, 1200, 0, 0, 0, 0)  # ticks in all; then by cause, of which one is power
+    states = [0xFFFF, *(int(port not in down) for port in range(1, 8))]
+    values = (size, 1, 7, *sensors, *throttled, 16, 320, 16, 32, *[0] * 25, *states)
+    table = struct.pack("H2B 6H3Q 7I 4H 2I5Q2I16Q 8H", *values)
+    machine.write(f"{gpu.path}/gpu_metrics", table.ljust(size, b"\xff"))
 
 
 def log(machine, gpu, text, **details):

@@ -25,7 +25,6 @@ class Fault:
     remedies: tuple[str, ...]  # any of these is right
     words: str  # a pattern for what a finding has to say, in any case
     plant: Callable
-    is_rise: bool = False  # It shows only against an earlier reading.
 
     def part_of(self, machine):
         return {"gpu": machine.gpus[GPU], "rail": machine.rails[RAIL], "host": None}[self.on]
@@ -39,9 +38,9 @@ class Fault:
 FAULTS = {}
 
 
-def _add(name, kinds, on, levels, remedies, words, **options):
+def _add(name, kinds, on, levels, remedies, words):
     def register(plant):
-        FAULTS[name] = Fault(kinds, on, levels, tuple(remedies.split("|")), words, plant, **options)
+        FAULTS[name] = Fault(kinds, on, levels, tuple(remedies.split("|")), words, plant)
         return plant
 
     return register
@@ -303,7 +302,7 @@ for _name, _text in (
 def _fail_to_probe(machine, gpu):
     machine.remove(f"sys/bus/pci/drivers/amdgpu/{gpu.bus_id}")
     machine.remove(amd.kfd_node(gpu))
-    for name in ("driver", "ras", "hwmon", "drm", "product_name", "serial_number", "unique_id"):
+    for name in ("driver", "ras", "hwmon", "drm", "product_name", "serial_number", "gpu_metrics"):
         machine.remove(f"{gpu.path}/{name}")
 
 
@@ -321,6 +320,9 @@ def _fail_to_retire_a_page(machine, gpu):
 def _lose_an_xgmi_link(machine, gpu):
     amd.xgmi_links(machine, gpu, without=[7])
     machine.remove(f"{amd.kfd_node(gpu)}/io_links/7")
+
+
+_call("xgmi-drops", AMD, "gpu", FAULT, _LINK, "XGMI", amd.metrics, down=[4])
 
 
 @_add("amd-overheated", AMD, "gpu", EITHER, COOLING, "heat|hot|°C")
