@@ -13,7 +13,7 @@ from seatrial.core.system.garbage import import_quickly
 
 _STOP_SIGNALS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # These commands answer with the exit codes 1 and 2, so their errors need another.
-_ANSWERING, _NO_ANSWER = ("verdict", "compare", "result"), 3
+_ANSWERING, _NO_ANSWER = ("verdict", "compare", "result", "check"), 3
 
 
 # Each has a module with `main(words)`, imported only when it is asked for, so that jobs start fast.
@@ -29,6 +29,7 @@ COMMANDS = {
     "retest": "after a repair, measure again all that touches some nodes",
     "waive": "accept a finding or an untested node, with a reason",
     "clear": "clear a recorded fault, once its cause is gone",
+    "check": "check this node's health; exit 1 on a warning, 2 on a fault, 3 if it cannot tell",
     "node": "run one node benchmark on this machine",
     "mpi": "run one MPI benchmark and print its table",
     "storage": "MLPerf Storage, with mlpstorage's command line",

@@ -31,6 +31,12 @@ def call(gpu: Any, query: str, *arguments: Any) -> Any:
     return function(gpu, *arguments)
 
 
+def bus_id(gpu: Any) -> str:
+    """As the kernel writes it: the driver pads the domain to eight digits. Raises NVMLError."""
+    domain, _, rest = str(call(gpu, "PciInfo").busId).lower().partition(":")
+    return f"{int(domain, 16):04x}:{rest}"
+
+
 def temperature_c(gpu: Any) -> int | None:
     return _first(gpu, ("TemperatureV", "Temperature"), pynvml.NVML_TEMPERATURE_GPU)
 

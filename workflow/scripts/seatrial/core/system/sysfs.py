@@ -1,17 +1,20 @@
-"""Facts from /sys, of which any may be absent or closed to this user."""
+"""Facts from /sys, of which any may be absent or closed to this user.
+
+`seatrial check` has a second in all, so this imports only the standard library.
+"""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ClusterShell.RangeSet import RangeSet
-
-from seatrial.core.system import machine
-
 PCI = Path("/sys/bus/pci/devices")
 NUMA = Path("/sys/devices/system/node")
 RDMA = Path("/sys/class/infiniband")
+# PCI classes: 0300 VGA, 0302 3D, 0380 other display, 1200 accelerator. AMD's VGA class is left
+# out because it holds the graphics built into desktop processors, which compute nothing.
+GPU_CLASSES = {"0x10de": ("0x0300", "0x0302"), "0x1002": ("0x0302", "0x0380", "0x1200")}
 
 
 def text(path: Path) -> str | None:
@@ -28,12 +31,27 @@ def number(folder: Path, *patterns: str, per: float = 1) -> float | None:
     return None
 
 
+def gpu_bus_ids() -> list[str]:
+    """Found with or without a working driver."""
+    return [
+        device.name
+        for device in sorted(PCI.glob("*"))
+        if (classes := GPU_CLASSES.get(text(device / "vendor") or ""))
+        and (text(device / "class") or "").startswith(classes)
+    ]
+
+
+def nvidia_is_loaded() -> bool:
+    return Path("/sys/module/nvidia").exists() or Path("/proc/driver/nvidia/version").exists()
+
+
 def numa_cpus() -> dict[int, frozenset[int]]:
     """The NUMA nodes on which this process may run."""
-    usable, found = machine.usable_cpus(), {}
+    usable, found = frozenset(os.sched_getaffinity(0)), {}
     for folder in NUMA.glob("node[0-9]*"):
         # A node of memory alone, such as a Grace Hopper GPU's, lists no CPU.
-        if cpus := usable & {*RangeSet(text(folder / "cpulist") or None).intiter()}:
+        ranges = re.findall(r"(\d+)(?:-(\d+))?", text(folder / "cpulist") or "")
+        if cpus := usable & {x for a, b in ranges for x in range(int(a), int(b or a) + 1)}:
             found[int(folder.name.removeprefix("node"))] = cpus
     return dict(sorted(found.items())) or {0: usable}
 

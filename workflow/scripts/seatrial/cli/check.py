@@ -1,0 +1,104 @@
+"""`seatrial check`: this node's health, with Nagios's exit codes."""
+
+import argparse
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seatrial.cli.main import parser_for
+from seatrial.core.check import output
+from seatrial.core.check.findings import judge
+from seatrial.core.check.options import Options, valid_limits, valid_mounts, valid_skip
+from seatrial.core.check.reading import first_hung, read_state
+from seatrial.core.errors import SeatrialError, explain
+
+_OWN_FILES_S = 3  # With the wait for the node's parts, it stays under 30 s.
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = parser_for("check")
+    add = parser.add_argument
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON, with all that was read")
+    form.add_argument("--prometheus", action="store_true", help="print Prometheus' text format")
+    form.add_argument("--list", action="store_true", help="print the table of checks, and end")
+    add("--gpus", type=int, metavar="N", help="the number of GPUs that the node must have")
+    add("--rails", metavar="NAMES", help="the compute rails, such as 'mlx5_[0-7]'; default: found")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--mount", metavar="PATH", help="a mount that the node must have; repeatable", **repeated)
+    add("--limit", metavar="CHECK=NUMBER", help="change a check's limit; repeatable", **repeated)
+    add("--skip", metavar="CHECKS", help="checks to leave out, with commas", **repeated)
+    add("--config", type=Path, metavar="FILE", help="YAML: limits, skip, mounts, rails and gpus")
+    add("--state", type=Path, metavar="FILE", help="judge what is new since the last check with it")
+    return parser
+
+
+def _options(given: argparse.Namespace, *, with_file: bool) -> Options:
+    """Flags add to the file, and overrule it."""
+    options = Options()
+    if with_file:
+        from seatrial.core.check.site_file import read_options
+
+        options = read_options(given.config)
+    if given.gpus is not None and given.gpus < 0:
+        raise ValueError("--gpus cannot be negative")
+    if given.rails is not None:
+        from seatrial.core.config.rails import parse_rails
+
+        options = replace(options, rails=parse_rails(given.rails))
+    if unpaired := [x for x in given.limit if "=" not in x]:
+        raise ValueError(f"write --limit like port-errors=500, not '{unpaired[0]}'")
+    return replace(
+        options,
+        limits=options.limits | valid_limits(dict(x.split("=", 1) for x in given.limit)),
+        skip=valid_skip([*options.skip, *given.skip]),
+        mounts=tuple(valid_mounts([*options.mounts, *given.mount])),
+        gpus=options.gpus if given.gpus is None else given.gpus,
+    )
+
+
+def main(words: list[str]) -> int:
+    try:
+        given = _parser().parse_args(words)
+    except SystemExit as end:  # argparse's 2 would read as a fault.
+        return 3 if end.code else 0
+    if given.list:
+        print(output.as_table())
+        return 0
+    write = output.as_json if given.json else output.as_text
+    write = output.as_prometheus if given.prometheus else write
+    files = [os.path.abspath(x) for x in (given.config, given.state) if x]
+    stuck = first_hung(files, _OWN_FILES_S) if files else None
+    try:
+        options = _options(given, with_file=bool(given.config) and not stuck)
+    except ValueError as error:
+        raise SeatrialError(f"{error}.") from None
+    if stuck:  # The longer wait tells a slow mount from a hung one.
+        options = replace(options, mounts=(*options.mounts, os.path.dirname(stuck)))
+    state, before, trouble = read_state(options), None, ""
+    if stuck:
+        trouble = f"{stuck} did not answer within {_OWN_FILES_S} s, so it was not used."
+    elif given.state:
+        before, trouble = _exchange(given.state, state)
+    judgement = judge(state, options, before)
+    if trouble:
+        unread, cannot_tell = [trouble, *judgement.unread], [trouble, *judgement.cannot_tell]
+        judgement = replace(judgement, unread=unread, cannot_tell=cannot_tell)
+    sys.stdout.buffer.write(f"{write(state, judgement, options)}\n".encode(errors="replace"))
+    sys.stdout.flush()
+    return output.exit_code(judgement)
+
+
+def _exchange(path: Path, state: dict[str, Any]) -> tuple[dict[str, Any] | None, str]:
+    """The earlier state, and any trouble with the file, which must not hide the node's faults."""
+    from seatrial.core.check import state_file
+
+    before = None
+    try:
+        before = state_file.load(path, state["node"])
+        state_file.save(path, state, before)
+    except (SeatrialError, OSError) as error:
+        return before, f"The state was not saved: {explain(error)}"
+    return before, ""

@@ -1,0 +1,143 @@
+"""Judge NVLink and its fabric, XGMI, and PCIe."""
+
+from typing import Any
+
+from seatrial.core.check.evidence import Evidence, Outcomes, Part
+from seatrial.core.check.port_rules import rails_of
+from seatrial.core.check.table import Unread, found
+
+# The NVLinks of GPUs that sit on a board: A100, H100, H200, B200 and GB200.
+_NVLINKS = {"10de:20b0": 12, "10de:20b2": 12} | {
+    f"10de:{device}": 18 for device in ("2330", "2335", "2901", "2941")
+}
+# These have an XGMI link to each of the others: MI300X, MI325X, MI350X and MI355X.
+_FULL_MESH = ("1002:74a1", "1002:74a5", "1002:75a0", "1002:75a3")
+_ON_C2C = ("10de:2342", "10de:2348", "10de:2941")  # GH200 and GB200, should NVML not tell
+_COMPLETED = 3
+# By the place of its two bits in the fabric's health mask, where 1 means true.
+_FABRIC_TROUBLES = {
+    0: ("has degraded bandwidth", True),
+    2: ("is recovering a route", False),
+    4: ("has an unhealthy route", True),
+    6: ("is recovering from an access timeout", False),
+}
+
+
+def judge(evidence: Evidence) -> Outcomes:
+    state = evidence.state
+    gpus = [x for x in state["gpus"] if x.get("status") == "read"]
+    yield from _fabric_manager(state["driver"])
+    for gpu in gpus:
+        peers = [x for x in gpus if x.get("pci_id") == gpu.get("pci_id")]
+        yield from _fabric(gpu)
+        yield from _nvlinks(evidence, gpu, peers)
+        yield from _xgmi(evidence, gpu, peers)
+    on_pcie = [x for x in state["gpus"] if x.get("status") != "lost" and not is_on_c2c(x)]
+    adapters = {x["bus_id"]: x for x in reversed(rails_of(evidence).rails)}
+    for parts, may_idle in ((on_pcie, True), (list(adapters.values())[::-1], False)):
+        parts = [x for x in parts if x["bus_id"] in state["pcie"]]
+        for part in parts:
+            peers = [x for x in parts if x["pci_id"] == part["pci_id"]]
+            yield from _pcie(evidence, part, peers, may_idle=may_idle)
+
+
+def is_on_c2c(gpu: Part) -> bool:
+    """Its data reaches a Grace CPU over NVLink-C2C, so one PCIe lane is all that it has."""
+    return bool(gpu.get("has_c2c")) or gpu.get("pci_id") in _ON_C2C
+
+
+def _fabric_manager(driver: dict[str, Any]) -> Outcomes:
+    if (is_running := driver.get("runs_fabric_manager", True)) is None:
+        yield Unread("fabric", "", "Fabric Manager's process cannot be seen from here")
+    elif not is_running:
+        yield found("fabric", {"part": "Fabric Manager"}, "is not running")
+
+
+def _fabric(gpu: Part) -> Outcomes:
+    if not (fabric := gpu.get("fabric")):
+        return
+    if fabric["state"] != _COMPLETED:
+        yield found("fabric", gpu, "has not joined the NVLink fabric: see to Fabric Manager")
+    elif status := fabric["status"]:
+        text = f"failed to join the NVLink fabric, with NVML's error {status}"
+        yield found("fabric", gpu, f"{text}: see Fabric Manager's log")
+    else:
+        for shift, (trouble, is_fault) in _FABRIC_TROUBLES.items():
+            if fabric["health"] >> shift & 3 == 1:
+                text = f"{trouble} in the NVLink fabric"
+                remedy: Any = "reset" if is_fault else "watch"
+                yield found("fabric", gpu, text, is_fault=is_fault, remedy=remedy)
+        if (mistake := fabric["health"] >> 8 & 0xF) > 1:
+            yield found("fabric", gpu, f"has a wrong configuration of the fabric (code {mistake})")
+
+
+def _nvlinks(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
+    """Links that are down are no fault in themselves: a card may have no bridge."""
+    if not (links := gpu.get("nvlinks")) or gpu.get("partitioned"):  # MIG turns them off.
+        return
+    if "nvlink-state" in gpu["unread"] | gpu["failed"]:
+        return
+    has_switches = "fabric" in gpu or (evidence.state["driver"].get("has_switches") and peers[1:])
+    by_design = _NVLINKS.get(gpu.get("pci_id", ""), 0)
+    expected = [
+        evidence.limit("nvlink-state"),
+        by_design if has_switches and (links["up"] or links["down"]) else 0,
+        *(x["nvlinks"]["up"] for x in peers if by_design or links["up"] or has_switches),
+        evidence.earlier("gpus", gpu).get("nvlinks", links)["up"],
+    ]
+    if links["up"] < max(expected):
+        text = f"has {links['up']} of {max(expected):g} NVLinks active"
+        down = f" (down: {', '.join(map(str, links['down']))})" if links["up"] else ""
+        yield found("nvlink-state", gpu, text + (down if links["down"] else ""))
+
+
+def _xgmi(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
+    reached, is_meshed = gpu.get("xgmi_peers", 0), gpu.get("pci_id") in _FULL_MESH and peers[1:]
+    expected = evidence.earlier("gpus", gpu).get("xgmi_peers", 0)
+    if is_meshed and any("xgmi_peers" in x for x in peers):
+        expected = max(expected, len(peers) - 1)
+    elif is_meshed:
+        yield Unread("xgmi-state", gpu["part"], "amdgpu shows no XGMI hive")
+    if reached < expected:
+        yield found("xgmi-state", gpu, f"has XGMI links to {reached} of {expected} peers")
+    elif is_meshed and (up := gpu.get("xgmi_up", expected)) < expected:
+        yield found("xgmi-state", gpu, f"has {up} of {expected} XGMI links active")
+
+
+def _pcie(evidence: Evidence, part: Part, peers: list[Part], *, may_idle: bool) -> Outcomes:
+    """A shortfall that all its peers share may be the board's design, so it only warns."""
+    paths = evidence.state["pcie"]
+    for key, form in (("width", "x{:g}"), ("speed", "generation {:g}")):
+        check, limit = f"pcie-{key}", evidence.limit(f"pcie-{key}")
+        own, *others = (_hops(x, paths[x["bus_id"]], key, may_idle) for x in [part, *peers])
+        if not own:
+            yield Unread(check, part["part"], "the kernel does not show its link")
+            continue
+        best = min(max(min(now for now, _, _ in hops) for hops in others if hops), limit)
+        slowest, _, slowest_at = min(own)
+        short = [(now, min(most, limit), at) for now, most, at in own if now < min(most, limit)]
+        if not short and slowest >= best:
+            continue
+        now, most, at = min(short) if short else (slowest, best, slowest_at)
+        which = "a PCIe link" if at == part["bus_id"] else f"a PCIe link above it, at {at},"
+        text = f"has {which} of {form.format(now)} in place of {form.format(most)}"
+        # Where both ends do all that they can, the slot is just a lesser one than its peers have.
+        is_fault = slowest < best and bool(
+            short or not paths[part["bus_id"]]["links"][0]["has_bridge"]
+        )
+        yield found(check, evidence.named(part), text, is_fault=is_fault)
+
+
+def _hops(part: Part, path: dict[str, Any], key: str, may_idle: bool) -> list[tuple[int, int, str]]:
+    """For each link that can be read: what it runs at, what it should, and its lower end."""
+    hops = []
+    for index, link in enumerate(path["links"]):
+        now, most = link[key]
+        if not (now and most):
+            continue
+        # An AMD GPU has a switch in its package, whose outer link is the one that idles.
+        is_own = index == 0 or (index == 1 and link["pci_id"].startswith(("1002:", "1022:")))
+        if key == "speed" and may_idle and is_own:
+            now = min(most, part.get("most_generation") or most)
+        hops.append((now, most if link["has_bridge"] else now, link["at"]))
+    return hops

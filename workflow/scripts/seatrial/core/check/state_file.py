@@ -1,0 +1,63 @@
+"""Keep a node's state from one check to the next."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from seatrial.core.check.evidence import Evidence
+from seatrial.core.check.options import Options
+from seatrial.core.check.port_rules import recent_flaps
+from seatrial.core.check.reading import FORMAT
+from seatrial.core.errors import SeatrialError
+from seatrial.core.files import write_whole
+
+_START = b'{"seatrial_check_state": '
+_MOST_BYTES = 2**24
+
+
+def load(path: Path, node: str) -> dict[str, Any] | None:
+    """None if it holds no state to compare with. It refuses a file that is not ours to replace."""
+    if not path.exists() and not path.is_symlink():
+        return None
+    content = b"?"
+    if path.is_file() and not path.is_symlink():
+        with path.open("rb") as file:
+            content = file.read(_MOST_BYTES)
+    if content and not content.startswith(_START):  # An empty one may be mktemp's.
+        raise SeatrialError(
+            f"{path} is not a state file of `seatrial check`, so it is left as it is. "
+            "Give --state another name."
+        )
+    try:
+        state: dict[str, Any] = json.loads(content)["seatrial_check_state"]
+    except ValueError:  # A crash of the node cut it short.
+        return None
+    if not isinstance(state, dict) or state.get("format") != FORMAT:
+        return None
+    if state["node"] != node:
+        raise SeatrialError(
+            f"{path} holds the state of {state['node']}. Give each node its own file, under /run."
+        )
+    return state
+
+
+def save(path: Path, state: dict[str, Any], before: dict[str, Any] | None) -> None:
+    content = {"seatrial_check_state": carried_on(state, before)}
+    write_whole(path, json.dumps(content) + "\n", durable=False)
+
+
+def carried_on(state: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
+    """The state for the next check to start from. What was unread keeps its earlier reading."""
+    evidence, kept = Evidence(state, Options(), before), dict(state)
+    for kind in ("gpus", "ports"):
+        kept[kind] = []
+        for part in state[kind]:
+            old = evidence.earlier(kind, part)
+            flaps = {"flaps": recent_flaps(evidence, part)} if kind == "ports" else {}
+            names = {
+                x: old[x] for x in ("counts", "serial", "uuid") if x in old and not part.get(x)
+            }
+            kept[kind].append(part | names | flaps)
+    if evidence.same_boot and "last" not in (state["log"] or {}):
+        kept["log"] = evidence.same_boot["log"]
+    return kept
