@@ -14,6 +14,19 @@ HOSTS = (1, 2, 3, 4)
 SLOW, SLOW_BYTES_PER_S = "200mbit", 25e6
 # Otherwise the CPUs set a host's speed, which halves while it shares one with its peer.
 HEALTHY = "2gbit"
+# It waits until the rank has set its rail's variables, as importing the module starts MPI.
+STAND_IN_GPU = """\
+from functools import partial
+from seatrial.core.system import garbage
+def with_a_stand_in(name, load=garbage.import_quickly):
+    module = load(name)
+    if name.endswith(".pairs"):
+        if os.environ["UCX_NET_DEVICES"] == "eth1":
+            raise OSError("The rail failed.")
+        module.gpu.why_unavailable = module.gpu.why_hidden = lambda *_: ""
+        module.gpu.claim_on_bus = lambda _: (partial(module.gpu.tensor, "cpu"), "none")
+    return module
+garbage.import_quickly = with_a_stand_in"""
 
 
 @pytest.fixture
@@ -157,3 +170,26 @@ def test_the_command_flags_tcp_between_hosts_that_have_rdma(hosts):
     )
     assert "# transport = TCP" in output
     assert "MPI used TCP between host[1,3], which have active RDMA adapters" in output
+
+
+def test_links_from_tensors_keep_to_the_clusters_rails_and_outlive_one_that_fails(hosts):
+    """The tensors are on the CPU, which shares all but the device's name with a GPU."""
+    pytest.importorskip("torch")
+    add_rail(hosts, (1, 2))
+    hosts.plant(STAND_IN_GPU)
+    asked = campaign(link_buffers="gpu")
+    asked["cluster"] |= {"nodes": "host[1-2]", "rails": "eth[0-1]"}
+    hosts.snakemake(asked)
+    result = hosts.result("mpi/gpudirect-links")
+    measured = {(m.metric, m.part, m.conditions["buffers"]) for m in result.measurements}
+    assert measured == {(f"gpu_median_{x}", "eth0", "gpu") for x in ("bandwidth", "latency")}
+    assert named(hosts) == "the links on eth1 could not be measured"
+
+
+def test_links_from_gpu_memory_are_not_run_without_a_gpu(hosts):
+    hosts.plant("sys.modules['torch'] = None")
+    asked = campaign(link_buffers="gpu")
+    asked["cluster"]["nodes"] = "host[1-2]"
+    hosts.snakemake(asked)
+    result = hosts.result("mpi/gpudirect-links")
+    assert (result.status, result.reason) == ("not run", "torch is not installed on host1.")

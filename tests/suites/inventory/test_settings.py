@@ -43,6 +43,20 @@ def test_each_lack_is_named(change, words):
     assert words in Expect.model_validate(EXPECT).shortfall("n1", HEALTHY | change)
 
 
+@pytest.mark.parametrize(
+    ("model", "matches"), [("AMD Instinct MI300X", True), ("AMD Instinct MI300A", False)]
+)
+def test_an_amd_model_is_matched_by_its_name(model, matches):
+    facts = HEALTHY | {"gpus": [{"model": model}]}
+    assert (Expect(gpu_model="MI300X").shortfall("n1", facts) == "") == matches
+
+
+def test_a_named_rail_that_the_node_lacks_is_named_without_any_expectation():
+    facts = HEALTHY | {"interfaces": ["eth1"]}
+    assert Expect().shortfall("n1", facts, ["a", "B:1", "eth1"]) == ""
+    assert "n1 lacks c, which cluster.rails names" in Expect().shortfall("n1", facts, ["a", "c"])
+
+
 @pytest.mark.parametrize("expect", [{"gpu_model": "H100"}, {"rdma_rate": 400}])
 def test_a_model_or_a_rate_is_not_met_by_having_no_such_part(expect):
     bare = HEALTHY | {"gpus": [], "rdma_ports": []}

@@ -3,10 +3,8 @@ from itertools import combinations, cycle
 import numpy as np
 import pytest
 
-from seatrial.core.errors import SeatrialError
 from seatrial.suites.mpi.links import rounds
 from seatrial.suites.mpi.links.diagnosis import Diagnosis, Reading
-from seatrial.suites.mpi.links.run_steps import rails_of
 
 # The nodes on a switch, and the speed within it, within a pod of four switches, and beyond.
 TREES = {
@@ -264,13 +262,3 @@ def test_a_sample_finds_the_slow_node_though_names_do_not_follow_the_cables(seed
     fabric.latency_s, fabric.bytes_per_s = fabric.latency_s[order], fabric.bytes_per_s[order]
     fabric.slow("bandwidth", 100)
     assert fabric.accused("sampled") == fabric.faults
-
-
-def test_the_rails_are_the_ports_that_half_the_nodes_have_and_any_has_up():
-    usual = {"mlx5_0/1": True, "mlx5_1/1": False, "mlx5_2/1": False, "eth0": True}
-    adapters = {"a": usual | {"mlx5_1/1": True, "mlx5_9/1": True}, "b": usual, "c": usual}
-    assert rails_of([], adapters) == ["mlx5_0/1", "mlx5_1/1"]
-    adapters["b"] = adapters["a"]
-    assert rails_of(["mlx5_1", "mlx5_0:1", "eth0"], adapters) == ["mlx5_1/1", "mlx5_0/1", "eth0"]
-    with pytest.raises(SeatrialError, match="ib0, which is up on 0 of the nodes"):
-        rails_of(["ib0"], adapters)

@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 from seatrial.core.document import digest
-from seatrial.core.system import machine, ports
+from seatrial.core.system import machine, perftest_build, ports
 from seatrial.core.system.gpus import gpus
 
 TOOLS = ("mpi4py", "mpich", "torch")
@@ -38,7 +38,11 @@ def fingerprint() -> dict[str, Any]:
         "kernel": platform.release(),
         "gpus": gpus(),
         "tools": machine.package_versions(*TOOLS),
-        "optional": [*machine.package_versions(*EXTRAS), *filter(shutil.which, _PROGRAMS)],
+        "optional": [
+            *machine.package_versions(*EXTRAS),
+            *filter(shutil.which, _PROGRAMS),
+            *perftest_build.gpu_options(),
+        ],
     }
 
 

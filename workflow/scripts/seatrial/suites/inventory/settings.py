@@ -53,7 +53,10 @@ class Expect(Settings):
     def shortfall(self, node: str, facts: dict[str, Any], rails: Sequence[str] = ()) -> str:
         """What the node lacks, as a message; empty if nothing. `rails` is `cluster.rails`."""
         choice = choose(facts["rdma_ports"], rails)
-        lacks = "; ".join([*self._lacks(facts), *self._lacks_ports(choice)])
+        # A rail is known by the GPU next to it, so a lost GPU must not count as a lost port too.
+        lost_gpus = 0 if rails else max((self.gpus or 0) - len(facts["gpus"]), 0)
+        excused = min(lost_gpus, len(choice.left_out))
+        lacks = "; ".join([*self._lacks(facts), *self._lacks_ports(choice, excused)])
         sentences = [
             missing_rails(node, choice, facts.get("interfaces", ())),
             lacks and f"{node} lacks what cluster.expect names: {lacks}.",
@@ -73,12 +76,12 @@ class Expect(Settings):
             has, wants = (format_bytes(x, binary=True) for x in (seen_bytes, self.memory))
             yield f"it has {has} of memory, not {wants}"
 
-    def _lacks_ports(self, choice: Choice) -> Iterator[str]:
+    def _lacks_ports(self, choice: Choice, excused: int) -> Iterator[str]:
         """Only rails count, or a storage port would make up for one that is down."""
         rate, rails = self.rdma_rate or 0, choice.rails
         bad = [port for port in rails if not port["active"] or port["rate_gbps"] < rate]
         wanted = self.rdma_ports or (max(len(rails), 1) if rate else 0)
-        if (good := len(rails) - len(bad)) >= wanted:
+        if (good := len(rails) - len(bad)) + (0 if bad else excused) >= wanted:
             return
         states = [
             f"{x['name']} " + (f"runs at {x['rate_gbps']:g} Gb/s" if x["active"] else "is down")

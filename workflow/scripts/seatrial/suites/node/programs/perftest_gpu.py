@@ -2,17 +2,14 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from seatrial.core.system import sysfs
+from seatrial.core.system import perftest_build, sysfs
 
 _KFD = Path("/sys/class/kfd/kfd/topology/nodes")
 _PEER_MEMORY = ("module/nvidia_peermem", "module/nv_peer_mem", "module/efa_nv_peermem")
-_HELP_S = 20
 # What perftest prints when it cannot reach the GPU at all, which is no fault of a port.
 _NO_GPU = re.compile(
     r"Failed to load CUDA library|cuInit\(0\) returned|cuDeviceGetByPCIBusId failed"
@@ -35,18 +32,8 @@ class GpuMemory(NamedTuple):
 
     @classmethod
     def of(cls, bus_id: str) -> "GpuMemory":
-        """Its help lists only the kinds of memory that it was built for."""
-        is_amd, text = sysfs.text(sysfs.PCI / bus_id / "vendor") == "0x1002", ""
-        with suppress(OSError, subprocess.TimeoutExpired):
-            text = subprocess.run(
-                ["ib_write_bw", "--help"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
-                timeout=_HELP_S,
-                check=False,
-            ).stdout
-        return cls("rocm" if is_amd else "cuda", frozenset(re.findall(r"--use_\w+", text)))
+        is_amd = sysfs.text(sysfs.PCI / bus_id / "vendor") == "0x1002"
+        return cls("rocm" if is_amd else "cuda", frozenset(perftest_build.gpu_options()))
 
     @property
     def _selector(self) -> str:
