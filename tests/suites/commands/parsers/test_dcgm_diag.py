@@ -134,3 +134,13 @@ def test_a_warning_is_passed_on(rows, checks):
     (warning,) = parsed.warnings
     assert "The link is slow" in warning
     assert len(parsed.checks) == checks
+
+
+def test_a_program_that_level_3_only_brings_along_may_be_skipped_but_has_no_pass():
+    skipped = ("nccl_tests", "Skip"), ("", "GPU0: Skip")
+    parsed = parse(NAME, dcgm(("diagnostic", "Pass"), *skipped))
+    assert [check.name for check in parsed.checks] == ["DCGM diagnostic"]
+    assert "skipped its nccl_tests" in parsed.warnings[0]
+    assert "skipped nccl_tests" in refusal(NAME, dcgm(("software", "Pass"), *skipped))
+    in_part = ("nvbandwidth", "Pass"), ("", "GPU0: Pass"), ("", "GPU1: Skip")
+    assert "nvbandwidth on gpu1" in refusal(NAME, dcgm(("diagnostic", "Pass"), *in_part))

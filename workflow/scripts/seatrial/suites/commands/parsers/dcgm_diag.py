@@ -34,6 +34,8 @@ _SET_UP = re.compile(
     "memory copy utilization|driver version is insufficient|system not yet initialized|"
     "Ensure that the FabricManager is running"
 )
+# From level 3 on, DCGM lists these even where it is not set up to run the program behind each.
+_OTHER_PROGRAMS = ("nccl_tests", "nvbandwidth")
 
 
 @dataclass
@@ -73,25 +75,38 @@ def parse(text: str) -> Parsed:
     errors = [report["runtime_error"] for report in reports if "runtime_error" in report]
     errors += [d["Warning"] for d in documents if d.get("Overall Result") == "Fail"]
     if error := errors[0] if errors else first(r"^Error: |^Aborting the iterative", lines):
-        raise SeatrialError(f"DCGM could not run its diagnostic: {error.strip()[:300]}")
+        message = f"DCGM could not run its diagnostic: {error.strip()[:300]}"
+        if "unable to connect to host engine" in text.lower():
+            message += ". Start nv-hostengine on the node: systemctl start nvidia-dcgm"
+        raise SeatrialError(message)
     if not tests or not (documents or _tables_are_complete(lines)):
         raise SeatrialError("The output holds no complete table or JSON of `dcgmi diag`.")
+    unused = _unused_programs(tests)
+    tests = [test for test in tests if test not in unused]
     if skipped := [test for test in tests if test.has("Skip", "Not Run")]:
         raise SeatrialError(
             f"DCGM skipped {'; '.join(test.describe('Skip', 'Not Run') for test in skipped)}. "
-            "A skipped test is no pass: enable it, or name the tests that apply after -r."
+            "A skipped test is no pass: enable it, or name the tests that apply."
         )
     for test in tests:
         if not test.statuses or any(s not in ("Pass", "Warn", "Fail") for _, s in test.statuses):
             raise ValueError(f"the status of {test.name}")
     warned = [test for test in tests if test.has("Warn") or test.messages]
     passed = dict.fromkeys(test.name for test in tests if not test.has("Warn"))
+    warnings = [f"DCGM warns in {test.describe('Warn', 'Fail')}" for test in warned]
+    warnings += [f"DCGM skipped its {test.name} test, so that has not passed." for test in unused]
     return Parsed(
         checks=tuple(Check(name=f"DCGM {name}", evidence="passed") for name in passed),
-        warnings=tuple(
-            dict.fromkeys(f"DCGM warns in {t.describe('Warn', 'Fail')}" for t in warned)
-        ),
+        warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _unused_programs(tests: list[_Test]) -> list[_Test]:
+    """Those that level 3 or 4 brought along, and that ran on no GPU."""
+    if not any(test.name == "diagnostic" for test in tests):
+        return []
+    others = (test for test in tests if test.name in _OTHER_PROGRAMS)
+    return [test for test in others if {status for _, status in test.statuses} == {"Skip"}]
 
 
 def _raise_if_failed(tests: list[_Test]) -> None:

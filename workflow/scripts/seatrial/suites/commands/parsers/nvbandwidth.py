@@ -33,7 +33,7 @@ _SUM = re.compile(r"(?:SUM|&&&& PERF) (\w+) (\d+\.\d+)")
 _DIRECTIONS = ("_read1", "_read2", "_write1", "_write2")
 _WAIVED = (
     "A test that did not run is no pass. Check that the GPUs can reach each other, "
-    "or choose the tests that this hardware supports with -t."
+    "or name the tests that this hardware supports."
 )
 
 

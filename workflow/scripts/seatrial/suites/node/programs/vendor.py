@@ -18,7 +18,6 @@ from seatrial.core.result import Outcome, require
 from seatrial.core.spec import Spec
 from seatrial.core.system.mpi_install import bundled
 from seatrial.suites.commands import measure as commands
-from seatrial.suites.commands.specs import CommandRun
 from seatrial.suites.node.programs import vendor_probe
 from seatrial.suites.node.programs.vendor_probe import Probed
 from seatrial.suites.node.programs.vendor_settings import VendorRun
@@ -32,7 +31,7 @@ def measure(job: Job, steps: Steps) -> Outcome:
     found = _probe(job.spec, steps, handover)
     if reason := why_not_run(job.spec, found):
         return Outcome.not_run(reason)
-    spec = as_command(job.spec, _gpus_of_each(found))
+    spec = as_command(job.spec, gpus_of_each(found))
     write_whole(handover.folder / SPEC, spec.text(), durable=False)
     outcome = commands.measure(replace(job, spec=spec), replace(steps, handover=lambda: handover))
     return _completed(outcome, job.spec, found)
@@ -42,7 +41,8 @@ def _probe(spec: Spec, steps: Steps, handover: Handover) -> list[Probed]:
     """In a step of the program's own shape, so that it has the same PATH and GPUs."""
     launch, run = steps.launch, spec.settings_as(VendorRun)
     launchers.require_here(launch, spec)
-    program = launchers.python(vendor_probe.__name__, str(handover.folder), run.program)
+    arguments = str(handover.folder), run.program
+    program = launchers.python(vendor_probe.__name__, *arguments, env=spec.env)
     if run.launcher:
         mpi = launch.mpi or bundled()
         start = launchers.mpi_launcher(launch, mpi, spec, handover.folder, bound=False)
@@ -76,7 +76,7 @@ def why_not_run(spec: Spec, found: Sequence[Probed]) -> str:
     return ""
 
 
-def _gpus_of_each(found: Sequence[Probed]) -> int:
+def gpus_of_each(found: Sequence[Probed]) -> int:
     """The programs would test whichever GPUs they find, and say nothing of the others."""
     for x in found:
         if not 0 < x.listed <= x.in_driver:
@@ -104,8 +104,7 @@ def as_command(spec: Spec, gpus: int) -> Spec:
     if not run.launcher:
         words = ["env", *(f"--unset={name}" for name in _OF_A_RANK), *words]
     name = spec.benchmark  # which is that of its parser too
-    command = CommandRun(name=name, run=tuple(words), parser=name, launcher=run.launcher)
-    settings = command.model_dump(mode="json")
+    settings = {"name": name, "run": words, "parser": name, "launcher": run.launcher}
     return spec.model_copy(update={"suite": "commands", "settings": settings})
 
 

@@ -10,7 +10,8 @@ from seatrial.core.execution.handover import Handover
 from seatrial.core.execution.launch import Launch
 from seatrial.core.files import write_whole
 from seatrial.core.plan import LAUNCH
-from seatrial.core.system.gpus import gpus
+from seatrial.core.system.gpu_access import listed
+from seatrial.core.system.gpus import gpus, maker_of
 
 ANSWER = "probed-"  # and the node's name
 _NARROWING = {
@@ -30,10 +31,10 @@ class Probed(Record):
 
 def probe(node: str, program: str) -> Probed:
     every = gpus()
-    nvidia = [gpu for gpu in every if not gpu["model"].startswith("AMD")]
+    nvidia = [gpu for gpu in every if maker_of(gpu) == "NVIDIA"]
     maker, own = ("NVIDIA", nvidia) if nvidia else ("AMD" if every else "", every)
     lists = (os.environ.get(name, "all") for name in _NARROWING.get(maker, ()))
-    counts = (len([*filter(None, x.split(","))]) for x in lists if x not in ("all", "void"))
+    counts = (len(listed(x, len(own))) for x in lists if x not in ("all", "void"))
     return Probed(
         node=node,
         is_installed=bool(shutil.which(program)),

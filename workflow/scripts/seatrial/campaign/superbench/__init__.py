@@ -1,0 +1,1 @@
+"""SuperBench's configuration file and inventory, as a campaign."""
