@@ -23,14 +23,17 @@ class Cluster:
         self.nodes = ("n1", "n2", "n3", "n4")
         self.dead, self.unfit, self.file_systems, self.said = set(), set(), {}, []
         self.facts = {}  # more of each node's fingerprint
-        monkeypatch.setattr(driver, "preflight", lambda _, folders, __: self._findings(folders))
+        self.details = {}  # more of every result's
+        self.health = {}  # the state that each node gives, if any
+        monkeypatch.setattr(driver, "preflight", self._findings)
         monkeypatch.setattr(driver.orphans, "take_over", lambda x: x.mkdir(0o777, True, True))
         monkeypatch.setattr(driver.orphans, "supervisors", lambda _: [])
 
-    def _findings(self, folders):
+    def _findings(self, site, folders, queue, nodes=()):
         unfit = {node: f"{node} is out." for node in self.dead | self.unfit}
         answers = {x: self._answer(x, folders) for x in self.nodes if x not in unfit}
-        return Preflight(answers, unfit, silent=set(self.dead))
+        health = {x: self.health[x] for x in nodes or answers if x in self.health and x in answers}
+        return Preflight(answers, unfit, silent=set(self.dead), health=health)
 
     def _answer(self, node, folders):
         seen = Sighting(exists=True, file_system=self.file_systems.get(node, NFS))
@@ -71,6 +74,7 @@ class Cluster:
         )
         sources = {x: result_digest(self.folder / x) or "" for x in case.needs if case.spec.is_set}
         details = {"root": "dataset", "layout": {"total": 1, "subfolders": 0, "format": "npz"}}
+        details |= self.details
         result = Result(spec=case.spec, provenance=provenance, sources=sources, details=details)
         replace_output(self.folder / name / case.output, result)
         facts = {"started": provenance.started, "hosts": case.spec.nodes, "status": "measured"}

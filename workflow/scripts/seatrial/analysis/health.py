@@ -26,19 +26,13 @@ def recorded(results: CampaignResults) -> list[Fault]:
 
 
 def of_faults(results: CampaignResults, every: list[Fault]) -> Iterator[Finding]:
-    """One finding for each part of a node, with the latest of its faults that still count.
-
-    Other faults are kept apart by their case, as two cases may use two file systems.
-    """
+    """One finding for each part and topic, with the latest of its faults that still count."""
     decisions = results.record.decisions
     decided = {
         x.id: each.entry for each in decisions if each.entry != "waive" for x in each.findings
     }
     standing = (x for x in every if not x.cleared and _is_still_expected(results, x))
-    by_part = grouped(
-        standing,
-        lambda x: (x.kind, x.node, x.part, x.check or (not (x.node and x.part) and x.case)),
-    )
+    by_part = grouped(standing, lambda x: (x.kind, x.node, x.part, x.topic))
     for own in by_part.values():
         ended = [
             position
@@ -77,14 +71,13 @@ def _is_retested(results: CampaignResults, fault: Fault) -> bool:
 
 
 def of_warnings(results: CampaignResults) -> Iterator[Finding]:
-    """Those that are no faults. A part has one for each health check, or else each remedy."""
+    """Those that are no faults. A part has one for each topic."""
     found = {}
     for case in results.cases:
         for result in filter(None, [case.result, *case.later]):
             for x in (warning for warning in result.health if not warning.is_fault):
-                about = x.check or x.remedy
-                found[x.node, x.part, about] = Finding(
-                    "health", x.node, x.text, case.spec.folder, x.remedy, x.part, about=about
+                found[x.node, x.part, x.topic] = Finding(
+                    "health", x.node, x.text, case.spec.folder, x.remedy, x.part, about=x.topic
                 )
     return iter(found.values())
 

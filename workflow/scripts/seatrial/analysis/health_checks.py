@@ -11,7 +11,7 @@ from seatrial.core.groups import grouped
 from seatrial.core.node_health import read_health
 from seatrial.core.plan import inventory_folder
 
-_MOST_UNREAD_SHOWN = 5
+_MOST_UNREAD_SHOWN, _MOST_EVENTS_SHOWN = 5, 3
 
 
 def findings(results: CampaignResults, of_cases: Iterable[Finding]) -> Iterator[Finding]:
@@ -19,10 +19,10 @@ def findings(results: CampaignResults, of_cases: Iterable[Finding]) -> Iterator[
     said = {(x.node, x.part, x.about) for x in of_cases}
     for node, health in results.health.items():
         listed = [(x, x.text) for x in health.standing]
-        for event in health.events:
-            if (node, event.warning.part, event.warning.check) not in said:
-                text = f"{event.time:%Y-%m-%d %H:%M} UTC: {event.warning.text}"
-                listed.append((event.warning, text))
+        for key, own in grouped(health.events, lambda x: (x.warning.part, x.warning.topic)).items():
+            if (node, *key) not in said:
+                times = (f"{x.time:%Y-%m-%d %H:%M} UTC: {x.warning.text}" for x in own)
+                listed.append((own[-1].warning, " ".join(list(times)[-_MOST_EVENTS_SHOWN:])))
         for x, text in listed:
             yield Finding(
                 *("health", node, text, inventory_folder(node), x.remedy, x.part),

@@ -17,6 +17,7 @@ from seatrial.campaign.variables import Variables, with_variables
 from seatrial.core import format_1
 from seatrial.core.benchmark import Scope
 from seatrial.core.config.acceptance import Acceptance, Budget, Criterion, Outliers
+from seatrial.core.config.health import HealthSettings
 from seatrial.core.config.quantities import Text
 from seatrial.core.config.settings import Entries, Folder, Seconds, Settings, choice
 from seatrial.core.document import digest
@@ -56,6 +57,9 @@ class Campaign(Settings):
         {},
         description="Variables for the processes on every node, such as `NCCL_IB_HCA`. "
         "A change repeats the cases that it can affect.",
+    )
+    health: HealthSettings = Field(
+        HealthSettings(), description="For the checks of each node before and after a run."
     )
     accept: Entries[Criterion] = Field(
         [], description="What the cluster has to meet. With none, no verdict accepts it."
@@ -122,7 +126,7 @@ class Campaign(Settings):
 
     def paths(self) -> list[str]:
         """Every word that may be an absolute path, which planning may go on to look at."""
-        words = _texts(self.model_dump(exclude={"env", "cluster", "accept", "caveats"}))
+        words = _texts(self.model_dump(exclude={"env", "health", "cluster", "accept", "caveats"}))
         paths = (x for word in words for x in (word, word.partition("=")[2]) if x.startswith("/"))
         uses_data = any(getattr(self, x.name, None) for x in suites() if x.shared_storage)
         return list(dict.fromkeys([*paths, *([str(self.data_folder)] if uses_data else [])]))
@@ -137,8 +141,6 @@ class Campaign(Settings):
         unused = {name for name in self.HEADINGS if not getattr(self, name)}
         left_out = {"accept", "caveats", "outliers", "confirm", "reference"}
         left_out |= unused.difference(format_1.SECTIONS)
-        if not self.env:  # It is newer than campaigns that have run.
-            left_out.add("env")
         content = self.model_dump(mode="json", exclude=left_out)
         _drop_newer_defaults(self, content)
         del content["cluster"]["racks"]  # They change no measurement.

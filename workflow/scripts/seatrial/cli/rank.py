@@ -5,13 +5,13 @@ import os
 import platform
 import sys
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.benchmark import Job
 from seatrial.core.errors import CutShortError, SeatrialError
-from seatrial.core.execution import in_force, suspension
+from seatrial.core.execution import health_watch, in_force, suspension
 from seatrial.core.execution.cores import Affinity, require_cores
 from seatrial.core.execution.handover import Delivery, Failure, Handover
 from seatrial.core.execution.launch import Launch
@@ -33,7 +33,7 @@ def _as_outcome(returned: object) -> Outcome:
     return returned
 
 
-def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
+def _run(job: Job, launch: Launch, handover: Handover, around: ExitStack) -> Delivery | None:
     benchmark = benchmark_of(job.spec)
     if absent := [name for name in benchmark.requires if not importlib.util.find_spec(name)]:
         outcome = Outcome.not_run(f"{' and '.join(absent)} is not installed on {job.node}.")
@@ -41,15 +41,21 @@ def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
     if not benchmark.module.startswith("seatrial."):  # Ours choose their own threads.
         share_cores(job.spec.ranks // len(job.spec.nodes))
         os.environ |= {x: job.spec.env[x] for x in THREAD_VARIABLES if x in job.spec.env}
-    cores = None
+
+    def take_node() -> None:
+        occupy_node()
+        if health_watch.is_needed((benchmark.gpus or launch.gpus) and is_timed):
+            around.enter_context(health_watch.watching(handover, launch))
+
+    cores, is_timed = None, benchmark.suite != "inventory"
     if not benchmark.mpi:
         handover.mark_joined()  # From here on, the output is not a launcher's.
         if not benchmark.on_driver:
             in_force.note_variables(handover.folder, job.node, job.spec.env, gpus=benchmark.gpus)
             require((job.node,) == job.spec.nodes, "the right node", f"it ran on {job.node}.")
-            if benchmark.suite != "inventory":  # It times nothing, and other cases wait for it.
+            if is_timed:  # Other cases wait for the inventory.
                 cores = require_cores([Affinity.own(job.node)], launch, launched=False)
-            occupy_node()
+            take_node()
         outcome = _as_outcome(import_quickly(benchmark.module).measure(job))
         if cores:
             outcome = cores.added_to(outcome)
@@ -66,7 +72,7 @@ def _run(job: Job, launch: Launch, handover: Handover) -> Delivery | None:
         cores = require_cores(affinities, launch, bound=benchmark.packed)
     if world.local_rank == 0:
         in_force.note_variables(handover.folder, job.node, job.spec.env, gpus=benchmark.gpus)
-        occupy_node()
+        take_node()
     world.barrier()
     outcome = import_quickly(benchmark.module).measure(job, world)
     not_run = world.gather(outcome if getattr(outcome, "status", "") == "not run" else None)
@@ -91,11 +97,13 @@ def main(scratch: str, campaign_dir: str) -> None:
     with suppress(OSError):  # Outside a campaign, the node may lack that folder.
         os.chdir(os.environ.get(WORKING_FOLDER, "."))
     cache_elsewhere_if_read_only(handover.folder / "cache")
+    around = ExitStack()
     try:
         launch, spec = Launch.load(handover.folder / LAUNCH), Spec.load(handover.folder / SPEC)
         job = Job(spec, Path(campaign_dir), launch.this_node(), launch.verbose)
-        if delivery := _run(job, launch, handover):
+        if delivery := _run(job, launch, handover, around):
             handover.deliver(delivery)
+        around.close()
         return
     except (SeatrialError, OSError, KeyboardInterrupt) as error:
         failure = error
@@ -110,6 +118,8 @@ def main(scratch: str, campaign_dir: str) -> None:
         print(Failure.of(failure).cause, file=sys.stderr)
     with suppress(OSError):
         sys.stdout.flush()
+    with suppress(KeyboardInterrupt):
+        around.close()  # Only now, as the cause must not wait for a driver that hangs.
     # An orderly exit would wait in MPI_Finalize for ranks that are waiting for this one.
     if world := sys.modules.get("seatrial.core.execution.world"):
         world.MPI.COMM_WORLD.Abort(1)

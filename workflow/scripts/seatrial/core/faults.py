@@ -18,7 +18,7 @@ from seatrial.core.attempts import ATTEMPTS, Attempt, read_attempts
 from seatrial.core.document import Record, digest
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.files import append_line
-from seatrial.core.health import MEANWHILE, HealthWarning, Remedy
+from seatrial.core.health import MEANWHILE, HealthWarning, Remedy, without_numbers
 from seatrial.core.plan import SPEC, spec_digest
 from seatrial.core.spec import Spec
 
@@ -43,6 +43,13 @@ class Fault(Record):
     expect: dict[str, Any] | None = None  # the `cluster.expect` that the node fell short of
     cleared: str = ""  # The first release kept the reason with the attempt.
     check: str = ""  # the health check that found it
+
+    @property
+    def topic(self) -> str:
+        """What tells it from other faults of its part. Cases may use different file systems."""
+        if self.check:
+            return without_numbers(self.text)
+        return "" if self.node and self.part else self.case
 
     @property
     def id(self) -> str:

@@ -1,9 +1,13 @@
 """Warnings about hardware, which the verdict turns into findings."""
 
+import re
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from seatrial.core.document import Record
+
+if TYPE_CHECKING:
+    from seatrial.core.check.table import Finding
 
 Remedy = Literal[
     "watch",
@@ -31,10 +35,24 @@ class HealthWarning(Record):
     is_fault: bool = False  # A fault goes on the record, and stands in the way of an accept.
     check: str = ""  # its row in the table of `seatrial check`, if that found it
 
+    @classmethod
+    def of(cls, node: str, finding: "Finding") -> Self:
+        fields = ("part", "text", "remedy", "is_fault", "check")
+        return cls(node=node, **{name: getattr(finding, name) for name in fields})
+
+    @property
+    def topic(self) -> str:
+        """What tells it from other warnings about its part."""
+        return without_numbers(self.text) if self.check else self.remedy
+
     @property
     def fails_the_node(self) -> bool:
         """A fault of the set-up is not the hardware's, so it rejects and drains nothing."""
         return self.is_fault and bool(self.check) and self.remedy != "check the set-up"
+
+
+def without_numbers(text: str) -> str:
+    return re.sub(r"\d[\d,]*", "", text)
 
 
 def throttling(node: str, part: str, sensors: dict[str, Any]) -> Iterator[HealthWarning]:

@@ -23,7 +23,7 @@ class Event(Record):
 
 class NodeHealth(Record):
     standing: tuple[HealthWarning, ...] = ()  # what held at the last check
-    events: tuple[Event, ...] = ()  # the latest of each part and check, since the last retest
+    events: tuple[Event, ...] = ()  # since the last retest
     unread: tuple[str, ...] = ()
     is_due: bool = False  # whether a case may have run since the last check
 

@@ -78,6 +78,11 @@ class Outcome(Record):
     def not_run(cls, reason: str) -> Self:
         return cls(status="not run", reason=reason)
 
+    def with_health(self, found: Sequence[HealthWarning]) -> Self:
+        health = tuple(dict.fromkeys([*self.health, *found]))
+        texts = (warning.text for warning in found if warning.text not in self.warnings)
+        return self.model_copy(update={"health": health, "warnings": (*self.warnings, *texts)})
+
 
 class Provenance(Record):
     hosts: tuple[str, ...]

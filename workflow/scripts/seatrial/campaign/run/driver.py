@@ -11,11 +11,13 @@ from pathlib import Path
 from seatrial.campaign.run import orphans
 from seatrial.campaign.run.batches import LISTED
 from seatrial.campaign.run.failures import Failures
+from seatrial.campaign.run.health_checks import HealthChecks
 from seatrial.campaign.run.job_queue import Fate, JobQueue, Submission, job_script
 from seatrial.campaign.run.preflight import preflight, sweep
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.campaign.site import Site
+from seatrial.campaign.torch_cases import needs_torch_on_gpus
 from seatrial.core import plan as layout
 from seatrial.core.config.hosts import fold, fold_for_slurm
 from seatrial.core.confirmation import SUSPECTED
@@ -62,7 +64,13 @@ class Driver:
             raise
         for fault in findings.summary():
             say(f"Preflight: {fault}")
+        self._health = HealthChecks(site, say)
+        self._health.record(findings)
         self.run_plan = RunPlan(site, findings)
+        held_back = (self.run_plan.cases[name] for name in self.run_plan.blocked)
+        nodes = {x for case in held_back if needs_torch_on_gpus(case) for x in case.spec.nodes}
+        if mismatch := findings.wrong_torch(nodes):
+            say(f"Preflight: {mismatch}")
         self._failures = Failures(self.run_plan)
 
     def begin(self, to_make: Collection[str]) -> None:
@@ -89,9 +97,9 @@ class Driver:
             defect = Defect("missing hardware", spec.nodes) if lacks else None
             self._failures.record(name, fault, defect)
         batched = (name for batch in run_plan.batches.values() for name in batch.cases)
-        self._failures.expect(
-            [*batched, *(x for x in run_plan.cases if run_plan.output(x) in to_make)]
-        )
+        names = [*batched, *(x for x in run_plan.cases if run_plan.output(x) in to_make)]
+        self._failures.expect(names)
+        self._health.expect({name: run_plan.cases[name] for name in names})
         self.begin_readings(to_make)
 
     def _update_outputs(self, to_make: Collection[str]) -> None:
@@ -126,13 +134,27 @@ class Driver:
             write_whole(folder / name / layout.SPEC, case.spec.text(), durable=False)
             write_whole(folder / name / layout.LAUNCH, self._launch(case), durable=False)
         self._failures.expect(cases)
+        self._health.expect(cases)
         for name, why in run_plan.readings.left_out.items():
             self._say(f"{name} cannot be measured again. {why}")
 
     def _launch(self, case: Case) -> str:
         launch = self._site.launch_of(case, self.run_plan.findings.answers)
         file_systems = tuple(self.run_plan.plan.file_systems(case))
-        return launch.model_copy(update={"file_systems": file_systems}).text()
+        health = self._site.campaign.health.options(self._site.rail_names(case.spec.nodes[0]))
+        more = {"file_systems": file_systems, "gpus": case.gpus, "health": health}
+        return launch.model_copy(update=more).text()
+
+    def check_health(self) -> None:
+        """After the cases, on the nodes that have run one."""
+        if not (nodes := self._health.due()):
+            return
+        if self._site.transport != "local":
+            self._say(f"Health check: waiting for {fold(nodes)} to answer.")
+        keep_faults(self._site.folder)
+        self._health.record(findings := preflight(self._site, (), self._queue, nodes))
+        for cause in list(findings.unfit.values())[:3]:
+            self._say(f"Health check: {cause}")
 
     def job_of(self, output: str) -> str | None:
         """The case or batch with this output, if it is the campaign's."""

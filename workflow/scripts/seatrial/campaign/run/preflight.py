@@ -4,11 +4,12 @@ import secrets
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from seatrial.campaign.run.dead_nodes import down_in_slurm
 from seatrial.campaign.run.job_queue import JobQueue
@@ -35,6 +36,7 @@ class Preflight:
     unshared: set[str] = field(default_factory=set)  # nodes that do not see the results folder
     silent: set[str] = field(default_factory=set)  # unfit nodes that gave no sign of life
     refusals: dict[str, str] = field(default_factory=dict)  # of the scheduler, by the unfit node
+    health: dict[str, dict[str, Any]] = field(default_factory=dict)  # each state that was read
 
     def add(self, node: str, reply: NoAnswer) -> None:
         self.unfit[node] = reply.cause
@@ -49,6 +51,12 @@ class Preflight:
         """What is wrong, with each refusal said once."""
         faults = [x for node, x in (self.unfit | self.lacking).items() if node not in self.refusals]
         return [*self._refused(self.refusals), *faults]
+
+    def wrong_torch(self, nodes: Iterable[str]) -> str:
+        """Why torch cannot use these nodes' GPUs, which is no fault of theirs. Empty if it can."""
+        causes = {x: self.answers[x].torch_mismatch for x in nodes if x in self.answers}
+        alike = grouped(filter(causes.get, causes), causes.__getitem__)
+        return " ".join(f"On {fold(names)}, {cause}" for cause, names in alike.items())
 
     def _refused(self, nodes: Iterable[str]) -> list[str]:
         by_cause = grouped((x for x in nodes if x in self.refusals), self.refusals.__getitem__)
@@ -120,35 +128,48 @@ def sweep(campaign_dir: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def preflight(site: Site, folders: Collection[str], queue: JobQueue | None) -> Preflight:
-    token, findings = secrets.token_hex(8), Preflight()
-    request = probe.Request(token=token, folders=tuple(folders), several_nodes=len(site.nodes) > 1)
+def preflight(
+    site: Site, folders: Collection[str], queue: JobQueue | None, nodes: Sequence[str] = ()
+) -> Preflight:
+    """Of all the site's nodes, unless `nodes` names some."""
+    token, findings, nodes = secrets.token_hex(8), Preflight(), nodes or site.nodes
+    request = probe.Request(
+        token=token,
+        folders=tuple(folders),
+        several_nodes=len(nodes) > 1,
+        health=site.campaign.health.options(),
+    )
     # The request lies in the results folder, so an answer proves that the node sees that folder.
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=site.folder.absolute()) as scratch:
         Path(scratch).chmod(0o755)
         write_whole(path := Path(scratch, _REQUEST), request.text())
         try:
-            replies = ask_in_jobs(site, path, queue) if queue else ask_directly(site, path)
+            replies = (
+                ask_in_jobs(site, path, nodes, queue) if queue else ask_directly(site, path, nodes)
+            )
         finally:
             for folder in folders:
                 probe.remove_marks(Path(folder), token)
     version, by_hostname = probe.version(), dict[str, str]()
-    for node in site.nodes:
+    for node in nodes:
         if isinstance(reply := replies[node], NoAnswer):
             findings.add(node, reply)
         elif reply.version != version:
             findings.unfit[node] = f"{node} runs Seatrial {reply.version}, the driver {version}."
         elif (twin := by_hostname.setdefault(reply.hostname, node)) != node:
             findings.unfit[node] = f"{node} and {twin} both have the host name {reply.hostname}."
+        elif reply.driver_hangs:
+            findings.health[node] = reply.health or {}
+            findings.unfit[node] = f"The GPU driver of {node} does not answer."
         else:
-            findings.answers[node] = reply
+            findings.answers[node], findings.health[node] = reply, reply.health or {}
             rails = site.rail_names(node)
             if shortfall := site.expect_of(node).shortfall(node, reply.hardware, rails):
                 findings.lacking[node] = shortfall
     on_slurm = site.transport == "slurm"
     if on_slurm and findings.unfit:
         findings.silent = down_in_slurm(findings.unfit.keys() - findings.refusals.keys())
-    others = [x for x in site.nodes if on_slurm or not is_this_machine(x)]
+    others = [x for x in nodes if on_slurm or not is_this_machine(x)]
     if len(others) > 1 and findings.silent.issuperset(others):
         findings.silent.clear()  # The fault is more likely the network's, or this machine's.
     return findings

@@ -1,6 +1,7 @@
 """Get each node's answer to the preflight: over ssh, as a step, or in a SLURM job."""
 
 import shlex
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -34,14 +35,17 @@ class NoAnswer:
 Reply = Answer | NoAnswer
 
 
-def ask_directly(site: Site, request: Path) -> dict[str, Reply]:
+def ask_directly(site: Site, request: Path, nodes: Sequence[str]) -> dict[str, Reply]:
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
-        replies = pool.map(partial(_ask, site, request), site.nodes)
-        return dict(zip(site.nodes, replies, strict=True))
-    finally:
+        replies = pool.map(partial(_ask, site, request), nodes)
+        return dict(zip(nodes, replies, strict=True))
+    except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)
-        end(psutil.Process().children())  # After an interruption, some still wait for a node.
+        end(psutil.Process().children())  # Some still wait for a node.
+        raise
+    finally:
+        pool.shutdown(wait=False)
 
 
 def _ask(site: Site, request: Path, node: str) -> Reply:
@@ -61,11 +65,13 @@ def _ask(site: Site, request: Path, node: str) -> Reply:
     return NoAnswer(cause, "silent" if is_silent else "failed")
 
 
-def ask_in_jobs(site: Site, request: Path, queue: JobQueue) -> dict[str, Reply]:
+def ask_in_jobs(
+    site: Site, request: Path, nodes: Sequence[str], queue: JobQueue
+) -> dict[str, Reply]:
     """A node that is busy with other work is waited for. SLURM times the job once it starts."""
     replies: dict[str, Reply] = {}
     fates: dict[str, Future[Fate]] = {}
-    for node in site.nodes:
+    for node in nodes:
         if (known := site.slurm_nodes[node]).fault and not known.may_return:
             replies[node] = NoAnswer(known.fault)
             continue

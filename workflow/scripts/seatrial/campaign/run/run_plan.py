@@ -19,6 +19,7 @@ from seatrial.campaign.run.readings import Readings, confirms, readings, stored_
 from seatrial.campaign.run.staleness import staleness
 from seatrial.campaign.site import Site
 from seatrial.campaign.suites import benchmark_of
+from seatrial.campaign.torch_cases import needs_torch_on_gpus
 from seatrial.core import plan as layout
 from seatrial.core.attempts import ATTEMPTS
 from seatrial.core.config.settings import nearest
@@ -75,9 +76,15 @@ class RunPlan:
             for name, case in self.cases.items()
             if name in self.staleness.pending
             and not benchmark_of(case.spec).serves_all_nodes
-            and (fault := findings.fault(case.spec.nodes, case.data_folder))
+            and (fault := self._obstacle(case))
         }
         self.plan = plan.model_copy(update={"dead": self._dead(asked)})
+
+    def _obstacle(self, case: Case) -> str:
+        if fault := self.findings.fault(case.spec.nodes, case.data_folder):
+            return fault
+        mismatch = self.findings.wrong_torch(case.spec.nodes)
+        return mismatch if mismatch and needs_torch_on_gpus(case) else ""
 
     @cached_property
     def ready(self) -> dict[str, Case]:

@@ -4,16 +4,22 @@ A launcher may drop the last output of an aborted job, so nothing is parsed from
 """
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from seatrial.core.attempts import Attempt
 from seatrial.core.document import Record
 from seatrial.core.errors import CutShortError, Defect, SeatrialError, defect_of, explain
 from seatrial.core.files import write_whole
+from seatrial.core.health import MEANWHILE, HealthWarning
 from seatrial.core.result import Outcome
 from seatrial.core.system import shared_names
 from seatrial.core.system.machine import node_name
+
+_MOST_IN_A_CAUSE = 3
 
 
 class Delivery(Record):
@@ -66,6 +72,29 @@ class Handover:
     def fail(self, error: BaseException) -> None:
         path = self.folder / f"cause-{node_name()}-{os.getpid()}"
         write_whole(path, Failure.of(error).model_dump_json(), durable=False)
+
+    def note_health(self, name: str, warnings: Sequence[HealthWarning]) -> None:
+        """In place of those under that name. It never makes the folder, whose case may be over."""
+        with suppress(OSError):
+            (partial := self.folder / f".health-{name}").write_text(
+                "".join(f"{warning.model_dump_json()}\n" for warning in warnings), "utf-8"
+            )
+            partial.replace(self.folder / f"health-{name}")
+
+    def health(self) -> tuple[HealthWarning, ...]:
+        """What the health check has found on the job's nodes while it ran."""
+        paths = sorted(x for x in self.entries() if x.match("health-*"))
+        lines = (line for path in paths for line in path.read_bytes().splitlines())
+        return tuple(dict.fromkeys(map(HealthWarning.model_validate_json, lines)))
+
+    def with_health(self, attempt: Attempt) -> Attempt:
+        """A failed attempt, with what the health check has found as a part of its cause."""
+        if not (found := sorted(self.health(), key=lambda warning: not warning.is_fault)):
+            return attempt
+        texts = [f"{x.node}: {x.text}" for x in found[:_MOST_IN_A_CAUSE]]
+        cause = attempt.cause + MEANWHILE + " ".join(texts)
+        faults = tuple(warning for warning in found if warning.is_fault)
+        return attempt.model_copy(update={"cause": cause, "faults": faults})
 
     def defect(self) -> dict[str, object]:
         """The fields of an attempt that found a defect. They are kept however the attempt ends."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from seatrial.core.check.options import Options
 from seatrial.core.document import Document
 from seatrial.core.execution.containers import Container
 from seatrial.core.system.machine import node_name
@@ -35,6 +36,8 @@ class Launch(Document):
     files: dict[str, str] = Field(default_factory=dict)  # the case's, for its provenance
     file_systems: tuple[FileSystem, ...] = ()  # at the case's data folder, likewise
     beside: int = 0  # the other groups of nodes that start with it, likewise. Its batch sets this.
+    gpus: bool = False  # whether the case uses its nodes' GPUs, though its benchmark may not
+    health: Options = Field(default_factory=Options)  # for the check around a GPU case
 
     def this_node(self) -> str:
         return self.nodes_by_hostname.get(node_name(), node_name())

@@ -76,8 +76,9 @@ def concluded(attempt: Attempt, output: Path) -> Attempt:
 def settle(folder: Path, cause: str = KILLED) -> bool:
     """Log the attempt of a supervisor that is gone. Returns whether there was one."""
     if marker := running(folder):
-        ending = Handover(folder / RUNNING).defect() or {"cause": cause, "cut_short": True}
-        attempt = marker.attempt.model_copy(update=ending)
+        handover = Handover(folder / RUNNING)
+        ending = handover.defect() or {"cause": cause, "cut_short": True}
+        attempt = handover.with_health(marker.attempt.model_copy(update=ending))
         nccl_logs.keep(folder / RUNNING, folder, attempt.started)
         append_attempt(folder, concluded(attempt, folder / marker.output))
     shutil.rmtree(folder / RUNNING, ignore_errors=True)

@@ -3,6 +3,7 @@
 import importlib
 import json
 import platform
+import secrets
 import shlex
 import shutil
 import sys
@@ -68,6 +69,7 @@ class Supervisor:
     folder: Path  # where the result goes
     scratch: Path | None = None  # a folder that the nodes see, if they do not see `folder`
     show: Callable[[str], None] = to_terminal
+    step_of: Handover | None = None  # that of the case, which keeps its steps' faults
 
     def run(self) -> Result:
         """Leave the result in the folder, or raise with the cause and leave none."""
@@ -104,8 +106,10 @@ class Supervisor:
         except BaseException as error:
             handover = Handover(self._scratch_folder)
             ending = handover.defect() or dict(Failure.of(error))
+            failed = handover.with_health(attempt.model_copy(update={"finished": now(), **ending}))
+            for warning in handover.health():
+                self._say(f"{warning.node}: {warning.text}")
             self._clear()  # A full disk may need the space.
-            failed = attempt.model_copy(update={"finished": now(), **ending})
             append_attempt(self.folder, concluded(failed, output))
             raise
         self._clear()
@@ -116,6 +120,8 @@ class Supervisor:
         return (self.scratch or self.folder).absolute() / RUNNING
 
     def _clear(self) -> None:
+        if self.step_of and (health := Handover(self._scratch_folder).health()):
+            self.step_of.note_health(secrets.token_hex(4), health)
         for folder in filter(None, [self.folder, self.scratch]):
             shutil.rmtree(folder / RUNNING, ignore_errors=True)
 
@@ -173,7 +179,8 @@ class Supervisor:
             file_systems=self.launch.file_systems,
             beside=self.launch.beside,
         )
-        return Result(**dict(delivery.outcome), spec=self.spec, provenance=provenance)
+        outcome = delivery.outcome.with_health(Handover(self._scratch_folder).health())
+        return Result(**dict(outcome), spec=self.spec, provenance=provenance)
 
     def _run_steps(self, fingerprints: dict[str, str]) -> tuple[Delivery, list[str]]:
         """The steps run under the case's node locks, and within its time limit."""
@@ -187,6 +194,7 @@ class Supervisor:
             launch = self.launch.model_copy(update={"time_limit_s": left_s})
             write_whole(folder / LAUNCH, self.launch.text(), durable=False)
             step = replace(self, benchmark=benchmark, spec=spec, launch=launch, folder=folder)
+            step = replace(step, step_of=Handover(self._scratch_folder))
             try:
                 return step._attempts()
             except NeverResumedError:

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from seatrial import __version__
+from seatrial.core.check.options import Options
+from seatrial.core.check.reading import read_state
 from seatrial.core.document import Document, Record
 from seatrial.core.files import make_folder
-from seatrial.core.system import shared_names
+from seatrial.core.system import shared_names, torch_build
 from seatrial.core.system.fingerprint import fingerprint, hardware
 from seatrial.core.system.hung_mounts import first_hung
 from seatrial.core.system.machine import node_name
@@ -25,6 +27,7 @@ class Request(Document):
     token: str  # of this run
     folders: tuple[str, ...]
     several_nodes: bool
+    health: Options | None = None  # None: do not read it
 
 
 class Sighting(Record):
@@ -42,6 +45,13 @@ class Answer(Record):
     fingerprint: dict[str, Any]
     hardware: dict[str, Any]
     folders: dict[str, Sighting]
+    health: dict[str, Any] | None = None  # the state that `seatrial check` judges
+    torch_mismatch: str = ""  # why the installed build of torch cannot use its GPUs
+
+    @property
+    def driver_hangs(self) -> bool:
+        """It then gives nothing but its health."""
+        return bool(self.health and "gpus" in self.health["hung"])
 
 
 def version() -> str:
@@ -57,14 +67,24 @@ def unseen(request: Path) -> str:
 
 
 def probe(request: Request, node: str) -> Answer:
-    facts = fingerprint()
-    return Answer(
+    health = read_state(request.health) if request.health else None
+    answer = Answer(
         hostname=node_name(),
         version=version(),
-        fingerprint=facts,
-        hardware=hardware(facts),
-        folders={folder: _sight(Path(folder), request, node) for folder in request.folders},
+        fingerprint={},
+        hardware={},
+        folders={},
+        health=health,
     )
+    if answer.driver_hangs:
+        return answer
+    more = {
+        "fingerprint": (facts := fingerprint()),
+        "hardware": hardware(facts),
+        "folders": {folder: _sight(Path(folder), request, node) for folder in request.folders},
+        "torch_mismatch": torch_build.mismatch(),
+    }
+    return answer.model_copy(update=more)
 
 
 def _sight(folder: Path, request: Request, node: str) -> Sighting:

@@ -5,15 +5,16 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
 from seatrial.core.config.units import MIB
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution import in_force, slurm
+from seatrial.core.execution import health_watch, in_force, slurm
 from seatrial.core.execution.containers import Image
 from seatrial.core.execution.cores import Affinity, is_bound_by_user, require_cores
 from seatrial.core.execution.handover import Delivery, Handover
@@ -21,7 +22,7 @@ from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import settle_pmix_security
 from seatrial.core.execution.locks import occupy_node
 from seatrial.core.execution.parent_watch import end_with_input
-from seatrial.core.execution.process import follow
+from seatrial.core.execution.process import end_with_parent, follow
 from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.result import Outcome
 from seatrial.core.spec import Spec
@@ -118,25 +119,40 @@ def _start(handover: Handover, folder: str) -> int:
         share_cores(spec.ranks // len(spec.nodes))
         os.environ |= {x: spec.env[x] for x in THREAD_VARIABLES if x in spec.env}
     program = _program(command, launch, spec.env)
+    is_watched = False
     with suppress(FileExistsError):  # The node's first process holds its lock for all of them.
         (handover.folder / f"first {node}").touch(exist_ok=False)
         os.set_inheritable(occupy_node(), True)
         # What NCCL finds inside an image cannot be seen from here.
         in_force.note_variables(handover.folder, node, spec.env, gpus=not image)
+        is_watched = health_watch.is_needed(uses_gpus=True)
     _report_cores(handover, launch, command)
-    if command.launcher:  # The rank has to inherit the launcher's open files.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would it.
-            signal.signal(number, signal.SIG_DFL)
-        settle_pmix_security()
-        os.execvp(program[0], program)
+    with health_watch.watching(handover, launch) if is_watched else nullcontext():
+        if command.launcher:
+            status = _as_a_rank(program, has_to_return=is_watched)
+        else:
+            status = _alone(program, launch, handover.folder)
+    return 128 - status if status < 0 else status  # as a shell reports a signal
+
+
+def _as_a_rank(program: list[str], *, has_to_return: bool) -> int:
+    """The rank has to inherit the launcher's open files."""
+    settle_pmix_security()
+    if has_to_return:
+        return subprocess.call(program, close_fds=False, preexec_fn=end_with_parent())
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would it.
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(program[0], program)
+
+
+def _alone(program: list[str], launch: Launch, scratch: Path) -> int:
     if launch.transport == "slurm":
-        _prepare_for_launchers(launch, handover.folder)
+        _prepare_for_launchers(launch, scratch)
     # Over ssh, nothing but this process would end the program and its children.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     end_with_input(partial(os.kill, os.getpid(), signal.SIGTERM))
     show = partial(print, end="", flush=True)
-    status = follow(program, None, show, has_input=False, own_group=True).status or 0
-    return 128 - status if status < 0 else status  # as a shell reports a signal
+    return follow(program, None, show, has_input=False, own_group=True).status or 0
 
 
 def main(scratch: str, folder: str) -> int:

@@ -1,61 +1,49 @@
-"""The error counters of GPUs and RDMA ports."""
+"""The error counters of GPUs and RDMA ports that the burn-in gives as metrics."""
 
-import re
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
-import pynvml
-
-from seatrial.core.system import nvml, ports, sysfs
+from seatrial.core.check import xids
+from seatrial.core.check.rdma import CEILINGS
 
 Counts = dict[str, int]  # A counter that cannot be read is absent, and never zero.
-_PORT_ERRORS = (
-    *("symbol_error", "link_error_recovery", "link_downed", "port_rcv_errors"),
-    *("local_link_integrity_errors", "excessive_buffer_overrun_errors"),
-)
-_ECC = {
-    "ecc_corrected": (pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, "ce"),
-    "ecc_uncorrected": (pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, "ue"),
-}
+_ECC = {"ecc_corrected": "ecc-corrected", "ecc_uncorrected": "ecc-uncorrected"}
+_WAIT_S = 5
 
 
-def of_gpu(bus_id: str) -> Counts:
-    if gpu := nvml.handle(bus_id):
-        found = {
-            name: nvml.ask(gpu, "TotalEccErrors", kind, pynvml.NVML_VOLATILE_ECC)
-            for name, (kind, _) in _ECC.items()
-        }
-        return {name: count for name, count in found.items() if count is not None}
-    text = " ".join(sysfs.text(x) or "" for x in (sysfs.PCI / bus_id).glob("ras/*_err_count"))
-    listed = {name: re.findall(rf"\b{key}: (\d+)", text) for name, (_, key) in _ECC.items()}
-    return {name: sum(map(int, counts)) for name, counts in listed.items() if counts}
-
-
-def of_ports() -> dict[str, Counts]:
+def counts_in(state: Mapping[str, Any], parts: Mapping[str, str]) -> dict[str, Counts]:
+    """By part, from a state of the health check. `parts` has torch's name for each bus id."""
     found = {}
-    for port in ports.rdma_ports():
-        folder = sysfs.RDMA / port["name"].replace("/", "/ports/") / "counters"
-        counts = {name: sysfs.number(folder, name) for name in _PORT_ERRORS}
-        found[port["name"]] = {name: int(x) for name, x in counts.items() if x is not None}
+    for gpu in (x for x in state["gpus"] if x["bus_id"] in parts):
+        own = {name: gpu.get("counts", {}).get(check) for name, check in _ECC.items()}
+        found[parts[gpu["bus_id"]]] = {name: sum(x.values()) for name, x in own.items() if x}
+    for port in state["ports"]:
+        counts = (x for check in port.get("counts", {}).values() for x in check.items())
+        found[port["name"]] = {name: count for name, count in counts if name in CEILINGS}
     return found
 
 
 @contextmanager
-def xids(bus_ids: Iterable[str]) -> Iterator[dict[str, Counter[int]]]:
-    """Yields a dict that, on exit, holds the Xid codes of each GPU that can be watched.
+def raised_xids() -> Iterator[dict[str, Counter[int]]]:
+    """Yields a dict that, on exit, holds the codes by bus id, for each GPU that can be watched."""
+    raised: dict[str, Counter[int]] = {}
+    is_listening, has_ended = threading.Event(), threading.Event()
 
-    The codes come from the driver, because most users may not read the kernel's log.
-    """
-    watches, raised = {}, {}
-    for bus_id in bus_ids:
-        if gpu := nvml.handle(bus_id):
-            with suppress(pynvml.NVMLError):
-                events = pynvml.nvmlEventSetCreate()
-                pynvml.nvmlDeviceRegisterEvents(gpu, pynvml.nvmlEventTypeXidCriticalError, events)
-                watches[bus_id], raised[bus_id] = events, Counter[int]()
-    yield raised
-    for bus_id, events in watches.items():
-        with suppress(pynvml.NVMLError):  # It times out when there are no more.
-            while True:
-                raised[bus_id][pynvml.nvmlEventSetWait_v2(events, 10).eventData] += 1
+    def on_ready(bus_ids: list[str]) -> None:
+        raised.update({bus_id: Counter() for bus_id in bus_ids})
+        is_listening.set()
+
+    def on_xid(bus_id: str, code: int) -> None:
+        raised.setdefault(bus_id, Counter())[code] += 1
+
+    arguments = on_xid, has_ended.is_set, on_ready
+    (listener := threading.Thread(target=xids.watch, args=arguments, daemon=True)).start()
+    is_listening.wait(_WAIT_S)
+    try:
+        yield raised
+    finally:
+        has_ended.set()
+        listener.join(_WAIT_S)

@@ -43,6 +43,7 @@ INTERNALS = {
         "report_job_error",
         "active_jobs",
     ),
+    "starting": ("scheduler.run",),
     "submitting": ("scheduler._executor",),
     "job": ("get_log_error_info", "prepare", "is_group", "rule.shellcmd", "wildcards"),
     "job_error": ("event", "output"),

@@ -51,6 +51,19 @@ def _flags(workflow: Any, job: Any) -> list[str]:
     return [*flags, f"--comment=rule_{job.rule.name}_wildcards_{'_'.join(job.wildcards)}"]
 
 
+def check_health_before(report: str, driver: Driver, workflow: Any) -> None:
+    """The report's job starts once every case has ended, and has to show the check after them."""
+    check(workflow, "starting")
+    as_usual = workflow.scheduler.run
+
+    def run(jobs: list[Any], executor: Any = None) -> None:
+        if any(report in map(str, job.output) for job in jobs):
+            driver.check_health()
+        as_usual(jobs, executor)
+
+    workflow.scheduler.run = run
+
+
 def spare_outputs(results: Path) -> None:
     """Snakemake would delete a case's output before its job, and after one that failed.
 

@@ -21,7 +21,12 @@ import snakemake.settings.types
 from seatrial.campaign import allocation
 from seatrial.campaign.file import load_campaign
 from seatrial.campaign.run.adapter.internals import check
-from seatrial.campaign.run.adapter.jobs import FailedJobs, spare_outputs, submit_through
+from seatrial.campaign.run.adapter.jobs import (
+    FailedJobs,
+    check_health_before,
+    spare_outputs,
+    submit_through,
+)
 from seatrial.campaign.run.adapter.options import PRETENDING, is_for_allocation, refuse_unsafe
 from seatrial.campaign.run.driver import JOB_LOG as JOB_LOG  # for the rules
 from seatrial.campaign.run.driver import Driver
@@ -83,6 +88,7 @@ class Adapter:
         self._requests: dict[str, Request] = {}
         self._driver: Driver | None = None  # A dry run has none.
         self._checkpoint: Any = None
+        self._is_interrupted = False
         self._warn = snakemake.logging.logger.warning
         if not self._in_job:
             self._site = self._load_site(default)
@@ -287,6 +293,7 @@ class Adapter:
             if not self._is_module:
                 # Jobs need no campaign file, and must not fail because it is being edited.
                 workflow.overwrite_configfiles.clear()
+        check_health_before(self.reports[0], driver, workflow)
         users_hook(log)
         driver.begin({str(path) for job in jobs for path in job.output})
         self._failed_jobs = FailedJobs(driver)
@@ -296,6 +303,7 @@ class Adapter:
 
     def _interrupt(self, *_: object) -> NoReturn:
         """Snakemake would wait for its local jobs, which a signal to it alone does not reach."""
+        self._is_interrupted = True
         # The cases that a batch has not begun are to stay waiting.
         snakemake.logging.logger.removeHandler(self._failed_jobs)
         for supervisor in supervisors(self._site.folder):
@@ -305,7 +313,9 @@ class Adapter:
     @_without_traceback()
     def _end(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:
         """The report's rule does not run after a failure, nor when the target is one result."""
-        with ExitStack() as steps:  # All three run, last first, even if one fails.
+        with ExitStack() as steps:  # All of them run, last first, even if one fails.
             steps.callback(users_hook, log)
             steps.callback(self._finish, self._site.folder, self._run_plan.report_is_current)
-            driver.end()
+            steps.callback(driver.end)
+            if not self._is_interrupted:
+                driver.check_health()

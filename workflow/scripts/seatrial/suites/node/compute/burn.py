@@ -1,20 +1,23 @@
 """gpu-burn: verified products on all devices at once, with error counters read before and after."""
 
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
 
 from seatrial.core.benchmark import Job
+from seatrial.core.check import xids
+from seatrial.core.check.evidence import rises
+from seatrial.core.check.options import Options
+from seatrial.core.check.reading import read_state
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system.devices import Device, node_devices
 from seatrial.suites.node import counters
 from seatrial.suites.node.clock import mark, seconds_between
 from seatrial.suites.node.compute.gemm import Product, metric_of
-from seatrial.suites.node.per_device import working_on
+from seatrial.suites.node.in_step import InStep
+from seatrial.suites.node.per_device import at_once
 from seatrial.suites.node.precisions import PRECISIONS
 from seatrial.suites.node.recorder import Recorder, outcome_of
 from seatrial.suites.node.specs import Burn
@@ -23,60 +26,47 @@ from seatrial.suites.node.work import GEMM_SIDES
 _INTERVALS = 60
 _QUEUED = 10  # products queued between two synchronizations with the device
 _MAX_SLOWDOWN = 0.1
-# Double-bit ECC, failed row remapping, NVLink, fallen off the bus, uncontained ECC.
-_HARDWARE_XIDS = {48, 64, 74, 79, 95}
+_XIDS_OF_LOST_DATA = {48, 64, 74, 79, 95}  # ECC, row remapping, NVLink, and the bus itself
+_ONLY_COUNTERS = Options(skip=("mounts", "free-space"))
 
 
 def measure(job: Job) -> Outcome:
-    seconds, (devices, warnings) = job.spec.settings_as(Burn).seconds, node_devices()
-    bus_ids = {device.part: device.bus_id for device in devices if device.is_gpu}
-
-    def count() -> dict[str, counters.Counts]:
-        return {part: counters.of_gpu(x) for part, x in bus_ids.items()} | counters.of_ports()
-
-    barrier = threading.Barrier(len(devices))  # A device that fails breaks it, to stop the others.
-
-    def burn(device: Device) -> Recorder | None:
+    seconds, (devices, warnings) = job.spec.settings_as(Burn).seconds, node_devices(job.node)
+    parts = {device.bus_id: device.part for device in devices if device.is_gpu}
+    before, recorders, failure = counters.counts_in(read_state(_ONLY_COUNTERS), parts), {}, None
+    with counters.raised_xids() as raised:
         try:
-            with working_on(device, job.node) as recorder:
-                _burn(device, recorder, seconds, barrier)
-        except BaseException:
-            if barrier.broken:  # Only the first device to fail reports its error.
-                return None
-            barrier.abort()
-            raise
-        return recorder
-
-    before, recorders, failure = count(), {}, None
-    with counters.xids(bus_ids.values()) as raised, ThreadPoolExecutor(len(devices)) as pool:
-        try:
-            recorders = {x.part: x for x in pool.map(burn, devices) if x}
+            recorders = {x.part: x for x in at_once(devices, job.node, partial(_burn, seconds))}
         except SeatrialError as error:  # The counters may tell its cause.
             failure = error
-    rises, defects = [], []
-    for part, after in count().items():
+    after = counters.counts_in(read_state(_ONLY_COUNTERS), parts)
+    codes_of = {parts[bus_id]: codes for bus_id, codes in raised.items() if bus_id in parts}
+    texts, defects, has_faulty_gpu = [], [], False
+    for part in dict.fromkeys([*parts.values(), *after]):
         recorder = recorders.setdefault(part, Recorder(job.node, part))
-        recorder.details["counters"] = {"before": before.get(part, {}), "after": after}
-        risen = {x: after[x] - count for x, count in before.get(part, {}).items() if x in after}
-        if (codes := raised.get(bus_ids.get(part, ""))) is not None:
+        counts = {"before": before.get(part, {}), "after": after.get(part, {})}
+        recorder.details["counters"], risen = counts, rises(counts["after"], counts["before"])
+        if (codes := codes_of.get(part)) is not None:
             risen["xid"], recorder.details["xids"] = codes.total(), sorted(codes)
         for name, rise in risen.items():
             recorder.add(name, rise, "errors", "lower")
             if rise > 0:
                 which = f" (codes {recorder.details['xids']})" if name == "xid" else ""
-                rises.append(f"{name} of {part} on {job.node} rose by {rise:,}{which}.")
-                recorder.warnings.append(rises[-1])
-        if risen.get("ecc_uncorrected", 0) > 0 or _HARDWARE_XIDS & {*(codes or ())}:
+                texts.append(f"{name} of {part} on {job.node} rose by {rise:,}{which}.")
+                recorder.warnings.append(texts[-1])
+        has_faulty_gpu |= any(xids.class_of(code).is_fault for code in codes or ())
+        if risen.get("ecc_uncorrected", 0) > 0 or _XIDS_OF_LOST_DATA & {*(codes or ())}:
             defects.append(Defect("wrong result", (job.node,), part))
-        if part in bus_ids and "ecc_uncorrected" not in risen:
+        if part in parts.values() and "ecc_uncorrected" not in risen:
             recorder.skip("ECC counters", f"{recorder.conditions.get('device')} reports none.")
-    if failure or defects:
+    if failure or defects or has_faulty_gpu:
+        cause = failure or ("A GPU lost data." if defects else "A GPU reported a fault.")
         defect = (failure and failure.defect) or next(iter(defects), None)
-        raise SeatrialError(" ".join([str(failure or "A GPU lost data."), *rises]), defect)
+        raise SeatrialError(" ".join([str(cause), *texts]), defect)
     return outcome_of(list(recorders.values()), warnings)
 
 
-def _burn(device: Device, recorder: Recorder, seconds: float, barrier: threading.Barrier) -> None:
+def _burn(seconds: float, device: Device, recorder: Recorder, step: InStep) -> None:
     precision = PRECISIONS["fp16" if device.is_gpu and PRECISIONS["fp16"].is_on(device) else "fp32"]
     side = GEMM_SIDES["smoke"][device.is_gpu]
     product = Product.of(device, precision, side)
@@ -84,9 +74,10 @@ def _burn(device: Device, recorder: Recorder, seconds: float, barrier: threading
     recorder.require_close("first product", product.error(), precision.tolerance)
     first, products = product.out.clone(), 0
     intervals: dict[int, list[float]] = {}
-    barrier.wait()
+    step.wait(device.part)
     start = time.monotonic()
-    while (elapsed_s := time.monotonic() - start) < seconds and not barrier.broken:
+    while (elapsed_s := time.monotonic() - start) < seconds:
+        step.raise_if_stopped()
         wrong, marks = torch.zeros((), dtype=torch.int64, device=device.handle), []
         for _ in range(_QUEUED):
             product.poison()
