@@ -1,4 +1,4 @@
-"""A matrix product and a model's training step, beside bare torch loops on the CPU."""
+"""A matrix product, STREAM's triad and a model's training step, beside bare torch loops on the CPU."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from benchmarks.steps import Bench, output
 from benchmarks.table import Row, Target, in_turns
 from seatrial.core.system.gpus import gpus
 from seatrial.core.system.machine import usable_cpus
-from seatrial.suites.node.work import GEMM_SIDES
+from seatrial.suites.node.work import GEMM_SIDES, MEMORY_STREAM_BYTES, MEMORY_STREAM_CALLS
 
 _TARGET, _BATCH, _SECONDS = Target.within(0.02), 4, 6
 _LOOP = f"""
@@ -25,7 +25,13 @@ def mean_s(step, warm_ups, calls):
 _GEMM = f"""
 side = {GEMM_SIDES["full"][0]}
 a, b, c = (torch.randn(side, side) for _ in range(3))
-print(2 * side**3 / 1e9 / mean_s(lambda: torch.mm(a, b, out=c), 5, 20))
+step = lambda: torch.mm(a, b, out=c)
+print(2 * side**3 / 1e9 / mean_s(step, 2, max(2, int({_SECONDS} / mean_s(step, 1, 1)))))
+"""
+_TRIAD = f"""
+a, b, c = (torch.rand({MEMORY_STREAM_BYTES["full"][0]} // 4) for _ in range(3))
+step = lambda: torch.add(b, c, alpha=3, out=a)
+print(3 * a.nbytes / 1e9 / mean_s(step, 3, {MEMORY_STREAM_CALLS["full"][0]}))
 """
 _STEPS = f"""
 import torchvision
@@ -53,8 +59,11 @@ def rows(bench: Bench) -> Iterator[Row]:
         )
         return Row(work, "a torch loop", unit, _TARGET, pairs)
 
-    gemm = {"benchmarks": "gemm-flops", "precisions": "fp32"}
-    yield row("GEMM in fp32, on the CPU", gemm, "fp32_flops", "GFLOP/s", _GEMM)
+    gemm = {"benchmarks": "gemm-flops", "precisions": "fp32", "gemm_duration": f"{_SECONDS} s"}
+    yield row("GEMM in fp32, on the CPU", gemm, "sustained_fp32_flops", "GFLOP/s", _GEMM)
+    yield row(
+        "STREAM's triad, on the CPU", {"benchmarks": "gpu-memory"}, "triad_bw", "GB/s", _TRIAD
+    )
     models = {"precisions": "fp32", "actions": "train", "modes": "device"}
     steps = {
         "benchmarks": "resnet50",

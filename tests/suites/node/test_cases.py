@@ -16,7 +16,7 @@ FIGURE = {"metric": "m", "pattern": "(.)", "unit": "s", "better": "lower"}
     ("given", "cause"),
     [
         ({"benchmarks": "gemm-flop"}, "gemm-flops"),
-        ({"benchmarks": "gemm-flops", "precisions": "fp4"}, "precision 'fp4'"),
+        ({"benchmarks": "gemm-flops", "precisions": "fp2"}, "precision 'fp2'"),
         ({"benchmarks": "model-benchmarks", "models": {"names": "resnet51"}}, "model 'resnet51'"),
         ({"benchmarks": "matmul", "burn_in": "1 h"}, "unless benchmarks has gpu-burn"),
         ({"benchmarks": "all", "disk": {"device": "/a", "erase": "/b"}}, "erase must repeat"),

@@ -10,19 +10,19 @@ from seatrial.suites.node import counters
 from seatrial.suites.node.compute.gemm import metric_of
 from seatrial.suites.node.declared import metrics_of
 from seatrial.suites.node.precisions import PRECISIONS
+from seatrial.suites.node.programs.loopback import PROGRAMS, SIZES
 from seatrial.suites.node.table import ENTRIES
-from seatrial.suites.node.work import PERFTEST_PROGRAMS, PERFTEST_SIZES
 from tests.rigs.site import cases_of
 
 
 def declared(benchmark):
     spec = cases_of(parse_campaign({"node": {"benchmarks": benchmark}}))[-1].spec
-    return {metric.name for metric in metrics_of(spec)}
+    return {metric.name for metric in metrics_of(spec) if not metric.is_sensor}
 
 
 @pytest.mark.parametrize("benchmark", ENTRIES)
 def test_each_benchmark_declares_its_metrics(benchmark):
-    assert declared(benchmark) or benchmark == "system-info"
+    assert declared(benchmark) or benchmark in ("system-info", "dcgm-diag")
 
 
 def test_the_products_names_are_those_of_all_hardware(monkeypatch):
@@ -30,10 +30,11 @@ def test_the_products_names_are_those_of_all_hardware(monkeypatch):
     for kind, capability in [("cuda", (8, 9)), ("cuda", (9, 0)), ("rocm", None), ("cpu", None)]:
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, x=capability: x)
         names |= {metric_of(SimpleNamespace(kind=kind, handle=0), x) for x in PRECISIONS}
-    assert declared("gemm-flops") == names - {"tf32_flops", "fp8_flops"}  # No CPU has these.
+    names -= {"tf32_flops", "fp8_flops", "fp4_flops"}  # No CPU has these.
+    assert declared("gemm-flops") == names | {f"sustained_{name}" for name in names}
 
 
 def test_every_counter_and_every_size_of_perftest_is_declared():
     assert declared("gpu-burn") >= {*counters._PORT_ERRORS, *counters._ECC}
-    sizes = {f"{x}_{size}" for x in PERFTEST_PROGRAMS for size in PERFTEST_SIZES}
+    sizes = {f"{x}_{size}" for x in PROGRAMS for size in SIZES}
     assert declared("ib-loopback") == sizes

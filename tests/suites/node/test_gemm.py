@@ -31,8 +31,9 @@ def test_without_a_gpu_the_cpu_is_measured_and_labelled(site, case):
         assert m.conditions["device"].endswith(f" {cores} threads)")
     assert "no GPU" in result.warnings[0]
     skipped = [text.split(":")[0] for text in result.details["not_run"]]
-    assert {"tf32", "fp8"} <= set(skipped)
-    assert len(skipped) + len(result.measurements) == 7
+    assert {"tf32", "fp8", "fp4"} <= set(skipped)
+    bursts = [m.metric for m in result.measurements][: 8 - len(skipped)]
+    assert [m.metric for m in result.measurements] == [*bursts, *(f"sustained_{x}" for x in bursts)]
 
 
 @without_gpu
@@ -64,7 +65,7 @@ def test_a_gpu_on_the_bus_that_torch_cannot_use_is_a_fault(site, case):
     facts = {"vendor": "0x10de", "device": "0x2330", "class": "0x030200"}
     files = {f"0000:3b:00.0/{name}": text for name, text in facts.items()}
     site.prefix = mounts.planted(site.folder / "pci", "/sys/bus/pci/devices", files)
-    assert "has 1 GPU(s) on its PCI bus" in site.refusal(case)
+    assert "has 1 GPU(s), and torch can use 0" in site.refusal(case)
 
 
 def test_without_torch_it_is_not_run(site, case):

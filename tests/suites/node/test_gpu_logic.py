@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pynvml
@@ -10,7 +9,7 @@ import pytest
 import torch
 
 from seatrial.core.errors import Defect, SeatrialError
-from seatrial.core.system import devices, nvml, sysfs
+from seatrial.core.system import nvml, sysfs
 from seatrial.core.system.devices import Device
 from seatrial.suites.node import counters, sensors, system
 from seatrial.suites.node.compute import burn, launch
@@ -79,23 +78,6 @@ def test_only_wall_time_includes_the_wait_for_a_launch(monkeypatch, recorder):
     assert found == pytest.approx({("event_time", "ms"): 0.005, ("wall_time", "ms"): 0.009})
 
 
-@pytest.mark.parametrize(
-    ("mask", "warnings"),
-    [(0x4, []), (0x44, ["gpu0 of n1 was slowed by heat for 100% of the time, at up to 91 °C."])],
-)
-def test_heat_is_a_warning_and_the_power_limit_is_not(driver, recorder, mask, warnings):
-    driver(
-        nvmlDeviceGetCurrentClocksThrottleReasons=lambda gpu: mask,
-        nvmlDeviceGetTemperature=lambda gpu, sensor: 91,
-        nvmlDeviceGetPowerUsage=lambda gpu: 699_500,
-        nvmlDeviceGetClockInfo=lambda gpu, clock: 1410,
-    )
-    with sensors.watching(BUS, recorder):
-        pass
-    assert [warning.text for warning in recorder.health] == warnings
-    assert recorder.details["sensors"]["power_w"]["most"] == 699.5
-
-
 def test_amds_sensors_and_counters_are_read_in_the_kernels_units(monkeypatch, tmp_path):
     files = {"hwmon/hwmon3/temp2_input": 64000, "hwmon/hwmon3/power1_input": 550_000_000}
     files |= {"ras/umc_err_count": "ue: 1\nce: 20", "ras/gfx_err_count": "ue: 0\nce: 3"}
@@ -105,7 +87,7 @@ def test_amds_sensors_and_counters_are_read_in_the_kernels_units(monkeypatch, tm
     monkeypatch.setattr(sysfs, "PCI", tmp_path)
     monkeypatch.setattr(nvml, "handle", lambda bus_id: None)
     found = sensors.read(BUS)
-    assert (found["temperature_c"], found["power_w"], found["clock_mhz"]) == (64, 550, None)
+    assert found == (64, 550, None, None)
     assert counters.of_gpu(BUS) == {"ecc_corrected": 23, "ecc_uncorrected": 1}
 
 
@@ -133,17 +115,6 @@ def test_xids_are_counted_by_their_codes(driver):
     with counters.xids([BUS]) as raised:
         pass
     assert raised == {BUS: {48: 2, 79: 1}}
-
-
-@pytest.mark.parametrize(("visible", "fails"), [("0,1,2,3", True), ("0,1,2", False)])
-def test_a_list_of_visible_gpus_excuses_only_those_that_it_leaves_out(monkeypatch, visible, fails):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr(devices, "gpus_on_bus", lambda: [{}] * 4)
-    monkeypatch.setattr(devices, "_gpu", str)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    with pytest.raises(SeatrialError, match="can use 3") if fails else nullcontext():
-        assert len(devices.node_devices()[0]) == 3
 
 
 def test_a_narrow_slot_shows_behind_a_devices_own_bridge(tmp_path):

@@ -20,8 +20,11 @@ gpus:
     watts: 400
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 271 TFLOP/s, floor: 70%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_tc_flops, usual: 271 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_tc_flops, usual: 271 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 1610 GB/s, floor: 75%, source: azure-guide}
+      - {benchmark: gpu-memory, metric: copy_bw, usual: 1610 GB/s, floor: 75%, source: azure-guide}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 1700 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: mem-bw, metric: h2d_bw, usual: 26.3 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: nccl-bw, metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 232 GB/s, floor: 80%, source: azure-guide}
   - name: A100 PCIe 80 GB
@@ -31,8 +34,10 @@ gpus:
     watts: 300
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 253 TFLOP/s, floor: 70%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_tc_flops, usual: 253 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_tc_flops, usual: 253 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 1495 GB/s, floor: 75%, source: dcgm}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 1495 GB/s, floor: 75%, source: dcgm}
       - {benchmark: mem-bw, metric: h2d_bw, usual: 21 GB/s, floor: 90%, source: azure-checks}
   - name: H100 SXM
     pci_id: "10de:2330"
@@ -41,9 +46,12 @@ gpus:
     watts: 700
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 794.5 TFLOP/s, floor: 70%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_tc_flops, usual: 794.5 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_tc_flops, usual: 794.5 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: fp8_tc_flops, usual: 1377 TFLOP/s, floor: 70%, source: azure-guide}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 2900 GB/s, floor: 75%, source: azure-guide}
+      - {benchmark: gpu-memory, metric: copy_bw, usual: 2900 GB/s, floor: 75%, source: azure-guide}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 2970 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: mem-bw, metric: h2d_bw, usual: 51 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: nccl-bw, metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 370 GB/s, floor: 80%, source: nccl-tests}
   - name: H100 PCIe
@@ -53,6 +61,7 @@ gpus:
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 756 TFLOP/s, floor: 45%, source: data-sheet}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 1639 GB/s, floor: 75%, source: dcgm}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 1639 GB/s, floor: 75%, source: dcgm}
   - name: H200 SXM
     pci_id: "10de:2335"
     models: [NVIDIA H200]
@@ -60,9 +69,12 @@ gpus:
     watts: 700
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 794.5 TFLOP/s, floor: 70%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_tc_flops, usual: 794.5 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_tc_flops, usual: 794.5 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: fp8_tc_flops, usual: 1366 TFLOP/s, floor: 70%, source: azure-guide}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 4010 GB/s, floor: 75%, source: azure-guide}
+      - {benchmark: gpu-memory, metric: copy_bw, usual: 4010 GB/s, floor: 75%, source: azure-guide}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 4150 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: mem-bw, metric: h2d_bw, usual: 52 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: nccl-bw, metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 366 GB/s, floor: 80%, source: ml-engineering}
   - name: B200
@@ -72,9 +84,11 @@ gpus:
     watts: 1000
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 1745 TFLOP/s, floor: 70%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_tc_flops, usual: 1745 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_tc_flops, usual: 1745 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: fp8_tc_flops, usual: 3433 TFLOP/s, floor: 60%, source: ml-engineering}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 5430 GB/s, floor: 75%, source: dcgm}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 5430 GB/s, floor: 75%, source: dcgm}
       - {benchmark: nccl-bw, metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 682 GB/s, floor: 80%, source: ml-engineering}
   - name: GB200
     pci_id: "10de:2941"
@@ -83,9 +97,12 @@ gpus:
     watts: 1200
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 1822 TFLOP/s, floor: 70%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_tc_flops, usual: 1822 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_tc_flops, usual: 1822 TFLOP/s, floor: 55%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: fp8_tc_flops, usual: 2907 TFLOP/s, floor: 70%, source: azure-guide}
+      - {benchmark: gemm-flops, metric: fp4_tc_flops, usual: 7628 TFLOP/s, floor: 50%, source: azure-guide}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 3470 GB/s, floor: 75%, source: dcgm}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 3470 GB/s, floor: 75%, source: dcgm}
       - {benchmark: mem-bw, metric: h2d_bw, usual: 201 GB/s, floor: 75%, source: azure-guide}
       - {benchmark: nccl-bw, metric: allreduce_8589934592_busbw, where: {ranks: 4, nodes: 1}, usual: 680 GB/s, floor: 80%, source: azure-guide}
   - name: L40S
@@ -96,15 +113,19 @@ gpus:
     figures:
       - {benchmark: gemm-flops, metric: bf16_tc_flops, usual: 362 TFLOP/s, floor: 45%, source: data-sheet}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 700 GB/s, floor: 75%, source: dcgm}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 700 GB/s, floor: 75%, source: dcgm}
   - name: MI300X
     pci_id: "1002:74a1"
     models: [AMD device 0x74a1]
     memory: 192 GB
     figures:
       - {benchmark: gemm-flops, metric: bf16_xdlops_flops, usual: 668 TFLOP/s, floor: 65%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_xdlops_flops, usual: 668 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_xdlops_flops, usual: 668 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: fp32_flops, usual: 94.1 TFLOP/s, floor: 75%, source: amd-acceptance}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 4177 GB/s, floor: 65%, source: amd-acceptance}
+      - {benchmark: gpu-memory, metric: copy_bw, usual: 4177 GB/s, floor: 65%, source: amd-acceptance}
+      - {benchmark: gpu-memory, metric: triad_bw, usual: 3885 GB/s, floor: 65%, source: amd-acceptance}
       - {benchmark: mem-bw, metric: h2d_bw, usual: 48 GB/s, floor: 85%, source: azure-checks}
       - {benchmark: "?ccl-bw", metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 304 GB/s, floor: 80%, source: amd-acceptance}
   - name: MI325X
@@ -113,6 +134,7 @@ gpus:
     memory: 256 GB
     figures:
       - {benchmark: gemm-flops, metric: bf16_xdlops_flops, usual: 785 TFLOP/s, floor: 65%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_xdlops_flops, usual: 785 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_xdlops_flops, usual: 785 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: fp32_flops, usual: 94.1 TFLOP/s, floor: 75%, source: amd-acceptance}
       - {benchmark: "?ccl-bw", metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 304 GB/s, floor: 80%, source: amd-acceptance}
@@ -122,6 +144,7 @@ gpus:
     memory: 288 GB
     figures:
       - {benchmark: gemm-flops, metric: bf16_xdlops_flops, usual: 1565 TFLOP/s, floor: 65%, source: ml-engineering}
+      - {benchmark: gemm-flops, metric: sustained_bf16_xdlops_flops, usual: 1565 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_xdlops_flops, usual: 1565 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: "?ccl-bw", metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 304 GB/s, floor: 80%, source: amd-acceptance}
 
@@ -134,10 +157,12 @@ ports:
     rate: 200 Gb/s
     figures:
       - {benchmark: ib-loopback, metric: ib_write_bw_8388608, usual: 200 Gb/s, floor: 80%, source: line-rate}
+      - {benchmark: ib-loopback, metric: gpu_ib_write_bw_8388608, usual: 200 Gb/s, floor: 80%, source: line-rate}
   - name: NDR or 400G Ethernet
     rate: 400 Gb/s
     figures:
       - {benchmark: ib-loopback, metric: ib_write_bw_8388608, usual: 400 Gb/s, floor: 80%, source: line-rate}
+      - {benchmark: ib-loopback, metric: gpu_ib_write_bw_8388608, usual: 400 Gb/s, floor: 80%, source: line-rate}
   # PCIe 5 carries 63 GB/s from host memory, which is less than this port could.
   - name: XDR or 800G Ethernet
     rate: 800 Gb/s

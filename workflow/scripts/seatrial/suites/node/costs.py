@@ -12,7 +12,8 @@ from seatrial.core.benchmark import USUAL_GPUS, Scope
 from seatrial.core.plan import Cost
 from seatrial.suites.node import work
 from seatrial.suites.node.compute.shapes import BLAS, CONVOLUTIONS
-from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, ModelRun
+from seatrial.suites.node.programs import loopback
+from seatrial.suites.node.specs import Burn, Collectives, Disk, Gemm, Load, ModelRun
 from seatrial.suites.node.table import Entry
 
 _TORCH_S = 3  # to import it
@@ -21,6 +22,8 @@ _CHECK_S = 0.5  # to fill one measurement's buffers, and to verify them
 _NUMA_NODES = 2
 _SHAPE_GFLOP = 5  # the mean of an operator's call
 _LEAST_OPERATOR_CALLS = 6  # to size its batches, to time two of them, and to check it
+_SPARE_PRODUCTS = 12  # of a precision: first calls, queued ones, and the least that are timed
+_PATTERN_PASSES = 10  # over the memory: to write a pattern, to make it again, and to compare
 _NCCL_INIT_S, _NCCL_INIT_RANK_S = 10, 0.02
 _BLOCK_S = 200e-6  # to fill and to check one rank's block of a collective, from Python
 
@@ -32,6 +35,8 @@ class _Rates:
     peer_gb_s: float  # between a node's devices
     port_gb_s: float  # of one network port
     memory_gb_s: float = 100  # of a NUMA node
+    gpu_memory_gb: float = 80
+    gpu_memory_gb_s: float = 2500
     disk_gb_s: float = 0.5  # written
     hop_s: float = 5e-6  # that each rank adds to a collective
     launch_s: float = 15e-6  # of an awaited kernel
@@ -43,7 +48,14 @@ _CPU_TFLOPS = {"fp64": 0.1, "fp32": 0.2, "tf32": 0.2, "bf16": 0.5}  # It lacks t
 _GPU = _Rates(_H100_TFLOPS | {"int8": 1300}, host_gb_s=50, peer_gb_s=300, port_gb_s=0)
 _CPU = _Rates(_CPU_TFLOPS, host_gb_s=1, peer_gb_s=1, port_gb_s=0, memory_gb_s=50, hop_s=200e-6)
 _SLOW = {"port_gb_s": 1.1, "memory_gb_s": 5, "disk_gb_s": 0.04, "hop_s": 5e-5, "launch_s": 1e-4}
-_SLOWEST_GPU = _Rates(_T4_TFLOPS | {"int8": 25}, host_gb_s=5, peer_gb_s=3, **_SLOW)
+_SLOWEST_GPU = _Rates(
+    _T4_TFLOPS | {"int8": 25, "fp4": 25},
+    host_gb_s=5,
+    peer_gb_s=3,
+    gpu_memory_gb=300,
+    gpu_memory_gb_s=1000,
+    **_SLOW,
+)
 _SLOWEST_CPU = replace(
     _SLOWEST_GPU, tflops={x: y / 20 for x, y in _CPU_TFLOPS.items()}, peer_gb_s=0.1, hop_s=2e-3
 )
@@ -73,6 +85,13 @@ class _Run:
         """A lone node without GPUs runs two."""
         return max(self.devices * self.nodes, 2)
 
+    @property
+    def has_slow_fp64(self) -> bool:
+        return self.has_gpus and 4 * self.rates.tflops["fp64"] < self.rates.tflops["fp32"]
+
+    def loaded_s(self, load: Load, device_s: float) -> float:
+        return self.in_turn_s(0) + device_s * (1 if load.at_once else self.devices)
+
     def in_turn_s(self, device_s: float) -> float:
         return _TORCH_S + self.gpus * _CONTEXT_S + self.devices * device_s
 
@@ -100,10 +119,16 @@ def cost_of(entry: Entry, settings: Any, scope: Scope) -> Cost:
 
 
 def _gemm(run: _Run, gemm: Gemm) -> float:
-    calls = work.GEMM_WARM_UPS + work.GEMM_CALLS[run.scale]
-    tflop = calls * 2 * work.GEMM_SIDES[run.scale][run.has_gpus] ** 3 / 1e12
-    rates = (run.rates.tflops[x] for x in gemm.precisions if x in run.rates.tflops)
-    return run.in_turn_s(sum(tflop / rate + _CHECK_S for rate in rates))
+    sustained_s = gemm.seconds or work.GEMM_SUSTAINED_S[run.scale][run.has_gpus]
+    warm_ups, calls = (x[run.scale][run.has_gpus] for x in (work.GEMM_WARM_UPS, work.GEMM_CALLS))
+    tflops, device_s = run.rates.tflops, 0.0
+    for name in (x for x in gemm.precisions if x in tflops):
+        side = work.gemm_side(name, run.scale, is_gpu=run.has_gpus, has_slow_fp64=run.has_slow_fp64)
+        product_s, reference_s = (2 * side**3 / 1e12 / tflops[x] for x in (name, "fp64"))
+        device_s += min((warm_ups + calls) * product_s, work.GEMM_WARM_UP_S + work.GEMM_BURST_S)
+        device_s += (1 + work.GEMM_SETTLING) * sustained_s
+        device_s += _SPARE_PRODUCTS * product_s + reference_s + _CHECK_S
+    return run.loaded_s(gemm, device_s)
 
 
 def _operators(shapes: int) -> Callable[[_Run, object], float]:
@@ -121,9 +146,9 @@ def _product(run: _Run) -> tuple[int, float, float]:
     return steps, 2 * n * n * m / 1e12 / run.rates.tflops["tf32"], 4 * n * m / 1e9
 
 
-def _matmul(run: _Run, _: object) -> float:
+def _matmul(run: _Run, load: Load) -> float:
     steps, product_s, _ = _product(run)
-    return run.in_turn_s(steps * product_s + _CHECK_S)
+    return run.loaded_s(load, steps * product_s + _CHECK_S)
 
 
 def _sharding_matmul(run: _Run, _: object) -> float:
@@ -152,8 +177,25 @@ def _mem_bw(run: _Run, _: object) -> float:
 
 
 def _gpu_copy_bw(run: _Run, _: object) -> float:
-    """By engine and by kernel: to and from each NUMA node, and to itself. Three with each peer."""
-    return _copies_s(run, with_host=4 * _NUMA_NODES, on_gpus=2 + 3 * (run.devices - 1))
+    """By engine and by kernel: to, from and both ways with each NUMA node, and to itself.
+
+    Each peer adds three copies alone, and as much again both ways and together with the others.
+    """
+    peers, with_all = run.devices - 1, 3 if run.devices > 1 else 0
+    return _copies_s(run, with_host=6 * _NUMA_NODES + with_all, on_gpus=2 + 6 * peers)
+
+
+def _gpu_memory(run: _Run, load: Load) -> float:
+    tested_gb, gb_s = work.MEMORY_SHARE * run.rates.gpu_memory_gb, run.rates.gpu_memory_gb_s
+    if not run.has_gpus:
+        tested_gb, gb_s = work.MEMORY_CPU_BYTES[run.scale] / 1e9, run.rates.memory_gb_s
+    patterns = 2 * (2 + work.MEMORY_WALKS[run.scale])
+    arrays = (
+        sum(work.STREAM_ARRAYS_MOVED.values()) * work.MEMORY_STREAM_CALLS[run.scale][run.has_gpus]
+    )
+    stream_gb = arrays * work.MEMORY_STREAM_BYTES[run.scale][run.has_gpus] / 1e9
+    gb = patterns * _PATTERN_PASSES * tested_gb + stream_gb
+    return run.loaded_s(load, gb / gb_s + 2 * _CHECK_S)
 
 
 def _cpu_stream(run: _Run, _: object) -> float:
@@ -178,11 +220,8 @@ def _collectives(run: _Run, sweep: Collectives) -> float:
     return run.together_s(work_s)
 
 
-def _ib_loopback(run: _Run, _: object) -> float:
-    gb = work.PERFTEST_ITERATIONS[run.scale] * sum(work.PERFTEST_SIZES) / 1e9
-    # RDMA adapters start at 25 Gb/s.
-    port_s = len(work.PERFTEST_PROGRAMS) * (gb / max(run.rates.port_gb_s, 2.8) + _CHECK_S)
-    return run.ports * port_s
+def _ib_loopback(run: _Run, settings: loopback.Loopback) -> float:
+    return run.ports * loopback.port_s(settings, run.scale, run.rates.port_gb_s)
 
 
 def _disk(run: _Run, disk: Disk) -> float:
@@ -216,6 +255,7 @@ _SECONDS: dict[str, Callable[[_Run, Any], float]] = {
     "kernel-launch": _kernel_launch,
     "mem-bw": _mem_bw,
     "gpu-copy-bw": _gpu_copy_bw,
+    "gpu-memory": _gpu_memory,
     "cpu-stream": _cpu_stream,
     "nccl-bw": _collectives,
     "rccl-bw": _collectives,

@@ -8,14 +8,17 @@ from seatrial.core.metrics import Metric
 from seatrial.core.spec import Spec
 from seatrial.suites.commands import declared as commands
 from seatrial.suites.node.compute.shapes import BLAS, CONVOLUTIONS
+from seatrial.suites.node.programs import loopback, vendor_cases
 from seatrial.suites.node.specs import Collectives, Disk, Gemm, ModelRun
+from seatrial.suites.node.table import ENTRIES
+from seatrial.suites.node.work import STREAM_ARRAYS_MOVED
 
 _NVIDIA, _AMD = "on NVIDIA GPUs", "on AMD GPUs"
 # For each precision, what stands for the matrix cores in its names, and where.
 _CORES = {
     "fp64": {"": "without fp64 tensor cores", "_tc": "on A100, H100 and B200"},
     "fp32": {"": "on NVIDIA GPUs and CPUs", "_xdlops": _AMD},
-    **{x: {"_tc": _NVIDIA, "_xdlops": _AMD} for x in ("tf32", "fp8")},
+    **{x: {"_tc": _NVIDIA, "_xdlops": _AMD} for x in ("tf32", "fp8", "fp4")},
     **{x: {"_tc": _NVIDIA, "_xdlops": _AMD, "": "on CPUs"} for x in ("fp16", "bf16", "int8")},
 }
 _GPU_ERRORS = ("ecc_corrected", "ecc_uncorrected", "xid")
@@ -25,10 +28,19 @@ _PORT_ERRORS = (
 )
 # That of a full run, whatever the scale, so that a campaign's criteria do not stop its smoke run.
 _LARGEST_COLLECTIVE_BYTES = 8 * GIB
+SENSORS = (
+    Metric("gpu_temperature", "°C", "lower", "on GPUs", is_sensor=True),
+    Metric("gpu_power", "W", "lower", "on GPUs", is_sensor=True),
+    Metric("gpu_clock", "MHz", "higher", "on GPUs", is_sensor=True),
+    Metric("gpu_slowed", "%", "lower", _NVIDIA, is_sensor=True),
+    Metric("gpu_power_capped", "%", "lower", _NVIDIA, is_sensor=True),
+)
+_WITH_SENSORS = {name for name, x in ENTRIES.items() if x.uses_gpus and "torch" in x.packages}
 
 
 def metrics_of(spec: Spec) -> Iterable[Metric]:
-    return _BY_BENCHMARK[spec.benchmark](spec)
+    sensors = SENSORS if spec.benchmark in _WITH_SENSORS else ()
+    return [*_BY_BENCHMARK[spec.benchmark](spec), *sensors]
 
 
 def _times(unit: str, *names: str, when: str = "") -> list[Metric]:
@@ -42,8 +54,8 @@ def _rates(unit: str, *names: str, when: str = "") -> list[Metric]:
 def _gemm(spec: Spec) -> Iterator[Metric]:
     for precision in spec.settings_as(Gemm).precisions:
         ending, unit = ("iops", "GOP/s") if precision == "int8" else ("flops", "GFLOP/s")
-        for cores, when in _CORES[precision].items():
-            yield Metric(f"{precision}{cores}_{ending}", unit, "higher", when)
+        for prefix, (cores, when) in product(("", "sustained_"), _CORES[precision].items()):
+            yield Metric(f"{prefix}{precision}{cores}_{ending}", unit, "higher", when)
 
 
 def _burn(spec: Spec) -> Iterator[Metric]:
@@ -62,8 +74,15 @@ def _copies(spec: Spec) -> Iterator[Metric]:
             f"gpu<n>_to_cpu_by_{by}_under_numa<n>_bw",
             f"gpu<n>_to_gpu<n>_by_{by}_bw",
             f"gpu<n>_to_gpu<n>_write_by_{by}_bw",
+            f"cpu_and_gpu<n>_by_{by}_under_numa<n>_bw",
         )
     yield from _rates("GB/s", "gpu<n>_to_gpu<n>_read_by_sm_bw")
+    several = ["gpu<n>_and_gpu<n>_write_by_dma_bw", "gpu<n>_and_gpu<n>_read_by_sm_bw"]
+    for ends in ("<n>_and_gpu<n>", "<n>_to_gpu_all", "_all_to_gpu<n>", "_all_to_gpu_all"):
+        several.append(f"gpu{ends}_write_by_sm_bw")
+    for way in ("cpu_to_gpu{}_by_dma_bw", "gpu{}_to_cpu_by_dma_bw", "cpu_and_gpu{}_by_dma_bw"):
+        several += [way.format("_all"), f"shared_{way.format('<n>')}"]
+    yield from _rates("GB/s", *several, when="with several GPUs")
 
 
 def _collectives(spec: Spec) -> Iterator[Metric]:
@@ -77,9 +96,9 @@ def _collectives(spec: Spec) -> Iterator[Metric]:
             yield from _rates("GB/s", f"{operation}_{size}_algbw", f"{operation}_{size}_busbw")
 
 
-def _loopback(spec: Spec) -> list[Metric]:
-    names = (f"ib_{verb}_bw_{2**n}" for verb in ("write", "read", "send") for n in range(1, 24))
-    return _rates("GB/s", *names)
+def _memory(spec: Spec) -> Iterator[Metric]:
+    yield from _rates("GB/s", *(f"{loop}_bw" for loop in STREAM_ARRAYS_MOVED))
+    yield Metric("coverage", "%", "higher")
 
 
 def _disk(spec: Spec) -> Iterator[Metric]:
@@ -115,14 +134,16 @@ _BY_BENCHMARK: dict[str, Callable[[Spec], Iterable[Metric]]] = {
     "kernel-launch": lambda _: _times("ms", "event_time", "wall_time"),
     "mem-bw": lambda _: _rates("GB/s", "h2d_bw", "d2h_bw", "d2d_bw"),
     "gpu-copy-bw": _copies,
+    "gpu-memory": _memory,
     "cpu-stream": lambda _: _rates(
         "MB/s", *(f"{loop}_throughput" for loop in ("copy", "scale", "add", "triad"))
     ),
     "nccl-bw": _collectives,
     "rccl-bw": _collectives,
-    "ib-loopback": _loopback,
+    "ib-loopback": loopback.metrics_of,
     "disk-benchmark": _disk,
     "model-benchmarks": _model,
     "gpu-burn": _burn,
+    **dict.fromkeys(("dcgm-diag", "nvbandwidth", "nccl-tests"), vendor_cases.metrics_of),
     "command": commands.metrics_of,
 }

@@ -26,8 +26,8 @@ def working_on(device: Device, node: str, memory_advice: str = "") -> Iterator[R
     recorder = Recorder(node, device.part, {"device": device.model})
     if device.bus_id:
         recorder.details["bus_id"] = device.bus_id
+    device.select()
     with failures_named(device, node, memory_advice), sensors.watching(device.bus_id, recorder):
-        device.select()
         yield recorder
     print(f"{device.part}: {len(recorder.measurements)} measurement(s)", flush=True)
 
@@ -91,13 +91,13 @@ def _as_one(errors: Sequence[BaseException]) -> BaseException:
 
 
 def each_device(job: Job, work: Work, needs_gpu: bool = False, advice: str = "") -> Outcome:
-    devices, warnings = node_devices()
+    devices, warnings = node_devices(job.node)
     if needs_gpu and not devices[0].is_gpu:
         return Outcome.not_run(f"{job.node} has no GPU.")
     return outcome_of(in_turn(devices, job.node, work, advice), warnings)
 
 
 def all_devices(job: Job, work: WorkInStep, *, is_at_once: bool) -> Outcome:
-    devices, warnings = node_devices()
+    devices, warnings = node_devices(job.node)
     groups = [devices] if is_at_once else [[device] for device in devices]
     return outcome_of([x for group in groups for x in at_once(group, job.node, work)], warnings)

@@ -1,11 +1,12 @@
 """The number formats, which devices support them, and the error that each may have."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import torch
 
-from seatrial.core.system.devices import Device
+from seatrial.core.system.devices import Device, allow_tf32
 
 _CHECKED_ROWS_AT_ONCE = 1024
 
@@ -22,6 +23,8 @@ class Precision:
     def is_on(self, device: Device) -> bool:
         """Whether the device has it in hardware. An emulation says nothing, and may take hours."""
         if device.kind == "cuda":
+            if self.name == "tf32" and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":
+                return False  # NVIDIA's libraries then compute in fp32, whatever torch asks for.
             return torch.cuda.get_device_capability(device.handle) >= self.min_capability
         if device.kind == "rocm":
             return _architecture(device) in _AMD_ONLY_ON.get(self.name, [_architecture(device)])
@@ -34,13 +37,17 @@ class Precision:
 
     def select(self) -> None:
         """TF32 is a way of computing with fp32 tensors."""
-        mode = "tf32" if self.name == "tf32" else "ieee"
-        torch.backends.cuda.matmul.fp32_precision = mode
-        torch.backends.cudnn.conv.fp32_precision = mode  # type: ignore[attr-defined]
-        torch.backends.cudnn.rnn.fp32_precision = mode  # type: ignore[attr-defined]
+        allow_tf32(self.name == "tf32")
 
 
-_AMD_ONLY_ON = {"tf32": ["gfx942"], "fp8": ["gfx942", "gfx950", "gfx1200", "gfx1201"]}
+_AMD_ONLY_ON = {
+    "tf32": ["gfx942"],
+    "fp8": ["gfx942", "gfx950", "gfx1200", "gfx1201"],
+    "fp4": ["gfx950"],
+}
+# P100, V100, A100, H100 and B200. On others, the B300 among them, fp64 is 32 to 64 times slower
+# than fp32.
+_NVIDIA_FAST_FP64 = ((6, 0), (7, 0), (8, 0), (9, 0), (10, 0))
 _CPU_FLAGS = {
     "fp16": ("avx512_fp16", "amx_fp16"),
     "bf16": ("avx512_bf16", "amx_bf16", "bf16"),
@@ -55,6 +62,7 @@ PRECISIONS = {
         Precision("fp16", torch.float16, 1e-2, (7, 0)),
         Precision("bf16", torch.bfloat16, 5e-2, (8, 0)),
         Precision("fp8", torch.float8_e4m3fn, 1e-1, (8, 9)),
+        Precision("fp4", torch.float4_e2m1fn_x2, 1e-1, (10, 0)),
         Precision("int8", torch.int8, 0, (7, 5)),
     )
 }
@@ -62,6 +70,12 @@ PRECISIONS = {
 
 def _architecture(device: Device) -> str:
     return str(torch.cuda.get_device_properties(device.handle).gcnArchName).split(":")[0]
+
+
+def has_slow_fp64(device: Device) -> bool:
+    if device.kind == "cuda":
+        return torch.cuda.get_device_capability(device.handle) not in _NVIDIA_FAST_FP64
+    return device.kind == "rocm" and not _architecture(device).startswith("gfx9")
 
 
 def fastest_fp32(device: Device) -> Precision:

@@ -69,10 +69,10 @@ class Recorder:
 
 
 def outcome_of(recorders: Sequence[Recorder], warnings: Iterable[str] = ()) -> Outcome:
-    """Join the recorders of several parts. With no measurement at all, the case is "not run"."""
+    """Join the recorders of several parts. With nothing but sensors, the case is "not run"."""
     not_run = list(dict.fromkeys(x for recorder in recorders for x in recorder.not_run))
     measurements = tuple(x for recorder in recorders for x in recorder.measurements)
-    if not measurements:
+    if all(x.role == "sensor" for x in measurements):
         return Outcome.not_run(" ".join(not_run))
     parts = {x.label: x.details for x in recorders if x.details}
     warnings = [*warnings, *(x for recorder in recorders for x in recorder.warnings)]

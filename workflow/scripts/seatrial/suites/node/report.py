@@ -9,12 +9,13 @@ from seatrial.analysis.series import Series
 from seatrial.report.drawing import WIDTH_IN, Cases, embedded, over_sizes
 
 _MAX_NAMED_LINES = 8
+_BANDWIDTHS = ("busbw", "_bw", "bus_bandwidth")
 
 
 @embedded
 def bandwidth_over_sizes(cases: Cases, listed: list[Series]) -> Figure:
     curves = parts.curves(listed)
-    drawn = [x for (metric, *_), x in curves.items() if str(metric).endswith(("busbw", "_bw"))]
+    drawn = [x for (metric, *_), x in curves.items() if str(metric).endswith(_BANDWIDTHS)]
     figure = Figure(figsize=(WIDTH_IN, 3.2 + 0.22 * -(-len(drawn) // 3)))
     axes = figure.subplots()
     for curve in drawn:
@@ -22,9 +23,11 @@ def bandwidth_over_sizes(cases: Cases, listed: list[Series]) -> Figure:
         label = str(facts["operation"])
         if "ranks" in facts:
             label += f", {facts['ranks']} ranks on {facts['nodes']} node(s)"
+        if "placement" in facts:
+            label += f" {facts['placement']}, {facts['gpus']} GPUs on {facts['nodes']} node(s)"
         sizes = [x.conditions["size_bytes"] for x in curve]
         axes.plot(sizes, [x.median for x in curve], marker=".", label=label)
-    title = "Bus bandwidth" if "ranks" in facts else "Bandwidth"
+    title = "Bus bandwidth" if {"ranks", "placement"} & {*facts} else "Bandwidth"
     axes.set(ylim=(0, None), ylabel="GB/s", title=f"{title}, median of all nodes or groups")
     over_sizes(axes)
     figure.legend(loc="outside lower left", ncols=3)

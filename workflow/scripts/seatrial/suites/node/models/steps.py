@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from seatrial.core.benchmark import Job
 from seatrial.core.result import Outcome, Role
+from seatrial.core.system.devices import node_devices
 from seatrial.suites.node.clock import mark, seconds_between
 from seatrial.suites.node.distributed import Rank, on_all_devices
 from seatrial.suites.node.models import networks
@@ -52,7 +53,7 @@ def measure(job: Job, world: "World") -> Outcome | None:
         node = world.hosts[is_installed.index(False)]
         advice = "`seatrial plan` gives the command that installs it"
         return Outcome.not_run(f"{package} is not installed on {node}; {advice}.")
-    sizes = _SIZES[scale][torch.cuda.is_available()]
+    sizes = _SIZES[scale][node_devices(job.node)[0][0].is_gpu]
     sizes = replace(sizes, batch_size=run.batch_size or sizes.batch_size)
     advice = f"{run.model} in {run.precision} had a batch size of {sizes.batch_size}"
     advice += "; lower node.models.batch_size."
