@@ -14,6 +14,7 @@ from seatrial.core.check.options import Options, valid_limits, valid_mounts, val
 from seatrial.core.check.reading import first_hung, read_state
 from seatrial.core.errors import SeatrialError, explain
 
+_State = dict[str, Any]
 _OWN_FILES_S = 3  # With the wait for the node's parts, it stays under 30 s.
 
 
@@ -77,11 +78,11 @@ def main(words: list[str]) -> int:
         raise SeatrialError(f"{error}.") from None
     if stuck:  # The longer wait tells a slow mount from a hung one.
         options = replace(options, mounts=(*options.mounts, os.path.dirname(stuck)))
-    state, before, trouble = read_state(options), None, ""
-    if stuck:
-        trouble = f"{stuck} did not answer within {_OWN_FILES_S} s, so it was not used."
-    elif given.state:
-        before, trouble = _exchange(given.state, state)
+    if given.state and not stuck:
+        state, before, trouble = _read_with_file(given.state, options)
+    else:
+        state, before = read_state(options), None
+        trouble = f"{stuck} did not answer within {_OWN_FILES_S} s." if stuck else ""
     judgement = judge(state, options, before)
     if trouble:
         unread, cannot_tell = [trouble, *judgement.unread], [trouble, *judgement.cannot_tell]
@@ -91,14 +92,17 @@ def main(words: list[str]) -> int:
     return output.exit_code(judgement)
 
 
-def _exchange(path: Path, state: dict[str, Any]) -> tuple[dict[str, Any] | None, str]:
-    """The earlier state, and any trouble with the file, which must not hide the node's faults."""
+def _read_with_file(path: Path, options: Options) -> tuple[_State, _State | None, str]:
+    """The state, the earlier one, and any trouble with its file, which must not hide a fault."""
     from seatrial.core.check import state_file
 
-    before = None
     try:
-        before = state_file.load(path, state["node"])
-        state_file.save(path, state, before)
+        before = state_file.load(path)  # First, so that it is older whatever other checks write.
     except (SeatrialError, OSError) as error:
-        return before, f"The state was not saved: {explain(error)}"
-    return before, ""
+        return read_state(options), None, f"The earlier state was not read: {explain(error)}"
+    state = read_state(options)
+    try:
+        state_file.save(path, state, before)
+    except OSError as error:
+        return state, before, f"The state was not saved: {explain(error)}"
+    return state, before, ""

@@ -57,7 +57,7 @@ class Evidence:
             where = f", in {x}" if (x := part.get("where", {}).get(check)) else ""
             totals = {label: n for label, n in counts.items() if label not in old}
             if sum(totals.values()) > (limit := self.limit(check)):
-                over = f", over the limit of {limit:,.0f}" if limit else ""
+                over = f", over the limit of {limit:,.12g}" if limit else ""
                 yield found(check, part, f"has counted {_listed(totals)}{over}{where}")
             if sum((risen := rises(counts, old)).values()) > self.limit(check + RISE):
                 text = f"counted {_listed(risen)} since the last check{where}"
@@ -71,7 +71,7 @@ def rises(counts: dict[str, int], earlier: dict[str, int]) -> dict[str, int]:
 
 def _listed(counts: dict[str, int]) -> str:
     labels = sorted(filter(counts.get, counts), key=lambda label: -counts[label])
-    items = [f"{counts[label]:,} {label}" for label in labels[:_MOST_LISTED]]
+    items = [f"{label} ({counts[label]:,})" for label in labels[:_MOST_LISTED]]
     if rest := sum(counts[label] for label in labels[_MOST_LISTED:]):
-        items.append(f"{rest:,} others")
+        items.append(f"others ({rest:,})")
     return ", ".join(items)

@@ -13,6 +13,7 @@ from seatrial.core.groups import grouped
 
 __all__ = ["Finding", "Judgement", "judge"]
 
+_MOST_NAMED = 8
 # By the kind of a reading: its subject, and the check that needs it most.
 _READINGS = {
     "reader": ("the node", "hang"),
@@ -75,6 +76,11 @@ def _sentences(unread: list[Unread]) -> Iterator[str]:
     """One for each reason, however many parts and checks share it."""
     for reason, alike in grouped(unread, lambda x: x.reason).items():
         by_check = grouped(alike, lambda x: x.check)
-        parts = {check: ", ".join(x.part for x in by_check[check] if x.part) for check in by_check}
+        parts = {check: _some([x.part for x in by_check[check] if x.part]) for check in by_check}
         for names, checks in grouped(parts, parts.__getitem__).items():
             yield f"Could not read {', '.join(checks)}{f' of {names}' if names else ''}: {reason}."
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -26,12 +26,13 @@ def judge(evidence: Evidence) -> Outcomes:
 def _count(evidence: Evidence) -> Outcomes:
     gpus, expected = evidence.state["gpus"], evidence.options.gpus
     # A sandbox may show no bus at all.
-    on_bus = [x for x in gpus if x["on_bus"]] or gpus
-    now = {x["bus_id"] for x in on_bus}
     earlier = [x for x in (evidence.same_boot or {}).get("gpus", ()) if x["on_bus"]]
+    on_bus = [x for x in gpus if x["on_bus"]] or ([] if earlier else gpus)
+    now = {x["bus_id"] for x in on_bus}
     gone = {x["bus_id"]: x for x in gpus + earlier if x["bus_id"] not in now}
     for gpu in gone.values():
-        yield found("gpu-count", gpu, "has left the PCI bus", is_event=gpu not in gpus)
+        is_new = gpu not in gpus and not gpu.get("is_gone")
+        yield found("gpu-count", evidence.named(gpu), "has left the PCI bus", is_event=is_new)
     node, has = {"part": "the node"}, f"has {len(on_bus)} GPUs on its bus"
     if expected is not None and len(on_bus) < expected:
         yield found("gpu-count", node, f"{has}, and should have {expected}", remedy="reseat")
@@ -65,7 +66,10 @@ def _drivers(evidence: Evidence) -> Outcomes:
             yield Unread("gpu-count", gpu["part"], "its driver is nouveau", is_vital=are_needed)
         elif gpu.get("status") == "missing" and gpu["on_bus"]:
             text = f"is on the bus, and the driver cannot use it: {gpu['error']}"
-            yield found("gpu-count", evidence.named(gpu), text)
+            # An old card for the console may be one that the others' driver has dropped.
+            working = {x.get("pci_id") for x in gpus if x.get("status") == "read"}
+            is_odd = not gpu["kernel_driver"] and bool(working) and gpu["pci_id"] not in working
+            yield found("gpu-count", evidence.named(gpu), text, is_fault=not is_odd)
 
 
 def _memory(_: Evidence, gpu: Part) -> Outcomes:
@@ -80,7 +84,7 @@ def _memory(_: Evidence, gpu: Part) -> Outcomes:
 def _recovery(evidence: Evidence, gpu: Part) -> Outcomes:
     if action := gpu.get("recovery") or int(gpu.get("status") == "needs reset"):
         need, is_fault, remedy = recovery_class(action)
-        text = f"needs {need}, by its driver"
+        text = f"is marked by its driver as needing {need}"
         yield found("gpu-recovery", evidence.named(gpu), text, is_fault=is_fault, remedy=remedy)
 
 

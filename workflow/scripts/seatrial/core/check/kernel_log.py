@@ -16,7 +16,7 @@ _SXID = re.compile(
     r"(?!Data |Severity |Correctable)(?P<text>.*)"
 )
 _AMDGPU = re.compile(rf"amdgpu {_BUS}\.\d: (?P<text>.*)")
-# A page fault is the job's, and corrected errors have their counters.
+# A page fault is the job's, corrected errors have counters, and a moment's throttling is no fault.
 _AMDGPU_ERRORS = {
     "too many bad pages": r"(?i:bad pages.* reach\w* threshold|RAS records:\d+ exceed threshold)",
     "a failed reset": r"GPU reset\(\d+\) failed|ASIC reset failed|GPU Recovery Failed",
@@ -24,7 +24,6 @@ _AMDGPU_ERRORS = {
     "its loss from the bus": r"device lost from bus",
     "an uncorrectable error": r"(?<!\b0 )(?<!\b0 new )uncorrectable hardware error",
     "a critical temperature": r"GPU over temperature range|Critical Temperature Fault",
-    "thermal throttling": r"GPU thermal throttling temperature reached|GPU is throttled",
     "a reset": r"GPU reset begin",
     "a ring's timeout": r"ring \S+ timeout",
 }
@@ -68,19 +67,17 @@ def parsed(lines: Iterable[str]) -> dict[str, Any]:
         first = last if first is None else first
         if _OURS.search(record[3]) and (entry := _entry(record[3])):
             key = tuple(entry.get(x) for x in ("check", "bus_id", "code", "is_fatal", "action"))
+            entries.pop(key, None)  # to keep them in the order of time
             entries[key] = entry | {"number": last, "time_s": int(record[2]) / 1e6}
     if last is None:
         return {"problem": "the kernel's log is empty here"}
-    return {"first": first, "last": last, "entries": sorted(entries.values(), key=_number)}
-
-
-def _number(entry: dict[str, Any]) -> int:
-    return int(entry["number"])
+    return {"first": first, "last": last, "entries": list(entries.values())}
 
 
 def _entry(message: str) -> dict[str, Any] | None:
     def of(check: str, match: re.Match[str], code: int | str, **more: Any) -> dict[str, Any]:
-        return {"check": check, "bus_id": f"{match['bus'].lower()[-10:]}.0", "code": code, **more}
+        domain, _, rest = match["bus"].lower().partition(":")
+        return {"check": check, "bus_id": f"{int(domain, 16):04x}:{rest}.0", "code": code, **more}
 
     if match := _XID.search(message):
         code, text = int(match["code"]), _PROCESS.sub("", match["text"])

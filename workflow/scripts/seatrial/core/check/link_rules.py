@@ -54,10 +54,10 @@ def _fabric_manager(driver: dict[str, Any]) -> Outcomes:
 
 
 def _fabric(gpu: Part) -> Outcomes:
-    if not (fabric := gpu.get("fabric")):
+    if not (fabric := gpu.get("fabric")) or gpu.get("partitioned"):
         return
     if fabric["state"] != _COMPLETED:
-        yield found("fabric", gpu, "has not joined the NVLink fabric: see to Fabric Manager")
+        yield found("fabric", gpu, "has not joined the NVLink fabric: check Fabric Manager")
     elif status := fabric["status"]:
         text = f"failed to join the NVLink fabric, with NVML's error {status}"
         yield found("fabric", gpu, f"{text}: see Fabric Manager's log")
@@ -65,8 +65,9 @@ def _fabric(gpu: Part) -> Outcomes:
         for shift, (trouble, is_fault) in _FABRIC_TROUBLES.items():
             if fabric["health"] >> shift & 3 == 1:
                 text = f"{trouble} in the NVLink fabric"
-                remedy: Any = "reset" if is_fault else "watch"
-                yield found("fabric", gpu, text, is_fault=is_fault, remedy=remedy)
+                yield found(
+                    "fabric", gpu, text, is_fault=is_fault, remedy="reset" if is_fault else "watch"
+                )
         if (mistake := fabric["health"] >> 8 & 0xF) > 1:
             yield found("fabric", gpu, f"has a wrong configuration of the fabric (code {mistake})")
 
@@ -77,13 +78,18 @@ def _nvlinks(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
         return
     if "nvlink-state" in gpu["unread"] | gpu["failed"]:
         return
-    has_switches = "fabric" in gpu or (evidence.state["driver"].get("has_switches") and peers[1:])
+    state = evidence.state
+    # A virtual machine with one GPU of a board gets none of its links.
+    needs_links = links["up"] or len(state["gpus"]) > 1
+    has_switches = needs_links and ("fabric" in gpu or state["driver"].get("has_switches"))
     by_design = _NVLINKS.get(gpu.get("pci_id", ""), 0)
+    if has_switches and not (links["up"] or links["down"]):
+        yield Unread("nvlink-state", gpu["part"], "the driver lists no NVLink")
     expected = [
         evidence.limit("nvlink-state"),
         by_design if has_switches and (links["up"] or links["down"]) else 0,
         *(x["nvlinks"]["up"] for x in peers if by_design or links["up"] or has_switches),
-        evidence.earlier("gpus", gpu).get("nvlinks", links)["up"],
+        (evidence.earlier("gpus", gpu).get("nvlinks") or links)["up"],
     ]
     if links["up"] < max(expected):
         text = f"has {links['up']} of {max(expected):g} NVLinks active"
@@ -138,6 +144,6 @@ def _hops(part: Part, path: dict[str, Any], key: str, may_idle: bool) -> list[tu
         # An AMD GPU has a switch in its package, whose outer link is the one that idles.
         is_own = index == 0 or (index == 1 and link["pci_id"].startswith(("1002:", "1022:")))
         if key == "speed" and may_idle and is_own:
-            now = min(most, part.get("most_generation") or most)
+            now = min(most, part.get("generation") or most)
         hops.append((now, most if link["has_bridge"] else now, link["at"]))
     return hops

@@ -35,6 +35,7 @@ _LINK_COUNTERS = {
 }
 _VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 _SLOWDOWNS = 0x08 | 0x20 | 0x40 | 0x80
+_BUSY_PERCENT, _WORKING_STATES = 50, (0, 1, 2)
 _LOOKS_AGAIN, _PAUSE_S = 4, 0.25
 
 
@@ -96,7 +97,7 @@ def read(bus_id: str) -> dict[str, Any]:
         return {"status": _status(error) or "missing", "error": str(error)}
     for name, query in (("model", "Name"), ("serial", "Serial"), ("uuid", "UUID")):
         gpu.facts[name] = gpu.ask("", query)
-    for step in (_errors, _retirement, _links, _fabric, _settings, _slowdown):
+    for step in (_errors, _retirement, _links, _fabric, _settings, _generation, _slowdown):
         step(gpu)
     return gpu.facts
 
@@ -108,7 +109,7 @@ def _status(error: Any) -> str | None:
 
 def _is_withheld(bus_id: str) -> bool:
     """NVML leaves out a GPU that a cgroup or container withholds, just like one that failed."""
-    if not (sysfs.PCI / bus_id / "driver").exists() or not (_PROC / "gpus").is_dir():
+    if (sysfs.PCI / bus_id / "driver").resolve().name != "nvidia" or not _PROC.is_dir():
         return False
     if not (_PROC / "gpus" / bus_id).exists():  # NVIDIA's container runtime shows only ours.
         return True
@@ -242,7 +243,17 @@ def _settings(gpu: _Gpu) -> None:
         facts["has_ecc"] = bool(mode[0])
     if (mode := gpu.ask("persistence", "PersistenceMode", is_optional=True)) is not None:
         facts["is_persistent"] = bool(mode)
-    facts["most_generation"] = gpu.ask("", "MaxPcieLinkGeneration")
+
+
+def _generation(gpu: _Gpu) -> None:
+    """The one that its PCIe link works at. Only a busy GPU shows that, as an idle link slows."""
+
+    def is_busy() -> bool:
+        rates, state = gpu.ask("", "UtilizationRates"), gpu.ask("", "PerformanceState")
+        return bool(rates and rates.gpu >= _BUSY_PERCENT and state in _WORKING_STATES)
+
+    now = gpu.ask("", "CurrPcieLinkGeneration") if is_busy() else None
+    gpu.facts["generation"] = now if now and is_busy() else gpu.ask("", "MaxPcieLinkGeneration")
 
 
 def _slowdown(gpu: _Gpu) -> None:

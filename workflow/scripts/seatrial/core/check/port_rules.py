@@ -45,7 +45,8 @@ def _missing(evidence: Evidence, choice: Choice) -> Iterator[Finding]:
     for port in choose(earlier).rails:
         # A container may take a virtual function away with it.
         if port["name"] not in names and not port["function_of"]:
-            yield found("port-state", port, "has vanished", remedy="reboot", is_event=True)
+            is_new = not port.get("is_gone")
+            yield found("port-state", port, "has vanished", remedy="reboot", is_event=is_new)
 
 
 def _inactive(port: Part, *, is_fault: bool) -> Finding:

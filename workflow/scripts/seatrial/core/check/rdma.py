@@ -42,7 +42,9 @@ def read(name: str) -> dict[str, Any]:
                 counts[check][counter] = count
     if not counts["port-flaps"] and (count := _carrier_losses(port, device)) is not None:
         counts["port-flaps"]["carrier_down_count"] = count
-    absent = [check for check in ("port-flaps", "port-errors") if not counts[check]]
+    absent = [] if counts["port-flaps"] else ["port-flaps"]
+    if not counts["port-errors"] and not counts["port-drops"]:  # EFA has only the second kind.
+        absent.append("port-errors")
     return {
         "state": (sysfs.text(port / "state") or "unknown").rpartition(" ")[2],
         "serial": _serial(device),

@@ -3,7 +3,6 @@
 import json
 import os
 import selectors
-import socket
 import subprocess
 import sys
 import threading
@@ -42,6 +41,10 @@ def read_state(options: Options) -> dict[str, Any]:
         answers = _ask(request | {"with_driver": False}, awake_s, limit_s)
         answers.errors["driver", ""] = crash
     return assembled(answers)
+
+
+def node_name() -> str:
+    return os.uname().nodename.split(".")[0]
 
 
 def first_hung(files: list[str], limit_s: float) -> str | None:
@@ -110,7 +113,7 @@ def assembled(answers: Answers) -> dict[str, Any]:
     )
     return {
         "format": FORMAT,
-        "node": socket.gethostname().split(".")[0],
+        "node": node_name(),
         "boot": values.get(("reader", "")),
         "uptime_s": round(time.monotonic(), 3),  # It is the clock of the kernel's log.
         "hung": sorted({*hung}),

@@ -7,15 +7,16 @@ from typing import Any
 from seatrial.core.check.evidence import Evidence
 from seatrial.core.check.options import Options
 from seatrial.core.check.port_rules import recent_flaps
-from seatrial.core.check.reading import FORMAT
+from seatrial.core.check.reading import FORMAT, node_name
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
 
 _START = b'{"seatrial_check_state": '
 _MOST_BYTES = 2**24
+_REMEMBERED = ("counts", "serial", "uuid")
 
 
-def load(path: Path, node: str) -> dict[str, Any] | None:
+def load(path: Path) -> dict[str, Any] | None:
     """None if it holds no state to compare with. It refuses a file that is not ours to replace."""
     if not path.exists() and not path.is_symlink():
         return None
@@ -34,7 +35,7 @@ def load(path: Path, node: str) -> dict[str, Any] | None:
         return None
     if not isinstance(state, dict) or state.get("format") != FORMAT:
         return None
-    if state["node"] != node:
+    if state["node"] != node_name():
         raise SeatrialError(
             f"{path} holds the state of {state['node']}. Give each node its own file, under /run."
         )
@@ -47,17 +48,17 @@ def save(path: Path, state: dict[str, Any], before: dict[str, Any] | None) -> No
 
 
 def carried_on(state: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
-    """The state for the next check to start from. What was unread keeps its earlier reading."""
+    """The state for the next check to start from. It keeps what is unread now, or gone."""
     evidence, kept = Evidence(state, Options(), before), dict(state)
-    for kind in ("gpus", "ports"):
-        kept[kind] = []
-        for part in state[kind]:
-            old = evidence.earlier(kind, part)
+    old = evidence.same_boot or {}
+    for kind, key, listing in (("gpus", "bus_id", "bus"), ("ports", "name", "ports")):
+        parts = {x[key]: x | {"is_gone": evidence.was_read(listing)} for x in old.get(kind, ())}
+        for part in (x for x in state[kind] if x.get("on_bus", True) or x[key] not in parts):
+            earlier = evidence.earlier(kind, part)
+            known = {x: earlier[x] for x in _REMEMBERED if x in earlier and not part.get(x)}
             flaps = {"flaps": recent_flaps(evidence, part)} if kind == "ports" else {}
-            names = {
-                x: old[x] for x in ("counts", "serial", "uuid") if x in old and not part.get(x)
-            }
-            kept[kind].append(part | names | flaps)
-    if evidence.same_boot and "last" not in (state["log"] or {}):
-        kept["log"] = evidence.same_boot["log"]
+            parts[part[key]] = part | known | flaps
+        kept[kind] = list(parts.values())
+    if old and "last" not in (state["log"] or {}):
+        kept["log"] = old["log"]
     return kept

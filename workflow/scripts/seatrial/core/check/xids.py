@@ -19,7 +19,7 @@ class XidClass(NamedTuple):
 
 
 _FAULTS: "dict[Remedy, dict[int, str]]" = {
-    "check cooling and power": {54: "no auxiliary power"},
+    "replace": {54: "no auxiliary power"},
     "reboot": {79: "fallen off the bus", 151: "key rotation", 168: "reduced memory capacity"},
     "reset": {
         46: "a timeout",
@@ -100,39 +100,54 @@ def finding(bus_id: str, code: int, state: dict[str, Any]) -> Finding:
     return finding_of(gpu, code, class_of(code, entry.get("is_fatal"), action))
 
 
-def watch(on_xid: Callable[[str, int], None], should_stop: Callable[[], bool]) -> None:
+def watch(
+    on_xid: Callable[[str, int], None],
+    should_stop: Callable[[], bool],
+    on_ready: Callable[[list[str]], None] = lambda _: None,
+) -> None:
     """Report each Xid as it comes, which needs no access to the kernel's log.
 
-    It returns at once without NVIDIA's driver. It can hang with the driver, so it belongs in a
-    process that can be abandoned.
+    `on_ready` gets the bus ids of the GPUs that are watched. If there are none, this returns at
+    once. It can hang with the driver, so it belongs in a process that can be abandoned.
     """
-    if not sysfs.nvidia_is_loaded():
+    events, bus_ids = _registered() if sysfs.nvidia_is_loaded() else (None, {})
+    on_ready(list(bus_ids.values()))
+    if not bus_ids:
         return
     import pynvml
 
+    left = _MOST_AFTER_THE_END
+    while left:
+        is_ending = should_stop()  # Those that are queued by then still count.
+        try:
+            event = pynvml.nvmlEventSetWait_v2(events, 1 if is_ending else _WAIT_MS)
+        except pynvml.NVMLError as error:
+            if is_ending:
+                break
+            if error.value != pynvml.NVML_ERROR_TIMEOUT:  # as after the loss of one GPU
+                time.sleep(_WAIT_MS / 1e3)
+            continue
+        on_xid(bus_ids.get(bytes(event.device), ""), int(event.eventData))
+        if is_ending:
+            left -= 1
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlEventSetFree(events)
+
+
+def _registered() -> tuple[Any, dict[bytes, str]]:
+    """A set of events, and the bus ids by handle: a GPU that is lost no longer tells its own."""
+    import pynvml  # The rules need only the classes, and have no time to load it.
+
     from seatrial.core.system import nvml
 
+    events, bus_ids = None, {}
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
-        events, bus_ids = pynvml.nvmlEventSetCreate(), {}
+        events = pynvml.nvmlEventSetCreate()
         for index in range(pynvml.nvmlDeviceGetCount()):
             with suppress(pynvml.NVMLError):
                 gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
-                bus_id = nvml.bus_id(gpu)  # A GPU that is lost can no longer be asked for it.
+                bus_id = nvml.bus_id(gpu)
                 pynvml.nvmlDeviceRegisterEvents(gpu, pynvml.nvmlEventTypeXidCriticalError, events)
                 bus_ids[bytes(gpu)] = bus_id
-        left = _MOST_AFTER_THE_END
-        while bus_ids and left:
-            is_ending = should_stop()  # Those that are queued by then still count.
-            try:
-                event = pynvml.nvmlEventSetWait_v2(events, 1 if is_ending else _WAIT_MS)
-            except pynvml.NVMLError as error:
-                if is_ending:
-                    break
-                if error.value != pynvml.NVML_ERROR_TIMEOUT:  # as after the loss of one GPU
-                    time.sleep(_WAIT_MS / 1e3)
-                continue
-            on_xid(bus_ids.get(bytes(event.device), ""), int(event.eventData))
-            if is_ending:
-                left -= 1
-        pynvml.nvmlEventSetFree(events)
+    return events, bus_ids

@@ -42,7 +42,7 @@ def gpu_bus_ids() -> list[str]:
 
 
 def nvidia_is_loaded() -> bool:
-    return Path("/sys/module/nvidia").exists() or Path("/proc/driver/nvidia/version").exists()
+    return Path("/sys/module/nvidia").exists() or Path("/proc/driver/nvidia").exists()
 
 
 def numa_cpus() -> dict[int, frozenset[int]]:
