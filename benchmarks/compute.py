@@ -1,4 +1,4 @@
-"""A matrix product, STREAM's triad and a model's training step, beside bare torch loops on the CPU."""
+"""A product, STREAM's triad and a model's training step, beside bare torch loops on the CPU."""
 
 import sys
 from collections.abc import Iterator

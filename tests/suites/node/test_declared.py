@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from seatrial.campaign.settings import parse_campaign
+from seatrial.core.check import rdma
 from seatrial.suites.node import counters
 from seatrial.suites.node.compute.gemm import metric_of
 from seatrial.suites.node.declared import metrics_of
@@ -35,6 +36,6 @@ def test_the_products_names_are_those_of_all_hardware(monkeypatch):
 
 
 def test_every_counter_and_every_size_of_perftest_is_declared():
-    assert declared("gpu-burn") >= {*counters._PORT_ERRORS, *counters._ECC}
+    assert declared("gpu-burn") >= {*rdma.CEILINGS, *counters._ECC}
     sizes = {f"{x}_{size}" for x in PROGRAMS for size in SIZES}
     assert declared("ib-loopback") == sizes

@@ -1,18 +1,17 @@
-"""What surrounds a GPU, with CPU tensors and a mock of NVIDIA's driver. No figure is a GPU's."""
+"""What surrounds a GPU, with CPU tensors and mocks. No figure is a GPU's."""
 
 import itertools
 import time
 from types import SimpleNamespace
 
-import pynvml
 import pytest
 import torch
 
-from seatrial.core.errors import Defect, SeatrialError
+from seatrial.core.errors import SeatrialError
 from seatrial.core.system import nvml, sysfs
 from seatrial.core.system.devices import Device
-from seatrial.suites.node import counters, sensors, system
-from seatrial.suites.node.compute import burn, launch
+from seatrial.suites.node import sensors, system
+from seatrial.suites.node.compute import launch
 from seatrial.suites.node.memory.copies import Copier
 from seatrial.suites.node.recorder import Recorder
 
@@ -23,17 +22,6 @@ BUS = "0000:17:00.0"
 @pytest.fixture
 def recorder():
     return Recorder("n1", "gpu0")
-
-
-@pytest.fixture
-def driver(monkeypatch):
-    def answer(**answers):
-        monkeypatch.setattr(nvml, "handle", lambda bus_id: "a GPU")
-        for name, function in answers.items():
-            assert hasattr(pynvml, name)
-            monkeypatch.setattr(pynvml, name, function)
-
-    return answer
 
 
 @pytest.mark.parametrize("passes", [1, 2])
@@ -78,9 +66,8 @@ def test_only_wall_time_includes_the_wait_for_a_launch(monkeypatch, recorder):
     assert found == pytest.approx({("event_time", "ms"): 0.005, ("wall_time", "ms"): 0.009})
 
 
-def test_amds_sensors_and_counters_are_read_in_the_kernels_units(monkeypatch, tmp_path):
+def test_amds_sensors_are_read_in_the_kernels_units(monkeypatch, tmp_path):
     files = {"hwmon/hwmon3/temp2_input": 64000, "hwmon/hwmon3/power1_input": 550_000_000}
-    files |= {"ras/umc_err_count": "ue: 1\nce: 20", "ras/gfx_err_count": "ue: 0\nce: 3"}
     for name, text in files.items():
         (path := tmp_path / BUS / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{text}\n")
@@ -88,33 +75,6 @@ def test_amds_sensors_and_counters_are_read_in_the_kernels_units(monkeypatch, tm
     monkeypatch.setattr(nvml, "handle", lambda bus_id: None)
     found = sensors.read(BUS)
     assert found == (64, 550, None, None)
-    assert counters.of_gpu(BUS) == {"ecc_corrected": 23, "ecc_uncorrected": 1}
-
-
-def test_a_counter_that_the_gpu_lacks_is_absent_and_not_zero(driver):
-    def unsupported(*arguments):
-        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
-
-    driver(nvmlDeviceGetTotalEccErrors=unsupported)
-    assert counters.of_gpu(BUS) == {}
-
-
-def test_xids_are_counted_by_their_codes(driver):
-    queue = [79, 48, 48]
-
-    def wait(events, limit_ms):
-        if not queue:
-            raise pynvml.NVMLError(pynvml.NVML_ERROR_TIMEOUT)
-        return SimpleNamespace(eventData=queue.pop())
-
-    driver(
-        nvmlEventSetCreate=object,
-        nvmlDeviceRegisterEvents=lambda *arguments: None,
-        nvmlEventSetWait_v2=wait,
-    )
-    with counters.xids([BUS]) as raised:
-        pass
-    assert raised == {BUS: {48: 2, 79: 1}}
 
 
 def test_a_narrow_slot_shows_behind_a_devices_own_bridge(tmp_path):
@@ -122,13 +82,3 @@ def test_a_narrow_slot_shows_behind_a_devices_own_bridge(tmp_path):
     for folder, width in ((gpu, 16), (gpu.parent, 16), (gpu.parents[1], 8)):
         (folder / "current_link_width").write_text(f"{width}\n")
     assert system._slot(gpu)["PCIe width"] == "8"
-
-
-def test_an_uncorrected_ecc_error_in_the_burn_in_is_a_wrong_result(monkeypatch):
-    errors = itertools.count()
-    monkeypatch.setattr(counters, "of_ports", lambda: {"gpu3": {"ecc_uncorrected": next(errors)}})
-    monkeypatch.setattr(burn, "node_devices", lambda: ([CPU], []))
-    spec = SimpleNamespace(settings_as=lambda model: model(seconds=0.1))
-    with pytest.raises(SeatrialError, match="ecc_uncorrected of gpu3 on n1 rose by 1") as caught:
-        burn.measure(SimpleNamespace(spec=spec, node="n1"))
-    assert caught.value.defect == Defect("wrong result", ("n1",), "gpu3")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
+from seatrial.core.check import rdma
 from seatrial.core.config.units import GIB
 from seatrial.core.metrics import Metric
 from seatrial.core.spec import Spec
@@ -22,10 +23,6 @@ _CORES = {
     **{x: {"_tc": _NVIDIA, "_xdlops": _AMD, "": "on CPUs"} for x in ("fp16", "bf16", "int8")},
 }
 _GPU_ERRORS = ("ecc_corrected", "ecc_uncorrected", "xid")
-_PORT_ERRORS = (
-    *("symbol_error", "link_error_recovery", "link_downed", "port_rcv_errors"),
-    *("local_link_integrity_errors", "excessive_buffer_overrun_errors"),
-)
 # That of a full run, whatever the scale, so that a campaign's criteria do not stop its smoke run.
 _LARGEST_COLLECTIVE_BYTES = 8 * GIB
 SENSORS = (
@@ -63,7 +60,7 @@ def _burn(spec: Spec) -> Iterator[Metric]:
     yield Metric("fp16_xdlops_flops", "GFLOP/s", "higher", _AMD)
     yield Metric("fp32_flops", "GFLOP/s", "higher", "on CPUs, and GPUs without tensor cores")
     yield from (Metric(x, "errors", "lower", "on GPUs that count it") for x in _GPU_ERRORS)
-    yield from (Metric(x, "errors", "lower", "on RDMA ports") for x in _PORT_ERRORS)
+    yield from (Metric(x, "errors", "lower", "on RDMA ports") for x in rdma.CEILINGS)
 
 
 def _copies(spec: Spec) -> Iterator[Metric]:
