@@ -1,6 +1,6 @@
 """Judge NVLink and its fabric, XGMI, and PCIe."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from seatrial.core.check.evidence import Evidence, Outcomes, Part
 from seatrial.core.check.port_rules import rails_of
@@ -110,32 +110,47 @@ def _xgmi(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
         yield found("xgmi-state", gpu, f"has {up} of {expected} XGMI links active")
 
 
+class _Hop(NamedTuple):
+    """The width or the generation of one link."""
+
+    now: int
+    most: int  # that both of its ends can do
+    at: str
+    has_bridge: bool  # A virtual machine may hide the upper end.
+
+
 def _pcie(evidence: Evidence, part: Part, peers: list[Part], *, may_idle: bool) -> Outcomes:
-    """A shortfall that all its peers share may be the board's design, so it only warns."""
     paths = evidence.state["pcie"]
     for key, form in (("width", "x{:g}"), ("speed", "generation {:g}")):
-        check, limit = f"pcie-{key}", evidence.limit(f"pcie-{key}")
+        check = f"pcie-{key}"
         own, *others = (_hops(x, paths[x["bus_id"]], key, may_idle) for x in [part, *peers])
         if not own:
             yield Unread(check, part["part"], "the kernel does not show its link")
-            continue
-        best = min(max(min(now for now, _, _ in hops) for hops in others if hops), limit)
-        slowest, _, slowest_at = min(own)
-        short = [(now, min(most, limit), at) for now, most, at in own if now < min(most, limit)]
-        if not short and slowest >= best:
-            continue
-        now, most, at = min(short) if short else (slowest, best, slowest_at)
-        which = "a PCIe link" if at == part["bus_id"] else f"a PCIe link above it, at {at},"
-        text = f"has {which} of {form.format(now)} in place of {form.format(most)}"
-        # Where both ends do all that they can, the slot is just a lesser one than its peers have.
-        is_fault = slowest < best and bool(
-            short or not paths[part["bus_id"]]["links"][0]["has_bridge"]
-        )
-        yield found(check, evidence.named(part), text, is_fault=is_fault)
+        elif shortfall := _shortfall(own, [x for x in others if x], evidence.limit(check)):
+            hop, expected, is_fault = shortfall
+            which = "link" if hop.at == part["bus_id"] else f"link above it, at {hop.at},"
+            text = f"has a PCIe {which} of {form.format(hop.now)} in place of "
+            yield found(
+                check, evidence.named(part), text + form.format(expected), is_fault=is_fault
+            )
 
 
-def _hops(part: Part, path: dict[str, Any], key: str, may_idle: bool) -> list[tuple[int, int, str]]:
-    """For each link that can be read: what it runs at, what it should, and its lower end."""
+def _shortfall(
+    own: list[_Hop], peers: list[list[_Hop]], limit: float
+) -> tuple[_Hop, float, bool] | None:
+    """Only a link that its peers single out is at fault. Any other may be the board's design."""
+    for index, hop in enumerate(own):
+        alike = [x[index].now for x in peers if len(x) == len(own) and x[index].most == hop.most]
+        if hop.now < (expected := min(max(alike), limit)):
+            return hop, expected, True
+    slowest, best = min(own), min(max(min(x).now for x in peers), limit)
+    for hop in sorted(own):
+        if hop.has_bridge and hop.now < (expected := min(hop.most, limit)):
+            return hop, expected, hop.now < best
+    return (slowest, best, False) if slowest.now < best else None
+
+
+def _hops(part: Part, path: dict[str, Any], key: str, may_idle: bool) -> list[_Hop]:
     hops = []
     for index, link in enumerate(path["links"]):
         now, most = link[key]
@@ -145,5 +160,5 @@ def _hops(part: Part, path: dict[str, Any], key: str, may_idle: bool) -> list[tu
         is_own = index == 0 or (index == 1 and link["pci_id"].startswith(("1002:", "1022:")))
         if key == "speed" and may_idle and is_own:
             now = min(most, part.get("generation") or most)
-        hops.append((now, most if link["has_bridge"] else now, link["at"]))
+        hops.append(_Hop(now, most, link["at"], link["has_bridge"]))
     return hops
