@@ -84,9 +84,9 @@ def _all_reduce_perf(parser, gpus, fault):
     if asked.g > gpus:
         print(f"Invalid number of GPUs: {asked.g} requested but only {gpus} were found.")
         return 5
-    if "PMI_RANK" in os.environ and fault != "no-mpi":
+    if "PMI_RANK" in os.environ:
         rank, ranks = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
-    elif {"SLURM_NODELIST", "SLURM_STEP_ID"} <= {*os.environ} and "PMI_RANK" not in os.environ:
+    elif {"SLURM_NODELIST", "SLURM_STEP_ID"} <= {*os.environ}:
         print("The application appears to have been direct launched using srun")  # as Open MPI 4
         return 1
     lines = [f"# nThread 1 nGpus {asked.g} minBytes {asked.b} maxBytes {asked.e}"]

@@ -132,7 +132,7 @@ def test_an_entry_that_does_not_get_its_own_value_is_told(converted):
 
 def test_each_model_keeps_its_batch_size_and_those_that_we_lack_are_listed(converted):
     gpt = {"models": ["gpt2-large", "llama2-7b"], **mode(name="torch.distributed", node_num=1)}
-    gpt["parameters"] = {"batch_size": 8, "precision": ["float16", "fp8_hybrid"]}
+    gpt["parameters"] = {"batch_size": 8, "seq_len": 224, "precision": ["float16", "fp8_hybrid"]}
     entries = {"gpt_models": gpt, "model-benchmarks:cnn": {**gpt, "models": ["vgg11"]}}
     entries["model-benchmarks:cnn"]["parameters"] = {"precision": "float16"}
     entries["ort_models"] = {"models": ["lstm"], "frameworks": ["onnxruntime"]}
@@ -147,6 +147,7 @@ def test_each_model_keeps_its_batch_size_and_those_that_we_lack_are_listed(conve
     }
     assert conversion.run_in_part == {"gpt_models": ["llama2-7b", "fp8_hybrid"]}
     assert list(conversion.not_run) == ["ort_models"]
+    assert "seq_len is 512 and not 224" in said(conversion)
 
 
 def test_one_entrys_variables_never_reach_another(converted):

@@ -9,7 +9,14 @@ from typing import Any
 import yaml
 
 from seatrial.campaign.settings import campaign_model
-from seatrial.campaign.superbench.entries import COLLECTIVES, LackError, Request, listed, translate
+from seatrial.campaign.superbench.entries import (
+    COLLECTIVES,
+    LackError,
+    Request,
+    listed,
+    shown,
+    translate,
+)
 from seatrial.campaign.superbench.file import Configuration, File
 from seatrial.campaign.superbench.inventory import Inventory
 from seatrial.core.config.settings import nearest, validated
@@ -23,7 +30,12 @@ _OF_A_LIBRARY = re.compile(
     re.ASCII,
 )
 _LEAST_TIMEOUT_S = 60  # SuperBench raises a shorter one to this.
-_SHARED = ("benchmarks", "names", "operations")  # lists to which each entry adds its own
+_SHARED = (
+    "benchmarks",
+    "names",
+    "operations",
+    "node.precisions",
+)  # lists to which each entry adds its own
 _CRITERIA = """\
 # SuperBench's file has no limits, and without one no verdict accepts. For example:
 # accept:
@@ -217,7 +229,7 @@ def _merged(requests: list[Request]) -> dict[str, Any]:
             is_met = {*own} == {*value} if isinstance(own, list) else own == value
             if not is_met and not key.endswith(_SHARED):
                 was = listed({key: _written(key, own)})
-                request.changes.append(f"{was} gives way to another entry's: {merged[key]}")
+                request.changes.append(f"{was} gives way to another entry's: {shown(merged[key])}")
                 request.lacks += [own] if key.endswith(".device") else []
     batch_sizes = {key: size for key, size in merged.items() if ".batch_sizes." in key}
     if len(sizes := {*batch_sizes.values()}) == 1:

@@ -24,6 +24,7 @@ _GEMM_PRECISIONS = {
 _LT_PRECISIONS = {x: x for x in ("fp64", "fp32", "fp16", "bf16", "fp8", "int8")}
 _LT_PRECISIONS |= {"fp8e4m3": "fp8", "fp4e2m1": "fp4"}
 _MODEL_PRECISIONS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+_SEQUENCE_LENGTH = 512  # of our models, and SuperBench's default
 _AT_ONCE = ("gemm-flops", "matmul", "gpu-memory")  # those that follow `node.gpus_at_once`
 _IN_TURN = ("kernel-launch", "cublas-function", "cudnn-function", "mem-bw", "ib-loopback")
 
@@ -105,13 +106,13 @@ def translate(key: str, entry: Entry, hosts: int) -> Request:
 
 
 def listed(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={_shown(value)}" for name, value in values.items())
+    return ", ".join(f"{name}={shown(value)}" for name, value in values.items())
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"{{{listed(value)}}}"
-    return f"[{' '.join(map(_shown, value))}]" if isinstance(value, list) else str(value)
+    return f"[{' '.join(map(shown, value))}]" if isinstance(value, list) else str(value)
 
 
 def _of_modes(request: Request) -> Iterator[str]:
@@ -303,6 +304,11 @@ def _models(request: Request) -> None:
         "modes": list(dict.fromkeys(modes)),
         **{f"batch_sizes.{name}": batch_size for name in names},
     }
+    if (length := request.take("seq_len", Count, _SEQUENCE_LENGTH)) != _SEQUENCE_LENGTH:
+        request.changes.append(
+            f"seq_len is {_SEQUENCE_LENGTH} and not {length}, so the rates do not compare with "
+            "SuperBench's, and the batch may have to be smaller"
+        )
     if together:
         own["nodes"] = _node_counts(request, together)
     if duration_s := request.take("duration", _WHOLE, 0):
