@@ -10,7 +10,8 @@ import pynvml
 
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.system import nvml
-from seatrial.core.system.gpus import PCI, Maker, gpus, maker_of
+from seatrial.core.system.gpus import Maker, gpus, maker_of
+from seatrial.core.system.sysfs import PCI
 
 _DRIVERS = {"NVIDIA": "nvidia", "AMD": "amdgpu"}
 # ROCm applies its own list first, and HIP's to what is left. HIP reads CUDA's if it has none.

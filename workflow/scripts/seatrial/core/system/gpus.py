@@ -3,19 +3,13 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal
 
 import pynvml
 
+from seatrial.core.system import nvml, sysfs
+
 Maker = Literal["NVIDIA", "AMD"]
-PCI = Path("/sys/bus/pci/devices")
-# PCI classes: 0300 VGA, 0302 3D, 0380 other display, 1200 accelerator. AMD's VGA class is left
-# out because it holds the graphics built into desktop processors, which compute nothing.
-_GPU_CLASSES = {
-    "0x10de": ("NVIDIA", ("0x0300", "0x0302")),
-    "0x1002": ("AMD", ("0x0302", "0x0380", "0x1200")),
-}
 # A virtual machine, and a GPU without its driver, have no `product_name`.
 _INSTINCTS = {
     "MI100": ("0x738c", "0x738e"),
@@ -48,22 +42,18 @@ def amd_model(device_id: str, product_name: str) -> str:
     return f"AMD {product_name.removeprefix('AMD').strip() or f'device {device_id}'}"
 
 
-def _text(path: Path) -> str:
-    with suppress(OSError):  # A device may leave the bus at any time.
-        return path.read_text(errors="replace").replace("\0", "").strip()
-    return ""
+def _text(bus_id: str, name: str) -> str:
+    return (sysfs.text(sysfs.PCI / bus_id / name) or "").strip("\0 ")
 
 
 def gpus_on_bus() -> list[dict[str, str]]:
     """Found with or without a working driver."""
     found = []
-    for device in sorted(PCI.glob("*")):
-        vendor, classes = _GPU_CLASSES.get(_text(device / "vendor"), ("", ()))
-        if vendor and _text(device / "class").startswith(classes):
-            model = f"{vendor} device {_text(device / 'device')}"
-            if vendor == "AMD":
-                model = amd_model(_text(device / "device"), _text(device / "product_name"))
-            found.append({"bus_id": device.name, "model": model})
+    for bus_id in sysfs.gpu_bus_ids():
+        model = f"NVIDIA device {_text(bus_id, 'device')}"
+        if _text(bus_id, "vendor") == "0x1002":
+            model = amd_model(_text(bus_id, "device"), _text(bus_id, "product_name"))
+        found.append({"bus_id": bus_id, "model": model})
     return found
 
 
@@ -77,7 +67,7 @@ def gpu_types() -> dict[str, dict[str, Any]]:
     """By bus id, what tells cards of one name apart. It finds their reference figures."""
     found: dict[str, dict[str, Any]] = {}
     for bus_id in (gpu["bus_id"] for gpu in gpus_on_bus()):
-        ids = (_text(PCI / bus_id / name) for name in ("vendor", "device"))
+        ids = (_text(bus_id, name) for name in ("vendor", "device"))
         found[bus_id] = {"pci_id": ":".join(x.removeprefix("0x") for x in ids)}
         with suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
@@ -98,8 +88,7 @@ def _nvidia_gpus() -> list[dict[str, Any]]:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             gpu = {
-                # The driver pads the PCI domain to eight digits and the kernel to four.
-                "bus_id": pynvml.nvmlDeviceGetPciInfo(handle).busId.lower()[-12:],
+                "bus_id": nvml.bus_id(handle),
                 "model": pynvml.nvmlDeviceGetName(handle),
                 "uuid": pynvml.nvmlDeviceGetUUID(handle),
                 "driver": pynvml.nvmlSystemGetDriverVersion(),

@@ -78,6 +78,6 @@ def _record_transport(joint: Recorder, used: set[str]) -> None:
             "needs NCCL_DEBUG=INFO, INIT in any NCCL_DEBUG_SUBSYS, and %h and %p in any "
             "NCCL_DEBUG_FILE."
         )
-    if "NET/Socket" in used and any(x["active"] for x in ports.rails(ports.rdma_ports())):
+    if "NET/Socket" in used and ports.has_active_rail():
         text = "The GPUs talked over TCP, though there are active RDMA adapters."
         joint.warn_of_hardware(text, "check the set-up")
