@@ -159,7 +159,7 @@ def test_a_campaign_runs_them_once_they_are_installed_and_judges_their_numbers(s
     assert "DCGM skipped its nccl_tests test" in site.snakemake(campaign)
     verdict = judge(load_results(site.results))
     assert (verdict.decision, [x.status for x in verdict.judgements]) == ("accept", ["met"] * 2)
-    checks = {check.name for check in site.result("node/dcgm-diag-*").checks}
+    checks = site.result("node/dcgm-diag-*").details["passed"].split(", ")
     assert ("DCGM diagnostic" in checks, "DCGM nccl_tests" in checks) == (True, False)
 
 
@@ -197,6 +197,7 @@ def test_it_uses_the_gpus_that_the_job_was_given_and_says_so(site, programs):
     site.environment["CUDA_VISIBLE_DEVICES"] = "0,2"
     result = site.measure(site.node("nccl-tests"))
     assert {m.conditions["gpus"] for m in result.measurements} == {2}
+    assert result.details["command"].endswith("-c 1 -g 2")
     assert f"{NODE} has 4 GPUs, and this job was given 2 of them." in result.warnings
 
 

@@ -1,6 +1,7 @@
 """dcgm-diag, nvbandwidth and nccl-tests: see what the nodes have, and run it as a command."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -34,7 +35,10 @@ def measure(job: Job, steps: Steps) -> Outcome:
     spec = as_command(job.spec, gpus_of_each(found))
     write_whole(handover.folder / SPEC, spec.text(), durable=False)
     outcome = commands.measure(replace(job, spec=spec), replace(steps, handover=lambda: handover))
-    return _completed(outcome, job.spec, found)
+    details = {"command": shlex.join(spec.settings["run"])}
+    if not outcome.measurements:  # `seatrial node` then shows the details.
+        details["passed"] = ", ".join(x.name for x in outcome.checks if x.evidence == "passed")
+    return _completed(outcome.model_copy(update={"details": details}), job.spec, found)
 
 
 def _probe(spec: Spec, steps: Steps, handover: Handover) -> list[Probed]:
