@@ -20,15 +20,20 @@ def collectives(**keys):
     return {"node": {"benchmarks": "nccl-bw", "collectives": {"nodes": "all", **keys}}}
 
 
-def test_each_gpu_adds_its_products():
-    """25 products of side 16,384, at an H100's 55 TFLOP/s in fp64 and a T4's 0.25."""
-    gemm, tflop = (
-        {"node": {"benchmarks": "gemm-flops", "precisions": "fp64"}},
-        25 * 2 * 2**42 / 1e12,
-    )
-    (four_s, _), (eight_s, limit_s) = last_case(gemm, gpus=4), last_case(gemm)
-    assert tflop / 55 < (eight_s - four_s) / 4 < 2 * tflop / 55
-    assert limit_s > 8 * tflop / 0.25
+def test_products_are_bound_by_time_and_gpus_add_to_it_only_in_turn():
+    """A minute and a fifth of it to settle. A GPU that is loaded with the others is only opened."""
+    gemm = {"benchmarks": "gemm-flops", "precisions": "fp64", "gemm_duration": "1 min"}
+    for is_at_once, (least_s, most_s) in ((True, (0, 2)), (False, (72, 80))):
+        section = {"node": gemm | {"gpus_at_once": is_at_once}}
+        (four_s, _), (eight_s, _) = last_case(section, gpus=4), last_case(section)
+        assert four_s > 72
+        assert least_s < (eight_s - four_s) / 4 < most_s
+
+
+def test_the_limit_allows_for_eight_b300s_in_turn():
+    """Each of seven checks is a product of side 16,384 at 1.2 TFLOP/s, beside 8 × 14 s of load."""
+    _, limit_s = last_case({"node": {"benchmarks": "gemm-flops", "gpus_at_once": False}})
+    assert limit_s > 8 * (7 * 2 * 2**42 / 1.2e12 + 8 * 14)
 
 
 def test_an_all_to_all_takes_as_long_as_the_network_needs():
