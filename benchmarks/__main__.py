@@ -12,7 +12,7 @@ from seatrial.core.system import machine
 
 PARTS = (
     *("cached", "accelerators", "startup", "agreement", "storage", "checkpoints"),
-    *("mpi", "compute", "inference", "vectordb", "scale", "window", "error_rates"),
+    *("mpi", "compute", "inference", "vectordb", "scale", "window", "check", "error_rates"),
 )
 
 

@@ -52,6 +52,22 @@ class Row:
         return f"| {' | '.join(cells)} |"
 
 
+@dataclass(frozen=True)
+class LimitRow:
+    """For work that has a limit of its own, and no peer."""
+
+    work: str
+    unit: str
+    limit: float
+    figures: Sequence[float]
+
+    def __str__(self) -> str:
+        values = (median(self.figures), min(self.figures), max(self.figures), self.limit)
+        figure, least, most, limit = (format_quantity(x, self.unit) for x in values)
+        verdict = f"< {limit}: {'met' if median(self.figures) < self.limit else '**missed**'}"
+        return f"| {self.work} | None | {figure} ({least} to {most}) | | | {verdict} |"
+
+
 def in_turns(ours: Callable[[], T], peer: Callable[[], T], rounds: int) -> list[tuple[T, T]]:
     """They take turns to go first: speeds drift, and one run warms the next."""
     return [(peer(), ours())[::-1] if number % 2 else (ours(), peer()) for number in range(rounds)]

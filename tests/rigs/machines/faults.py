@@ -25,6 +25,8 @@ class Fault:
     remedies: tuple[str, ...]  # any of these is right
     words: str  # a pattern for what a finding has to say, in any case
     plant: Callable
+    hides_serial: bool = False  # No driver is left to give it.
+    may_name_parts: bool = False  # A fault of the host may be laid to the parts that it touches.
 
     def part_of(self, machine):
         return {"gpu": machine.gpus[GPU], "rail": machine.rails[RAIL], "host": None}[self.on]
@@ -38,9 +40,9 @@ class Fault:
 FAULTS = {}
 
 
-def _add(name, kinds, on, levels, remedies, words):
+def _add(name, kinds, on, levels, remedies, words, **options):
     def register(plant):
-        FAULTS[name] = Fault(kinds, on, levels, tuple(remedies.split("|")), words, plant)
+        FAULTS[name] = Fault(kinds, on, levels, tuple(remedies.split("|")), words, plant, **options)
         return plant
 
     return register
@@ -60,7 +62,7 @@ def _call(name, kinds, on, levels, remedies, words, function, *arguments, **opti
 # NVIDIA: the count, and the driver
 
 
-@_add("gpu-lost", NVIDIA, "gpu", FAULT, "reboot|reseat", "lost|fallen|answer|79")
+@_add("gpu-lost", NVIDIA, "gpu", FAULT, "reboot|reseat", "lost|fallen|answer|79", hides_serial=True)
 def _fall_off_the_bus(machine, gpu):
     """The kernel still lists it, and every register reads as ones."""
     tell(machine, gpu, {"*": nvidia.GPU_IS_LOST})
@@ -69,7 +71,13 @@ def _fall_off_the_bus(machine, gpu):
     nvidia.xid(machine, gpu, 79, "pid='<unknown>', name=<unknown>, GPU has fallen off the bus.")
 
 
-@_add("gpu-not-in-driver", NVIDIA, "gpu", FAULT, "reboot|reseat|reset", "driver")
+@_add("gpu-unknown-error", NVIDIA, "gpu", FAULT, "reboot|reseat|reset", "driver", hides_serial=True)
+def _fail_without_a_word(machine, gpu):
+    """nvidia-smi's "Unable to determine the device handle", when the log has moved on."""
+    tell(machine, gpu, {"*": "!999"})
+
+
+@_add("gpu-not-in-driver", NVIDIA, "gpu", FAULT, "reboot|reseat|reset", "driver", hides_serial=True)
 def _fail_to_start(machine, gpu):
     nvidia.list_in_driver(machine, [x for x in machine.gpus if x != gpu])
     machine.log(f"NVRM: GPU {gpu.bus_id}: RmInitAdapter failed! (0x62:0x40:1860)")
@@ -261,6 +269,13 @@ for _name, _action in (
     _text = f"GPU recovery action changed from 0x0 (None) to {_action}"
     _call(f"xid-154-{_name}", NVIDIA, "gpu", FAULT, _name, "Xid 154", nvidia.xid, 154, _text)
 
+
+@_add("sxid-fatal", ("dgx-h100",), "host", FAULT, "reset|reboot", "SXid 20034", may_name_parts=True)
+def _fail_a_switch(machine, _):
+    text = "SXid (PCI:0000:08:00.0): 20034, Fatal, Link 30 LTSSM Fault Up"
+    machine.log(f"nvidia-nvswitch1: {text}", level=3)
+
+
 # AMD
 
 _RAS = "reset|reboot|replace"
@@ -298,7 +313,7 @@ for _name, _text in (
     _call(_name, AMD, "gpu", EITHER, f"watch|{_RAS}", "amdgpu|log", amd.log, _text, level=3)
 
 
-@_add("amd-not-in-driver", AMD, "gpu", FAULT, "reboot|reseat|reset", "driver")
+@_add("amd-not-in-driver", AMD, "gpu", FAULT, "reboot|reseat|reset", "driver", hides_serial=True)
 def _fail_to_probe(machine, gpu):
     machine.remove(f"sys/bus/pci/drivers/amdgpu/{gpu.bus_id}")
     machine.remove(amd.kfd_node(gpu))
@@ -353,6 +368,31 @@ def _narrow_an_adapter(machine, port):
     pci.train(machine, port.path, width=8)
 
 
+@_add("port-pcie-slow", _CABLED, "rail", FAULT, "reseat", "generation|GT/s")
+def _slow_an_adapter(machine, port):
+    """Unlike a GPU, an adapter keeps its link's speed when it is idle."""
+    pci.train(machine, port.path, generation=3)
+
+
+@_add(
+    "adapter-not-in-driver",
+    EVERY,
+    "rail",
+    EITHER,
+    f"reboot|reseat|{SET_UP}",
+    "driver|RDMA",
+    hides_serial=True,
+)
+def _fail_to_probe_an_adapter(machine, port):
+    """It is on the bus, next to its GPU, and has no port."""
+    machine.remove(f"sys/class/infiniband/{port.name.removesuffix('/1')}")
+    machine.remove(f"{port.path}/infiniband")
+    machine.remove(f"{port.path}/driver")
+    if port.netdev:
+        machine.remove(f"sys/class/net/{port.netdev}")
+        machine.remove(f"{port.path}/net")
+
+
 @_add("port-errors", EVERY, "rail", EITHER, f"{CABLE}|watch", "error|drop|unresponsive")
 def _count_port_errors(machine, port):
     counts = {"counters/symbol_error": 41_000, "counters/port_rcv_errors": 9000}
@@ -382,7 +422,7 @@ def _limit_locked_memory(machine, _):
     machine.write("sys/.memlock", 64)
 
 
-@_add("acs-on", X86, "host", EITHER, SET_UP, "ACS")
+@_add("acs-on", X86, "host", EITHER, SET_UP, "ACS", may_name_parts=True)
 def _redirect_peer_traffic(machine, _):
     for part in (machine.gpus[GPU], machine.rails[GPU]):
         pci.redirect(machine, "/".join(part.path.split("/")[:6]))

@@ -141,6 +141,7 @@ def h100_efa(machine):
     for number in range(8):
         bus, numa = 0x4F + 0x11 * number, number // 4
         *for_rails, for_gpu = _switch(machine, bus - 3, _NITRO, _NITRO, 5, numa=numa, link=(4, 8))
+        pci.upgrade(machine, for_gpu, 5, 16)  # What the virtual bridges above it say means nothing.
         for offset, top in enumerate(for_rails):
             ports.efa(machine, top, _at(bus + offset), numa=numa)
         nvidia.add(machine, nvidia.H100, for_gpu, _at(bus + 4), numa=numa)

@@ -88,7 +88,9 @@ def add(machine, model, parent, bus_id, *, numa, link=(5, 16), most=(5, 16)):
     machine.gpus.append(gpu)
     name = f"GPU-{uuid.uuid5(uuid.NAMESPACE_URL, f'{machine.folder}/{slot}')}"
     facts = f"Model: \t\t {model.name}\nGPU UUID: \t {name}\nBus Location: \t {bus_id}"
-    machine.write(f"proc/driver/nvidia/gpus/{bus_id}/information", facts)
+    machine.write(
+        f"proc/driver/nvidia/gpus/{bus_id}/information", f"{facts}\nDevice Minor: \t {slot}"
+    )
     sm_mhz, memory_mhz = model.clocks_mhz
     limits = ("EnforcedPowerLimit", "PowerManagementLimit", "PowerManagementDefaultLimit")
     answers = {

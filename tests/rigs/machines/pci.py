@@ -103,6 +103,11 @@ def train(machine, path, *, generation=None, width=None):
             machine.write(f"{end}/current_link_width", width)
 
 
+def upgrade(machine, path, generation, width):
+    for which in ("current", "max"):
+        machine.fill(path, {f"{which}_link_speed": speed(generation), f"{which}_link_width": width})
+
+
 def redirect(machine, path):
     space = bytearray((machine.folder / path / "config").read_bytes())
     space[ACS_CONTROL] = ACS_REDIRECTS
