@@ -43,6 +43,13 @@ def _options(given: argparse.Namespace, *, with_file: bool) -> Options:
         from seatrial.core.check.site_file import read_options
 
         options = read_options(given.config)
+    try:
+        return _with_flags(options, given)
+    except ValueError as error:
+        raise SeatrialError(f"{error}.") from None
+
+
+def _with_flags(options: Options, given: argparse.Namespace) -> Options:
     if given.gpus is not None and given.gpus < 0:
         raise ValueError("--gpus cannot be negative")
     if given.rails is not None:
@@ -70,19 +77,7 @@ def main(words: list[str]) -> int:
         return 0
     write = output.as_json if given.json else output.as_text
     write = output.as_prometheus if given.prometheus else write
-    files = [os.path.abspath(x) for x in (given.config, given.state) if x]
-    stuck = first_hung(files, _OWN_FILES_S) if files else None
-    try:
-        options = _options(given, with_file=bool(given.config) and not stuck)
-    except ValueError as error:
-        raise SeatrialError(f"{error}.") from None
-    if stuck:  # The longer wait tells a slow mount from a hung one.
-        options = replace(options, mounts=(*options.mounts, os.path.dirname(stuck)))
-    if given.state and not stuck:
-        state, before, trouble = _read_with_file(given.state, options)
-    else:
-        state, before = read_state(options), None
-        trouble = f"{stuck} did not answer within {_OWN_FILES_S} s." if stuck else ""
+    options, state, before, trouble = _read(given)
     judgement = judge(state, options, before)
     if trouble:
         unread, cannot_tell = [trouble, *judgement.unread], [trouble, *judgement.cannot_tell]
@@ -90,6 +85,21 @@ def main(words: list[str]) -> int:
     sys.stdout.buffer.write(f"{write(state, judgement, options)}\n".encode(errors="replace"))
     sys.stdout.flush()
     return output.exit_code(judgement)
+
+
+def _read(given: argparse.Namespace) -> tuple[Options, _State, _State | None, str]:
+    """This process must not get stuck on the files of --config and --state either."""
+    files = [os.path.abspath(x) for x in (given.config, given.state) if x]
+    if files and (slow := first_hung(files, _OWN_FILES_S)):
+        options = _options(given, with_file=False)
+        # The longer wait tells a hung mount from a slow one.
+        state = read_state(replace(options, mounts=(*options.mounts, slow)))
+        if state["hung"]:
+            return options, state, None, f"{slow} did not answer, so it was not used."
+    options = _options(given, with_file=bool(given.config))
+    if given.state:
+        return options, *_read_with_file(given.state, options)
+    return options, read_state(options), None, ""
 
 
 def _read_with_file(path: Path, options: Options) -> tuple[_State, _State | None, str]:

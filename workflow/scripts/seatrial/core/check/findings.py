@@ -24,6 +24,7 @@ _READINGS = {
     "log": ("the kernel's log", "xid"),
     "ports": ("the RDMA driver", "port-state"),
     "port": ("a port", "port-state"),
+    "adapters": ("a network adapter", "port-state"),
     "interfaces": ("the network's drivers", "port-state"),
     "memory": ("EDAC", "memory-uncorrected"),
     "locked": ("the limit on locked memory", "locked-memory"),

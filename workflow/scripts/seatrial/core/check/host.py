@@ -71,8 +71,9 @@ def _mounts() -> list[Mount]:
 
 
 def paths_to_probe(named: Collection[str], skip: Collection[str]) -> list[str]:
-    others = [] if "mounts" in skip else [*named, *shared_points(_mounts())]
-    return list(dict.fromkeys([*LOCAL_PATHS, *others]))
+    shared = [] if "mounts" in skip else shared_points(_mounts())
+    own = [] if {"mounts", "free-space"} <= {*skip} else [*LOCAL_PATHS, *named]
+    return list(dict.fromkeys([*own, *shared]))
 
 
 def mount(path: str) -> dict[str, Any]:

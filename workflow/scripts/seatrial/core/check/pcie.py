@@ -23,6 +23,17 @@ def identity(bus_id: str) -> dict[str, Any]:
     return {"bus_id": bus_id, "pci_id": _pci_id(device), "kernel_driver": driver}
 
 
+def without_driver() -> list[dict[str, Any]]:
+    """Network adapters that no driver has taken, as when their firmware does not start."""
+    return [
+        identity(x.name)
+        for x in sorted(sysfs.PCI.glob("*"))
+        if not (x / "driver").is_symlink()
+        and not (x / "physfn").is_symlink()
+        and (sysfs.text(x / "class") or "").startswith("0x02")
+    ]
+
+
 def _pci_id(device: Path) -> str:
     return ":".join((sysfs.text(device / x) or "").removeprefix("0x") for x in ("vendor", "device"))
 

@@ -40,6 +40,12 @@ def _missing(evidence: Evidence, choice: Choice) -> Iterator[Finding]:
         if name not in evidence.state["interfaces"]:
             text = "is named as a rail, and the node has no such port"
             yield found("port-state", {"part": name}, text, remedy="reseat")
+    # Named rails that are all there make any other adapter unimportant.
+    models = {x["pci_id"] for x in choice.rails}
+    for adapter in (x for x in evidence.state["without_driver"] if x["pci_id"] in models):
+        is_fault = not evidence.options.rails or bool(choice.missing)
+        part, text = adapter | {"part": "an adapter"}, "is of the rails' model, and has no driver"
+        yield found("port-state", part, text, is_fault=is_fault, remedy="reboot")
     names = {x["name"] for x in evidence.state["ports"]}
     earlier = [] if evidence.options.rails else (evidence.same_boot or {}).get("ports", [])
     for port in choose(earlier).rails:

@@ -85,6 +85,8 @@ def _nvidia(on_bus: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _ports() -> list[dict[str, Any]]:
     found = ports.rdma_ports()
+    if found:
+        _start("adapters", "", pcie.without_driver)
     for port in found:
         _start("port", port["name"], rdma.read, port["name"])
     for bus_id in {port["bus_id"] for port in found if port["bus_id"]}:

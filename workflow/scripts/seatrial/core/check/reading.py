@@ -124,6 +124,7 @@ def assembled(answers: Answers) -> dict[str, Any]:
         "pcie": of("pcie"),
         "log": values.get(("log", "")),
         "ports": [port | {"part": port["name"]} for port in ports],
+        "without_driver": values.get(("adapters", ""), []),
         "interfaces": values.get(("interfaces", ""), []),
         "memory": values.get(("memory", "")),
         "locked_bytes": values.get(("locked", "")),

@@ -7,7 +7,7 @@ from typing import Any
 from seatrial.core.check.evidence import Evidence
 from seatrial.core.check.options import Options
 from seatrial.core.check.port_rules import recent_flaps
-from seatrial.core.check.reading import FORMAT, node_name
+from seatrial.core.check.reading import FORMAT, Answers, assembled, node_name
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
 
@@ -33,7 +33,8 @@ def load(path: Path) -> dict[str, Any] | None:
         state: dict[str, Any] = json.loads(content)["seatrial_check_state"]
     except ValueError:  # A crash of the node cut it short.
         return None
-    if not isinstance(state, dict) or state.get("format") != FORMAT:
+    is_whole = isinstance(state, dict) and state.keys() == assembled(Answers()).keys()
+    if not is_whole or state["format"] != FORMAT:
         return None
     if state["node"] != node_name():
         raise SeatrialError(
