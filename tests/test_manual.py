@@ -49,6 +49,8 @@ EXPECTED = {
     r"snakemake": (False, MEASURES_NOTHING),
     r"seatrial run .*--only": (False, r"The report is results/acceptance-again1/report.html"),
     r"seatrial run": (False, MEASURES_NOTHING),
+    r"seatrial check --list": (False, r"(?m)^remap-pending .* reset$"),
+    r"seatrial check": (False, r"OK: no findings"),
     r"seatrial init": (False, r"Wrote new/campaign.yaml"),
     r"seatrial plan": (False, r"To run: 0 of 3 cases"),
     r"seatrial status": (False, r"3 done, 0 running, 0 failed, 0 waiting"),

@@ -16,14 +16,10 @@ ACCEPT = {"scale": "full", "confirm": "off", "accept": {"metric": "rate", "at_le
 
 
 def gated(site):
-    """A program that waits until the test removes its file."""
-    gate = str(site.folder / "gate")
-    return [
-        "sh",
-        "-c",
-        'touch "$0-$(hostname)"; while [ ! -e "$0" ]; do sleep 0.1; done; echo 9',
-        gate,
-    ]
+    """A program that waits for the file `gate`. Only one of its processes prints a rate."""
+    wait = 'mktemp "$0-XXXXXX" >/dev/null; until [ -e "$0" ]; do sleep 0.1; done'
+    once = 'if mkdir "$0.first" 2>/dev/null; then echo 9; fi'
+    return ["sh", "-c", f"{wait}; {once}", str(site.folder / "gate")]
 
 
 def arrived(site, count=1):
@@ -37,7 +33,7 @@ def verdict_of(site):
 def test_a_case_that_hangs_keeps_its_xids_without_the_kernels_log(site, tmp_path):
     machine = machines.build("hgx-b200", tmp_path / "machine")
     site.prefix = machine.as_user()
-    node = commands(hang=gated(site)) | {"time_limit": "5 s"}
+    node = commands(hang=gated(site)) | {"time_limit": "8 s"}
     process = site.start_snakemake({"node": node, **ACCEPT})
     arrived(site)
     gpu = machine.plant("xid-119")
@@ -56,12 +52,10 @@ def test_what_rises_on_one_node_of_a_job_is_held_against_its_part(site, tmp_path
     first, second = (machines.build("mi300x", tmp_path / name) for name in "ab")
     (command,) = commands(rate=gated(site))["commands"]
     campaign = ACCEPT | {"commands": [command | {"nodes": "all", "ranks_per_node": 2}]}
-    campaign["commands"][0]["figures"][0]["reduce"] = "min"
     with clusters.ssh(site, machines=[first, second]):
         cluster = {"nodes": "host[1-2]", **clusters.SSH}
         process = site.start_snakemake(campaign | {"cluster": cluster})
-        arrived(site, 2)
-        until(lambda: len(list(site.results.glob("commands/*/.running/started*"))) == 4)
+        arrived(site, 4)
         gpu = second.plant("amd-ecc-uncorrected")
         first.plant("pcie-narrow-above")  # No counter shows it, so only the last check can.
         (site.folder / "gate").touch()

@@ -40,7 +40,7 @@ class Span:
 class Elapsed:
     suites: dict[str, Span]  # each as if it ran alone. Later readings are under `confirm`.
     whole: Span
-    driver_s: float  # the preflight, the verdict and the report
+    driver_s: float  # the preflight, the last health check, the verdict and the report
 
     @property
     def elapsed_s(self) -> float:
@@ -66,7 +66,7 @@ def elapsed(run_plan: RunPlan, jobs_at_once: int) -> Elapsed:
     return Elapsed(
         suites={x: _span(by_suite[x], site, jobs_at_once) for x in order if x in by_suite},
         whole=_span(jobs, site, jobs_at_once),
-        driver_s=driver_s + probes * overheads.PROBE_S if jobs else 0,
+        driver_s=driver_s + 2 * probes * overheads.PROBE_S if jobs else 0,
     )
 
 

@@ -191,7 +191,13 @@ def _elapsed_rows(whole: Elapsed) -> Iterator[list[str]]:
     for name, span in whole.suites.items():
         counts = f"{span.cases:,}", f"{span.jobs:,}"
         yield [name, *counts, format_seconds(span.elapsed_s), "; ".join(_how(span))]
-    yield ["driver", "", "", format_seconds(whole.driver_s), "the preflight and the report"]
+    yield [
+        "driver",
+        "",
+        "",
+        format_seconds(whole.driver_s),
+        "the preflight, the last health check and the report",
+    ]
 
 
 def _how(span: Span) -> Iterator[str]:

@@ -7,6 +7,7 @@ from seatrial.analysis.series import Series
 
 # The keys under which SuperBench's default configuration runs these models.
 _MODEL_KEYS = ("gpt", "bert", "lstm", "resnet", "densenet", "vgg")
+_OF_NCCL_TESTS = {"bus_bandwidth": "busbw", "algorithm_bandwidth": "algbw", "time": "time"}
 
 
 def key_of(benchmark: str, family: str) -> str:
@@ -21,7 +22,10 @@ def key_of(benchmark: str, family: str) -> str:
 
 
 def stem(series: Series) -> str:
-    return f"{key_of(series.benchmark, series.family)}/{series.metric}"
+    metric, facts = series.metric, series.conditions
+    if series.suite == "node" and series.benchmark == "nccl-tests" and metric in _OF_NCCL_TESTS:
+        metric = f"{facts['operation']}_{facts['size_bytes']}_{_OF_NCCL_TESTS[metric]}"
+    return f"{key_of(series.benchmark, series.family)}/{metric}"
 
 
 def of_parts(series: Series) -> dict[str, str]:

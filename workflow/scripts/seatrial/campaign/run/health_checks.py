@@ -75,7 +75,7 @@ class HealthChecks:
         *,
         is_repaired: bool,
     ) -> list[tuple[HealthWarning, bool]]:
-        """Keep the node's warnings. Gives its hardware's faults, each with whether it is an event."""
+        """Keep the node's warnings. Gives its faults, each with whether it is an event."""
         options = self._site.campaign.health.options(self._site.rail_names(node))
         judgement = judge(state, options, before)
         found, events = judgement.findings, self._nodes.get(node, NodeHealth()).events

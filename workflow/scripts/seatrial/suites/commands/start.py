@@ -138,11 +138,11 @@ def _start(handover: Handover, folder: str) -> int:
 def _as_a_rank(program: list[str], *, has_to_return: bool) -> int:
     """The rank has to inherit the launcher's open files."""
     settle_pmix_security()
-    if has_to_return:
-        return subprocess.call(program, close_fds=False, preexec_fn=end_with_parent())
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would it.
-        signal.signal(number, signal.SIG_DFL)
-    os.execvp(program[0], program)
+    if not has_to_return:
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and so would it.
+            signal.signal(number, signal.SIG_DFL)
+        os.execvp(program[0], program)
+    return subprocess.call(program, close_fds=False, preexec_fn=end_with_parent())
 
 
 def _alone(program: list[str], launch: Launch, scratch: Path) -> int:
