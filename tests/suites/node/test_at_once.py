@@ -129,6 +129,7 @@ def test_a_hung_neighbour_does_not_hide_a_failure(monkeypatch):
     def run(device, recorder, step):
         recorder.verify(device.part != "gpu1", "it is right", "no")
         released.wait(60)
+        step.raise_if_stopped()
 
     with pytest.raises(SeatrialError, match="n1 gpu1"):
         at_once(DEVICES, "n1", run)
