@@ -14,6 +14,7 @@ from fastcrc import crc32
 from seatrial.core.config.units import MIB
 from seatrial.suites.storage.formats.keystream import Source
 
+LONGEST_SIDE = 65_500  # that libjpeg decodes
 _START, END = b"\xff\xd8", b"\xff\xd9"
 _FRAME = b"\xff\xc0\x00\x0b\x08"  # of 8-bit grey. The height and the width follow.
 _BLOCK_BYTES = 64

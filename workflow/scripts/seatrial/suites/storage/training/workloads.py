@@ -11,9 +11,9 @@ from pydantic import Field, model_validator
 from seatrial.core.config.settings import Bytes, Count, MeanBytes, choice
 from seatrial.core.config.units import GIB, MIB
 from seatrial.core.spec import Scale
+from seatrial.suites.storage.formats.jpeg import LONGEST_SIDE
 from seatrial.suites.storage.params import LocalFolder, Params, refusing
 
-_LONGEST_JPEG = 65_500  # the side, in pixels, up to which libjpeg decodes
 SMALLEST_PAGE_BYTES = 4096  # The nodes' own page size is not known while planning.
 _SMOKE_EPOCHS = 2
 
@@ -162,8 +162,8 @@ class Workload(Params):
         if self.format == "jpeg" and self.samples_per_file > 1:
             raise ValueError("a JPEG file holds one sample; set dataset.num_samples_per_file to 1")
         side = math.sqrt(self.sample_bytes)
-        if self.format == "jpeg" and side + 4 * self.sample_stdev_bytes / side > _LONGEST_JPEG:
-            raise ValueError(f"samples this large exceed JPEG's {_LONGEST_JPEG:,} pixels a side")
+        if self.format == "jpeg" and side + 4 * self.sample_stdev_bytes / side > LONGEST_SIDE:
+            raise ValueError(f"samples this large exceed JPEG's {LONGEST_SIDE:,} pixels a side")
         return self
 
 
