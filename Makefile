@@ -50,10 +50,10 @@ test-quick test-full: tools
 	$(BIN)/pytest -m "$(TIER) and not alone" $(if $(LANES),$(IN_LANES))
 	$(BIN)/pytest -m "$(TIER) and alone" || [ $$? = 5 ]
 
+# make test-gpu PYTHON=python3 PART="driver gemm". It installs nothing; see docs/install.md.
 # Without a GPU this fails, where `make test-all` skips the same tests.
-test-gpu: tools
-	$(BIN)/python -m benchmarks.gpu
-	$(BIN)/pytest tests/gpu
+test-gpu:
+	PYTHONPATH="$$PWD/workflow/scripts$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) -m tests.gpu "$$PART"
 
 lint: tools
 	$(BIN)/ruff check .

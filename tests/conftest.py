@@ -1,14 +1,19 @@
 import os
 import signal
+from contextlib import suppress
 
 import pytest
-from hypothesis import settings
 
 from tests.rigs import needs
 from tests.rigs.site import Site
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("seeded")
+with suppress(ModuleNotFoundError):  # `make test-gpu` does without it.
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+    )
+    settings.load_profile("seeded")
 
 # Started in the background, pytest and all that it starts would ignore the signal that tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)

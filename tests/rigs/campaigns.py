@@ -17,6 +17,7 @@ from seatrial.core.files import write_whole
 from seatrial.core.result import Result
 
 AWKWARD = """a 'b' "c" $(touch made) `touch made` {d} %j"""
+ENV = {"SITE_NOTE": "=a,b : 'c' \"d\" $HOME `e` \\ ; é", "SITE_VERSION": "1.10"}
 SWEEP = {"benchmarks": "imb-allreduce", "max_size": 4, "ranks_per_node": 1}
 
 

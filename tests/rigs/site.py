@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from site import getuserbase
 
 import yaml
 
@@ -92,6 +93,7 @@ class Site:
         self.results = folder / "results" / "default"
         self.environment = {k: v for k, v in os.environ.items() if k not in _NOT_A_USERS}
         self.environment["HOME"] = str(folder)  # for the history of `seatrial storage`
+        self.environment["PYTHONUSERBASE"] = getuserbase()  # It would move with HOME.
         self.prefix = []  # of every command
         self.profile = "local"
         self.snakemake_flags = []
@@ -223,4 +225,5 @@ class Site:
         body = "".join(f"    {line}\n" for line in self.planted.splitlines())
         guard = f"import os, sys\nif {_RANK_MARKS} & set(sys.orig_argv):\n"
         (self.folder / "planted" / "sitecustomize.py").write_text(guard + body)
-        self.environment["PYTHONPATH"] = str(self.folder / "planted")
+        folders = [str(self.folder / "planted"), os.environ.get("PYTHONPATH")]
+        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))

@@ -39,6 +39,7 @@ def campaign(cluster, accelerators, **settings):
         "cluster": clusters.SSH | {"nodes": f"{GOOD} {BAD}"} | cluster,
         **storage(entry, data_dir=campaigns.AWKWARD, datagen_ranks_per_node=1, **settings),
         "mpi": campaigns.SWEEP,
+        "env": campaigns.ENV,
     }
 
 
@@ -63,6 +64,7 @@ def check_ranks(site, library):
         result = site.result(f"storage/*-x{count}-*")
         assert [m.node for m in result.measurements if m.metric == "rank_au"] == hosts
         assert result.provenance.versions["mpi"].startswith(library)
+        assert result.provenance.variables == {f"{HOST2},host1": campaigns.ENV}
     assert site.result(SWEEP).measurements[0].conditions["library"].startswith(library)
     assert site.result(f"inventory/{HOST2}").details["mpi_library"].startswith(library)
 
@@ -105,6 +107,7 @@ def test_a_bad_host_or_folder_fails_only_its_own_cases(with_bad_hosts):
 def test_the_campaign_completes_once_they_are_excluded(site, with_bad_hosts, without_them):
     assert site.stored().items() > with_bad_hosts.stored.items()
     campaigns.check_placement(site, {HOST2: "host2", "host1": "host1"})
+    assert site.result("node/*-host1").provenance.variables == {"host1": campaigns.ENV}
     untested = (site.results / "report.html").read_text().split("untested:</b> ")[1]
     assert untested.startswith("10.78.0.[1,9],host[3-4]")
 

@@ -19,9 +19,9 @@ from seatrial.core.files import write_whole
 from seatrial.core.system.machine import usable_cpus
 from seatrial.core.system.mpi_install import bundled, find
 from tests.rigs import campaigns, clusters, needs, stand_ins
-from tests.rigs.site import CHECKOUT, Site
+from tests.rigs.site import CHECKOUT, NODE, Site
 
-SWEEP = {"mpi": campaigns.SWEEP | {"iterations": 2}}
+SWEEP = {"mpi": campaigns.SWEEP | {"iterations": 2}, "env": campaigns.ENV}
 SLURM = Launch(transport="slurm", cpus=2, allocation=("--exclusive",), time_limit_s=300)
 THREADS = psutil.cpu_count() // psutil.cpu_count(logical=False)  # of a core
 IN_A_JOB = ["salloc", "--quiet", "--exclusive", "--nodes=2", "--ntasks-per-node=1", "-c", "1"]
@@ -48,7 +48,7 @@ def local_spec(campaign):
     return Planner(parse_campaign(campaign), on_slurm=False).cases({})[-1].spec
 
 
-LOCAL_SWEEP = {"mpi": SWEEP["mpi"] | {"ranks_per_node": 2}}
+LOCAL_SWEEP = {"mpi": SWEEP["mpi"] | {"ranks_per_node": 2}, "env": campaigns.ENV}
 LOCAL_COMMAND = {"commands": {"name": "mine", "run": "true", "ranks_per_node": 2}}
 
 
@@ -88,7 +88,9 @@ def test_cray_mpich_runs_under_a_stand_in_for_pals(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(stand_ins.pals(tmp_path)), prepend=":")
     monkeypatch.setenv("PBS_JOBID", "7.server")
     spec, launch = local_spec(LOCAL_SWEEP), Launch(mpi=find("cray", None))
-    assert "--no-transfer" in supervise(spec, tmp_path / "case", launch).provenance.command
+    provenance = supervise(spec, tmp_path / "case", launch).provenance
+    assert "--no-transfer" in provenance.command
+    assert provenance.variables == {NODE: campaigns.ENV}
     with pytest.raises(SeatrialError, match="refused a flag: unrecognized option '--mca'"):
         supervise(spec, tmp_path, launch.model_copy(update={"launcher_flags": ("--mca",)}))
     srun_only = Launch(mpi=find("cray", None).model_copy(update={"launcher": ""}))
@@ -197,6 +199,7 @@ def test_open_mpi_5_runs_under_srun_with_pmix(slurm):
     assert "--mpi=pmix" in result.provenance.command
     assert result.checks[0].evidence == "1 on each of node[1-2]"
     assert result.checks[1].name == "the cores that it got"
+    assert result.provenance.variables == {"node[1-2]": campaigns.ENV}
 
 
 @pytest.mark.full
@@ -208,3 +211,44 @@ def test_open_mpi_goes_over_ssh_from_inside_an_allocation(slurm):
     slurm.prefix += [*IN_A_JOB, str(CHECKOUT / "tests/rigs/ssh-sandbox"), "2"]
     result = slurm.measure(case(slurm, spec_of(SWEEP, "host[1-2]"), launch))
     assert result.checks[0].evidence == "1 on each of host[1-2]"
+    assert result.provenance.variables == {"host[1-2]": campaigns.ENV}
+
+
+@pytest.mark.full
+def test_a_command_gets_the_variables_and_each_nodes_own_are_recorded(slurm):
+    slurm.plant("if os.uname().nodename == 'node2': os.environ['NCCL_IB_HCA'] = 'mlx5_9'")
+    env = campaigns.ENV | {"OMP_NUM_THREADS": "77"}
+    command = {"name": "mine", "run": ["printenv", *env], "nodes": "all"}
+    folder = case(slurm, spec_of({"commands": command, "env": env}), SLURM)
+    slurm.prefix += IN_A_JOB
+    recorded = slurm.measure(folder).provenance.variables
+    assert recorded == {"node1": env, "node2": env | {"NCCL_IB_HCA": "mlx5_9"}}
+    lines = (folder / "log.txt").read_text().splitlines()
+    assert [lines.count(value) for value in env.values()] == [2] * len(env)
+
+
+# gloo logs nothing, so this writes what NCCL would. Then one node fails while the other hangs.
+AS_NCCL = """
+if "--multiprocessing-fork" in sys.orig_argv:
+    import pathlib, time, torch.distributed
+    def start(*arguments, rank, **more):
+        line = ["NCCL INFO Bootstrap", "NCCL WARN NET/IB : Got completion with error 12"][rank]
+        pathlib.Path(os.environ["NCCL_DEBUG_FILE"]).write_text(f"n:1:1 [0] {line}\\n")
+        while not (rank and list(pathlib.Path(os.environ["SEATRIAL_SCRATCH"]).glob("*rank0.log"))):
+            time.sleep(0.1)
+        raise RuntimeError("unhandled system error")
+    torch.distributed.init_process_group = start
+"""
+
+
+@needs.without_gpu
+@pytest.mark.full
+def test_a_failed_job_keeps_the_logs_of_nccl_from_every_node(slurm):
+    slurm.plant(AS_NCCL)
+    spec = spec_of({"node": {"benchmarks": "nccl-bw", "collectives": {"nodes": 2}}})
+    slurm.prefix += IN_A_JOB
+    cause = slurm.refusal(folder := case(slurm, spec, SLURM))
+    assert "NCCL warned on node2: NET/IB : Got completion with error 12." in cause
+    logs = {path.name: path.read_text() for path in folder.glob("nccl/*/*")}
+    assert logs.keys() == {"node1-rank0.log", "node2-rank1.log"}
+    assert "Bootstrap" in logs["node1-rank0.log"]

@@ -6,12 +6,18 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from mlperf_logging.result_summarizer import result_summarizer as oracle
 from tfrecord import example_pb2
 from tfrecord.writer import TFRecordWriter
 
 from seatrial.core.errors import SeatrialError
+from seatrial.core.system.devices import Device
 from seatrial.suites.time_to_train import records
+from seatrial.suites.time_to_train.loader import Loader
+from seatrial.suites.time_to_train.mllog import Writer
+from seatrial.suites.time_to_train.settings import Method
+from seatrial.suites.time_to_train.training import Group, Training, why_no_tf32
 from seatrial.suites.time_to_train.workloads import RECIPES
 from tests.rigs import mounts, needs
 from tests.rigs.site import CHECKOUT, SEATRIAL, Site, value
@@ -213,3 +219,22 @@ def test_a_lone_run_that_does_not_converge_is_not_accepted(site):
 )
 def test_a_command_without_a_good_log_fails(site, code, cause):
     assert cause in site.refusal(site.plan(command(site, code, runs=1))["train-command"])
+
+
+@needs.without_gpu
+def test_tf32_is_allowed_only_by_name_and_is_logged(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    device, backends = Device("cpu", "cpu", "CPU", torch.device("cpu")), torch.backends
+    try:
+        for precision, mode in (("tf32", "tf32"), ("bf16", "ieee"), ("fp32", "ieee")):
+            group, log = Group(torch.distributed.group.WORLD, device), Writer(lambda: 1)
+            method = Method(precision=precision)
+            Training(group, SMALL, method, Loader(SMALL, device, 4, 1), 1).describe(log)
+            assert backends.cudnn.conv.fp32_precision == backends.cuda.matmul.fp32_precision == mode
+            assert f'"key": "precision", "value": "{precision}"' in "".join(log.lines)
+    finally:
+        torch.distributed.destroy_process_group()
+    assert why_no_tf32(device) == "CPU lacks it"
