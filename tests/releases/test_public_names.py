@@ -33,7 +33,8 @@ PLUGIN = {
     "Job": "(spec, campaign_dir, node, verbose=False)",
     "Measurement": "(*, metric, value, unit, better, role='result', node='', part='', "
     "conditions=<factory>, floor=None, samples=())",
-    "Metric": "(name, unit, better, when='') can_match(self, glob) must_match(self, glob)",
+    "Metric": "(name, unit, better, when='', is_sensor=False) can_match(self, glob) "
+    "must_match(self, glob)",
     "Outcome": "(*, status='measured', reason='', checks=(), warnings=(), "
     "measurements=(), details=<factory>, sources=<factory>, logs=<factory>, "
     "written=(), health=())",
@@ -43,7 +44,8 @@ PLUGIN = {
     "Scope": "(scale, nodes, slots=<factory>, memory_bytes=<factory>, mpi='', "
     "launcher_flags=(), fault=..., on_slurm=False, "
     "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>, hardware=<factory>, "
-    "first_working_folder='') fault(nodes, folder) first_node each_group(self) "
+    "first_working_folder='', rails=<factory>) fault(nodes, folder) first_node rail_names "
+    "each_group(self) "
     "running(self, name) holding(self, count) first(self, count) "
     "deal(self, ranks) ranks(self, per_node) groups(self, sizes) "
     "each_node(self)",
@@ -85,7 +87,12 @@ PUBLIC = {
         "Run": "(*, tokens, first_token_s, last_token_s)",
     },
 }
-INTERNAL = {"absent_packages", "lacking", "short_digest"}  # methods of public classes
+INTERNAL = {
+    "absent_packages",
+    "lacking",
+    "short_digest",
+    "with_health",
+}  # methods of public classes
 
 
 def shape(thing):

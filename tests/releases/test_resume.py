@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.rigs import needs
+from tests.rigs.releases import comparable
 from tests.rigs.site import CHECKOUT, SEATRIAL, checkpointing, storage, training
 
 pytestmark = pytest.mark.full
@@ -62,7 +63,7 @@ def measured_files(site):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
 
 
-def test_its_campaign_resumes_with_nothing_measured_again(release, site):
+def test_its_campaign_resumes_and_measures_only_a_new_method_again(release, site):
     (program := site.folder / "own.sh").write_text("#!/bin/sh\necho rate 42\necho PASSED\n")
     program.chmod(0o755)
     site.write(CAMPAIGN)
@@ -79,7 +80,12 @@ def test_its_campaign_resumes_with_nothing_measured_again(release, site):
     assert_judged_in_full()
     (site.results / "report.html").unlink()
     site.run(*SEATRIAL, "run")
-    assert measured_files(site) == before
+    (gemm,) = site.results.glob("node/gemm-flops-*")
+    changed = {x for x, content in measured_files(site).items() if content != before.get(x)}
+    assert {path.parent for path in changed} == {gemm}
+    kept = {path.read_bytes() for path in (gemm / "superseded").rglob("*.json")}
+    assert before[gemm / "result.json"][0] in kept
+    before = measured_files(site)
     assert "All 6 cases were measured" in (site.results / "report.html").read_text()
     assert_judged_in_full()
 
@@ -98,4 +104,5 @@ def test_the_campaigns_of_its_manual_give_the_same_specs(release, site):
     command = [sys.executable, "-c", PLAN, *(f"{number}.yaml" for number in range(len(texts)))]
     outputs = run_released(release, site, *command), site.run(*command)
     for text, released, today in zip(texts, *map(str.splitlines, outputs), strict=True):
-        assert json.loads(today) == json.loads(released), text
+        plans = [x | {"specs": comparable(x["specs"])} for x in map(json.loads, (today, released))]
+        assert plans[0] == plans[1], text

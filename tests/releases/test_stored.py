@@ -20,6 +20,7 @@ from seatrial.core.system import mpi_install
 from seatrial.results import load_measurements
 from seatrial.suites.inference.files.cache import Entry
 from seatrial.suites.storage.dataset.layout import Marker
+from tests.rigs.releases import comparable
 from tests.rigs.site import cases_of
 
 STORED = Path(__file__).parent / "format-1"
@@ -84,14 +85,15 @@ def test_every_attempt_opens_whole_and_still_belongs_to_its_spec():
         assert attempt.spec == spec_digest(Spec.load(folder / "spec.json"))
 
 
-def test_the_campaign_file_gives_the_stored_specs_so_that_nothing_runs_again(tmp_path, monkeypatch):
+def test_the_campaign_file_gives_the_stored_specs_but_for_new_methods(tmp_path, monkeypatch):
     """It ran in /srv/site on node1, with the MPICH wheel of its day."""
     monkeypatch.chdir(tmp_path)
     campaign = load_campaign([STORED / "campaign.yaml"], {"cluster": {"nodes": "node1"}})
     planned = json.dumps([case.spec.model_dump(mode="json") for case in cases_of(campaign)])
     planned = planned.replace(str(tmp_path), "/srv/site")
     planned = planned.replace(mpi_install.bundled().name, "MPICH 5.0.2")
-    assert json.loads(planned) == [case["spec"] for case in content(RESULTS / "plan.json")["cases"]]
+    stored = [case["spec"] for case in content(RESULTS / "plan.json")["cases"]]
+    assert comparable(json.loads(planned)) == comparable(stored)
 
 
 def test_the_campaign_file_does_not_count_as_changed():

@@ -45,7 +45,7 @@ def test_a_case_that_hangs_keeps_its_xids_without_the_kernels_log(site, tmp_path
     (finding,) = verdict.findings
     assert (verdict.drain, finding.remedy) == ({NODE}, "reset")
     assert f"{gpu.bus_id}, serial {gpu.serial}" in finding.text
-    assert any("is partial" in line and "log" in line for line in verdict.warnings)
+    assert any("is partial" in line and "log" in line for line in verdict.notes)
 
 
 def test_what_rises_on_one_node_of_a_job_is_held_against_its_part(site, tmp_path):

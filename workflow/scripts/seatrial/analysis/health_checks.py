@@ -38,15 +38,20 @@ def overdue(results: CampaignResults) -> set[str]:
     return due.difference(case.own_node for case in results.cases if case.is_missing)
 
 
-def remarks(results: CampaignResults) -> list[str]:
-    """What the checks did not look at, so that their silence is not taken for health."""
-    stored, lines = read_health(results.folder), []
+def notes(results: CampaignResults) -> list[str]:
+    """What the checks could not read, so that their silence is not taken for health."""
+    lines = []
     pairs = ((text, node) for node, health in results.health.items() for text in health.unread)
     unread = sorted(grouped(pairs, lambda pair: pair[0]).items(), key=lambda x: -len(x[1]))
     for text, own in unread[:_MOST_UNREAD_SHOWN]:
         lines.append(f"The health check of {fold(node for _, node in own)} is partial. {text}")
     if rest := {node for _, own in unread[_MOST_UNREAD_SHOWN:] for _, node in own}:
         lines.append(f"health.json lists more that could not be read on {fold(rest)}.")
+    return lines
+
+
+def remarks(results: CampaignResults) -> list[str]:
+    stored, lines = read_health(results.folder), []
     if stored.skipped:
         lines.append(f"The campaign skips these health checks: {', '.join(stored.skipped)}.")
     if stored.limits:

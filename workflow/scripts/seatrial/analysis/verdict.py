@@ -134,7 +134,7 @@ class Verdict:
 
     @cached_property
     def notes(self) -> list[str]:
-        """The cases' own warnings. Those that differ only in their numbers are given once."""
+        """The cases' own warnings, of which those that differ only in numbers are given once."""
         warned = [
             (case, text)
             for case in self.results.cases
@@ -148,7 +148,7 @@ class Verdict:
         ).values():
             others = len({x.spec.folder for x, _ in alike} - {case.spec.folder})
             lines.append(f"{text} ({case.spec.folder}{f' and {others:,} more' if others else ''})")
-        return lines
+        return lines + health_checks.notes(self.results)
 
     @cached_property
     def gaps(self) -> list[Gap]:

@@ -28,7 +28,8 @@ from seatrial.core.suite import Suite
 from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, StorageSettings
 
 _NEWER_KEYS = (
-    *("health", "env", "node.dcgm", "node.nvbandwidth", "node.nccl_tests"),
+    *("health", "env", "cluster.rails", "mpi.link_buffers"),
+    *("node.dcgm", "node.nvbandwidth", "node.nccl_tests"),
     *("node.gemm_duration", "node.gpus_at_once", "node.loopback", "node.models.batch_sizes"),
 )
 
@@ -147,7 +148,11 @@ class Campaign(Settings):
         for key in ("memory_per_cpu", "gpus_in_every_job"):  # Nor do these, which are newer.
             (content["cluster"]["slurm"] or {}).pop(key, None)
         if groups := content["cluster"].pop("groups"):
+            for group in (x for x in groups.values() if x["rails"] is None):
+                del group["rails"]
             content["cluster"]["groups"] = list(groups.items())  # Their order counts.
+        if (node := getattr(self, "node", None)) and "precisions" not in node.model_fields_set:
+            content["node"]["precisions"].remove("fp4")  # The first release's default lacks it.
         return digest(content)
 
     def cases(self, scope: Scope) -> list[Case]:
