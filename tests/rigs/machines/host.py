@@ -29,9 +29,9 @@ def cpu_list(numa):
     return ",".join(map(str, _cpus(numa)))
 
 
-def cpu_mask(numa):
-    mask = sum(1 << cpu for cpu in _cpus(numa))
-    words = range(max(_cpus(numa), default=0) // 32, -1, -1)
+def cpu_mask(*nodes):
+    cpus = {cpu for numa in nodes for cpu in _cpus(numa)}
+    mask, words = sum(1 << cpu for cpu in cpus), range(max(cpus, default=0) // 32, -1, -1)
     return ",".join(f"{mask >> 32 * word & 0xFFFFFFFF:08x}" for word in words)
 
 
@@ -76,7 +76,8 @@ def numa(machine, sizes_gib):
         distances = (10 if x == node else 21 if max(x, node) < 2 else 80 for x in nodes)
         files = {
             "cpulist": cpu_list(node),
-            "cpumap": cpu_mask(node),
+            # MPI's launcher binds by this file, and fails on a CPU of a node that the kernel lacks.
+            "cpumap": cpu_mask() if node else cpu_mask(0, 1),
             "meminfo": "\n".join(f"Node {node} {x}: {kib:>14} kB" for x, kib in kinds.items()),
             "distance": " ".join(map(str, distances)),
         }
