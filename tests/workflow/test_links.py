@@ -156,7 +156,7 @@ def test_a_link_that_stalls_is_named_long_before_the_time_limit(hosts):
 def test_the_command_flags_tcp_between_hosts_that_have_rdma(hosts):
     hosts.plant(
         "from seatrial.core.system import ports\n"
-        "ports.rdma_ports = lambda: [{'name': 'mlx5_0/1', 'active': True}]\n"
+        "ports.rdma_ports = lambda: [{'name': 'mlx5_0/1', 'active': True, 'rate_gbps': 400}]\n"
         "os.environ['UCX_TLS'] = 'tcp,self'"
     )
     (ssh := hosts.folder / "bin/ssh").parent.mkdir()
@@ -184,12 +184,3 @@ def test_links_from_tensors_keep_to_the_clusters_rails_and_outlive_one_that_fail
     measured = {(m.metric, m.part, m.conditions["buffers"]) for m in result.measurements}
     assert measured == {(f"gpu_median_{x}", "eth0", "gpu") for x in ("bandwidth", "latency")}
     assert named(hosts) == "the links on eth1 could not be measured"
-
-
-def test_links_from_gpu_memory_are_not_run_without_a_gpu(hosts):
-    hosts.plant("sys.modules['torch'] = None")
-    asked = campaign(link_buffers="gpu")
-    asked["cluster"]["nodes"] = "host[1-2]"
-    hosts.snakemake(asked)
-    result = hosts.result("mpi/gpudirect-links")
-    assert (result.status, result.reason) == ("not run", "torch is not installed on host1.")

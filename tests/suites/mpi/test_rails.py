@@ -86,6 +86,14 @@ def test_links_take_the_clusters_rails_unless_they_have_their_own():
     assert run(PORTS, cluster={"rails": "storage"}, rails="eth0")["rails"] == ["eth0"]
 
 
+def test_a_library_that_is_not_gpu_aware_leaves_the_case_not_run():
+    adapters = {node: {"is_up": PORTS, "left_out": {}} for node in ("n1", "n2", "n3")}
+    outcomes = iter([Outcome(details=adapters), Outcome.not_run("No support.")])
+    steps = SimpleNamespace(stored=lambda _: None, run=lambda *_: next(outcomes))
+    job = Job(links_cases(link_buffers="gpu")["gpudirect-links"].spec, Path(), "n1")
+    assert measure(job, steps) == Outcome.not_run("No support.")
+
+
 def test_only_the_case_from_gpu_memory_asks_for_gpus():
     cases = links_cases({"groups": {"gpu": {"nodes": "n[1-3]"}}}, link_buffers=["host", "gpu"])
     found = {name: (x.gpus, x.spec.settings.get("buffers")) for name, x in cases.items()}

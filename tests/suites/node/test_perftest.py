@@ -8,6 +8,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.suites.node.programs.perftest import gb_per_s
 from seatrial.suites.node.programs.perftest_gpu import KfdGpu, hip_order
 from tests.rigs import machines, needs, perftest
+from tests.rigs.fleets import verdict_of
 from tests.rigs.site import cases_of
 
 WRITE, GPU_WRITE = "ib_write_bw_8388608", "gpu_ib_write_bw_8388608"
@@ -114,7 +115,7 @@ def test_a_dgx_with_a_100g_port_meets_the_examples_criterion(site, on):
     assert gbps(result, WRITE) == dict.fromkeys(rails, 392)
     assert len(result.measurements) == 8 * 3 * 23
     assert "PCIe switch" in result.details["rails"]["left_out"]["mlx5_1/1"]
-    assert json.loads((site.results / "verdict.json").read_text())["verdict"] == "accept"
+    assert verdict_of(site.results).decision == "accept"
     assert "mlx5_2/1" in (site.results / "report.html").read_text()
 
 

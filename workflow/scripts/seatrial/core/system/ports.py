@@ -12,12 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from seatrial.core.system import sysfs
 from seatrial.core.system.rail_choice import Port, choose, slot_of
 
 SYS = Path("/sys")
 _BUS_ID = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-# By vendor, the PCI classes of GPUs that compute. AMD's VGA class is a processor's graphics.
-_GPU_CLASSES = {"0x10de": ("0x0300", "0x0302"), "0x1002": ("0x0302", "0x0380", "0x1200")}
 _BRIDGE_GBPS, _BRIDGE_FUNCTIONS = 100, 4  # of the adapter that manages an HGX B200's NVSwitches
 
 
@@ -74,9 +73,7 @@ def gid_index(name: str, root: Path = SYS) -> int:
 
 
 def _text(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text(errors="replace").strip()
-    return ""
+    return sysfs.text(path) or ""
 
 
 def _number(path: Path) -> float:
@@ -89,7 +86,7 @@ def _gpus(root: Path) -> list[_Device]:
     found = (
         _Device.at(device)
         for device in sorted(root.glob("bus/pci/devices/*"))
-        if (classes := _GPU_CLASSES.get(_text(device / "vendor")))
+        if (classes := sysfs.GPU_CLASSES.get(_text(device / "vendor")))
         and _text(device / "class").startswith(classes)
     )
     return [gpu for gpu in found if gpu.path]

@@ -96,7 +96,10 @@ class _Rail:
         active, rate_gbps = [x for x in rails if x["active"]], self.port["rate_gbps"]
         doubt = "" if is_named else " If it is no compute rail, set cluster.rails."
         if not self.port["active"]:
-            self.fault(f"{self.name} of {self.node} is down.{doubt}", "check the cable")
+            # With no link at all, the node may have no RDMA network. The case is then not run.
+            is_used = is_named or bool(active) or any(x["has_link"] for x in rails)
+            text = f"{self.name} of {self.node} is down.{doubt}"
+            self.fault(text, "check the cable", is_fault=is_used)
         elif rate_gbps < (fastest_gbps := max(x["rate_gbps"] for x in active)):
             text = f"{self.name} of {self.node} runs at {rate_gbps:g} Gb/s, and other rails at "
             is_fault = rate_gbps < intended_gbps(self.port, active)
