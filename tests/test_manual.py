@@ -24,6 +24,7 @@ TINY += "dataset.record_length_bytes_stdev=0"
 SMALLER = {
     "/shared/acceptance": "new",
     "/mnt/": "",
+    "init --from-superbench": "init converted --from-superbench",
     "--hosts a,b": "--hosts localhost",
     "--hosts gpu01,gpu02": "--hosts localhost --max-size 8",
     "gpu[03,07]": NODE,
@@ -51,6 +52,7 @@ EXPECTED = {
     r"seatrial run": (False, MEASURES_NOTHING),
     r"seatrial check --list": (False, r"(?m)^remap-pending .* reset$"),
     r"seatrial check": (False, r"OK: no findings"),
+    r"--from-superbench": (False, r"Wrote converted/campaign.yaml"),
     r"seatrial init": (False, r"Wrote new/campaign.yaml"),
     r"seatrial plan": (False, r"To run: 0 of 3 cases"),
     r"seatrial status": (False, r"3 done, 0 running, 0 failed, 0 waiting"),
@@ -109,6 +111,9 @@ def reader(tmp_path_factory):
     for name in ("data", "checkpoints"):
         (folder / name).mkdir(exist_ok=True)
 
+    gemm = {"superbench": {"benchmarks": {"gemm-flops": {"enable": True}}}}
+    (folder / "default.yaml").write_text(yaml.safe_dump(gemm))
+    (folder / "remote.ini").write_text("[all]\nlocalhost\n")
     rule = {"categories": "Own", "metrics": "command:own/rate"}
     slow = {"function": "variance", "criteria": "lambda x:x<-0.5"}
     for name, more in {"rules.yaml": slow, "summary.yaml": {"statistics": "mean"}}.items():

@@ -24,7 +24,7 @@ def load(devices, node, work):
     return [Recorder(node, device.part) for device in devices]
 
 burn.at_once = load
-spec = SimpleNamespace(settings_as=lambda model: model(seconds=1))
+spec = SimpleNamespace(settings_as=lambda model: model(seconds=1), settings={})
 for bus_id in sys.stdin:
     gpu = Device("cuda", "gpu0", "a GPU", torch.device("cpu"), bus_id.strip())
     burn.node_devices = lambda node: ([gpu], [])
@@ -54,6 +54,7 @@ def test_rises_are_metrics_and_a_gpus_fault_fails_the_case(tmp_path):
     rail = machine.rails[machines.faults.RAIL].name
     risen = {name: count for name, count in port.items() if count}
     assert risen == {f"{rail} symbol_error": 41_000, f"{rail} port_rcv_errors": 9000}
+    assert {name.split()[0] for name in port} == {"gpu0", *(x.name for x in machine.rails)}
     assert port.keys() >= {"gpu0 xid", "gpu0 ecc_corrected", "gpu0 ecc_uncorrected"}
     assert gsp == ["A GPU reported a fault. xid of gpu0 on n1 rose by 1 (codes [119]).", None]
     assert "ecc_uncorrected of gpu0 on n1 rose" in ecc[0]

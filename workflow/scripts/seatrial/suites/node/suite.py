@@ -61,7 +61,11 @@ def _load(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
 
 def _burn(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:
     burn = Burn(seconds=settings.burn_in or (600 if scope.scale == "full" else 3))
-    return _on(entry, entry.name, burn, scope)
+    for group in scope.each_group().values():
+        rails = {"rails": list(group.rail_names)} if group.rail_names else {}
+        for case in _on(entry, entry.name, burn, group):
+            spec = case.spec.model_copy(update={"settings": case.spec.settings | rails})
+            yield case.model_copy(update={"spec": spec})
 
 
 def _disk(entry: Entry, settings: NodeSettings, scope: Scope) -> Iterator[Case]:

@@ -33,13 +33,18 @@ _ONLY_COUNTERS = Options(skip=("mounts", "free-space"))
 def measure(job: Job) -> Outcome:
     seconds, (devices, warnings) = job.spec.settings_as(Burn).seconds, node_devices(job.node)
     parts = {device.bus_id: device.part for device in devices if device.is_gpu}
-    before, recorders, failure = counters.counts_in(read_state(_ONLY_COUNTERS), parts), {}, None
+
+    def count() -> dict[str, counters.Counts]:
+        state = read_state(_ONLY_COUNTERS)
+        return counters.counts_in(state, parts, job.spec.settings.get("rails", ()))
+
+    before, recorders, failure = count(), {}, None
     with counters.raised_xids() as raised:
         try:
             recorders = {x.part: x for x in at_once(devices, job.node, partial(_burn, seconds))}
         except SeatrialError as error:  # The counters may tell its cause.
             failure = error
-    after = counters.counts_in(read_state(_ONLY_COUNTERS), parts)
+    after = count()
     codes_of = {parts[bus_id]: codes for bus_id, codes in raised.items() if bus_id in parts}
     texts, defects, has_faulty_gpu = [], [], False
     for part in dict.fromkeys([*parts.values(), *after]):
