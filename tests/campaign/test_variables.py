@@ -38,8 +38,16 @@ def read(tmp_path, text, **overrides):
 def test_values_stay_as_they_were_written(tmp_path):
     text = "{A: 010, b: 1.10, B: no, C: '', D: =mlx5_0:1, NCCL_IB_DISABLE: true, E: True, F: $HOME}"
     assert read(tmp_path, text, env={"G": False, "H": 5}) == {
-        "A": "010", "b": "1.10", "B": "no", "C": "", "D": "=mlx5_0:1", "NCCL_IB_DISABLE": "1",
-        "E": "True", "F": "$HOME", "G": "0", "H": "5",
+        "A": "010",
+        "b": "1.10",
+        "B": "no",
+        "C": "",
+        "D": "=mlx5_0:1",
+        "NCCL_IB_DISABLE": "1",
+        "E": "True",
+        "F": "$HOME",
+        "G": "0",
+        "H": "5",
     }
 
 
