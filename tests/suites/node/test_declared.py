@@ -7,6 +7,7 @@ import torch
 
 from seatrial.campaign.settings import parse_campaign
 from seatrial.core.check import rdma
+from seatrial.core.config.reference import BUILT_IN, read_reference
 from seatrial.suites.node import counters
 from seatrial.suites.node.compute.gemm import metric_of
 from seatrial.suites.node.declared import metrics_of
@@ -33,6 +34,16 @@ def test_the_products_names_are_those_of_all_hardware(monkeypatch):
         names |= {metric_of(SimpleNamespace(kind=kind, handle=0), x) for x in PRECISIONS}
     names -= {"tf32_flops", "fp8_flops", "fp4_flops"}  # No CPU has these.
     assert declared("gemm-flops") == names | {f"sustained_{name}" for name in names}
+
+
+def test_each_reference_figure_of_a_product_has_the_name_that_its_gpu_gives(monkeypatch):
+    """A floor under another maker's name would never be applied."""
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    for gpu in read_reference(BUILT_IN).gpus:
+        device = SimpleNamespace(kind="rocm" if gpu.pci_id.startswith("1002") else "cuda", handle=0)
+        given = {metric_of(device, name) for name in PRECISIONS}
+        named = {x.metric.removeprefix("sustained_") for x in gpu.figures if "flops" in x.metric}
+        assert named <= given, gpu.name
 
 
 def test_every_counter_and_every_size_of_perftest_is_declared():

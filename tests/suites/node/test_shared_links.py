@@ -3,6 +3,7 @@
 import itertools
 import time
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -98,6 +99,35 @@ def test_wrong_data_blames_only_a_gpu_that_it_singles_out(measure, monkeypatch, 
     with pytest.raises(SeatrialError, match="differ: 1 from gpu") as caught:
         measure()
     assert caught.value.defect == Defect("wrong result", ("n1",), part)
+
+
+def test_each_kernel_is_prepared_and_launched_on_the_gpu_that_copies(measure, monkeypatch):
+    """Triton takes the selected GPU, which may have no access to the buffers of two others."""
+    gpus = [replace(x, handle=torch.device("cpu", index)) for index, x in enumerate(GPUS)]
+    copier, selected, seen = kernel.copier, [], []
+    monkeypatch.setattr(Device, "select", lambda device: selected.append(device.handle))
+
+    def watched(handle, pairs):
+        seen.append((handle, selected[-1]))
+        return lambda: (seen.append((handle, selected[-1])), copier(handle, pairs)())
+
+    monkeypatch.setattr(kernel, "copier", watched)
+    measure(gpus)
+    assert set(seen) == {(x.handle, x.handle) for x in gpus}
+
+
+@pytest.mark.parametrize(("count", "named"), [(1, "gpu0"), (3, "gpu0 or gpu1 or gpu2")])
+def test_an_error_names_every_gpu_that_was_copying(measure, monkeypatch, count, named):
+    launch = lanes._launch
+
+    def failing(queues, loops):
+        if len({queue.worker for queue in queues}) == count:
+            raise RuntimeError("unspecified launch failure")
+        launch(queues, loops)
+
+    monkeypatch.setattr(lanes, "_launch", failing)
+    with pytest.raises(SeatrialError, match=f"^{named} of n1 failed"):
+        measure()
 
 
 @pytest.mark.parametrize("count", [1, 9])

@@ -122,7 +122,7 @@ gpus:
       - {benchmark: gemm-flops, metric: bf16_xdlops_flops, usual: 668 TFLOP/s, floor: 65%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: sustained_bf16_xdlops_flops, usual: 668 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_xdlops_flops, usual: 668 TFLOP/s, floor: 50%, source: ml-engineering}
-      - {benchmark: gemm-flops, metric: fp32_flops, usual: 94.1 TFLOP/s, floor: 75%, source: amd-acceptance}
+      - {benchmark: gemm-flops, metric: fp32_xdlops_flops, usual: 94.1 TFLOP/s, floor: 75%, source: amd-acceptance}
       - {benchmark: mem-bw, metric: d2d_bw, usual: 4177 GB/s, floor: 65%, source: amd-acceptance}
       - {benchmark: gpu-memory, metric: copy_bw, usual: 4177 GB/s, floor: 65%, source: amd-acceptance}
       - {benchmark: gpu-memory, metric: triad_bw, usual: 3885 GB/s, floor: 65%, source: amd-acceptance}
@@ -136,7 +136,7 @@ gpus:
       - {benchmark: gemm-flops, metric: bf16_xdlops_flops, usual: 785 TFLOP/s, floor: 65%, source: ml-engineering}
       - {benchmark: gemm-flops, metric: sustained_bf16_xdlops_flops, usual: 785 TFLOP/s, floor: 50%, source: ml-engineering}
       - {benchmark: gpu-burn, metric: fp16_xdlops_flops, usual: 785 TFLOP/s, floor: 50%, source: ml-engineering}
-      - {benchmark: gemm-flops, metric: fp32_flops, usual: 94.1 TFLOP/s, floor: 75%, source: amd-acceptance}
+      - {benchmark: gemm-flops, metric: fp32_xdlops_flops, usual: 94.1 TFLOP/s, floor: 75%, source: amd-acceptance}
       - {benchmark: "?ccl-bw", metric: allreduce_8589934592_busbw, where: {ranks: 8, nodes: 1}, usual: 304 GB/s, floor: 80%, source: amd-acceptance}
   - name: MI355X
     pci_id: "1002:75a3"

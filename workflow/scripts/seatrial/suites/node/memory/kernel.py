@@ -43,7 +43,8 @@ def copier(
 ) -> Callable[[], object]:
     """One kernel for several targets and sources of int32, whose blocks take them in turn.
 
-    A kernel for each pair would fill the GPU alone, and so use one link at a time.
+    A kernel for each pair would fill the GPU alone, and so use one link at a time. `handle` must
+    be the selected GPU, here and at each launch, as Triton runs every kernel on that one.
     """
     count = pairs[0][0].numel()
     addresses = torch.empty(2 * len(pairs), dtype=torch.int64, device=handle)

@@ -59,6 +59,7 @@ def _by_kernels(lanes: Sequence[Lane]) -> Iterator[_Queue]:
     from seatrial.suites.node.memory import kernel  # Triton may be absent.
 
     for worker, own in grouped(lanes, lambda lane: lane.worker).items():
+        worker.select()
         yield _Queue(worker, kernel.copier(worker.handle, [(x.target, x.source) for x in own]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, permutations
 
 import torch
@@ -94,7 +94,7 @@ class SharedLinks:
     def _time(
         self, recorder: Recorder, metric: str, lanes: Sequence[Lane], by: str, per: int = 1
     ) -> Rates:
-        with failures_named(lanes[0].worker, recorder.node):
+        with failures_named(_any_of(lanes), recorder.node):
             rates = time_lanes(lanes, by, *COPY_LOOPS[self.scale])
         wrong = {x.ends: count for x, count in zip(lanes, rates.wrong, strict=True) if count}
         listed = ", ".join(f"{count:,} from {a} to {b}" for (a, b), count in wrong.items())
@@ -110,6 +110,14 @@ class SharedLinks:
         """The one GPU that all the wrong copies touch, or else the node."""
         common = [x for x in self.recorders.values() if all(x.part in ends for ends in wrong)]
         return common[0] if len(common) == 1 else self.of_node
+
+
+def _any_of(lanes: Sequence[Lane]) -> Device:
+    """Torch's error does not say which of several GPUs failed, so its message names them all."""
+    parts = dict.fromkeys(end for lane in lanes for end in lane.ends if end != "cpu")
+    if len(parts) == 1:
+        return lanes[0].worker
+    return replace(lanes[0].worker, part=" or ".join(parts), bus_id="")
 
 
 def _host_lanes(device: Device, cpus: frozenset[int], stack: ExitStack) -> tuple[Lane, Lane]:
