@@ -297,3 +297,14 @@ def test_what_an_earlier_campaign_measured_otherwise_is_not_judged(tmp_path):
     (gap,) = verdict_of(folder).shortfalls
     assert "no case with the settings of storage/checkpoint-bbbbbb" in gap
     assert "the devices of gpu0006" in gap
+
+
+@pytest.mark.parametrize(("glob", "status"), [("*_flops", "met"), ("sustained_*", "not met")])
+def test_a_floor_for_a_wildcard_leaves_out_the_sustained_rates(tmp_path, glob, status):
+    fleet(tmp_path, FLOOR | {"metric": glob})
+    for node in names(6):
+        with edited(tmp_path, f"node/gemm-flops-{node}") as result:
+            bursts = [m | {"metric": "bf16_tc_flops"} for m in result["measurements"]]
+            lower = {"metric": "sustained_bf16_tc_flops", "value": 550_000}
+            result["measurements"] = bursts + [m | lower for m in bursts]
+    assert verdict_of(tmp_path).judgements[0].status == status

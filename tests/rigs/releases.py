@@ -2,7 +2,7 @@
 
 # Their methods have changed, so a run measures them again. docs/results.md lists them for users.
 NEW_METHODS = {
-    *(("node", name) for name in ("gemm-flops", "matmul", "gpu-copy-bw")),
+    *(("node", name) for name in ("gemm-flops", "matmul", "gpu-copy-bw", "ib-loopback")),
     *(("time_to_train", name) for name in ("train", "throughput")),
 }
 

@@ -345,3 +345,15 @@ def test_a_campaign_of_suspects_gives_no_baseline(tmp_path, capsys):
     summary = rules(a=MEAN | {"metrics": "mem-bw/rate1"})
     assert result("generate-baseline", "-d", campaign, "-sr", summary) == 3
     assert "Only flagged nodes" in capsys.readouterr().err
+
+
+def test_an_older_baseline_need_not_have_the_sustained_rates(capsys):
+    rates = {"gemm-flops/fp32_flops:0": 100, "gemm-flops/sustained_fp32_flops:0": 70}
+    Path("raw.jsonl").write_text(json.dumps({"node": "n1"} | rates))
+    Path("baseline.json").write_text(json.dumps({"gemm-flops/fp32_flops": 100}))
+    for pattern, code in ((".*ops", 0), ("sustained", 3)):
+        rule = SLOW | {"metrics": f"gemm-flops/{pattern}"}
+        Path("rules.yaml").write_text(json.dumps({"superbench": {"rules": {"a": rule}}}))
+        files = ["-d", "raw.jsonl", "-r", "rules.yaml", "-b", "baseline.json"]
+        assert result("diagnosis", *files) == code
+        assert "no baseline" in capsys.readouterr().err

@@ -13,6 +13,8 @@ from seatrial.analysis.superbench import names
 from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.settings import nearest
 
+_LOWER_BY_DESIGN = {"gemm-flops": "sustained", "gpu-copy-bw": "shared"}  # by how its names start
+
 
 class Judge:
     def __init__(self, results: CampaignResults, fleet: Fleet) -> None:
@@ -47,6 +49,7 @@ class Judge:
         sensors = [x for x in results.sensors if x.metric == (criterion.metric or "").lower()]
         offered = [x for x in (*results.series, *sensors) if wanted in ("", x.suite, x.benchmark)]
         named = [x for x in offered if is_like(x.metric, criterion.metric) and self._counts(x)]
+        named = [x for x in named if not _is_lower_by_design(x, criterion)]
         judgement.matched = matched = {
             series: chosen
             for series in named
@@ -138,3 +141,11 @@ def _in_cases(series: Series, folders: set[str] | None) -> list[int]:
     if folders is None:
         return list(range(len(series.locations)))
     return [index for index, x in enumerate(series.locations) if x.spec.folder in folders]
+
+
+def _is_lower_by_design(series: Series, criterion: Criterion) -> bool:
+    """One figure for `*_flops` is meant for the bursts, and would fail a healthy sustained rate."""
+    prefix = _LOWER_BY_DESIGN.get(series.benchmark) if series.suite == "node" else None
+    if not prefix or criterion.against or criterion.baseline_file:
+        return False
+    return series.metric.startswith(prefix) and prefix not in (criterion.metric or "").lower()

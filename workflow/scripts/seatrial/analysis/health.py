@@ -7,6 +7,7 @@ import numpy as np
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding
+from seatrial.analysis.inventory import unused_ports
 from seatrial.analysis.series import Series
 from seatrial.core import faults
 from seatrial.core.config.units import format_number
@@ -31,7 +32,9 @@ def of_faults(results: CampaignResults, every: list[Fault]) -> Iterator[Finding]
     decided = {
         x.id: each.entry for each in decisions if each.entry != "waive" for x in each.findings
     }
-    standing = (x for x in every if not x.cleared and _is_still_expected(results, x))
+    unused = unused_ports(results) if every else set()
+    counted = (x for x in every if not x.cleared and (x.node, x.part) not in unused)
+    standing = (x for x in counted if _is_still_expected(results, x))
     by_part = grouped(standing, lambda x: (x.kind, x.node, x.part, x.topic))
     for own in by_part.values():
         ended = [

@@ -191,9 +191,10 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
     part = parts[0] if len(parts) == 1 else ""
     # A second reading cannot take back an error that was counted.
     is_in_doubt = any(x.limit and not x.series.is_a_count for x in listed)
+    remedy = remedy_for(part) if location.owner else "check the set-up"
     return Finding(
         *("criterion", location.owner, text, location.spec.folder),
-        remedy=remedy_for(part) if location.owner else "check the set-up",
+        remedy="check cooling and power" if series.role == "sensor" else remedy,
         part=part,
         parts=tuple(parts),
         evidence=evidence,

@@ -9,7 +9,7 @@ import numpy as np
 
 from seatrial.analysis.noise import Values
 from seatrial.analysis.superbench.expression import Expression
-from seatrial.analysis.superbench.names import baseline_of, benchmark_of
+from seatrial.analysis.superbench.names import baseline_of, benchmark_of, may_lack_a_baseline
 from seatrial.analysis.superbench.raw import Raw
 from seatrial.analysis.superbench.rules import DiagnosisRule
 from seatrial.core.errors import SeatrialError
@@ -191,6 +191,7 @@ def _check(
         record.details.update(f"{pattern}_miss" for pattern in idle)
         record.categories.add(rule.categories)
         record.is_defective |= not rule.store
+    unlisted = []
     for metric in rule.metrics_in(raw):
         values = judged = raw.columns[metric]
         baseline = None
@@ -198,6 +199,9 @@ def _check(
         if rule.function == "variance":
             if not (baseline := baseline_of(metric, baselines)):
                 if not needs_baselines:
+                    continue
+                if baseline is None and may_lack_a_baseline(metric):
+                    unlisted.append(metric)
                     continue
                 what = "no baseline" if baseline is None else "a baseline of 0"
                 raise ValueError(f"{metric} has {what}; see --baseline-file")
@@ -224,5 +228,10 @@ def _check(
             except ArithmeticError as error:
                 record.unjudged[name] = str(error)
                 record.failures.append((name, metric))
+    if unlisted:
+        if len(unlisted) == len(list(rule.metrics_in(raw))):
+            raise ValueError(f"{unlisted[0]} has no baseline; see --baseline-file")
+        text = f"{len(unlisted):,} metric(s) that have no baseline, such as {unlisted[0]}"
+        found.warnings.append(f"Rule {name} leaves out {text}.")
     for record, count in zip(found.records, counts, strict=True):
         record.stored |= {name: count} if rule.store else {}

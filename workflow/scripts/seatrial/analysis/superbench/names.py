@@ -8,6 +8,8 @@ from seatrial.analysis.series import Series
 # The keys under which SuperBench's default configuration runs these models.
 _MODEL_KEYS = ("gpt", "bert", "lstm", "resnet", "densenet", "vgg")
 _OF_NCCL_TESTS = {"bus_bandwidth": "busbw", "algorithm_bandwidth": "algbw", "time": "time"}
+# A rule such as `gemm-flops/.*ops` matches these, which an older file of baselines cannot have.
+_ADDED = re.compile(r"gemm-flops/(sustained|fp4)_|gpu-copy-bw/(shared_|.*(_and_|gpu_all))")
 
 
 def key_of(benchmark: str, family: str) -> str:
@@ -55,6 +57,10 @@ def without_rank(metric: str) -> str:
 def benchmark_of(name: str) -> str:
     """Of a metric or of a pattern."""
     return re.split("[/:]", name, maxsplit=1)[0]
+
+
+def may_lack_a_baseline(metric: str) -> bool:
+    return bool(_ADDED.match(metric))
 
 
 def baseline_of(metric: str, baselines: Mapping[str, float]) -> float | None:

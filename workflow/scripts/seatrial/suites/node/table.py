@@ -99,6 +99,7 @@ ENTRIES = {
             uses_gpus=False,
             packages=(),
             program="ib_write_bw",
+            method=2,
         ),
         Entry(
             "disk-benchmark",
