@@ -176,3 +176,29 @@ def test_the_verdict_names_what_the_campaign_skips_or_changes(cluster, states):
     assert not any(fault.check == "remap-pending" for fault in verdict.faults)
     assert "The campaign skips these health checks: remap-pending." in verdict.warnings
     assert "The campaign changes the limits of health checks: gpu-heat 99." in verdict.warnings
+
+
+@pytest.mark.parametrize("name", ["ecc-uncorrected", "xid-119"])
+def test_what_a_skipped_check_passed_over_is_found_once_it_is_back(cluster, states, name):
+    faulty, health = {"n1": states[name][0]}, {"skip": ["ecc-uncorrected", "xid", "gpu-recovery"]}
+    assert run(cluster, faulty, None, CAMPAIGN | {"health": health}).drain == set()
+    health = {"skip": ["gpu-recovery"]}
+    assert run(cluster, faulty, None, CAMPAIGN | {"health": health}).drain == {"n1"}
+
+
+def test_a_lower_limit_applies_to_what_was_counted_before(cluster, states):
+    assert run(cluster, healthy := {"n1": states["dgx-h100"]}).findings == []
+    strict = CAMPAIGN | {"health": {"limits": {"port-flaps": 0}}}
+    assert any("link_downed" in x.text for x in run(cluster, healthy, None, strict).findings)
+
+
+@pytest.mark.parametrize("kind", ["gpus", "ports"])
+def test_a_part_that_no_reboot_brings_back_fails_each_retest(cluster, states, kind):
+    whole = states["gb200"]
+    short = whole | {kind: whole[kind][1:]}
+    assert run(cluster, {"n1": whole}, {"n1": short}).drain == {"n1"}
+    for boot in ("second", "third"):
+        decide(cluster, "retest", nodes=["n1"])
+        assert run(cluster, {"n1": short | {"boot": boot}}).drain == {"n1"}
+    decide(cluster, "retest", nodes=["n1"])
+    assert run(cluster, {"n1": whole | {"boot": "fourth"}}).findings == []

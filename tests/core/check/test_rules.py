@@ -5,7 +5,8 @@ import pytest
 from seatrial.core.check.findings import judge
 from seatrial.core.check.options import Options
 from seatrial.core.check.output import exit_code
-from tests.core.check.states import healthy, link, verdicts
+from seatrial.core.check.state_file import carried_on
+from tests.core.check.states import healthy, later, link, verdicts
 
 
 def code(state, **options):
@@ -168,3 +169,45 @@ def test_the_text_of_a_lasting_state_does_not_follow_the_readings():
         return [x.text for x in judge(state, Options()).findings]
 
     assert texts(96) == texts(99) != texts(94) == []
+
+
+def on_ethernet(cards):
+    state = healthy(gpus=0, rails=cards)
+    for port in state["ports"]:
+        port["link_layer"] = "Ethernet"
+    return state
+
+
+@pytest.mark.parametrize("change", [{"active": False, "has_link": False}, {"rate_gbps": 25}])
+def test_a_servers_own_ethernet_cards_are_at_fault_only_if_they_were_better(change):
+    def levels(cards, before=None, **options):
+        state = later(on_ethernet(cards))
+        state["ports"][1] |= change
+        return [is_fault for _, _, is_fault in verdicts(state, before, **options)]
+
+    assert levels(2) == [False]
+    assert levels(2, on_ethernet(2)) == levels(2, rails=("mlx5_0", "mlx5_1")) == [True]
+    assert levels(4) == [True]
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("ports", {"active": False, "has_link": False}),
+        ("ports", {"rate_gbps": 200}),
+        ("gpus", {"nvlinks": {"up": 0, "down": list(range(18))}}),
+    ],
+)
+def test_a_link_with_no_peer_stays_at_fault_until_it_is_as_good_as_it_was(kind, change):
+    before, state = carried_on(healthy(1, 1), None), later(healthy(1, 1))
+    state[kind][0] |= change
+    for _ in range(3):
+        state["driver"]["has_switches"] = False
+        assert [is_fault for _, _, is_fault in verdicts(state, before)] == [True]
+        before = carried_on(state, before)
+    assert verdicts(later(healthy(1, 1), 2), before) == []
+
+
+@pytest.mark.parametrize("code", ["EKEYEXPIRED", "ENOKEY"])
+def test_a_mount_that_wants_a_kerberos_ticket_is_no_fault(code):
+    assert with_mount("/home", error="Key has expired", code=code) == []

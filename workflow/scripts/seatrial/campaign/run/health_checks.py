@@ -6,6 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from seatrial.campaign.run.preflight import Preflight
 from seatrial.campaign.site import Site
 from seatrial.campaign.suites import benchmark_of
@@ -14,9 +16,10 @@ from seatrial.core.attempts import read_attempts
 from seatrial.core.check.evidence import Evidence
 from seatrial.core.check.findings import Finding, judge
 from seatrial.core.check.options import Options
+from seatrial.core.check.port_rules import rails_of
 from seatrial.core.check.reading import FORMAT
 from seatrial.core.check.state_file import carried_on
-from seatrial.core.check.table import CHECKS
+from seatrial.core.check.table import CHECKS, RISE, found
 from seatrial.core.document import DamagedFileError, Document
 from seatrial.core.files import holds, write_whole
 from seatrial.core.health import HealthWarning
@@ -25,6 +28,7 @@ from seatrial.core.plan import Case, inventory_folder
 from seatrial.core.result import now
 
 _MOST_EVENTS = 200  # of one node
+_PARTS = {"gpu-count": "GPUs on its bus", "port-state": "active rails"}
 
 
 class Reading(Document):
@@ -32,6 +36,8 @@ class Reading(Document):
 
     time: datetime  # by the driver's clock
     state: dict[str, Any]
+    options: Options = Options()  # by which it was judged
+    most_parts: dict[str, int] = Field(default_factory=dict)  # in any boot, by the check for them
 
 
 class HealthChecks:
@@ -52,14 +58,20 @@ class HealthChecks:
         readings = {}
         for node, state in findings.health.items():
             stored = _stored(path := self._folder / inventory_folder(node) / "health-state.json")
-            before = stored.state if stored else None
+            options = self._site.campaign.health.options(self._site.rail_names(node))
+            evidence = Evidence(state, options, stored.state if stored else None)
             is_repaired = bool(stored and repaired.get(node, stored.time) > stored.time)
-            new = self._judge(node, state, before, time, is_repaired=is_repaired)
-            new = [x for x, is_event in new if is_event or (node, x.text) not in standing]
+            seen = self._judge(node, evidence, stored, time, is_repaired=is_repaired)
+            new = [x for x, is_event in seen if is_event or (node, x.text) not in standing]
             for fault in faults.of_health(new, inventory_folder(node), time):
                 self._say(f"Health check: {fault.node}: {fault.text}")
                 faults.append(self._folder, fault)
-            readings[path] = Reading(time=time, state=carried_on(state, before))
+            earlier = stored.most_parts if stored else {}
+            most = {x: max(n, earlier.get(x, 0)) for x, n in _parts(evidence).items()}
+            kept = carried_on(state, evidence.before)
+            readings[path] = Reading(
+                time=time, state=kept, options=options, most_parts=earlier | most
+            )
         self._were_due = {node for node, health in self._nodes.items() if health.is_due}
         self._save()
         # Last, so that a run which is killed here finds the same rises again.
@@ -69,25 +81,29 @@ class HealthChecks:
     def _judge(
         self,
         node: str,
-        state: dict[str, Any],
-        before: dict[str, Any] | None,
+        evidence: Evidence,
+        stored: Reading | None,
         time: datetime,
         *,
         is_repaired: bool,
     ) -> list[tuple[HealthWarning, bool]]:
         """Keep the node's warnings. Gives its faults, each with whether it is an event."""
-        options = self._site.campaign.health.options(self._site.rail_names(node))
-        judgement = judge(state, options, before)
-        found, events = judgement.findings, self._nodes.get(node, NodeHealth()).events
+        options = evidence.options
+        judgement = judge(evidence.state, options, evidence.before)
+        findings, events = judgement.findings, self._nodes.get(node, NodeHealth()).events
+        if stored:
+            findings = list(dict.fromkeys([*findings, *_judged_anew(evidence, stored.options)]))
         if is_repaired:
-            found, events = _after_a_repair(found, state, options, before), ()
+            findings, events = _after_a_repair(findings, evidence), ()
+        if stored and not any(x.is_fault and x.check in _PARTS for x in findings):
+            findings += self._lost_parts(node, evidence, stored.most_parts)
         events = tuple(x for x in events if x.warning.check not in options.skip)
         standing = [
             HealthWarning(node=node, text=text, remedy="check the set-up", is_fault=True)
             for text in judgement.cannot_tell
         ]
         of_hardware = []
-        for finding in found:
+        for finding in findings:
             if (warning := HealthWarning.of(node, finding)).fails_the_node:
                 of_hardware.append((warning, finding.is_event))
             elif finding.is_event or CHECKS[finding.check].is_counter:  # A total is judged once.
@@ -100,6 +116,16 @@ class HealthChecks:
             unread=tuple(x for x in judgement.unread if x not in judgement.cannot_tell),
         )
         return of_hardware
+
+    def _lost_parts(self, node: str, evidence: Evidence, most: dict[str, int]) -> list[Finding]:
+        """A check forgets them at a reboot, which is the very remedy for a part that has gone."""
+        expect = self._site.expect_of(node)
+        stated = {"gpu-count": expect.gpus, "port-state": expect.rdma_ports}
+        for check, count in _parts(evidence).items():
+            if count < most.get(check, 0) and stated[check] is None:
+                text = f"has {count} {_PARTS[check]}, and had {most[check]} earlier in the campaign"
+                return [found(check, {"part": "the node"}, text, remedy="reseat")]
+        return []
 
     def expect(self, cases: Mapping[str, Case]) -> None:
         """These cases, by their folders, are about to run. No verdict accepts until `record`."""
@@ -141,11 +167,28 @@ def _stored(path: Path) -> Reading | None:
     return None
 
 
-def _after_a_repair(
-    found: list[Finding], state: dict[str, Any], options: Options, before: dict[str, Any] | None
-) -> list[Finding]:
+def _parts(evidence: Evidence) -> dict[str, int]:
+    """How many the node has. Rails with names need no count, as each is missed by its name."""
+    counts = {}
+    if evidence.was_read("bus"):
+        counts["gpu-count"] = len(evidence.state["gpus"])
+    if evidence.was_read("ports") and not evidence.options.rails:
+        counts["port-state"] = sum(x["active"] for x in rails_of(evidence).rails)
+    return {check: n for check, n in counts.items() if check not in evidence.options.skip}
+
+
+def _judged_anew(evidence: Evidence, earlier: Options) -> list[Finding]:
+    """What a check passed over while it was skipped or had another limit would never rise again."""
+    now = evidence.options
+    limits = {x for x, _ in now.limits.items() ^ earlier.limits.items()}
+    changed = {x.removesuffix(RISE) for x in limits} | ({*earlier.skip} - {*now.skip})
+    findings = judge(evidence.state, now).findings if changed else []
+    return [x for x in findings if x.check in changed]
+
+
+def _after_a_repair(findings: list[Finding], evidence: Evidence) -> list[Finding]:
     """The repair itself takes links down. But a count that is a fault must have been cleared."""
-    if not Evidence(state, options, before).same_boot:
-        return found
-    totals = (x for x in judge(state, options).findings if x.is_fault)
-    return [x for x in dict.fromkeys([*found, *totals]) if not x.is_event]
+    if not evidence.same_boot:
+        return findings
+    totals = (x for x in judge(evidence.state, evidence.options).findings if x.is_fault)
+    return [x for x in dict.fromkeys([*findings, *totals]) if not x.is_event]

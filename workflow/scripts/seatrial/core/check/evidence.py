@@ -43,6 +43,17 @@ class Evidence:
                 return dict(old)
         return {}
 
+    def best(self, kind: str, part: Part) -> dict[str, float]:
+        """The most that its links have shown in this boot's earlier checks."""
+        old = self.earlier(kind, part)
+        shown = {
+            "active": bool(old.get("active")),
+            "rate_gbps": old["rate_gbps"] if old.get("active") else 0,
+            "nvlinks": (old.get("nvlinks") or {}).get("up", 0),
+            "xgmi_peers": old.get("xgmi_peers", 0),
+        }
+        return {key: max(x, old.get("best", {}).get(key, 0)) for key, x in shown.items()}
+
     def named(self, part: Part) -> Part:
         """A GPU that no longer answers keeps the serial number that it had."""
         return part | {"serial": part.get("serial") or self.earlier("gpus", part).get("serial")}

@@ -8,6 +8,7 @@ from seatrial.core.check.table import Unread, found
 from seatrial.core.config.units import GIB, format_bytes
 
 _NODE = {"part": "the node"}
+_CLOSED = ("EACCES", "EPERM", "EKEYEXPIRED", "ENOKEY")  # The last two are for want of a ticket.
 _FULL_BYTES, _LOW_SHARE = 10**6, 0.1
 
 
@@ -32,7 +33,7 @@ def _mounts(evidence: Evidence) -> Outcomes:
     named, seen = evidence.options.mounts, set()
     for mount in evidence.state["mounts"]:
         path = mount["part"]
-        if mount.get("code") in ("EACCES", "EPERM"):
+        if mount.get("code") in _CLOSED:
             yield Unread("mounts", path, "it is closed to this user")
         elif "error" in mount:
             if path in named or mount["code"] != "ENOENT":

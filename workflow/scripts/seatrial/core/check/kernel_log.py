@@ -18,7 +18,7 @@ _SXID = re.compile(
 _AMDGPU = re.compile(rf"amdgpu {_BUS}\.\d: (?P<text>.*)")
 # A page fault is the job's, corrected errors have counters, and a moment's throttling is no fault.
 _AMDGPU_ERRORS = {
-    "too many bad pages": r"(?i:bad pages.* reach\w* threshold|RAS records:\d+ exceed threshold)",
+    "too many bad pages": r"(?i:bad pages.* reach\w*|RAS records:\d+ exceed(?: error)?) threshold",
     "a failed reset": r"GPU reset\(\d+\) failed|ASIC reset failed|GPU Recovery Failed",
     "a failed start": r"Fatal error during GPU init",
     "its loss from the bus": r"device lost from bus",

@@ -6,13 +6,14 @@ from seatrial.core.check.evidence import Evidence, Outcomes, Part
 from seatrial.core.check.port_rules import rails_of
 from seatrial.core.check.table import Unread, found
 
-# The NVLinks of GPUs that sit on a board: A100, H100, H200, B200 and GB200.
+# The NVLinks of GPUs that sit on a board: A100, H100, H200, B200, GB200, B300 and GB300.
 _NVLINKS = {"10de:20b0": 12, "10de:20b2": 12} | {
-    f"10de:{device}": 18 for device in ("2330", "2335", "2901", "2941")
+    f"10de:{device}": 18 for device in ("2330", "2335", "2901", "2941", "3182", "31c2")
 }
 # These have an XGMI link to each of the others: MI300X, MI325X, MI350X and MI355X.
 _FULL_MESH = ("1002:74a1", "1002:74a5", "1002:75a0", "1002:75a3")
-_ON_C2C = ("10de:2342", "10de:2348", "10de:2941")  # GH200 and GB200, should NVML not tell
+# GH200, GB200 and GB300, should NVML not tell
+_ON_C2C = ("10de:2342", "10de:2348", "10de:2941", "10de:31c2")
 _COMPLETED = 3
 # By the place of its two bits in the fabric's health mask, where 1 means true.
 _FABRIC_TROUBLES = {
@@ -89,7 +90,7 @@ def _nvlinks(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
         evidence.limit("nvlink-state"),
         by_design if has_switches and (links["up"] or links["down"]) else 0,
         *(x["nvlinks"]["up"] for x in peers if by_design or links["up"] or has_switches),
-        (evidence.earlier("gpus", gpu).get("nvlinks") or links)["up"],
+        evidence.best("gpus", gpu)["nvlinks"],
     ]
     if links["up"] < max(expected):
         text = f"has {links['up']} of {max(expected):g} NVLinks active"
@@ -99,7 +100,7 @@ def _nvlinks(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
 
 def _xgmi(evidence: Evidence, gpu: Part, peers: list[Part]) -> Outcomes:
     reached, is_meshed = gpu.get("xgmi_peers", 0), gpu.get("pci_id") in _FULL_MESH and peers[1:]
-    expected = evidence.earlier("gpus", gpu).get("xgmi_peers", 0)
+    expected = evidence.best("gpus", gpu)["xgmi_peers"]
     if is_meshed and any("xgmi_peers" in x for x in peers):
         expected = max(expected, len(peers) - 1)
     elif is_meshed:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from seatrial.core.check.evidence import Evidence, Outcomes, Part, rises
 from seatrial.core.check.rdma import CEILINGS
 from seatrial.core.check.table import Finding, Unread, found
-from seatrial.core.system.rail_choice import Choice, choose
+from seatrial.core.system.rail_choice import Choice, choose, slot_of
 
 _DAY_S, _FLAPS_A_DAY = 86400, 3
+_MOST_OWN_CARDS = 2  # of a server's own Ethernet, whose cards all offer RDMA
 
 
 def rails_of(evidence: Evidence) -> Choice:
@@ -24,15 +25,22 @@ def judge(evidence: Evidence) -> Outcomes:
     is_used = bool(evidence.options.rails) or any(
         x["has_link"] or x["active"] for x in choice.rails
     )
+    are_alike = bool(evidence.options.rails) or not _may_be_plain_ethernet(choice.rails)
     for port in evidence.state["ports"]:
-        is_rail, was_active = port in choice.rails, evidence.earlier("ports", port).get("active")
+        is_rail, was_active = port in choice.rails, evidence.best("ports", port)["active"]
         if port.get("manages_switches") or not (is_rail or port["active"] or was_active):
             continue
         yield from _counters(evidence, port, is_rail)
         if port["active"]:
-            yield from _rate(evidence, port, choice.rails if is_rail else [])
+            yield from _rate(evidence, port, choice.rails if is_rail else [], are_alike)
         elif is_used or was_active or evidence.state["gpus"]:
-            yield _inactive(port, is_fault=is_rail and bool(is_used or was_active))
+            yield _inactive(port, is_fault=is_rail and bool((is_used and are_alike) or was_active))
+
+
+def _may_be_plain_ethernet(rails: list[Part]) -> bool:
+    """Then a port may well have no cable, or a slower switch than the next."""
+    is_ethernet = all(x["link_layer"] == "Ethernet" for x in rails)
+    return is_ethernet and len(set(map(slot_of, rails))) <= _MOST_OWN_CARDS
 
 
 def _missing(evidence: Evidence, choice: Choice) -> Iterator[Finding]:
@@ -62,17 +70,18 @@ def _inactive(port: Part, *, is_fault: bool) -> Finding:
     return found("port-state", port, "is down", is_fault=is_fault)
 
 
-def _rate(evidence: Evidence, port: Part, rails: list[Part]) -> Outcomes:
+def _rate(evidence: Evidence, port: Part, rails: list[Part], are_alike: bool) -> Outcomes:
     if not (rate_gbps := port["rate_gbps"]):
         yield Unread("port-rate", port["part"], "the kernel shows no rate")
         return
     model = ("pci_id", "board_id", "link_layer")
     alike = [x for x in rails if all(x[key] == port[key] for key in model)]
-    peers = [x for x in [*alike, evidence.earlier("ports", port)] if x.get("active")]
     floor_gbps = evidence.limit("port-rate") if rails else 0
-    if rate_gbps < (expected := max([floor_gbps, *(x["rate_gbps"] for x in peers)])):
+    own_gbps = max(floor_gbps, evidence.best("ports", port)["rate_gbps"])
+    if rate_gbps < (expected := max([own_gbps, *(x["rate_gbps"] for x in alike if x["active"])])):
         text = f"runs at {rate_gbps:g} Gb/s in place of {expected:g}"
-        yield found("port-rate", port, text, is_fault=bool(rails))
+        is_fault = bool(rails) and (are_alike or rate_gbps < own_gbps)
+        yield found("port-rate", port, text, is_fault=is_fault)
 
 
 def _counters(evidence: Evidence, port: Part, is_rail: bool) -> Outcomes:

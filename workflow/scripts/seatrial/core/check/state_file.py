@@ -58,7 +58,7 @@ def carried_on(state: dict[str, Any], before: dict[str, Any] | None) -> dict[str
             earlier = evidence.earlier(kind, part)
             known = {x: earlier[x] for x in _REMEMBERED if x in earlier and not part.get(x)}
             flaps = {"flaps": recent_flaps(evidence, part)} if kind == "ports" else {}
-            parts[part[key]] = part | known | flaps
+            parts[part[key]] = part | known | flaps | {"best": evidence.best(kind, part)}
         kept[kind] = list(parts.values())
     if old and "last" not in (state["log"] or {}):
         kept["log"] = old["log"]

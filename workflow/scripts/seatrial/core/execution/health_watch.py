@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from seatrial.core.check import xids
@@ -25,7 +26,7 @@ from seatrial.core.plan import LAUNCH
 from seatrial.core.system.awake import AwakeClock
 from seatrial.core.system.gpus import gpus_on_bus
 
-_READY, _HUNG, _DONE = b"r", b"h", b"d"
+_READY, _HUNG, _ENDED, _DONE = b"r", b"h", b"e", b"d"
 _START_S = 30  # for Python to start from a busy file server
 
 
@@ -48,8 +49,11 @@ def watching(handover: Handover, launch: Launch) -> Iterator[None]:
             raise SeatrialError(f"The GPU driver of {node} does not answer, so it was not started.")
         yield
     finally:
+        with suppress(BrokenPipeError):  # A worker that the case has forked keeps the pipe open.
+            os.write(watcher.stdin.fileno(), _ENDED)
         watcher.stdin.close()
-        if _next_word(watcher.stdout.fileno(), limit_s) != _DONE:
+        # One that was slow to start has its first word still to say.
+        if _DONE not in iter(partial(_next_word, watcher.stdout.fileno(), limit_s), b""):
             text = f"The health check around a case did not finish on {node}."
             warning = HealthWarning(node=node, text=text, remedy="measure again")
             handover.note_health(f"{node}.unfinished", [warning])
