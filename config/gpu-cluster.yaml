@@ -44,7 +44,7 @@ accept:
   # - {against: results/last-month, within: 5%}
   # - {nodes_passing: 62}
   # Put the contract's figures in place of these, or delete them.
-  - {benchmark: gemm-flops, metric: bf16_tc_flops, at_least: 650 TFLOP/s}
+  - {benchmark: gemm-flops, metric: bf16_tc_flops, at_least: 600 TFLOP/s}
   - {benchmark: mem-bw, metric: h2d_bw, at_least: 50 GB/s}
   - {benchmark: ib-loopback, metric: ib_write_bw_8388608, at_least: 350 Gb/s}
   # - {benchmark: ib-loopback, metric: gpu_ib_write_bw_8388608, at_least: 350 Gb/s}

@@ -68,6 +68,26 @@ def test_a_rail_that_could_not_be_measured_is_no_pass(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("expect", "is_culprit"),
+    [({}, True), ({"rdma_ports": 1}, True), ({"rdma_ports": 2}, False), ({"rails": "a,b"}, False)],
+)
+def test_an_adapter_without_a_cable_is_no_fault_if_the_campaign_does_without_it(
+    tmp_path, expect, is_culprit
+):
+    fleet(tmp_path, limit("link_bandwidth"))
+    cases = json.loads((tmp_path / "plan.json").read_text())["cases"]
+    for case in (x for x in cases if x["spec"]["suite"] == "inventory"):
+        with edited(tmp_path, f"inventory/{case['spec']['case']}") as result:
+            case["spec"]["settings"] = result["spec"]["settings"] = {"expect": expect}
+            result["details"]["rdma_ports"] = [
+                {"name": f"{x}/1", "active": x != "c", "rate_gbps": 400} for x in "abc"
+            ]
+    replan(tmp_path, cases=cases)
+    add_links(tmp_path, "", 390, [{"kind": "down", "nodes": [x], "rail": "c/1"} for x in NODES])
+    assert len(verdict_of(tmp_path).findings) == (len(NODES) if is_culprit else 0)
+
+
+@pytest.mark.parametrize(
     ("metric", "distance", "rate", "word"),
     [
         ("ib_write_bw_8388608", "switch", 200, "reject"),  # It trained lower than its twins.

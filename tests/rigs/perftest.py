@@ -2,7 +2,8 @@
 
 `install` makes the programs. They read the planted /sys, and take their behaviour from the JSON in
 the variable PERFTEST: `builds` (cuda, rocm, dmabuf), `efa_verbs`, `gpus` (the visible ones, in the
-runtime's order), and by adapter `broken`, `hung`, `gpu_gbps` and `unregistered` (a list of ways).
+runtime's order), `is_exclusive`, and by adapter `broken`, `hung`, `gpu_gbps` and `unregistered` (a
+list of ways).
 """
 
 import getopt
@@ -51,6 +52,8 @@ def _take_gpu(flags, asked, adapter, verb):
         print(f"Using ROCm Device with ID: 0, Name: x, PCI Bus ID: {bus:#x}, GCN Arch: gfx942")
     elif flags["--use_cuda_bus_id"] not in asked["gpus"]:
         sys.exit("cuDeviceGetByPCIBusId failed with error: 101; Failed to get PCI Bus ID")
+    if asked.get("is_exclusive"):  # The server has the GPU's only context.
+        sys.exit("cuCtxCreate_v2() error=46\nCouldn't init GPU context: 1")
     if ("dma-buf" if names[1:] else "peer memory") in asked.get("unregistered", {}).get(
         adapter, ()
     ):

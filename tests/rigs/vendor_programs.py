@@ -25,7 +25,7 @@ def install(folder, gpus=8):
     (folder / "gpus").write_text(str(gpus))
     (folder / "fault").write_text("")
     for name in ("dcgmi", "nvbandwidth", "all_reduce_perf"):
-        (folder / name).write_text(f"#!{sys.executable}\n{Path(__file__).read_text()}")
+        (folder / name).write_text(f"#!{sys.executable} -SI\n{Path(__file__).read_text()}")
         (folder / name).chmod(0o755)
     return folder
 
@@ -64,7 +64,7 @@ def _nvbandwidth(parser, gpus, fault):
         rows = [["50.00"] * gpus]
         if "host" not in test:
             rows = [["N/A" if i == j else "370.00" for j in range(gpus)] for i in range(gpus)]
-        if "host" not in test and (gpus == 1 or fault == "no-peers"):
+        if "host" not in test and gpus == 1:
             print("Waived: ")
             continue
         print(f"Running {test}.")

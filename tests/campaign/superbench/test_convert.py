@@ -9,7 +9,7 @@ from seatrial.campaign.superbench.inventory import Inventory
 from seatrial.cli.main import main
 from seatrial.core.errors import SeatrialError
 from tests.rigs import needs
-from tests.rigs.site import SEATRIAL, cases_of
+from tests.rigs.site import cases_of
 
 ANCHORED = """\
 version: v0.12
@@ -230,13 +230,3 @@ def test_every_entry_of_superbenchs_own_files_is_planned_or_listed(name, lacking
             assert key in conversion.disabled
         elif key not in conversion.not_run:
             assert ("model-benchmarks" if "models" in entry else key.split(":")[0]) in planned
-
-
-@pytest.mark.full
-def test_the_verdict_repeats_what_was_not_run(site):
-    entries = {"nvbandwidth": {"enable": True}, "fambench": {"enable": True}}
-    (site.folder / "sb.yaml").write_text(yaml.safe_dump({"superbench": {"benchmarks": entries}}))
-    site.run(*SEATRIAL, "init", "--from-superbench", "sb.yaml")
-    output = site.run(*SEATRIAL, "run")
-    for shown in (output, (site.folder / "results/superbench/report.md").read_text()):
-        assert "SuperBench file enables them: fambench" in shown

@@ -75,6 +75,25 @@ def test_no_other_port_makes_up_for_a_rail_and_a_lost_gpu_blames_no_port(machine
         assert Expect(gpus=8, rdma_ports=8).shortfall("n1", facts).endswith("7 GPUs, not 8.")
 
 
+@pytest.mark.full
+def test_a_count_may_include_the_other_ports_but_hides_no_rail(machine):
+    """The first release counted every active port, so campaigns state that number."""
+    gpus = [{"model": ""}] * len(machine.gpus)
+    facts = {"gpus": gpus, "memory_bytes": 0, "rdma_ports": (found := read(machine))}
+    rails, active = len(machine.rails), sum(x["active"] for x in found)
+    named = [port.name for port in machine.rails]
+    for count in range(rails, active + 1):
+        expect = Expect(rdma_ports=count)
+        assert expect.shortfall("n1", facts) == expect.shortfall("n1", facts, named) == ""
+        assert bool(list(expect.doubts(facts))) == (count > rails)
+        down = [x | {"active": False} if x["name"] == named[0] else x for x in found]
+        assert f"{named[0]} is down" in expect.shortfall("n1", facts | {"rdma_ports": down})
+        for gone in (named[:1], named[: rails // 2]):  # an adapter, or all of one socket's
+            left = [x for x in found if x["name"] not in gone]
+            assert f"not {count}" in expect.shortfall("n1", facts | {"rdma_ports": left})
+    assert f"{active} active" in Expect(rdma_ports=active + 1).shortfall("n1", facts)
+
+
 def test_roce_takes_a_routed_address_of_version_2_wherever_it_is(tmp_path):
     empty, local, ipv4 = "0000:" * 7 + "0000", "fe80::1", "::ffff:0a00:0001"
     table = [(local, 1), (local, 2), (empty, 2), ("fd00::1", 2), ("::ffff:a9fe:0001", 2)]

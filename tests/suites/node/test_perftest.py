@@ -1,15 +1,18 @@
 import json
-import shutil
+import sys
 
 import pytest
 
 from seatrial.campaign.settings import parse_campaign
 from seatrial.core.errors import SeatrialError
+from seatrial.core.result import Outcome
+from seatrial.core.spec import Spec
+from seatrial.suites.node.programs.loopback import metrics_of
 from seatrial.suites.node.programs.perftest import gb_per_s
 from seatrial.suites.node.programs.perftest_gpu import KfdGpu, hip_order
 from tests.rigs import machines, needs, perftest
 from tests.rigs.fleets import verdict_of
-from tests.rigs.site import cases_of
+from tests.rigs.site import assert_declared, cases_of
 
 WRITE, GPU_WRITE = "ib_write_bw_8388608", "gpu_ib_write_bw_8388608"
 
@@ -80,10 +83,37 @@ def on(site, built):
     return enter
 
 
-def case(site, rails=None, **loopback):
+# Without the supervisor and its rank, which take longer to start than the stand-ins to run.
+MEASURE = """\
+import sys
+from pathlib import Path
+from seatrial.core.benchmark import Job
+from seatrial.core.errors import SeatrialError
+from seatrial.core.spec import Spec
+from seatrial.suites.node.programs import loopback, perftest
+loopback._MOST_START_S["smoke"] = int(sys.argv[2])
+try:
+    print(perftest.measure(Job(Spec.load(Path(sys.argv[1])), Path(), "n1")).model_dump_json())
+except SeatrialError as error:
+    sys.exit(str(error))
+"""
+
+
+def output_of(site, rails, *, fails=False, start_s=20, **loopback):
     node = {"benchmarks": "ib-loopback", "loopback": loopback}
-    shutil.rmtree(site.results, ignore_errors=True)
-    return site.plan({"cluster": {"rails": rails}, "node": node})["ib-loopback"]
+    path = site.plan({"cluster": {"rails": rails}, "node": node})["ib-loopback"] / "spec.json"
+    output = site.run(sys.executable, "-c", MEASURE, path, start_s, fails=fails)
+    return Spec.load(path), output
+
+
+def measure(site, rails=None, **options):
+    spec, output = output_of(site, rails, **options)
+    assert_declared((outcome := Outcome.model_validate_json(output)).measurements, metrics_of(spec))
+    return outcome
+
+
+def refusal(site, rails, **loopback):
+    return output_of(site, rails, fails=True, **loopback)[1]
 
 
 def gbps(result, metric):
@@ -99,10 +129,12 @@ def facts(result, name):
 
 
 @pytest.mark.full
-def test_a_dgx_with_a_100g_port_meets_the_examples_criterion(site, on):
-    rails = [port.name for port in on("dgx-h100").rails]
+def test_a_dgx_with_a_100g_port_and_unused_adapters_meets_the_examples_criterion(site, on):
+    machine = on("dgx-h100")
+    for port in machine.rails[2:]:
+        machines.ports.set_rate(machine, port, 0)
     campaign = {
-        "cluster": {"expect": {"rdma_ports": 8, "rdma_rate": "400 Gb/s"}},
+        "cluster": {"expect": {"rdma_ports": 2, "rdma_rate": "400 Gb/s"}},
         "node": {"benchmarks": "ib-loopback"},
         "accept": [
             {"benchmark": "ib-loopback", "metric": WRITE, "at_least": "350 Gb/s"},
@@ -110,10 +142,10 @@ def test_a_dgx_with_a_100g_port_meets_the_examples_criterion(site, on):
         ],
         "scale": "full",
     }
-    site.snakemake(campaign)
+    assert "ports without a link count as unused" in site.snakemake(campaign)
     result = site.result("node/ib-loopback-*")
-    assert gbps(result, WRITE) == dict.fromkeys(rails, 392)
-    assert len(result.measurements) == 8 * 3 * 23
+    assert gbps(result, WRITE) == {"mlx5_0/1": 392, "mlx5_3/1": 392}
+    assert len(result.measurements) == 2 * 3 * 23
     assert "PCIe switch" in result.details["rails"]["left_out"]["mlx5_1/1"]
     assert verdict_of(site.results).decision == "accept"
     assert "mlx5_2/1" in (site.results / "report.html").read_text()
@@ -124,10 +156,7 @@ def test_ports_that_fail_hang_or_are_down_or_slow_are_faults_and_lose_no_other(s
     machine = on("dgx-h100", broken=["mlx5_0"], hung=["mlx5_3"])
     down = machine.plant("port-down").name
     machines.ports.set_rate(machine, slow := machine.rails[-1], 200)
-    site.plant(
-        "from seatrial.suites.node.programs import loopback\nloopback._MOST_START_S['smoke'] = 1"
-    )
-    result = site.measure(case(site))
+    result = measure(site, start_s=2)
     found = faults(result)
     assert found.keys() == {"mlx5_0/1", "mlx5_3/1", down, slow.name}
     assert "ib_write_bw failed on mlx5_0/1: Failed to modify QP" in found["mlx5_0/1"]
@@ -140,17 +169,17 @@ def test_ports_that_fail_hang_or_are_down_or_slow_are_faults_and_lose_no_other(s
 @pytest.mark.full
 def test_roce_finds_its_gid_and_a_wrong_one_blames_no_port(site, on):
     on("mi300x")
-    result = site.measure(case(site, "bnxt_re[0-1]"))
+    result = measure(site, "bnxt_re[0-1]")
     assert facts(result, "gid_index") == {"bnxt_re0/1": 3, "bnxt_re1/1": 3}
-    cause = site.refusal(case(site, "bnxt_re[2-3]", gid_index=0))
+    cause = refusal(site, "bnxt_re[2-3]", gid_index=0)
     assert "Failed to modify QP 295 to RTR So did every other rail" in cause
-    assert "lacks mlx5_0, which cluster.rails names" in site.refusal(case(site, "bnxt_re0 mlx5_0"))
+    assert "lacks mlx5_0, which cluster.rails names" in refusal(site, "bnxt_re0 mlx5_0")
 
 
 @pytest.mark.full
 def test_efa_uses_srd_and_only_the_verbs_and_sizes_that_it_has(site, on):
     rail = on("h100-efa", efa_verbs=["read", "send"], builds=["cuda"]).rails[0].name
-    result = site.measure(case(site, rail, memory="gpu"))
+    result = measure(site, rail, memory="gpu")
     sizes = {x: [] for x in perftest.PROGRAMS}
     for m in (m for m in result.measurements if "operation" in m.conditions):
         sizes[m.conditions["operation"]].append(m.conditions["size_bytes"])
@@ -165,17 +194,17 @@ def test_gpu_memory_tells_gpudirect_faults_from_a_ports_own(site, on):
     behaviour = {"gpu_gbps": {"mlx5_5": 90}, "unregistered": unregistered, "broken": ["mlx5_6"]}
     gpus = [gpu.bus_id for gpu in on("dgx-h100").gpus]
     on("dgx-h100", builds=["cuda", "dmabuf"], gpus=gpus[:5], **behaviour)
-    result = site.measure(case(site, "mlx5_[0,3-6,9]", memory="gpu"))
+    result = measure(site, "mlx5_[0,3-6,9]", memory="gpu")
     assert gbps(result, GPU_WRITE) == {"mlx5_0/1": 372.4, "mlx5_3/1": 372.4, "mlx5_5/1": 90}
     assert not gbps(result, WRITE)
     assert list(facts(result, "gpu").values()) == gpus[:6]
     assert facts(result, "registration")["mlx5_3/1"] == "dma-buf"
     found = faults(result)
-    assert found.keys() == {"mlx5_4/1", "mlx5_5/1", "mlx5_6/1"}
+    assert found.keys() == {"mlx5_4/1", "mlx5_5/1", "mlx5_6/1", "mlx5_9/1"}
     assert f"works from host memory, but not from GPU {gpus[2]}" in found["mlx5_4/1"]
     assert f"90 Gb/s from GPU {gpus[3]}, and 392 Gb/s from host" in found["mlx5_5/1"]
     assert "GPU" not in found["mlx5_6/1"]
-    assert [x.part for x in result.health if not x.is_fault] == ["mlx5_9/1"]  # Its GPU is hidden.
+    assert "was not measured from GPU memory" in found["mlx5_9/1"]  # Its GPU is hidden.
 
 
 @pytest.mark.full
@@ -183,22 +212,25 @@ def test_rocm_is_given_the_number_that_the_near_gpu_has_in_this_job(site, on):
     gpus = [gpu.bus_id for gpu in on("mi300x").gpus]
     on("mi300x", builds=["rocm"], gpus=gpus[::-1])
     site.environment["ROCR_VISIBLE_DEVICES"] = "7,6,5,4,3,2,1,0"
-    assert gbps(site.measure(case(site, "bnxt_re1", memory="gpu")), GPU_WRITE) == {
-        "bnxt_re1/1": 372.4
-    }
+    assert gbps(measure(site, "bnxt_re1", memory="gpu"), GPU_WRITE) == {"bnxt_re1/1": 372.4}
     del site.environment["ROCR_VISIBLE_DEVICES"]  # Now the runtime's order is not the expected one.
-    result = site.measure(case(site, "bnxt_re2", memory="gpu"))
+    result = measure(site, "bnxt_re2", memory="gpu")
     assert (result.status, result.health) == ("not run", ())
     assert "another order" in result.reason
 
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    ("builds", "reason"), [([], "has no --use_cuda_bus_id"), (["cuda"], "Couldn't allocate MR")]
+    ("behaviour", "reason"),
+    [
+        ({}, "has no --use_cuda_bus_id"),
+        ({"builds": ["cuda"]}, "Couldn't allocate MR"),
+        ({"builds": ["cuda", "dmabuf"], "is_exclusive": True}, "Couldn't init GPU context"),
+    ],
 )
-def test_a_perftest_that_cannot_use_this_nodes_gpus_blames_no_node(site, on, builds, reason):
+def test_a_perftest_that_cannot_use_this_nodes_gpus_blames_no_node(site, on, behaviour, reason):
     """A GB200 has dma-buf and no module for peer memory."""
-    on("gb200", builds=builds, unregistered={"mlx5_0": ["peer memory"]})
-    result = site.measure(case(site, "mlx5_0", memory="gpu"))
+    on("gb200", unregistered={"mlx5_0": ["peer memory"]}, **behaviour)
+    result = measure(site, "mlx5_0", memory="gpu")
     assert (result.status, result.health) == ("not run", ())
     assert reason in result.reason

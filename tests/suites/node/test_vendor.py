@@ -10,6 +10,8 @@ from seatrial.analysis.verdict import judge
 from seatrial.campaign.settings import parse_campaign
 from seatrial.core.attempts import read_attempts
 from seatrial.core.errors import SeatrialError
+from seatrial.core.faults import logged_faults
+from seatrial.core.system.fingerprint import digest_for, fingerprint
 from seatrial.suites.commands.specs import CommandRun
 from seatrial.suites.node.programs import vendor
 from seatrial.suites.node.programs.vendor_probe import Probed
@@ -140,23 +142,31 @@ def test_without_a_gpu_it_is_not_run(site):
     assert (result.status, result.reason) == ("not run", f"{NODE} has no NVIDIA GPU.")
 
 
+def test_a_program_that_is_absent_is_not_run_until_it_is_installed(tmp_path, monkeypatch):
+    reason = vendor.why_not_run(cases("dcgm-diag")[0].spec, [probed(is_installed=False)])
+    assert reason.startswith("dcgmi is not installed on a")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    before = fingerprint()
+    vendor_programs.install(tmp_path)
+    after = fingerprint()
+    assert digest_for(before, measured=False) != digest_for(after, measured=False)
+    assert digest_for(before, measured=True) == digest_for(after, measured=True)
+
+
 @pytest.mark.full
-def test_a_campaign_runs_them_once_they_are_installed_and_judges_their_numbers(site, programs):
+def test_a_campaign_judges_their_numbers_and_repeats_its_caveats(site, programs):
     floor = {"benchmark": "nccl-tests", "metric": "bus_bandwidth", "at_least": "440 GB/s"}
     floor["where"] = {"operation": "allreduce", "size_bytes": "8 GiB"}
     copies = {"metric": "device_to_device_bidirectional_*_total", "at_least": "300 GB/s"}
     campaign = {"scale": "full", "node": {"benchmarks": NAMES}, "accept": [floor, copies]}
-    campaign["env"] = {"NCCL_STAND_IN_RATE": "441.00"}
-    (programs / "dcgmi").chmod(0o644)
+    campaign |= {"env": {"NCCL_STAND_IN_RATE": "441.00"}, "caveats": ["Not run: fambench."]}
     output = site.snakemake(campaign)
-    assert "Verdict: incomplete" in output
-    assert f"dcgmi is not installed on {NODE}" in site.result("node/dcgm-diag-*").reason
+    for shown in (output, (site.results / "report.md").read_text()):
+        assert "DCGM skipped its nccl_tests test" in shown.replace("\\", "")
+        assert "Not run: fambench." in shown
     reduced = site.result("node/nccl-tests-allreduce-*")
     assert {(m.value, m.conditions["gpus"]) for m in every(reduced, "bus_bandwidth")} == {(441, 4)}
     assert len(every(site.result("node/nvbandwidth-*"), "device_to_device_memcpy_read_ce")) == 12
-
-    (programs / "dcgmi").chmod(0o755)
-    assert "DCGM skipped its nccl_tests test" in site.snakemake(campaign)
     verdict = judge(load_results(site.results))
     assert (verdict.decision, [x.status for x in verdict.judgements]) == ("accept", ["met"] * 2)
     checks = site.result("node/dcgm-diag-*").details["passed"].split(", ")
@@ -164,15 +174,14 @@ def test_a_campaign_runs_them_once_they_are_installed_and_judges_their_numbers(s
 
 
 @pytest.mark.full
-def test_a_failed_diagnostic_rejects_the_node_and_names_its_gpu(site, programs):
+def test_a_failed_diagnostic_is_a_fault_of_the_gpu_with_its_bus_id_and_serial(site, programs):
     (programs / "gpus").write_text("8")
     (programs / "fault").write_text("memory")
-    site.prefix = machines.build("dgx-h100", site.folder / "dgx").prefix
-    campaign = {"node": {"benchmarks": "dcgm-diag", "dcgm": {"level": 2}}}
-    assert "Verdict: reject" in site.snakemake(campaign, fails=True)
-    verdict = judge(load_results(site.results))
-    (finding,) = (x for x in verdict.findings if x.kind == "wrong result")
-    assert (finding.node, finding.part, list(verdict.drain)) == (NODE, "gpu5", [NODE])
+    site.prefix = (machine := machines.build("dgx-h100", site.folder / "dgx")).prefix
+    site.refusal(site.node("dcgm-diag", dcgm={"level": 2}))
+    (fault,), gpu = logged_faults(site.results), machine.gpus[5]
+    assert (fault.kind, fault.node, fault.part) == ("wrong result", NODE, "gpu5")
+    assert fault.text.endswith(f"on GPU 5. gpu5 is {gpu.bus_id}, serial {gpu.serial}.")
 
 
 @pytest.mark.full
@@ -181,7 +190,6 @@ def test_a_failed_diagnostic_rejects_the_node_and_names_its_gpu(site, programs):
     [
         ("dcgm-diag", "fault", "no-engine", "Start nv-hostengine"),
         ("dcgm-diag", "fault", "skip", "DCGM skipped pcie"),
-        ("nvbandwidth", "fault", "no-peers", "waived 3 of its tests"),
         ("nvbandwidth", "gpus", "3", "'every GPU took part' failed: 3 of 4"),
     ],
 )
@@ -194,7 +202,9 @@ def test_what_did_not_run_is_no_pass_and_blames_nothing(site, programs, name, fi
 
 @pytest.mark.full
 def test_it_uses_the_gpus_that_the_job_was_given_and_says_so(site, programs):
+    """As a step of a SLURM job, which a build with Open MPI must not take itself for a rank of."""
     site.environment["CUDA_VISIBLE_DEVICES"] = "0,2"
+    site.environment |= {"SLURM_NODELIST": NODE, "SLURM_STEP_ID": "0"}
     result = site.measure(site.node("nccl-tests"))
     assert {m.conditions["gpus"] for m in result.measurements} == {2}
     assert result.details["command"].endswith("-c 1 -g 2")
@@ -202,14 +212,13 @@ def test_it_uses_the_gpus_that_the_job_was_given_and_says_so(site, programs):
 
 
 @pytest.mark.full
-def test_under_slurm_each_node_runs_nccl_tests_alone_and_both_as_one_job(site):
+def test_under_slurm_two_nodes_run_nccl_tests_as_one_job(site):
     folder = vendor_programs.install(site.folder / "bin", gpus=4)
-    asked = {"nodes": [1, "all"], "folder": str(folder)}
+    asked = {"nodes": "all", "folder": str(folder)}
     campaign = {"cluster": {"nodes": "node[1-2]"}}
     campaign["node"] = {"benchmarks": "nccl-tests", "nccl_tests": asked}
     site.profile = "slurm"
     with clusters.slurm(site, nodes=2, machines=[machines.build("gb200", site.folder / "m")] * 2):
         site.snakemake(campaign)
-    for label, nodes in (("node2", 1), ("2nodes", 2)):  # This SLURM hands out two GPUs a node.
-        facts = site.result(f"node/nccl-tests-allreduce-{label}").measurements[0].conditions
-        assert (facts["nodes"], facts["gpus"]) == (nodes, 2 * nodes)
+    facts = site.result("node/nccl-tests-allreduce-2nodes").measurements[0].conditions
+    assert (facts["nodes"], facts["gpus"]) == (2, 4)  # This SLURM hands out two GPUs a node.

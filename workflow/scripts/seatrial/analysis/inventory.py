@@ -14,10 +14,25 @@ from seatrial.core.document import DamagedFileError
 from seatrial.core.groups import grouped
 from seatrial.core.plan import RESULT
 from seatrial.core.system.mounts import FileSystem
+from seatrial.core.system.rail_choice import unused
 
 Fact = tuple[str, str]  # a part, and the name of one of its properties
 Facts = dict[Fact, dict[str, list[str]]]  # for each, the nodes that have each value
 NODE, _PRESENCE, _DATA, _OTHER_PORTS = "Node", "presence", "data folder", "other RDMA ports"
+
+
+def unused_ports(results: CampaignResults) -> set[tuple[str, str]]:
+    """Nodes and ports. Such a port looks like a rail that is down, and is no fault."""
+    found = set()
+    for case in results.measured("inventory"):
+        expect = case.spec.settings.get("expect", {})
+        ports = [x for x in case.details["rdma_ports"] if "name" in x]
+        names = expect["rails"].split(",") if "rails" in expect else ()
+        if not all(port["active"] for port in ports):
+            found |= {
+                (case.spec.nodes[0], x) for x in unused(ports, names, expect.get("rdma_ports"))
+            }
+    return found
 
 
 def _counted(names: list[str]) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.findings import Finding
+from seatrial.analysis.inventory import unused_ports
 from seatrial.analysis.noise import as_share
 from seatrial.analysis.screening import SERIOUS
 from seatrial.core.config.units import format_quantity
@@ -51,11 +52,14 @@ def of_network(results: CampaignResults) -> Iterator[Finding]:
     """The case has confirmed each of these itself."""
     cases = results.measured("mpi", "links")
     of_host = {case.spec.nodes: case for case in cases if not is_from_gpus(case)}
+    unused = unused_ports(results) if cases else set()
     for case in cases:
         host = of_host.get(case.spec.nodes) if is_from_gpus(case) else None
         known = {_identity(x) for x in host.details["findings"]} if host else set()
         for found in (x for x in case.details["findings"] if _identity(x) not in known):
-            yield _finding(case, found, is_host_healthy=host is not None)
+            is_asked_for = found["kind"] != "down" or case.spec.settings.get("rails")
+            if is_asked_for or (found["nodes"][0], found["rail"]) not in unused:
+                yield _finding(case, found, is_host_healthy=host is not None)
         if host:
             yield from _slow_from_every_gpu(case, host)
 

@@ -54,6 +54,16 @@ def missing_rails(node: str, choice: Choice, interfaces: Collection[str]) -> str
     return f"{node} lacks {', '.join(missing)}, which cluster.rails names. {has}"
 
 
+def unused(ports: Sequence[Port], names: Sequence[str], count: int | None) -> list[str]:
+    """The ports without a link that a campaign does not ask for, by its rails' names or count."""
+    rails = choose(ports, names).rails
+    if names:
+        rest = [port for port in ports if port not in rails]
+    else:
+        rest = rails if count and count == sum(port["active"] for port in rails) else []
+    return [port["name"] for port in rest if not (port["active"] or port.get("has_link"))]
+
+
 def gpu_of_each(rails: Sequence[Port]) -> dict[str, str]:
     """The bus id of the GPU next to each rail. Rails take turns among GPUs that are as near."""
     used, found = Counter[str](), {}

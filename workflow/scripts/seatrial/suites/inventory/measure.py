@@ -36,10 +36,12 @@ def measure(job: Job) -> Outcome:
     expect = dict(settings.expect)
     rails = str(expect.pop("rails")).split(",") if "rails" in expect else []
     details["rails"] = choose(details["rdma_ports"], rails).summary()
-    if shortfall := Expect.model_validate(expect).shortfall(job.node, details, rails):
+    expected = Expect.model_validate(expect)
+    if shortfall := expected.shortfall(job.node, details, rails):
         raise SeatrialError(shortfall, Defect("missing hardware", (job.node,)))
     check = Check(name="it has what cluster.expect names", evidence=", ".join(settings.expect))
-    return Outcome(checks=(check,) if settings.expect else (), details=details)
+    doubts = tuple(expected.doubts(details, rails))
+    return Outcome(checks=(check,) if settings.expect else (), warnings=doubts, details=details)
 
 
 def _mpi_library() -> str | None:

@@ -8,10 +8,11 @@ from pydantic import BeforeValidator, Field
 
 from seatrial.core.config.settings import Memory, Settings
 from seatrial.core.config.units import MIB, format_bytes
-from seatrial.core.system.rail_choice import Choice, choose, missing_rails
+from seatrial.core.system.rail_choice import Choice, choose, missing_rails, unused
 
 # The firmware and the kernel reserve about 1.6% of memory. One missing DIMM of 32 is 3.1% more.
 _HIDDEN_SHARE, _HIDDEN_BYTES = 0.025, 512 * MIB
+_SMALLER_SETS, _FULL_SET = (1, 2, 4), 8  # the numbers of rails with which nodes are built
 
 
 def _as_gbps(value: Any) -> Any:
@@ -35,7 +36,9 @@ class Expect(Settings):
         None, description="Installed memory. Linux may see up to 2.5% and 512 MiB less."
     )
     rdma_ports: int | None = Field(
-        None, ge=0, description="Active compute rails, at least. See `cluster.rails`."
+        None,
+        ge=0,
+        description="Active RDMA ports, at least. Others count only if every compute rail is up.",
     )
     rdma_rate: Gbps | None = Field(
         None, description="The minimum rate of those ports, such as `400 Gb/s`."
@@ -52,16 +55,25 @@ class Expect(Settings):
 
     def shortfall(self, node: str, facts: dict[str, Any], rails: Sequence[str] = ()) -> str:
         """What the node lacks, as a message; empty if nothing. `rails` is `cluster.rails`."""
-        choice = choose(facts["rdma_ports"], rails)
-        # A rail is known by the GPU next to it, so a lost GPU must not count as a lost port too.
-        lost_gpus = 0 if rails else max((self.gpus or 0) - len(facts["gpus"]), 0)
-        excused = min(lost_gpus, len(choice.left_out))
-        lacks = "; ".join([*self._lacks(facts), *self._lacks_ports(choice, excused)])
+        lacks = "; ".join([*self._lacks(facts), *self._lacks_ports(facts, rails)])
         sentences = [
-            missing_rails(node, choice, facts.get("interfaces", ())),
+            missing_rails(node, choose(facts["rdma_ports"], rails), facts.get("interfaces", ())),
             lacks and f"{node} lacks what cluster.expect names: {lacks}.",
         ]
         return " ".join(filter(None, sentences))
+
+    def doubts(self, facts: dict[str, Any], rails: Sequence[str] = ()) -> Iterator[str]:
+        """How `rdma_ports` was read, where it differs from the number of rails that were found."""
+        if rails or not self.rdma_ports:
+            return
+        start, ports = f"cluster.expect.rdma_ports is {self.rdma_ports}", facts["rdma_ports"]
+        if (found := len(choose(ports).rails)) < self.rdma_ports:
+            yield (
+                f"{start}, and the node has {found} compute rail(s), so its other ports were "
+                "counted too. If a rail is missing, name them all in cluster.rails."
+            )
+        elif idle := unused(ports, (), self.rdma_ports):
+            yield f"{start}, so these ports without a link count as unused: {', '.join(idle)}."
 
     def _lacks(self, facts: dict[str, Any]) -> Iterator[str]:
         models = [gpu["model"] for gpu in facts["gpus"]]
@@ -76,22 +88,35 @@ class Expect(Settings):
             has, wants = (format_bytes(x, binary=True) for x in (seen_bytes, self.memory))
             yield f"it has {has} of memory, not {wants}"
 
-    def _lacks_ports(self, choice: Choice, excused: int) -> Iterator[str]:
-        """Only rails count, or a storage port would make up for one that is down."""
-        rate, rails = self.rdma_rate or 0, choice.rails
-        bad = [port for port in rails if not port["active"] or port["rate_gbps"] < rate]
+    def _lacks_ports(self, facts: dict[str, Any], names: Sequence[str]) -> Iterator[str]:
+        """No other port makes up for a rail. But a count may include the ports beyond the rails."""
+        choice, rate = choose(facts["rdma_ports"], names), self.rdma_rate or 0
+        usable = [x for x in facts["rdma_ports"] if x["active"] and x["rate_gbps"] >= rate]
+        rails, bad = choice.rails, [port for port in choice.rails if port not in usable]
         wanted = self.rdma_ports or (max(len(rails), 1) if rate else 0)
-        if (good := len(rails) - len(bad)) + (0 if bad else excused) >= wanted:
+        are_whole = not bad and bool(names or self._has_every_rail(choice, facts["gpus"]))
+        if (good := len(usable) if are_whole else len(rails) - len(bad)) >= wanted:
             return
         states = [
             f"{x['name']} " + (f"runs at {x['rate_gbps']:g} Gb/s" if x["active"] else "is down")
-            for x in bad
+            for x in (facts["rdma_ports"] if are_whole else bad)
+            if x not in usable
         ]
-        if len(rails) + len(choice.missing) < wanted and choice.left_out:
+        if not (are_whole or bad) and choice.left_out:
             others = ", ".join(choice.left_out)
             states.append(f"not counted as rails: {others}; cluster.rails can name them")
         kind = "active RDMA ports" + (f" of {rate:g} Gb/s" if rate else "")
         yield f"it has {good} {kind}, not {wanted}" + (f" ({', '.join(states)})" if states else "")
+
+    def _has_every_rail(self, choice: Choice, gpus: Sequence[dict[str, Any]]) -> bool:
+        """Whether the rails that were found are a full set, so that none seems to have vanished."""
+        # A rail is known by the GPU next to it, so a lost GPU must not count as a lost port too.
+        count = len(choice.rails) + max((self.gpus or 0) - len(gpus), 0)
+        if count == self.gpus or (count >= _FULL_SET and count % 2 == 0):
+            return bool(choice.rails)
+        near = {gpu for port in choice.rails for gpu in port.get("near_gpus", ())}
+        is_one_sided = 0 < len(near) < len(gpus) and (self.rdma_ports or 0) >= len(gpus) > 2
+        return count in _SMALLER_SETS and not is_one_sided
 
 
 def _words(name: str) -> set[str]:

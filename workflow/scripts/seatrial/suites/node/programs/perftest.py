@@ -224,7 +224,7 @@ def _outcome(rails: Sequence[_Rail], choice: Choice, why_not: str = "") -> Outco
     for rail in rails if measurements else ():
         if why := rail.recorder.details.get("untested"):
             text = f"{rail.name} of {rail.node} was not measured from GPU memory: {why}"
-            rail.fault(text, "check the set-up", is_fault=False)
+            rail.fault(text, "check the set-up")  # Or the other rails would meet its criteria.
     health = tuple(x for recorder in recorders for x in recorder.health)
     warnings = tuple(x.text for x in health)
     return Outcome(

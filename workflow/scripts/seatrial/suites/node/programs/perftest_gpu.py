@@ -15,6 +15,8 @@ _NO_GPU = re.compile(
     r"Failed to load CUDA library|cuInit\(0\) returned|cuDeviceGetByPCIBusId failed"
     r"|hipDeviceGetCount\(\) returned|Requested ROCm device \d+ but found only"
     r"|Unsupported memory type"
+    # Both ends use one GPU, which the compute mode EXCLUSIVE_PROCESS or another job prevents.
+    r"|Couldn't init GPU context|cuMemAlloc error=2\b"
 )
 _NO_REGISTRATION = re.compile(r"Couldn't allocate MR|failed to create mr", re.IGNORECASE)
 

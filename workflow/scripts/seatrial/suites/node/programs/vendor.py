@@ -1,6 +1,7 @@
 """dcgm-diag, nvbandwidth and nccl-tests: see what the nodes have, and run it as a command."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,11 +35,27 @@ def measure(job: Job, steps: Steps) -> Outcome:
         return Outcome.not_run(reason)
     spec = as_command(job.spec, gpus_of_each(found))
     write_whole(handover.folder / SPEC, spec.text(), durable=False)
-    outcome = commands.measure(replace(job, spec=spec), replace(steps, handover=lambda: handover))
+    try:
+        outcome = commands.measure(
+            replace(job, spec=spec), replace(steps, handover=lambda: handover)
+        )
+    except SeatrialError as error:
+        if not (error.defect and spec.benchmark == "dcgm-diag"):
+            raise
+        named = SeatrialError(with_identities(str(error), found[0].identities), error.defect)
+        handover.fail(named)  # The attempt takes its cause from there.
+        raise named from None
     details = {"command": shlex.join(spec.settings["run"])}
     if not outcome.measurements:  # `seatrial node` then shows the details.
         details["passed"] = ", ".join(x.name for x in outcome.checks if x.evidence == "passed")
     return _completed(outcome.model_copy(update={"details": details}), job.spec, found)
+
+
+def with_identities(cause: str, identities: Sequence[str]) -> str:
+    """DCGM's table gives only its own number for a GPU."""
+    numbers = {int(x) for x in re.findall(r"\bgpu ?(\d{1,3})\b", cause, re.IGNORECASE)}
+    known = "; ".join(f"gpu{x} is {text}" for x, text in enumerate(identities) if x in numbers)
+    return f"{cause.rstrip('.')}. {known}." if known else cause
 
 
 def _probe(spec: Spec, steps: Steps, handover: Handover) -> list[Probed]:

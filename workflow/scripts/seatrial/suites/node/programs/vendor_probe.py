@@ -4,12 +4,14 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 from seatrial.core.document import Record
 from seatrial.core.execution.handover import Handover
 from seatrial.core.execution.launch import Launch
 from seatrial.core.files import write_whole
 from seatrial.core.plan import LAUNCH
+from seatrial.core.system import nvml
 from seatrial.core.system.gpu_access import listed
 from seatrial.core.system.gpus import gpus, maker_of
 
@@ -27,6 +29,7 @@ class Probed(Record):
     gpus: int  # that the node has
     listed: int  # of those, how many a scheduler or a container runtime leaves to this job
     in_driver: int
+    identities: tuple[str, ...] = ()  # the bus id and serial number of gpu0, gpu1, ...
 
 
 def probe(node: str, program: str) -> Probed:
@@ -42,7 +45,20 @@ def probe(node: str, program: str) -> Probed:
         gpus=len(own),
         listed=min([len(own), *counts]),
         in_driver=sum("uuid" in gpu for gpu in nvidia) if nvidia else len(own),
+        identities=_identities(nvidia),
     )
+
+
+def _identities(nvidia: list[dict[str, Any]]) -> tuple[str, ...]:
+    """In the driver's order, which is DCGM's. A job that sees only some has other numbers."""
+    by_index = {}
+    for gpu in nvidia:
+        if handle := nvml.handle(gpu["bus_id"]):
+            serial = nvml.ask(handle, "Serial")
+            text = gpu["bus_id"] + (f", serial {serial}" if serial else "")
+            by_index[nvml.ask(handle, "Index")] = text
+    indices = range(len(nvidia))
+    return tuple(by_index[x] for x in indices) if by_index.keys() == {*indices} else ()
 
 
 def main(scratch: str, program: str) -> None:
