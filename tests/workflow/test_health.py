@@ -1,5 +1,7 @@
 """Whole campaigns on stand-in GPU nodes, whose faults are planted while a case runs."""
 
+import os
+
 import pytest
 
 from seatrial.analysis.campaign import load_results
@@ -7,6 +9,7 @@ from seatrial.analysis.verdict import judge
 from seatrial.core.attempts import read_attempts
 from tests.rigs import clusters, machines
 from tests.rigs.campaigns import commands
+from tests.rigs.machines import ports
 from tests.rigs.site import NODE
 from tests.rigs.waiting import until
 
@@ -78,11 +81,16 @@ def test_a_wrong_build_of_torch_blames_no_node(site, tmp_path):
     assert [x.spec.benchmark for x in verdict.results.cases if x.is_missing] == ["gemm-flops"]
 
 
-def test_a_driver_that_hangs_is_a_fault_and_no_hang(site, tmp_path):
+@pytest.mark.parametrize("driver", ["GPU", "RDMA"])
+def test_a_driver_that_hangs_is_a_fault_and_no_hang(site, tmp_path, driver):
     machine = machines.build("gb200", tmp_path / "machine")
     site.prefix = machine.prefix
-    machine.plant("driver-hangs")
+    if driver == "GPU":
+        machine.plant("driver-hangs")
+    else:
+        (rate := machine.folder / ports.folder(machine.rails[0]) / "rate").unlink()
+        os.mkfifo(rate)
     campaign = {"node": commands(rate="echo 1"), "health": {"limits": {"hang": 1}}}
-    assert "does not answer" in site.snakemake(campaign, fails=True)
+    assert f"{driver} driver of {NODE} does not answer" in site.snakemake(campaign, fails=True)
     verdict = verdict_of(site)
     assert (verdict.drain, {x.remedy for x in verdict.findings}) == ({NODE}, {"reboot"})

@@ -158,9 +158,9 @@ def preflight(
             findings.unfit[node] = f"{node} runs Seatrial {reply.version}, the driver {version}."
         elif (twin := by_hostname.setdefault(reply.hostname, node)) != node:
             findings.unfit[node] = f"{node} and {twin} both have the host name {reply.hostname}."
-        elif reply.driver_hangs:
+        elif reply.hung_driver:
             findings.health[node] = reply.health or {}
-            findings.unfit[node] = f"The GPU driver of {node} does not answer."
+            findings.unfit[node] = f"The {reply.hung_driver} driver of {node} does not answer."
         else:
             findings.answers[node], findings.health[node] = reply, reply.health or {}
             rails = site.rail_names(node)

@@ -49,9 +49,10 @@ class Answer(Record):
     torch_mismatch: str = ""  # why the installed build of torch cannot use its GPUs
 
     @property
-    def driver_hangs(self) -> bool:
-        """It then gives nothing but its health."""
-        return bool(self.health and "gpus" in self.health["hung"])
+    def hung_driver(self) -> str:
+        """One that the other facts need. The node then gives nothing but its health."""
+        hung = self.health["hung"] if self.health else ()
+        return "GPU" if "gpus" in hung else "RDMA" if "ports" in hung else ""
 
 
 def version() -> str:
@@ -76,7 +77,7 @@ def probe(request: Request, node: str) -> Answer:
         folders={},
         health=health,
     )
-    if answer.driver_hangs:
+    if answer.hung_driver:
         return answer
     more = {
         "fingerprint": (facts := fingerprint()),
