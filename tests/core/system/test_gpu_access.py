@@ -99,6 +99,14 @@ def test_partitions_do_not_stand_in_for_an_absent_gpu():
     assert failure(access(AMD), IDS[:3] * 8, "n1").defect
 
 
+@pytest.mark.parametrize("first", [0, 8])
+def test_a_job_that_was_given_one_gpus_partitions_blames_no_node(first):
+    found = access(AMD, files=32, ROCR=",".join(map(str, range(first, first + 8))))
+    (warning,) = judge(found, IDS[:1] * 8, "n1")
+    assert "ROCR_VISIBLE_DEVICES" in warning
+    assert failure(access(AMD, ROCR=",".join(map(str, range(32)))), IDS[:3] * 8, "n1").defect
+
+
 @given(st.lists(st.sampled_from(["0", "1", " 2", "7", "-1", "", "GPU-a", "²", "x"])))
 def test_a_list_is_read_as_torch_reads_its_numbers(entries):
     value = ",".join(entries)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,6 +114,8 @@ def judge(access: Access, opened: Sequence[str], node: str, reason: str = "") ->
         raise SeatrialError(f"{shortfall} {cause} leaves it none. Give the job the node's GPUs.")
     if cause and len(opened) >= most:
         return [f"{shortfall} {cause} hides the others."]
+    if len(opened) > count and (given := _list_of_length(access, len(opened))):
+        return [f"{shortfall} {given} names partitions, and hides the others."]
     if not opened:
         said = f" It says: {' '.join(reason.split()).rstrip('.')}." if reason else ""
         suspects = " and ".join(
@@ -132,6 +135,13 @@ def judge(access: Access, opened: Sequence[str], node: str, reason: str = "") ->
     part = absent[0].bus_id if len(absent) == 1 else ""
     advice = "Run `seatrial check` there, and read the kernel's log."
     raise SeatrialError(f"{text} {advice}", Defect("missing hardware", (node,), part))
+
+
+def _list_of_length(access: Access, length: int) -> str:
+    """The numbers of partitions go beyond the count of GPUs."""
+    names = (x for x in _LISTS[access.maker] if x in access.environment)
+    lists = {f"{x}={access.environment[x]}": access.environment[x] for x in names}
+    return next((x for x, value in lists.items() if len(listed(value, sys.maxsize)) == length), "")
 
 
 def _unknown_uuids(access: Access) -> list[str]:
