@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import bare_torch, gpu
 from benchmarks.table import Row, Target
-from tests.gpu.__main__ import NEEDED, TARGETS
+from tests.gpu.__main__ import NEEDED, TARGETS, why_not
 from tests.rigs import needs
 from tests.rigs.site import CHECKOUT
 
@@ -44,6 +44,16 @@ def test_make_installs_nothing_and_fails_without_a_gpu():
         assert done.returncode
         assert cause in done.stderr
     assert set(TARGETS) == {*gpu.COMPARISONS, "floors"}
+
+
+def test_an_mpich_that_pip_left_without_its_library_is_named(tmp_path, monkeypatch):
+    (folder := tmp_path / "target" / "mpich-5.0.2.dist-info").mkdir(parents=True)
+    (folder / "METADATA").write_text("Name: mpich\nVersion: 5.0.2\n")
+    (folder / "RECORD").write_text("../libmpi.so.12,,\n")
+    monkeypatch.syspath_prepend(folder.parent)
+    assert "--prefix" in why_not(["together"])
+    (tmp_path / "libmpi.so.12").touch()
+    assert "has no GPU" in why_not(["together"])
 
 
 @pytest.mark.parametrize(("ours", "is_met"), [((97, 98, 200), True), ((97.9, 97.9, 200), False)])

@@ -32,6 +32,11 @@ def command(part):
     return [sys.executable, "-m", "pytest", "-pno:cacheprovider", "--durations=3", str(TESTS[part])]
 
 
+def has_mpi_library():
+    files = metadata.distribution("mpich").files or ()
+    return any(x.name == "libmpi.so.12" and x.locate().exists() for x in files)
+
+
 def why_not(parts):
     if unknown := [part for part in parts if part not in (*TARGETS, *TESTS)]:
         return f"PART is among {', '.join([*TESTS, *TARGETS])}, and '{unknown[0]}' is not."
@@ -42,6 +47,8 @@ def why_not(parts):
         absent.append("mpich")
     if absent:
         return f"{sys.executable} lacks these packages: {' '.join(absent)}"
+    if not has_mpi_library():
+        return "mpich has lost its library, as `pip install --target` drops it. Use --prefix."
     from seatrial.core.system import gpus, torch_build
 
     return torch_build.mismatch() if gpus.gpus() else "This machine has no GPU."
@@ -54,6 +61,9 @@ def main(words):
     lines, statuses = [], []
     # Another project's plugins for pytest have no bearing on these tests.
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    # The cases run in folders of their own.
+    folders = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
     for part in parts:
         print(f"\n# {part}", flush=True)
         began_s = time.monotonic()

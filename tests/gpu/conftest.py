@@ -29,6 +29,12 @@ def devices():
     return node_devices()[0]
 
 
+@pytest.fixture(autouse=True)
+def time_limit(site, devices):
+    """A case that hangs must leave its part the time for the other tests."""
+    site.limit_s = 120 + 30 * len(devices)
+
+
 @pytest.fixture
 def parts(devices):
     return [device.part for device in devices]

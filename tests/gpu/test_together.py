@@ -59,7 +59,10 @@ def test_mpi_sends_from_gpu_buffers(site, name):
     mpi = ["--mpi", chosen] if (chosen := os.environ.get("SEATRIAL_GPU_MPI")) else []
     command = [*SEATRIAL, "mpi", name, "-n", 2, "--buffers", "gpu", "--iterations", 5, *mpi]
     process = site.start(*command, "--csv", "table.csv")
-    output, _ = process.communicate(timeout=300)
+    try:
+        output, _ = process.communicate(timeout=site.limit_s)
+    finally:
+        process.terminate()
     if "does not report support" in output and not mpi:
         pytest.skip(output)
     assert process.returncode == 0, output

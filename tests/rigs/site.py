@@ -95,6 +95,7 @@ class Site:
         self.environment["HOME"] = str(folder)  # for the history of `seatrial storage`
         self.environment["PYTHONUSERBASE"] = getuserbase()  # It would move with HOME.
         self.prefix = []  # of every command
+        self.limit_s = 900  # of every command
         self.profile = "local"
         self.snakemake_flags = []
         self.planted = ""
@@ -116,7 +117,7 @@ class Site:
 
     def finish(self, process, *, fails=False):
         try:
-            output, _ = process.communicate(timeout=900)
+            output, _ = process.communicate(timeout=self.limit_s)
         finally:
             process.terminate()
         assert bool(process.returncode) == fails, output[-1800:]
