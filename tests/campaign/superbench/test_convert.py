@@ -167,6 +167,7 @@ def test_only_plain_variables_of_libraries_are_set(converted):
     conversion = converted({"nccl-bw": {}}, env={"NCCL_DEBUG": "INFO", **refused})
     assert conversion.campaign["env"] == {"NCCL_DEBUG": "INFO"}
     assert all(name in said(conversion) for name in refused)
+    assert "/x.so" not in said(conversion)  # Such a value could be a password.
 
 
 def test_a_timeout_cuts_short_no_other_entry(converted):

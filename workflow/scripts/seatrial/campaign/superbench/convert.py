@@ -193,9 +193,17 @@ def _variables(
             kept[name] = str(values[0])
     for request, mode in ((x, mode) for x in requests for mode in x.modes):
         if unset := {k: v for k, v in mode.env.items() if k not in kept or kept[k] != v}:
-            request.changes.append(f"not set, as `env` is for the whole campaign: {listed(unset)}")
+            request.changes.append(f"not set, as `env` is for the whole campaign: {_shown(unset)}")
     unset = {name: value for name, value in everywhere.items() if name not in kept}
-    return kept, [f"not set; add under `env` any that apply here: {listed(unset)}"] if unset else []
+    return kept, [f"not set; add under `env` any that apply here: {_shown(unset)}"] if unset else []
+
+
+def _shown(variables: Mapping[str, Any]) -> str:
+    """Only a library's values, as any other may be a token or a password."""
+    return ", ".join(
+        listed({name: value}) if _OF_A_LIBRARY.fullmatch(name) else name
+        for name, value in variables.items()
+    )
 
 
 def _limit_times(requests: list[Request]) -> None:
