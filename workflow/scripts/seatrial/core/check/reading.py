@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ Key = tuple[str, str]  # the kind of a reading, and the name of its part
 _START = "import sys; sys.path += sys.argv[2:]; import seatrial.core.check.reader as x; x.main()"
 _OF_GPUS = ("bus", "driver", "gpu")
 _REAPING_S = 0.5
+SECOND_WAIT_S = 60
 
 
 @dataclass
@@ -45,6 +46,14 @@ def read_state(options: Options) -> dict[str, Any]:
 
 def node_name() -> str:
     return os.uname().nodename.split(".")[0]
+
+
+def read_patiently(options: Options) -> dict[str, Any]:
+    """For a campaign. Without persistence mode, a healthy driver may be slow to start its GPUs."""
+    state = read_state(options)
+    if "gpus" not in state["hung"] or "hang" in options.limits:
+        return state
+    return read_state(replace(options, limits=options.limits | {"hang": SECOND_WAIT_S}))
 
 
 def first_hung(files: list[str], limit_s: float) -> str | None:

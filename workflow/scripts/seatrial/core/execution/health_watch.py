@@ -17,7 +17,7 @@ from pathlib import Path
 
 from seatrial.core.check import xids
 from seatrial.core.check.findings import Finding, judge
-from seatrial.core.check.reading import read_state
+from seatrial.core.check.reading import SECOND_WAIT_S, read_patiently
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.handover import Handover
 from seatrial.core.execution.launch import Launch
@@ -37,7 +37,7 @@ def is_needed(uses_gpus: bool) -> bool:
 @contextmanager
 def watching(handover: Handover, launch: Launch) -> Iterator[None]:
     """For one process on each node, around its part of a case."""
-    node, limit_s = launch.this_node(), launch.health.limit("hang") + _START_S
+    node, limit_s = launch.this_node(), launch.health.limit("hang") + SECOND_WAIT_S + _START_S
     command = [sys.executable, "-P", "-m", __name__, str(handover.folder)]
     pipe = subprocess.PIPE
     # It gets none of our streams: a launcher waits for whoever holds them.
@@ -78,7 +78,7 @@ def _watch(handover: Handover) -> None:
     node, has_ended, lock = launch.this_node(), threading.Event(), threading.Lock()
     raised: list[tuple[str, int]] = []
     risen: list[Finding] = []
-    state = before = read_state(options)
+    state = before = read_patiently(options)
 
     def of_xids() -> Iterable[Finding]:
         for bus_id, code in () if "xid" in options.skip else raised:
@@ -104,7 +104,7 @@ def _watch(handover: Handover) -> None:
         os.write(1, _READY)
         os.read(0, 1)
         has_ended.set()
-        state = read_state(options)
+        state = read_patiently(options)
         listener.join(0 if "gpus" in state["hung"] else 2)
     risen += [x for x in judge(state, options, before).findings if x.is_event or x.check == "hang"]
     hand_over()

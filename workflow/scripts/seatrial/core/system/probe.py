@@ -9,7 +9,7 @@ from typing import Any
 
 from seatrial import __version__
 from seatrial.core.check.options import Options
-from seatrial.core.check.reading import read_state
+from seatrial.core.check.reading import read_patiently
 from seatrial.core.document import Document, Record
 from seatrial.core.files import make_folder
 from seatrial.core.system import shared_names, torch_build
@@ -68,7 +68,7 @@ def unseen(request: Path) -> str:
 
 
 def probe(request: Request, node: str) -> Answer:
-    health = read_state(request.health) if request.health else None
+    health = read_patiently(request.health) if request.health else None
     answer = Answer(
         hostname=node_name(),
         version=version(),
