@@ -43,7 +43,8 @@ def test_an_ordinary_user_gets_a_verdict_under_a_strict_sites_rules(tmp_path):
         site.prefix = as_root
         (drain,) = re.findall("scontrol update .*'", (site.results / "report.md").read_text())
         site.run(*shlex.split(drain))
-        assert site.run("sinfo", "-hR", "-o", "%n").split() == ["node1-ib", "node2-ib"]
+        # sinfo lists nodes that are in several partitions in no fixed order.
+        assert sorted(site.run("sinfo", "-hR", "-o", "%n").split()) == ["node1-ib", "node2-ib"]
     assert (site.results / SWEEP / "result.json").stat().st_uid != 0
 
 
