@@ -13,7 +13,7 @@ from seatrial.core.system.garbage import import_quickly
 
 _STOP_SIGNALS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # These commands answer with the exit codes 1 and 2, so their errors need another.
-_ANSWERING, _NO_ANSWER = ("verdict", "compare", "result", "check"), 3
+_ANSWERING, _NO_ANSWER = ("verdict", "compare", "trend", "result", "check"), 3
 
 
 # Each has a module with `main(words)`, imported only when it is asked for, so that jobs start fast.
@@ -26,6 +26,8 @@ COMMANDS = {
     "verdict": "exit 0 on accept, 1 on reject, 2 on incomplete",
     "report": "write a campaign's report from its results",
     "compare": "show what changed between two campaigns; exit 1 on a regression",
+    "trend": "plot many campaigns over time; exit 1 if a node has drifted",
+    "evidence": "write one archive about a node, for a support case",
     "retest": "after a repair, measure again all that touches some nodes",
     "waive": "accept a finding or an untested node, with a reason",
     "clear": "clear a recorded fault, once its cause is gone",
