@@ -1,0 +1,87 @@
+"""The HTML report: one page that needs no network."""
+
+import re
+import shlex
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+import jinja2
+from markupsafe import Markup, escape
+
+from seatrial import __version__
+from seatrial.analysis import findings, links, parts
+from seatrial.analysis.confirmation import repeats
+from seatrial.analysis.history import history
+from seatrial.analysis.verdict import Verdict
+from seatrial.campaign.suites import suite_names
+from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import format_bytes, format_number, format_quantity
+from seatrial.core.result import now, shared_conditions
+from seatrial.report import grouping, heat_map
+from seatrial.report.commands import commands
+
+Sections = dict[str, ModuleType | None]  # each planned suite's report module, if it has one
+
+
+def prose(text: object) -> Markup:
+    """Escape a text, and show what it has between backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def page(verdict: Verdict, sections: Sections) -> str:
+    def of_suites(name: str) -> Markup:
+        """Each suite's template of this name. One that has no section gets the plain one."""
+        pieces, part = [], environment.get_template("parts.html").module
+        for suite, module in sections.items():
+            if (own := f"{suite}/{name}") in environment.list_templates() or name == "section.html":
+                template = environment.select_template([own, name])
+                pieces.append(template.render(suite=suite, report=module, part=part))
+        return Markup("".join(pieces))
+
+    folders = {
+        suite: jinja2.FileSystemLoader(Path(str(module.__file__)).with_name("templates"))
+        for suite, module in sections.items()
+        if module
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader("seatrial.report"), jinja2.PrefixLoader(folders)]
+        ),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "quantity": lambda measurement: format_quantity(measurement.value, measurement.unit),
+        "quantity_of": lambda values, key: format_quantity(values[key], values["unit"]),
+        "in_unit": format_quantity,
+        "bytes": format_bytes,
+        "fold": fold,
+        "shared_conditions": shared_conditions,
+        "number": format_number,
+        "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
+        "quoted": lambda path: shlex.quote(str(path)),
+        "culprit": links.culprit,
+        "prose": prose,
+        "readings": findings.readings_of,
+    }
+    environment.globals |= {
+        "module": lambda name: import_module(f"seatrial.{name}"),
+        "grouping": grouping,
+        "parts": parts,
+        "beside_each_other": getattr(heat_map, "beside_each_other", None),
+        "of_suites": of_suites,
+        "absent": [name for name in suite_names() if name not in sections],
+        "verdict": verdict,
+        "commands": commands(verdict),
+        "history": list(history(verdict)),
+        "repeats": list(repeats(verdict)),
+        "results": verdict.results,
+        "plan": verdict.results.plan,
+    }
+    if find_spec("seatrial.report.summary"):
+        environment.globals["summary"] = import_module("seatrial.report.summary").summarize(verdict)
+    return environment.get_template("report.html").render(version=__version__, now=now())
