@@ -13,6 +13,7 @@ from seatrial.campaign import missing_packages
 from seatrial.campaign.settings import parse_campaign
 from seatrial.core.execution import overheads
 from seatrial.core.plan import Plan
+from seatrial.core.system import install_command
 from seatrial.suites.node.table import ENTRIES
 from tests.rigs.campaigns import output_of
 from tests.rigs.site import CHECKOUT, cases_of, storage, training
@@ -131,7 +132,7 @@ def test_a_missing_package_is_named_once_with_its_command(
     site, absent, monkeypatch, section, module, choice
 ):
     monkeypatch.setattr(sys, "prefix", str(CHECKOUT / ".venv"))
-    monkeypatch.setattr(missing_packages, "_chosen", missing_packages._Chosen)
+    monkeypatch.setattr(install_command, "_chosen", install_command._Chosen)
     site.write(cluster(2) | section)
     absent.add(module)
     output = output_of(site, "plan")

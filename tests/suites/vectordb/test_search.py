@@ -59,7 +59,9 @@ def test_without_its_extra_it_is_not_run(site):
     site.plant("import importlib.util as u; real = u.find_spec")
     site.plant("u.find_spec = lambda name, *x: None if name == 'pymilvus' else real(name, *x)")
     result = searched(site)
-    assert (result.status, "seatrial[vectordb]" in result.reason) == ("not run", True)
+    assert result.status == "not run"
+    assert result.reason.startswith("pymilvus is not installed. To install: ")
+    assert "vectordb" in result.reason
 
 
 @pytest.mark.full

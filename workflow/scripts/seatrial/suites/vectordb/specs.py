@@ -3,6 +3,7 @@
 import importlib.util
 
 from seatrial.core.document import Record
+from seatrial.core.system.install_command import install_advice
 
 
 class Vectors(Record):
@@ -22,7 +23,7 @@ class Place(Record):
     def lacking(self) -> str:
         modules = ["pymilvus"] if self.address else ["pymilvus", "milvus_lite"]
         absent = [name for name in modules if not importlib.util.find_spec(name)]
-        return f"{absent[0]} is not installed; pip install 'seatrial[vectordb]'." if absent else ""
+        return f"{absent[0]} is not installed. {install_advice('vectordb')}" if absent else ""
 
 
 class Generate(Record):

@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 
 from seatrial.core.config.settings import nearest
 from seatrial.core.errors import SeatrialError
+from seatrial.core.system.install_command import install_advice
 
 __all__ = ["Provider"]
 
@@ -33,7 +34,7 @@ class Provider:
     def absent_packages(self) -> str:
         names = (*self.packages, "transformers", "torch")
         if absent := [name for name in names if not importlib.util.find_spec(name)]:
-            advice = f" Run: pip install 'seatrial[{self.extra}]'" if self.extra else ""
+            advice = f" {install_advice(self.extra)}" if self.extra else ""
             if "torch" in absent:
                 advice = " docs/install.md says how to add torch."
             return f"{self.name} needs {' and '.join(absent)}.{advice}"
