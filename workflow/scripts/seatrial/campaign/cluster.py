@@ -83,8 +83,8 @@ class NodeGroup(Settings):
     )
     expect: Expect = Field(
         Expect(),
-        description="Laid over `cluster.expect`. `gpus: 0` and `rdma_ports: 0` take back what "
-        "that asks of GPUs and of ports.",
+        description="Overrides `cluster.expect`, key by key. `gpus: 0` cancels all that it asks "
+        "of GPUs, and `rdma_ports: 0` all that it asks of ports.",
     )
     rails: Rails | None = Field(
         None, description="In place of `cluster.rails`. With `auto` they are found."
@@ -195,9 +195,14 @@ class ClusterSettings(Settings):
         None, description="The path of `libmpi`, if it is not in its launcher's installation."
     )
     launcher_flags: Words = Field((), description="More flags for `mpiexec`, or srun in its place.")
-    ssh_user: Word | None = Field(None, description="Left out: ssh's own choice.")
+    ssh_user: Word | None = Field(
+        None, description="The user to log in as. Left out: ssh's own choice."
+    )
     ssh_flags: Words = Field((), description="More flags for ssh, such as `-i KEY` or `-F FILE`.")
-    slurm: SlurmSettings | None = Field(None, description="Used with the `slurm` profile.")
+    slurm: SlurmSettings | None = Field(
+        None,
+        description="Settings for SLURM's jobs. With this key, a run uses the `slurm` profile.",
+    )
 
     def expect_of_group(self, name: str) -> Expect:
         """The empty name stands for the nodes of a campaign without groups."""

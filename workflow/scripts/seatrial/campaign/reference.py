@@ -22,15 +22,18 @@ def _tables(path: str, section: dict[str, Any], definitions: dict[str, Any]) -> 
     inner = []
     for key, field in section["properties"].items():
         forms = list(_forms(field, definitions))
-        default = (
-            "" if field.get("default") in (None, {}, []) else f"`{json.dumps(field['default'])}`"
-        )
+        name = f"{path}.{key}".lstrip(".")
+        sections = [(name, form) for form in forms if "properties" in form]
+        default = ""
         if key in section.get("required", ()):
             default = "required"
-        names = dict.fromkeys(f"`{name}`" for form in forms for name in form.get("enum", ()))
-        meaning = field["description"] + (f" Values: {', '.join(names)}." if names else "")
-        lines.append(f"| `{key}` | {default} | {meaning} |")
-        inner += [(f"{path}.{key}".lstrip("."), form) for form in forms if "properties" in form]
+        elif not sections and field.get("default") not in (None, {}, []):
+            default = f"`{json.dumps(field['default'])}`"
+        values = dict.fromkeys(f"`{value}`" for form in forms for value in form.get("enum", ()))
+        meaning = field["description"] + (f" Values: {', '.join(values)}." if values else "")
+        label = f"[`{key}`](#{name.replace('.', '')})" if sections else f"`{key}`"
+        lines.append(f"| {label} | {default} | {meaning} |")
+        inner += sections
     yield "\n".join(lines) + "\n"
     for name, form in dict(inner).items():  # A section may stand alone or in a list.
         yield from _tables(name, form, definitions)

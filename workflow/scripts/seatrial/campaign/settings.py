@@ -41,10 +41,13 @@ class Campaign(Settings):
     if TYPE_CHECKING:
         storage: StorageSettings | None = None
 
-    campaign: str = Field("default", description="Its name. Results go to `results/<campaign>/`.")
+    campaign: str = Field(
+        "default", description="The campaign's name. Results go to `results/<campaign>/`."
+    )
     scale: Annotated[Scale, choice("scale", ["smoke", "full"])] = Field(
         "smoke",
-        description="`full` follows each method's rules. `smoke` takes minutes, and says so.",
+        description="`full` follows each method's rules. `smoke` takes minutes and only tests the"
+        " set-up.",
     )
     time_limit: Seconds | None = Field(
         None,
@@ -61,10 +64,11 @@ class Campaign(Settings):
         "A change repeats the cases that it can affect.",
     )
     health: HealthSettings = Field(
-        HealthSettings(), description="For the checks of each node before and after a run."
+        HealthSettings(),
+        description="Settings of the health check that each node gets before and after a run.",
     )
     accept: Entries[Criterion] = Field(
-        [], description="What the cluster has to meet. With none, no verdict accepts it."
+        [], description="The acceptance criteria. Without any, the verdict cannot be accept."
     )
     caveats: Entries[Text] = Field(
         [],
@@ -75,10 +79,11 @@ class Campaign(Settings):
     confirm: Budget = Field(
         "1 h",
         validate_default=True,
-        description="The most time for which a node's suspect cases are measured again, or `off`.",
+        description="The most time to spend, for each node, on measuring its suspect cases again,"
+        " or `off`.",
     )
     reference: Entries[Folder] = Field(
-        [], description="Files with more reference figures, or with others than those built in."
+        [], description="Files of reference figures that add to the built-in ones, or replace them."
     )
     only: Hosts | None = Field(
         None,

@@ -48,11 +48,15 @@ Budget = Annotated[
 
 
 class Criterion(Settings):
-    name: Text | None = Field(None, description="What the report calls it, such as `Contract 4.2`.")
+    name: Text | None = Field(
+        None, description="The criterion's name in the report, such as `Contract 4.2`."
+    )
     group: Text | None = Field(None, description="Only the nodes of this one of `cluster.groups`.")
-    benchmark: Text | None = Field(None, description="As in `measurements.csv`. Left out: any.")
+    benchmark: Text | None = Field(
+        None, description="The benchmark's name, as in `measurements.csv`. Left out: any."
+    )
     metric: Text | None = Field(
-        None, description="As in `measurements.csv`; `*` stands for any text."
+        None, description="The metric's name, as in `measurements.csv`; `*` stands for any text."
     )
     case: Text | None = Field(None, description="Only cases with this name; `*` as above.")
     where: dict[str, Text] = Field(
@@ -130,7 +134,9 @@ class Criterion(Settings):
 
 
 class Outliers(Settings):
-    least_effect: Share = Field("5%", description="How far a part must trail its peers.")
+    least_effect: Share = Field(
+        "5%", description="How far a part must trail its peers to be an outlier."
+    )
     reject: bool = Field(
         False, description="Whether a confirmed outlier, or a fault of a part's health, rejects."
     )

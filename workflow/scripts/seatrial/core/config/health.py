@@ -11,7 +11,8 @@ from seatrial.core.config.settings import Entries, Settings
 
 class HealthSettings(Settings):
     limits: Limits = Field(
-        {}, description="Other limits than `seatrial check --list` shows, as in `{gpu-heat: 90}`."
+        {},
+        description="Replaces limits that `seatrial check --list` shows, as in `{gpu-heat: 90}`.",
     )
     skip: Skip = Field((), description="Checks to leave out. The verdict names them.")
     mounts: Annotated[Entries[str], AfterValidator(lambda x: list(valid_mounts(x)))] = Field(

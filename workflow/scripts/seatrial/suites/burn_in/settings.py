@@ -20,12 +20,14 @@ class BurnInSettings(SuiteSettings):
     )
     segment: Seconds | None = Field(
         None,
-        description="The most that one job runs, and so that an interruption loses. It is cut to "
-        "fit the partition and `time_limit`. Left out: 1 h, or half of a shorter burn-in.",
+        description="How long one job runs, which is also the most that an interruption loses. It"
+        " is shortened to fit the partition and `time_limit`. Left out: 1 h, or half "
+        "of a shorter burn-in.",
     )
     loads: Several[Annotated[str, choice("load", LOADS)]] | None = Field(
         None,
-        description="Left out: all, but `storage` only with `data_dir` or a `storage` section.",
+        description="The loads to run. Left out: all, but `storage` only with `data_dir` or a "
+        "`storage` section.",
     )
     data_dir: Folder | None = Field(
         None,

@@ -44,23 +44,30 @@ FileName = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 
 
 class Figure(Settings):
-    metric: str = Field(pattern=r"^\w[\w./-]*$", description="Its name in the results.")
+    metric: str = Field(pattern=r"^\w[\w./-]*$", description="The metric's name in the results.")
     pattern: Annotated[str, AfterValidator(_with_one_group)] = Field(
         description="A regular expression for a line of output, with one group for the number. "
         "The last match counts, or the worst if there are several ranks."
     )
-    unit: str = Field(description="That of the number.")
+    unit: str = Field(description="The number's unit.")
     better: Annotated[Literal["higher", "lower"], choice("direction", ["higher", "lower"])] = Field(
-        description="Which way is good."
+        description="Whether a higher or a lower value is better."
     )
 
 
 class Command(Settings):
-    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,60}$", description="Starts its cases' names.")
+    name: str = Field(
+        pattern=r"^[A-Za-z0-9][\w.-]{0,60}$",
+        description="The command's name. The names of its cases start with it.",
+    )
     run: Arguments = Field((), description="The program and its arguments. No shell reads them.")
-    container: Image | None = Field(None, description="Run it in this, or the image's own command.")
+    container: Image | None = Field(
+        None, description="The container to run it in. Without `run`, the image's own command runs."
+    )
     expect: Annotated[str, AfterValidator(lambda x: _compiled(x).pattern)] | None = Field(
-        None, description="A regular expression that a line must match, beside an exit status of 0."
+        None,
+        description="A regular expression that a line of output must match. The exit status must "
+        "be 0 too.",
     )
     fail_on: Annotated[str, AfterValidator(_not_for_any_line)] | None = Field(
         None,
@@ -71,11 +78,17 @@ class Command(Settings):
     )
     figures: list[Figure] = Field([], description="Numbers to take from the output, by pattern.")
     output: FileName | None = Field(
-        None, description="A file to which it writes its results. It is read with what it prints."
+        None,
+        description="A file to which the program writes its results. It is read together with the"
+        " program's output.",
     )
     inputs: Annotated[
         list[FileName], BeforeValidator(as_entries, json_schema_input_type=str | list[str])
-    ] = Field([], description="Files that it reads and `run` does not name. A change reruns it.")
+    ] = Field(
+        [],
+        description="Files that the program reads and `run` does not name. A change in one reruns"
+        " the command.",
+    )
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -115,7 +128,7 @@ class ClusterImage(Image):
 
 class ClusterCommand(Placement, Command):
     container: ClusterImage | None = Field(
-        None, description="Run it in this, or the image's own command."
+        None, description="The container to run it in. Without `run`, the image's own command runs."
     )
     shared_storage: bool | None = Field(
         None,

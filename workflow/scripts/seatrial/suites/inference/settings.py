@@ -67,7 +67,7 @@ class InferenceSettings(SuiteSettings):
         "With no `prompts`, by default 128/128 and 2048/128, or less in a smoke run.",
     )
     iterations: int = Field(3, ge=1, le=MAX_RUNS, description="Timed runs of each prompt.")
-    warm_up: int = Field(1, ge=0, le=MAX_RUNS, description="Untimed runs before those.")
+    warm_up: int = Field(1, ge=0, le=MAX_RUNS, description="Untimed runs before the timed ones.")
     cache_dir: Folder | None = Field(
         None, description="The download cache; every node must see it. By default `downloads`."
     )

@@ -28,7 +28,7 @@ Gbps = Annotated[float, Field(gt=0), BeforeValidator(_as_gbps, json_schema_input
 
 
 class Expect(Settings):
-    gpus: int | None = Field(None, ge=0, description="GPUs, at least.")
+    gpus: int | None = Field(None, ge=0, description="The least number of GPUs.")
     gpu_model: str | None = Field(
         None, min_length=1, description="Words in the name of every GPU, such as `H100`."
     )
@@ -38,7 +38,8 @@ class Expect(Settings):
     rdma_ports: int | None = Field(
         None,
         ge=0,
-        description="Active RDMA ports, at least. Others count only if every compute rail is up.",
+        description="The least number of active RDMA ports. Ports that are no compute rail count "
+        "only if every rail is up.",
     )
     rdma_rate: Gbps | None = Field(
         None, description="The minimum rate of those ports, such as `400 Gb/s`."

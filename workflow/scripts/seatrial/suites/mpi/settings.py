@@ -22,7 +22,9 @@ class MpiSettings(SuiteSettings):
         description="How many nodes, or `all`. A list makes one case for each count. "
         "Point-to-point benchmarks take two at most.",
     )
-    ranks_per_node: Several[Count] = Field([2], description="A list makes one case for each count.")
+    ranks_per_node: Several[Count] = Field(
+        [2], description="Ranks on each node. A list makes one case for each count."
+    )
     max_size: Size | None = Field(
         None,
         description="The largest message, a power of two up to 1 GiB. By default 4 MiB, and 1 MiB "
@@ -32,7 +34,8 @@ class MpiSettings(SuiteSettings):
         None, description="By default `float32` for sums and `uint8` for the others."
     )
     iterations: Iterations | None = Field(
-        None, description="At every size, in place of IMB's or OSU's count and the time cap."
+        None,
+        description="Repetitions at every size, in place of IMB's or OSU's count and the time cap.",
     )
     engines: Several[Engine] = Field(
         ["native"], description="The timing loops. With both, the report shows what mpi4py costs."
@@ -48,9 +51,13 @@ class MpiSettings(SuiteSettings):
     links: LinkMode | None = Field(
         None, description="Measure between every two nodes, or a sample, and name what is slow."
     )
-    link_size: Size = Field(MIB, description="The messages that measure a link, up to 64 MiB.")
+    link_size: Size = Field(
+        MIB, description="The size of the messages that measure a link, up to 64 MiB."
+    )
     link_buffers: Several[Buffers] = Field(
-        ["host"], description="For `links`, each a case. `gpu` uses the GPU next to each adapter."
+        ["host"],
+        description="The memory that `links` sends from. Each value makes a case. `gpu` uses the "
+        "GPU next to each adapter.",
     )
     rails: Rails | None = Field(
         None,

@@ -40,15 +40,19 @@ _GROUPS = "1 is each node alone, and `all` all together. Any other count makes d
 
 class CollectiveSettings(Settings):
     operations: Several[Annotated[str, choice("operation", _OPERATIONS)]] = Field(
-        _OPERATIONS, description="By default all."
+        _OPERATIONS, description="The collectives to measure. By default all."
     )
     nodes: Several[NodeCount] = Field([1], description=_GROUPS)
     max_size: Bytes | None = Field(
-        None, ge=1024, le=64 * GIB, description="By default 8 GiB, or what fits on the GPUs."
+        None,
+        ge=1024,
+        le=64 * GIB,
+        description="The largest message. By default 8 GiB, or what fits on the GPUs.",
     )
     search: bool = Field(
         True,
-        description="Whether `nccl-search` runs too, if this spans any of 3 or more nodes.",
+        description="Whether `nccl-search` runs too, when `nccl-bw` spans nodes and the cluster "
+        "has 3 or more.",
     )
 
 
@@ -57,7 +61,7 @@ class ModelSettings(Settings):
         ["resnet50", "bert-base", "gpt2-small", "lstm"], description="The models."
     )
     precisions: Several[Annotated[str, choice("precision", ["fp32", "fp16", "bf16"])]] = Field(
-        ["fp32", "fp16"], description="Each is a case."
+        ["fp32", "fp16"], description="The precisions to run the models in. Each makes a case."
     )
     actions: Several[Annotated[str, choice("action", ["train", "inference"])]] = Field(
         ["train", "inference"], description="What is timed."
@@ -66,7 +70,9 @@ class ModelSettings(Settings):
         ["device", "data-parallel"], description="On each device alone, or on all at once."
     )
     nodes: Several[NodeCount] = Field([1], description=f"For `data-parallel`. {_GROUPS}")
-    batch_size: Count | None = Field(None, description="For each device. By default 32 on a GPU.")
+    batch_size: Count | None = Field(
+        None, description="The batch size on each device. By default 32 on a GPU."
+    )
     batch_sizes: dict[Annotated[str, choice("model", MODELS)], Count] = Field(
         {}, description="In place of `batch_size` for these models, as in `{gpt2-large: 8}`."
     )
@@ -75,13 +81,19 @@ class ModelSettings(Settings):
 
 class DiskSettings(Settings):
     folder: Folder = Field("/var/tmp", description="Where each node's scratch file goes.")
-    size: Bytes | None = Field(None, ge=MIB, description="Of that file. By default 16 GiB.")
-    duration: Seconds | None = Field(None, description="Of each of six jobs. By default 60 s.")
+    size: Bytes | None = Field(
+        None, ge=MIB, description="The size of the scratch file. By default 16 GiB."
+    )
+    duration: Seconds | None = Field(
+        None, description="How long each of the six fio jobs runs. By default 60 s."
+    )
     device: str | None = Field(
         None, pattern="^/", description="A block device to read, in place of the file."
     )
     erase: str | None = Field(
-        None, description="The same name again, to write it too. **Its data is destroyed.**"
+        None,
+        description="Repeat the name of `device` here to write to it too. **Its data is "
+        "destroyed.**",
     )
 
     @model_validator(mode="after")
@@ -98,7 +110,7 @@ class NodeSettings(SuiteSettings):
         "`all` leaves out `dcgm-diag`, `nvbandwidth` and `nccl-tests`.",
     )
     precisions: Several[Annotated[str, choice("precision", _PRECISIONS)]] = Field(
-        _PRECISIONS, description="For `gemm-flops`. By default all."
+        _PRECISIONS, description="The precisions that `gemm-flops` measures. By default all."
     )
     gemm_duration: Seconds | None = Field(
         None, description="For `gemm-flops`: how long a sustained rate is timed. By default 10 s."
@@ -108,7 +120,9 @@ class NodeSettings(SuiteSettings):
         description="Whether `gemm-flops`, `matmul` and `gpu-memory` load all of a node's GPUs at "
         "once, so that shared power and cooling show. With `false` they go in turn.",
     )
-    burn_in: Seconds | None = Field(None, description="Of `gpu-burn`. By default ten minutes.")
+    burn_in: Seconds | None = Field(
+        None, description="How long `gpu-burn` runs. By default ten minutes."
+    )
     collectives: CollectiveSettings = Field(CollectiveSettings(), description="For `nccl-bw`.")
     search: SearchSettings = Field(SearchSettings(), description="For `nccl-search`.")
     models: ModelSettings = Field(ModelSettings(), description="For `model-benchmarks`.")

@@ -59,8 +59,8 @@ class Training(Settings):
     )
     accelerators: Annotated[Several[AcceleratorCount], _COUNTS_SCHEMA] = Field(
         [1],
-        description="How many to feed, one rank each. A list makes one case for each count. "
-        "`search` finds the most that hold the AU floor.",
+        description="How many accelerators to feed, with one rank each. A list makes one case for"
+        " each count. `search` finds the most that hold the AU floor.",
     )
     max_accelerators: Count | None = Field(
         None,

@@ -44,11 +44,18 @@ class Method(Settings):
     unpack: bool = Field(
         False, description="Stage the records without gzip: faster to read, and six times as large."
     )
-    batch_size: Count | None = Field(None, description="Per device. By default 4.")
-    learning_rate: float | None = Field(
-        None, gt=0, description="After the warm-up. By default 0.001 × global batch size / 64."
+    batch_size: Count | None = Field(
+        None, description="The batch size on each device. By default 4."
     )
-    max_epochs: Count | None = Field(None, description="Before a run gives up. By default 128.")
+    learning_rate: float | None = Field(
+        None,
+        gt=0,
+        description="The learning rate after the warm-up. By default 0.001 × global batch size / "
+        "64.",
+    )
+    max_epochs: Count | None = Field(
+        None, description="The epochs after which a run gives up. By default 128."
+    )
     precision: Annotated[str, choice("precision", ["fp32", "tf32", "bf16"])] = Field(
         "fp32",
         description="`tf32` lets a GPU round the inputs of convolutions and products to 10 bits, "
@@ -58,14 +65,17 @@ class Method(Settings):
 
 class TimeToTrain(Method, SuiteSettings):
     model: Annotated[str, choice("model", WORKLOADS)] = Field(
-        "cosmoflow", description="Any but `cosmoflow` needs a `command`."
+        "cosmoflow", description="The model. Any but `cosmoflow` needs a `command`."
     )
     name: Name | None = Field(
         None, max_length=64, description="Names the cases, if two entries differ only in folders."
     )
     nodes: NodeCount = Field(None, description="Nodes that train together; by default all.")
     runs: Count | None = Field(
-        None, le=_MAX_RUNS, description="By default as the rules ask, and 3 in a smoke run."
+        None,
+        le=_MAX_RUNS,
+        description="How many runs make a score. By default as the rules ask, and 3 in a smoke "
+        "run.",
     )
     seed: Count | None = Field(
         None,

@@ -43,32 +43,42 @@ class VectorDb(SuiteSettings):
         pattern=r"^[\w.-]+$",
         description="A Milvus server. With neither this nor `port`, Milvus Lite is embedded.",
     )
-    port: Count | None = Field(None, le=65535, description="By default 19530.")
+    port: Count | None = Field(None, le=65535, description="The server's port. By default 19530.")
     data_dir: Folder | None = Field(
-        None, description="For an embedded database; by default the storage suite's folder."
+        None,
+        description="The folder of an embedded database. By default the storage suite's folder.",
     )
     collection: str | None = Field(
-        None, pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$", description="By default a generated name."
+        None,
+        pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$",
+        description="The collection's name. By default a generated one.",
     )
     force: bool = Field(False, description="Drop an existing collection, whoever created it.")
     num_vectors: Count | None = Field(
-        None, le=10**11, description="By default a million, and 4,000 in a smoke run."
+        None,
+        le=10**11,
+        description="How many vectors to load. By default a million, and 4,000 in a smoke run.",
     )
     dimension: Count | None = Field(
-        None, ge=2, le=32768, description="By default 1536, and 128 in a smoke run."
+        None,
+        ge=2,
+        le=32768,
+        description="The length of each vector. By default 1536, and 128 in a smoke run.",
     )
     distribution: Annotated[str, choice("distribution", DISTRIBUTIONS)] = Field(
-        "uniform", description="Of the coordinates."
+        "uniform", description="The distribution of the vectors' coordinates."
     )
     vector_dtype: Annotated[str, _in_capitals("type", ["FLOAT_VECTOR"])] = Field(
         "FLOAT_VECTOR", description="The only type, as in mlpstorage."
     )
-    num_shards: Count = Field(1, description="On a server; use one for each million vectors.")
+    num_shards: Count = Field(
+        1, description="Shards on a server. Use one for each million vectors."
+    )
     insert_size: Count = Field(1000, description="Vectors in each insert.")
     chunk_size: Count = Field(10_000, description="The most vectors to generate at a time.")
     compact: bool = Field(True, description="Compact the collection before it is indexed.")
     index: Annotated[str, _in_capitals("index", INDEXES)] | None = Field(
-        None, description="By default DISKANN on a server, and HNSW embedded."
+        None, description="The index type. By default DISKANN on a server, and HNSW embedded."
     )
     metric: Annotated[str, _in_capitals("metric", METRICS)] = Field(
         "COSINE", description="The similarity metric."
@@ -82,9 +92,13 @@ class VectorDb(SuiteSettings):
     batch_sizes: Several[Count] = Field([1], description="Queries in each request.")
     processes: Several[Count] = Field([1], description="Concurrent client processes.")
     runtime: Seconds | None = Field(
-        None, description="For each combination of those three. By default 60 s, or 1 s (smoke)."
+        None,
+        description="How long to search with each combination of width, batch size and processes."
+        " By default 60 s, or 1 s in a smoke run.",
     )
-    queries: Count | None = Field(None, description="For each combination, instead of `runtime`.")
+    queries: Count | None = Field(
+        None, description="How many queries to send with each combination, instead of `runtime`."
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -20,13 +20,16 @@ class FsdpSettings(Settings):
         "groups. Scaling efficiency needs 1. By default 1 and `all`.",
     )
     duration: Seconds | None = Field(
-        None, le=86400, description="Of the timed steps. By default 60 s."
+        None, le=86400, description="How long steps are timed. By default 60 s."
     )
     steps: Count | None = Field(
-        None, ge=LEAST_STEPS, le=100_000, description="Their number, in place of `duration`."
+        None,
+        ge=LEAST_STEPS,
+        le=100_000,
+        description="How many steps are timed, in place of `duration`.",
     )
     model: Annotated[str, choice("model", SHAPES)] | None = Field(
-        None, description="By default the largest that one node holds, up to `llama-8b`."
+        None, description="The model. By default the largest that one node holds, up to `llama-8b`."
     )
     batch_size: Count | None = Field(
         None, le=4096, description="Sequences for each device. By default what fits, up to 8."

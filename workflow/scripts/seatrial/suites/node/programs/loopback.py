@@ -24,16 +24,19 @@ _MOST_START_S = {"full": 60, "smoke": 20}
 
 class LoopbackSettings(Settings):
     memory: Several[Annotated[MemoryKind, choice("memory", get_args(MemoryKind))]] = Field(
-        ["host"], description="Each is a case. `gpu` uses the GPU next to each adapter."
+        ["host"],
+        description="The memory to send from. Each value makes a case. `gpu` uses the GPU next to"
+        " each adapter.",
     )
     gid_index: int | None = Field(
         None,
         ge=0,
         le=255,
-        description="By default 0, and on RoCE each port's own index of a routed RoCE v2 address.",
+        description="The GID index. By default 0, and on RoCE each port's own index of a routed "
+        "RoCE v2 address.",
     )
     connection: Annotated[Connection, choice("connection", get_args(Connection))] | None = Field(
-        None, description="By default `srd` on EFA, and otherwise `rc`."
+        None, description="The connection type. By default `srd` on EFA, and otherwise `rc`."
     )
 
 

@@ -18,7 +18,7 @@ NCCL_PROGRAMS = {
     "alltoall": "alltoall_perf",
     "sendrecv": "sendrecv_perf",
 }
-_FOLDER = "Where it is on the nodes, if it is not on their `PATH`."
+_FOLDER = "The program's folder on the nodes, if it is not on their `PATH`."
 
 
 def _test_name(pattern: str, example: str) -> BeforeValidator:
@@ -40,10 +40,13 @@ NvbandwidthTest = Annotated[
 
 class DcgmSettings(Settings):
     level: int | None = Field(
-        None, ge=1, le=4, description="For `dcgmi diag -r`. By default 3, or 1 at smoke scale."
+        None,
+        ge=1,
+        le=4,
+        description="The level for `dcgmi diag -r`. By default 3, or 1 at smoke scale.",
     )
     tests: Several[DcgmTest] | None = Field(
-        None, description="In place of a level, as in `memory, pcie, diagnostic`."
+        None, description="Tests to run in place of a level, as in `memory, pcie, diagnostic`."
     )
 
     @model_validator(mode="after")
@@ -60,14 +63,17 @@ class NvbandwidthSettings(Settings):
         "from the host, and between GPUs.",
     )
     buffer_size: Bytes | None = Field(
-        None, ge=2**20, le=64 * GIB, description="By default 512 MiB, or 64 MiB at smoke scale."
+        None,
+        ge=2**20,
+        le=64 * GIB,
+        description="The size of each copy. By default 512 MiB, or 64 MiB at smoke scale.",
     )
     folder: Folder | None = Field(None, description=_FOLDER)
 
 
 class NcclTestsSettings(Settings):
     operations: Several[Annotated[str, choice("operation", NCCL_PROGRAMS)]] = Field(
-        ["allreduce"], description="Each is a case."
+        ["allreduce"], description="The collectives to measure. Each makes a case."
     )
     nodes: Several[NodeCount] = Field(
         [1],

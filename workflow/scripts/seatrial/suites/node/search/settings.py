@@ -18,7 +18,10 @@ _START_S, _START_RANK_S = (60, 180), 0.05
 
 class SearchSettings(Settings):
     size: Bytes | None = Field(
-        None, ge=1024, le=64 * GIB, description="Of each all-reduce. By default 1 GiB on GPUs."
+        None,
+        ge=1024,
+        le=64 * GIB,
+        description="The size of each all-reduce. By default 1 GiB on GPUs.",
     )
     duration: Seconds | None = Field(
         None, description="How long each round is timed. By default 5 s on GPUs."
@@ -30,8 +33,8 @@ class SearchSettings(Settings):
     )
     start_limit: Seconds | None = Field(
         None,
-        description="The same for a group whose ranks do not find each other. By default three "
-        "minutes on GPUs, and more in a large group.",
+        description="A group whose ranks do not find each other for this long is ended as hung. "
+        "By default three minutes on GPUs, and more in a large group.",
     )
 
 

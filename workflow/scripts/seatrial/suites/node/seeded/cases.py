@@ -35,9 +35,14 @@ CPU_WORK = Work(LlamaShape(2, 128, 4, 2, 352, 256), 4, 64, 0.02, 0.5)
 
 
 class SeededSettings(Settings):
-    seed: int = Field(42, ge=0, lt=2**63, description="Of the weights and the data.")
+    seed: int = Field(
+        42, ge=0, lt=2**63, description="The random seed of the weights and the data."
+    )
     steps: Count | None = Field(
-        None, ge=10, le=100_000, description="Of each of a device's two runs. By default 500."
+        None,
+        ge=10,
+        le=100_000,
+        description="Training steps in each of a device's two runs. By default 500.",
     )
 
 
