@@ -17,9 +17,9 @@ from seatrial.analysis.outliers import outliers
 from seatrial.analysis.peers import Fleet, is_compared
 from seatrial.analysis.reference import Floors
 from seatrial.analysis.screening import Rules
-from seatrial.analysis.series import Matched
+from seatrial.analysis.series import Location, Matched
 from seatrial.core.config.quantities import share
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_beside, format_share
 from seatrial.core.errors import SeatrialError
 
 _MOST_WARNINGS = 3
@@ -55,9 +55,11 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
         elif finding.remedy == "measure again":
             _await_reading(judgement, finding)
     judgement.checked = found.compared + burned.compared
-    for search in (x.search for x in searched):
+    judgement.judged |= _locations(_with_peers(matched))
+    for case, search in ((x.case, x.search) for x in searched):
         if (limit := search.conclusion.slow_below) is not None:
             judgement.checked += len(search.layout.nodes)
+            judgement.judged.update(Location(case.spec, x, "") for x in search.layout.nodes)
             if not matched and 1 - limit > within + _ROUNDING:
                 judgement.warnings.append(f"nccl-search sees no loss of less than {1 - limit:.0%}.")
     lone = _without_peers(matched, peers) | burned.lone
@@ -69,6 +71,19 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
     if not (judgement.checked or lone or network or _links_were_judged(matched)):
         judgement.unjudged = "Nothing that it names was measured on three parts or more."
     _name_the_worst(judgement)
+
+
+def _locations(matched: Matched) -> set[Location]:
+    return {series.locations[index] for series in matched for index in matched[series]}
+
+
+def _with_peers(matched: Matched) -> Matched:
+    """A case of all nodes gives one value, which is compared with nothing."""
+    return {
+        series: chosen
+        for series, chosen in matched.items()
+        if is_compared(series) or (len(chosen) >= LEAST_PEERS and not series.is_a_count)
+    }
 
 
 def _links_were_judged(matched: Matched) -> bool:
@@ -107,13 +122,15 @@ def earlier_campaign(judgement: Judgement, results: CampaignResults) -> None:
         judgement.unjudged = str(error)
         return
     judgement.checked = found.compared
+    located = _locations(judgement.matched) if found.compared else set()
+    judgement.judged = {x for x in located if x.spec.folder not in found.uncompared}
     worst: dict[tuple[str, str], Finding] = {}
     for move in (x for x in found.moves if x.gain < 0):  # The confirmed come first, by their loss.
         for index, was in zip(move.indexes, move.old_values, strict=True):
             location = move.series.locations[index]
             if (key := (location.owner, location.spec.folder)) in worst or move.series.is_a_count:
                 continue
-            worst[key] = finding = _regression(move, index, was)
+            worst[key] = finding = _regression(move, index, was, within)
             if move.is_confirmed:
                 _miss(judgement, finding)
             elif move.series.is_crowded(index):
@@ -154,21 +171,24 @@ def _note_gaps(
         judgement.warnings.append(f"Not compared, as {name} lacks them: measurements of {listed}.")
 
 
-def _regression(move: Move, index: int, was: float) -> Finding:
+def _regression(move: Move, index: int, was: float, within: float) -> Finding:
     series, evidence = move.series, move.series.evidence(index)
     location = series.locations[index]
-    now, before = (format_quantity(x, series.unit) for x in (evidence.value, was))
+    now, before = format_beside(evidence.value, was, series.unit)
+    change = f" ({format_share(abs(evidence.value / was - 1), within)} worse)" if was else ""
     what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
     return Finding(
         "criterion",
         location.owner,
-        with_readings(f"{what} is {now}, and was {before}", evidence),
+        with_readings(f"{what} is {now}, and was {before}{change}", evidence, was),
         location.spec.folder,
         remedy_for(location.part) if location.owner else "check the set-up",
         location.part,
         evidence=evidence,
         loss=-move.gain,
         to_repeat=(location.spec.folder,),
+        expected=was,
+        expected_is="the earlier campaign",
     )
 
 

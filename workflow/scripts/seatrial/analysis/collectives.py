@@ -13,7 +13,7 @@ from seatrial.analysis.screening import GROSS, SERIOUS
 from seatrial.analysis.series import Series
 from seatrial.core.collective_search import Culprit
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_beside, format_share
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
 from seatrial.core.spec import Spec
@@ -45,8 +45,9 @@ class _Reading(NamedTuple):
     @property
     def text(self) -> str:
         evidence = self.series.evidence(self.position)
-        value, usual = (format_quantity(x, evidence.unit) for x in (evidence.value, self.usual))
+        value, usual = format_beside(evidence.value, self.usual, evidence.unit)
         text = f"{evidence.name} is {value}, and in healthy groups {usual}"
+        text += f" ({format_share(abs(evidence.value / self.usual - 1))} worse)"
         return with_readings(text, evidence) + self.crowding
 
 
@@ -152,4 +153,6 @@ def _findings(groups: list[_Reading], searches: _Searches) -> Iterator[Finding]:
             evidence=group.series.evidence(group.position),
             loss=noise.as_share(group.loss),
             to_repeat=(group.spec.folder,),
+            expected=group.usual,
+            expected_is="the median of healthy groups",
         )

@@ -48,7 +48,8 @@ def exemptions(
     standing = (finding for finding in findings if finding.node and finding.id not in by_id)
     grave = [x for x in standing if x.is_serious or rejects(x, acceptance)]
     failed = {x.node for x in grave if x.remedy != "measure again"}
-    undecided = (untested - by_node.keys() | {x.node for x in grave}) - failed
+    unfinished = untested | results.burn_in.unfinished_nodes
+    undecided = (unfinished - by_node.keys() | {x.node for x in grave}) - failed
     may_fail: set[str] = set()
     for judgement in (x for x in judgements if x.criterion.nodes_passing and not x.error):
         nodes = nodes_of(results, judgement.criterion)

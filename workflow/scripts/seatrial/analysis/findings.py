@@ -7,7 +7,7 @@ from typing import Literal
 
 from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_beside, format_quantity, format_share
 from seatrial.core.faults import Evidence
 from seatrial.core.health import Remedy
 
@@ -61,6 +61,9 @@ class Finding:
     parts: tuple[str, ...] = ()  # all that it covers, if it sums up several measurements
     found_by: tuple[str, ...] = ()  # for recorded faults: every case that saw one of them
     are_ends_sound: bool = False  # They only suffer from the fault, so they are no suspects.
+    expected: float | None = None  # what its value was held against, in the same unit
+    expected_is: str = ""  # in words, such as "the limit"
+    measured: Evidence | None = None  # its value, where no series holds that as `evidence`
 
     @property
     def sentence(self) -> str:
@@ -77,12 +80,26 @@ def rejects(finding: Finding, acceptance: Acceptance) -> bool:
     return finding.kind in _ALWAYS_REJECT or (finding.is_confirmed and acceptance.outliers.reject)
 
 
-def readings_of(evidence: Evidence) -> str:
-    return ", ".join(format_quantity(value, evidence.unit) for value in evidence.readings)
+def readings_of(evidence: Evidence, limit: float | None = None) -> str:
+    if limit is None:
+        return ", ".join(format_quantity(value, evidence.unit) for value in evidence.readings)
+    return ", ".join(format_beside(value, limit, evidence.unit)[0] for value in evidence.readings)
 
 
-def with_readings(text: str, evidence: Evidence) -> str:
-    return f"{text} (readings: {readings_of(evidence)})" if evidence.readings else text
+def with_readings(text: str, evidence: Evidence, limit: float | None = None) -> str:
+    return f"{text} (readings: {readings_of(evidence, limit)})" if evidence.readings else text
+
+
+def past(value: float, limit: float, unit: str, limit_is: str = "the limit") -> tuple[str, str]:
+    """The value, and how far off it is, as in `25% below the limit of 650 TFLOP/s`.
+
+    A percentage of a percentage or of a temperature would mislead, so those have none.
+    """
+    shown, bound = format_beside(value, limit, unit)
+    how_far = f"{'below' if value < limit else 'above'} {limit_is} of {bound}"
+    if limit and unit not in ("%", "°C"):
+        how_far = f"{format_share(abs(value / limit - 1))} {how_far}"
+    return shown, how_far
 
 
 def remedy_for(part: str) -> Remedy:

@@ -38,6 +38,7 @@ class Gathered(NamedTuple):
     facts: inventory.Facts
     faults: list[Fault]
     remarks: list[str]
+    reference: Judgement
 
 
 def gather(results: CampaignResults) -> Gathered:
@@ -114,7 +115,7 @@ def gather(results: CampaignResults) -> Gathered:
             f"{kept[0].spec.folder}."
         )
     findings = [_identified(results, finding) for finding in found]
-    return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)))
+    return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)), reference)
 
 
 def _suspend(judgement: Judgement, awaited: set[str]) -> None:

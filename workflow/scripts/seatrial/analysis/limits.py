@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from seatrial.analysis.findings import Finding, on_parts, remedy_for, with_readings
+from seatrial.analysis.findings import Finding, on_parts, past, remedy_for, with_readings
 from seatrial.analysis.noise import Values
-from seatrial.analysis.series import Matched, Series
+from seatrial.analysis.series import Location, Matched, Series
 from seatrial.analysis.superbench import names
 from seatrial.core.config.acceptance import Criterion
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import convert, is_a_time, share
 from seatrial.core.config.slips import slip
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import counted, format_beside, format_quantity
 
 Baselines = Mapping[str, Mapping[str, float]]  # each file's content
 Limits = list[tuple[int, Values]]  # 1 for a floor and -1 for a ceiling; NaN where there is none
@@ -38,6 +39,9 @@ class Judgement:
     matched: Matched = field(default_factory=dict)
     in_doubt: list[Finding] = field(default_factory=list)  # misses that need a second reading
     is_excused: bool = False  # whether all who miss it are waived, or may fail by `nodes_passing`
+    judged: set[Location] = field(default_factory=set)  # where a value was really held to it
+    # The indexes of the values that miss a limit, and the limit of each.
+    missed_limits: dict[Series, tuple[NDArray[np.intp], Values]] = field(default_factory=dict)
 
     @property
     def gap(self) -> str:
@@ -87,9 +91,11 @@ def apply_limits(judgement: Judgement, matched: Matched, files: Baselines) -> No
         stem = names.stem(next(iter(matched)))
         raise ValueError(f"{criterion.baseline} has none of its metrics, such as {stem}.")
     if unlisted:
-        judgement.notes.append(f"{len(unlisted):,} metric(s) have no baseline: {unlisted[0]}, …")
+        lacking = counted(len(unlisted), "metric has", "metrics have")
+        judgement.notes.append(f"{lacking} no baseline, such as {unlisted[0]}.")
     if count := sum(far_better):
-        judgement.notes.append(f"{count:,} measurement(s) are better by more than that.")
+        better = counted(count, "measurement beats", "measurements beat")
+        judgement.notes.append(f"{better} the baseline by more than {criterion.within}.")
 
 
 def _far_off(series: Series, values: Values, baselines: Values) -> list[str]:
@@ -123,15 +129,19 @@ def hold_to(
             _note_empty_times(judgement, series, np.array(chosen)[values <= 0].tolist())
         margin = margins.min(axis=0)
         limit = np.array([x for _, x in limits])[margins.argmin(axis=0), range(len(values))]
-        judgement.checked += int(np.isfinite(margin).sum())
+        judged = np.array(chosen)[np.isfinite(margin)].tolist()
+        judgement.checked += len(judged)
+        judgement.judged.update(map(series.locations.__getitem__, judged))
+        if (is_missed := margin < 0).any():
+            judgement.missed_limits[series] = np.array(chosen)[is_missed], limit[is_missed]
         if margin[index := int(margin.argmin())] < least:
             least, location = margin[index], series.locations[chosen[index]]
-            value, bound = formatted(values[index], limit[index], series.unit)
+            value, how_far = past(values[index], limit[index], series.unit, limit_is)
             where = f"on {location.label}" if location.node else f"in {location.spec.case}"
             judgement.worst = f"{series.benchmark} {series.name}: {value} {where}"
             if least < 0:
-                judgement.worst += f", {side(values[index], limit[index])} {limit_is} of {bound}"
-        for index in np.flatnonzero(margin < 0).tolist():
+                judgement.worst += f", {how_far}"
+        for index in np.flatnonzero(is_missed).tolist():
             location = series.locations[chosen[index]]
             key = location.owner, location.spec.folder
             miss = _Miss(margin[index], series, chosen[index], limit[index])
@@ -165,25 +175,12 @@ def _baselines(
     return np.array([found[series.locations[index].part] for index in chosen], float)
 
 
-def side(value: float, limit: float) -> str:
-    return "below" if value < limit else "above"
-
-
-def formatted(value: float, limit: float, unit: str) -> tuple[str, str]:
-    """With more digits where rounding would hide the difference, as of 649.9 from 650."""
-    shown = format_quantity(value, unit), format_quantity(limit, unit)
-    if value != limit and shown[0] == shown[1]:
-        return f"{value:,.12g} {unit}", f"{limit:,.12g} {unit}"
-    return shown
-
-
 def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Finding:
     margin, series, index, limit = min(listed, key=lambda miss: miss.margin)
     location, evidence = series.locations[index], series.evidence(index)
-    value, bound = formatted(evidence.value, limit, series.unit)
+    value, how_far = past(evidence.value, limit, series.unit, limit_is)
     what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
-    text = f"{what} is {value}, {side(evidence.value, limit)} {limit_is} of {bound}"
-    text = with_readings(text, evidence) + series.crowding(index)
+    text = with_readings(f"{what} is {value}, {how_far}", evidence, limit) + series.crowding(index)
     parts = sorted({x.series.locations[x.position].part for x in listed} - {""})
     if len(listed) > 1:
         text += f"; {len(listed):,} measurements miss it"
@@ -201,4 +198,13 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
         loss=-float(margin),
         to_repeat=(location.spec.folder,) if is_in_doubt else (),
         about=criterion.rule,
+        expected=float(limit),
+        expected_is=limit_is,
     )
+
+
+def side(value: float, limit: float) -> str:
+    return "below" if value < limit else "above"
+
+
+formatted = format_beside

@@ -6,14 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from seatrial.analysis.campaign import CaseRecord
-from seatrial.analysis.findings import Finding
-from seatrial.analysis.limits import Judgement, formatted, side
+from seatrial.analysis.findings import Finding, past, with_readings
+from seatrial.analysis.limits import Judgement
 from seatrial.analysis.links import Rail, is_from_gpus, rails
 from seatrial.analysis.noise import Values
+from seatrial.analysis.series import Location
 from seatrial.core.config.quantities import convert, share
 from seatrial.core.config.slips import slip
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_beside
 from seatrial.core.confirmation import LATER_READINGS
+from seatrial.core.faults import Evidence
 
 _OF_HOST = {"link_bandwidth": ("B/s", "higher"), "link_latency": ("us", "lower")}
 LINK_METRICS = _OF_HOST | {f"gpu_{name}": kind for name, kind in _OF_HOST.items()}
@@ -46,22 +48,32 @@ def hold_links(judgement: Judgement, cases: Sequence[CaseRecord], metric: str) -
             readings = _readings(rail, [x[rail.name] for x in later if rail.name in x], metric)
             values = _medians(readings)
             judgement.checked += len(values)
+            judgement.judged.update(Location(case.spec, x, rail.name) for x in rail.nodes)
             if len(values) < (every := len(rail.nodes) * (len(rail.nodes) - 1) // 2):
                 judgement.unjudged = (
                     f"Only {len(values):,} of {every:,} links were measured; set links: all-pairs."
                 )
             if sign * (value := values[index := int(np.argmin(sign * values))]) < least:
-                least, shown = sign * value, format_quantity(value, unit)
+                nearest = floor if value - floor < ceiling - value else ceiling
+                least, shown = sign * value, format_beside(value, nearest, unit)[0]
                 judgement.worst = f"links {metric}: {shown} between {_ends(rail, index)}"
             missed = np.flatnonzero((values < floor) | (values > ceiling))
             judgement.missed += len(missed)
             for node, index, count in _culprits(rail, missed[np.argsort(sign * values[missed])]):
                 limit = floor if values[index] < floor else ceiling
-                value_text, bound = formatted(values[index], limit, unit)
-                text = f"{metric} between {_ends(rail, index)} is {value_text}, "
-                text += f"{side(values[index], limit)} the limit of {bound}"
-                if len(taken := readings[~np.isnan(readings[:, index]), index]) > 1:
-                    text += f" (readings: {', '.join(format_quantity(x, unit) for x in taken)})"
+                taken = readings[~np.isnan(readings[:, index]), index].tolist()
+                measured = Evidence(
+                    case=case.spec.folder,
+                    name=metric,
+                    node=node,
+                    part=rail.name,
+                    unit=unit,
+                    value=float(values[index]),
+                    readings=tuple(taken) if taken[1:] else (),
+                )
+                shown, how_far = past(measured.value, limit, unit)
+                text = f"{metric} between {_ends(rail, index)} is {shown}, {how_far}"
+                text = with_readings(text, measured, limit)
                 if count > 1:
                     text += f"; {count:,} {'of its' if node else 'more'} links miss it"
                 ends = () if node or count > 1 else tuple(rail.nodes[x] for x in rail.pairs[index])
@@ -78,6 +90,9 @@ def hold_links(judgement: Judgement, cases: Sequence[CaseRecord], metric: str) -
                     loss=abs(values[index] / (limit or 1) - 1),
                     to_repeat=(case.spec.folder,),
                     about=str(criterion),
+                    expected=limit,
+                    expected_is="the limit",
+                    measured=measured,
                 )
                 judgement.findings.append(finding)
 

@@ -13,7 +13,8 @@ from seatrial.analysis.findings import Finding
 from seatrial.analysis.inventory import unused_ports
 from seatrial.analysis.noise import as_share
 from seatrial.analysis.screening import SERIOUS
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_beside, format_quantity, format_share
+from seatrial.core.faults import Evidence
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
 from seatrial.core.result import Measurement
@@ -74,7 +75,9 @@ def _identity(found: dict[str, Any]) -> tuple[object, ...]:
 
 def _finding(case: CaseRecord, found: dict[str, Any], *, is_host_healthy: bool) -> Finding:
     nodes, text, loss = tuple(found["nodes"]), culprit(found), 1.0
+    node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
     remedy: Remedy = "check the cable"
+    measured, beside = None, ""
     if found["kind"] != "down" and is_from_gpus(case):
         text += " from GPU memory"
     if found["kind"] == "failed":
@@ -83,20 +86,31 @@ def _finding(case: CaseRecord, found: dict[str, Any], *, is_host_healthy: bool) 
         text += ": the node has no such device" if found.get("is_absent") else ""
     else:
         speeds = found["value"], found["healthy"]
-        value, healthy = (format_quantity(x, found["unit"]) for x in speeds)
+        value, healthy = format_beside(*speeds, found["unit"])
         # A detour from a slow node is slow too, so it must not be called healthy.
         beside = "detours" if found["kind"] == "link" else "healthy ones"
         text += f": {value}, where {beside} give {healthy}"
+        text += f" ({format_share(abs(speeds[0] / speeds[1] - 1))} worse)" if speeds[1] else ""
         loss = 1 - min(speeds) / max(speeds)
+        measured = Evidence(
+            case=case.spec.folder,
+            name=found["metric"],
+            node=node,
+            part=found["rail"],
+            unit=found["unit"],
+            value=found["value"],
+        )
     if is_host_healthy and found["kind"] == "node":
         text, remedy = f"{text}. From host memory it is not, {_GPUDIRECT}", "check the set-up"
-    node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
     return Finding(
         *("network", node, text, case.spec.folder, remedy, found["rail"], ends),
         is_confirmed=found["kind"] != "failed" and not _may_be_alone(found),
         is_serious=loss >= as_share(SERIOUS) and not _may_be_alone(found),
         loss=loss,
         about=found.get("metric", ""),
+        expected=found["healthy"] if measured else None,
+        expected_is=beside,
+        measured=measured,
     )
 
 

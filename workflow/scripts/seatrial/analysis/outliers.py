@@ -12,7 +12,7 @@ from seatrial.analysis.peers import Peers
 from seatrial.analysis.screening import SERIOUS, Rules, SlowRack, SlowSlot, screen
 from seatrial.analysis.series import Series
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_beside, format_share
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
 
@@ -46,20 +46,25 @@ def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
     ]
     by_case = grouped(slow, lambda x: ((at := x.series.locations[x.position]).node, at.spec.folder))
     return Outliers(
-        [*map(_of_rack, racks), *map(_of_node, by_case.values()), *map(_of_slot, slots)],
+        [
+            *map(_of_rack, racks),
+            *(_of_node(own, rules) for own in by_case.values()),
+            *map(_of_slot, slots),
+        ],
         compared=sum(len(pool.speeds) for pool in pools.values()),
         alone=[peers for peers, pool in every.items() if not pool],
     )
 
 
-def _of_node(slow: Sequence[_Slow]) -> Finding:
+def _of_node(slow: Sequence[_Slow], rules: Rules) -> Finding:
     is_confirmed, loss, series, index = max(slow, key=lambda x: x[:2])
     location, evidence = series.locations[index], series.evidence(index)
     usual = evidence.value * math.exp(series.sign * loss)
-    text = f"{location.part} {series.name} is {format_quantity(evidence.value, series.unit)}"
+    value, of_peers = format_beside(evidence.value, usual, series.unit)
+    text = f"{location.part} {series.name} is {value}"
     if evidence.value > 0:
-        text += f", {abs(evidence.value / usual - 1):.0%} worse than the usual "
-        text += format_quantity(usual, series.unit)
+        worse = format_share(abs(evidence.value / usual - 1), as_share(rules.least_effect))
+        text += f", {worse} worse than the usual {of_peers}"
     text = with_readings(text.strip(), evidence)
     parts = sorted({x.series.locations[x.position].part for x in slow} - {""})
     if len(slow) > 1:
@@ -82,6 +87,8 @@ def _of_node(slow: Sequence[_Slow]) -> Finding:
         evidence=evidence,
         loss=as_share(loss),
         to_repeat=(location.spec.folder,),
+        expected=usual if evidence.value > 0 else None,
+        expected_is="the median of healthy peers",
     )
 
 

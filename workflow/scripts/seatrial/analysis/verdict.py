@@ -19,7 +19,7 @@ from seatrial.core.faults import Decision, Fault
 from seatrial.core.groups import grouped
 
 Ruling = Literal["accept", "reject", "incomplete"]
-_HEADLINES: dict[Kind, str] = {
+HEADLINES: dict[Kind, str] = {
     "wrong result": "A wrong result or corrupt data was recorded",
     "missing hardware": "Hardware is missing",
     "failed check": "A health check found a fault",
@@ -65,6 +65,7 @@ class Verdict:
     faults: list[Fault]  # all that were ever recorded
     remarks: list[str] = field(default_factory=list)  # warnings that blame nobody
     is_stale: bool = False  # whether the campaign's file now asks for other work
+    reference: Judgement | None = None  # against the reference floors, which always warn
 
     @property
     def decision(self) -> Ruling:
@@ -78,6 +79,11 @@ class Verdict:
         return [*self.reasons, *self.errors, *self.shortfalls]
 
     @property
+    def has_criteria(self) -> bool:
+        """`nodes_passing` alone holds no measurement to anything."""
+        return any(not judgement.criterion.nodes_passing for judgement in self.judgements)
+
+    @property
     def waived(self) -> list[tuple[Finding, Decision]]:
         return self.exempt.waived
 
@@ -85,7 +91,8 @@ class Verdict:
         """Whether it rejects its node, or else the cluster."""
         return rejects(finding, self.results.plan.acceptance)
 
-    def _effect(self, finding: Finding) -> Ruling:
+    def effect(self, finding: Finding) -> Ruling:
+        """The best verdict that is possible while it stands."""
         if finding.node in self.exempt.may_fail:
             return "accept"
         return (
@@ -97,7 +104,7 @@ class Verdict:
         """Why it rejects."""
         lines = []
         for x in (x for x in self.judgements if x.status == "not met"):
-            own = [finding for finding in x.findings if self._effect(finding) == "reject"]
+            own = [finding for finding in x.findings if self.effect(finding) == "reject"]
             lines.append(f"{x.worst}. {x.criterion} is not met{on_nodes(own)}.")
         return lines + self._summed_up("reject")
 
@@ -118,8 +125,8 @@ class Verdict:
 
     def _summed_up(self, effect: Ruling) -> list[str]:
         lines = []
-        for kind, headline in _HEADLINES.items():
-            if listed := [x for x in self.findings if x.kind == kind and self._effect(x) == effect]:
+        for kind, headline in HEADLINES.items():
+            if listed := [x for x in self.findings if x.kind == kind and self.effect(x) == effect]:
                 example = f": {listed[0].text.rstrip('.')}" if len(listed) == 1 else ""
                 lines.append(f"{headline}{on_nodes(listed)}{example}.")
         return lines
@@ -166,7 +173,8 @@ class Verdict:
         return sorted(found.values(), key=lambda gap: gap.status)
 
     @cached_property
-    def _untested(self) -> list[str]:
+    def untested(self) -> list[str]:
+        """What is still to be measured or judged."""
         plan, excused = self.results.plan, self.exempt.excused
         cases = (x for gap in self.gaps for x in gap.cases if x.own_node not in excused)
         words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
@@ -189,7 +197,7 @@ class Verdict:
             f"A rerun of {x.spec.folder} failed, so its earlier result is in doubt. Delete its "
             f"result.json and run again. The cause: {rerun.cause}"
             for x in self.results.cases
-            if (rerun := x.failed_rerun) and not (rerun.cut_short or rerun.defect or x.prepares)
+            if (rerun := x.failed_rerun) and is_in_doubt(x)
             if x.own_node not in excused
         ][:5]
         if excluded := set(plan.excluded) - excused:
@@ -210,8 +218,8 @@ class Verdict:
     @cached_property
     def shortfalls(self) -> list[str]:
         """What keeps it from being accepted, if nothing rejects it."""
-        lines = [*self._summed_up("incomplete"), *self._untested]
-        if all(judgement.criterion.nodes_passing for judgement in self.judgements):
+        lines = [*self._summed_up("incomplete"), *self.untested]
+        if not self.has_criteria:
             other = " but nodes_passing" if self.judgements else ""
             lines.append(f"The campaign has no criteria under `accept`{other}.")
         if self.results.plan.is_partial:
@@ -247,7 +255,7 @@ class Verdict:
             return f"Every criterion is met on every node: {measured}.{burned}"
         if self._summed_up("incomplete"):
             return "A finding stands in the way until it is repaired or waived."
-        if self.gaps or self._untested or self.errors:
+        if self.gaps or self.untested or self.errors:
             return "Nothing that was measured rejects the cluster, but not all of it was judged."
         return f"{measured.capitalize()}." if self.findings else f"All went well: {measured}."
 
@@ -274,11 +282,18 @@ class Verdict:
         return {x.node for x in self.findings if x.node and self.rejects(x)}
 
 
+def is_in_doubt(case: CaseRecord) -> bool:
+    """Whether a rerun failed, for a cause that is neither an interruption nor a recorded fault."""
+    rerun = case.failed_rerun
+    return bool(rerun and not (rerun.cut_short or rerun.defect or case.prepares))
+
+
 def judge(results: CampaignResults) -> Verdict:
     found = gather(results)
     exempt = exemptions(results, found.judgements, found.findings)
     waived = {finding.id for finding, _ in exempt.waived}
     standing = [finding for finding in found.findings if finding.id not in waived]
     return Verdict(
-        results, found.judgements, standing, found.facts, exempt, found.faults, found.remarks
+        *(results, found.judgements, standing, found.facts, exempt, found.faults, found.remarks),
+        reference=found.reference,
     )

@@ -24,6 +24,7 @@ from seatrial.core.burn_in import QUANTITIES, SUITE
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import share
 from seatrial.core.config.units import format_number, format_quantity
+from seatrial.core.faults import Evidence
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
 
@@ -149,6 +150,16 @@ def _of_a_slow_node(listed: Sequence[Trend], hot: Collection[tuple[str, str]]) -
         is_serious=is_serious,
         loss=as_share(loss),
         about=f"slow {parts} {is_serious}",
+        expected=worst.usual,
+        expected_is="its earlier rate" if worst.nodes else "the fleet's rate",
+        measured=Evidence(
+            case=SUITE,
+            name=quantity.title,
+            node=worst.node,
+            part=worst.part,
+            unit=quantity.unit,
+            value=worst.usual * (1 - as_share(loss)),
+        ),
     )
 
 

@@ -107,6 +107,11 @@ class BurnIn:
     def is_unfinished(self) -> bool:
         return self.finished < self.segments
 
+    @property
+    def unfinished_nodes(self) -> set[str]:
+        """Those that still have segments to run."""
+        return {node for node, own in self.hours.items() if own.pending_s}
+
     def lacking_s(self, node: str) -> float:
         return self._plan.burn_in_shortfall_s(self.hours[node].loaded_s) if self._plan else 0
 

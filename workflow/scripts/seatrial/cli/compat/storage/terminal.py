@@ -1,7 +1,7 @@
 """Show a result and its ruling on the terminal."""
 
 from seatrial.cli.compat.storage.log import RESULT, VERBOSE, log
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_for_other_programs
 from seatrial.core.result import Outcome
 from seatrial.suites.storage.rules.divisions import Ruling
 
@@ -32,7 +32,7 @@ def show(outcome: Outcome, indent: str = "") -> None:
         notes = [f"floor {m.floor:g}%"] if m.floor is not None else []
         if m.metric in ("bytes_per_second", "read_rate"):
             notes.append(f"page cache: {m.conditions['cache']}")
-        shown = format_quantity(m.value, m.unit) + "".join(f" ({note})" for note in notes)
+        shown = format_for_other_programs(m.value, m.unit) + "".join(f" ({note})" for note in notes)
         log.log(RESULT, f"{indent}{_HEADLINES[m.metric]}: {shown}")
     for warning in outcome.warnings:
         log.warning(f"{indent}Warning: {warning}")

@@ -10,7 +10,7 @@ from seatrial.cli.compat.storage.log import RESULT, CommandError, Exit, log
 from seatrial.cli.one_case import supervise
 from seatrial.core.benchmark import Benchmark, Scope
 from seatrial.core.config.settings import problems
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import format_for_other_programs
 from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
@@ -76,6 +76,6 @@ def _run(benchmark: Benchmark, settings: BaseModel, run_folder: Path) -> None:
     conditions = result.measurements[0].conditions
     log.log(RESULT, ", ".join(f"{key} {value}" for key, value in conditions.items()))
     for m in result.measurements:
-        log.log(RESULT, f"  {m.metric:16}{format_quantity(m.value, m.unit)}")
+        log.log(RESULT, f"  {m.metric:16}{format_for_other_programs(m.value, m.unit)}")
     for warning in result.warnings:
         log.warning(f"Warning: {warning}")

@@ -1,0 +1,90 @@
+"""What the verdict says. Every output takes its words from here, so that all agree."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from seatrial.analysis.history import history
+from seatrial.analysis.verdict import Ruling, Verdict
+from seatrial.core.config.units import counted
+from seatrial.report.commands import commands
+from seatrial.report.entries import Effect, Entry, Line, entries
+from seatrial.report.headline import Wording
+from seatrial.report.node_states import NodeState, node_states
+
+__all__ = ["Caveat", "Effect", "Entry", "Line", "NodeState", "Summary", "summarize"]
+
+_LABELS = {"waiver": "Waived", "repair": "Repair", "warning": "Warning", "note": "Note"}
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """Something that qualifies the verdict without deciding it."""
+
+    kind: Literal["waiver", "repair", "warning", "note"]
+    text: str
+
+    def __str__(self) -> str:
+        return f"{_LABELS[self.kind]}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Its texts may hold `code` in backticks."""
+
+    decision: Ruling
+    headline: str  # whether to sign
+    explanation: str
+    reasons: list[str]  # why it is not an accept
+    nodes: dict[str, NodeState]
+    why: dict[str, str]  # each node's reason for its state, such as "excluded"
+    counts: dict[NodeState, int]
+    entries: list[Entry]  # the gravest first
+    caveats: list[Caveat]
+    next_step: str
+    commands: dict[str, str]  # by their purpose
+
+    @property
+    def tally(self) -> str:
+        """The counts in a sentence, which also says why nodes are suspect or untested."""
+        reasons = Counter((state, self.why[node]) for node, state in self.nodes.items())
+        parts = []
+        for state, count in self.counts.items():
+            own = {why: n for (of, why), n in reasons.items() if of == state}
+            if own and state in ("suspect", "untested"):
+                listed = (why if n == count else f"{n:,} {why}" for why, n in own.items())
+                parts.append(f"{count:,} {state} ({', '.join(listed)})")
+            elif count or state in ("good", "bad", "untested"):
+                parts.append(f"{count:,} {state}")
+        return f"{counted(len(self.nodes), 'node')}: {', '.join(parts)}."
+
+
+def summarize(verdict: Verdict) -> Summary:
+    states, found = node_states(verdict), entries(verdict)
+    having = Counter(state for state, _ in states.values())
+    counts: dict[NodeState, int] = {state: having[state] for state in get_args(NodeState)}
+    wording = Wording(verdict, found, counts)
+    return Summary(
+        decision=verdict.decision,
+        headline=wording.headline(),
+        explanation=wording.explanation(),
+        reasons=verdict.decisive,
+        nodes={node: state for node, (state, _) in states.items()},
+        why={node: why for node, (_, why) in states.items()},
+        counts=counts,
+        entries=found,
+        caveats=_caveats(verdict),
+        next_step=wording.next_step(),
+        commands=commands(verdict),
+    )
+
+
+def _caveats(verdict: Verdict) -> list[Caveat]:
+    events = [(x.decision.entry, f"{x.title}. {x.decision.signature}") for x in history(verdict)]
+    return [
+        *(Caveat("waiver", text) for text in verdict.waivers),
+        *(Caveat("repair", text) for entry, text in events if entry != "waive"),
+        *(Caveat("warning", text) for text in verdict.warnings),
+        *(Caveat("note", text) for entry, text in events if entry == "waive"),
+        *(Caveat("note", text) for text in verdict.notes),
+    ]
