@@ -13,6 +13,7 @@ from seatrial.core.system.fingerprint import fingerprint, hardware
 from seatrial.core.system.gpus import gpu_types
 from seatrial.core.system.hung_mounts import require_answers
 from seatrial.core.system.rail_choice import choose
+from seatrial.suites.inventory.identity import identity
 from seatrial.suites.inventory.settings import Expect
 from seatrial.suites.inventory.specs import InventorySettings
 
@@ -33,15 +34,25 @@ def measure(job: Job) -> Outcome:
         "gpu_types": gpu_types(),
         "mpi_library": _mpi_library(),
     }
+    details["identity"] = identity([gpu["bus_id"] for gpu in details["gpus"]])
     expect = dict(settings.expect)
     rails = str(expect.pop("rails")).split(",") if "rails" in expect else []
     details["rails"] = choose(details["rdma_ports"], rails).summary()
     expected = Expect.model_validate(expect)
     if shortfall := expected.shortfall(job.node, details, rails):
+        _log_what_is_there(details)
         raise SeatrialError(shortfall, Defect("missing hardware", (job.node,)))
     check = Check(name="it has what cluster.expect names", evidence=", ".join(settings.expect))
     doubts = tuple(expected.doubts(details, rails))
     return Outcome(checks=(check,) if settings.expect else (), warnings=doubts, details=details)
+
+
+def _log_what_is_there(details: dict[str, Any]) -> None:
+    """A node that lacks a part gets no result, and its vendor still asks for serial numbers."""
+    known = details["identity"]
+    for name, facts in {"This node": known["node"], **known["gpus"], **known["adapters"]}.items():
+        if facts:
+            print(f"{name}: {', '.join(f'{key} {fact}' for key, fact in facts.items())}")
 
 
 def _mpi_library() -> str | None:

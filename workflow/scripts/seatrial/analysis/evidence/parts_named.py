@@ -1,0 +1,117 @@
+"""Which piece of hardware a finding means by a name such as gpu3.
+
+The health check numbers GPUs along the PCI bus. A benchmark numbers those that CUDA or ROCm shows
+it, in their order. So the two can mean different GPUs by one name, and only a bus id settles it.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.evidence.hardware import BUS_ID, Hardware, Identity
+from seatrial.analysis.evidence.origin import Origin
+from seatrial.analysis.findings import Finding
+from seatrial.core.burn_in import SUITE as BURN_IN
+from seatrial.core.result import Result
+
+_GPU = re.compile(r"(?<![a-z0-9])gpu\d+(?![a-z0-9])")
+_CHOOSES_GPUS = re.compile(r"\w+_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|GPU_DEVICE_ORDINAL")
+_HIDDEN = "hides the others"  # as `gpu_access` warns
+_MOST_PARTS = 16
+
+
+class NamedParts:
+    def __init__(self, results: CampaignResults, hardware: Hardware) -> None:
+        self._results, self._hardware = results, hardware
+
+    def of(self, finding: Finding, node: str, origin: Origin) -> Iterator[Identity]:
+        """The parts of this node that the finding is about."""
+        worst = x.part if (x := finding.evidence or finding.measured) else ""
+        names = filter(None, [finding.part, worst, *finding.parts])
+        # A copy between two GPUs has both in its name.
+        parts = dict.fromkeys(x for name in names for x in _gpus_in(name) or [name])
+        for part in list(parts)[:_MOST_PARTS]:
+            bus_id, serial = _in_text(part, finding.text) if node == finding.node else ("", "")
+            if _GPU.fullmatch(part):
+                yield self._gpu(node, part, bus_id, serial, origin)
+            elif other := self._hardware.other(node, part, serial, origin.time):
+                yield other
+            elif bus_id := bus_id or next(iter(re.findall(BUS_ID, part)), ""):
+                yield self._hardware.gpu(node, part, bus_id, serial, origin.time)
+
+    def _gpu(self, node: str, part: str, bus_id: str, serial: str, origin: Origin) -> Identity:
+        inventory, note = self._hardware.inventory(node, origin.time), ""
+        gpus = inventory.gpus if inventory else []
+        on_bus = {f"gpu{index}": x["bus_id"] for index, x in enumerate(gpus) if "bus_id" in x}
+        if not (bus_id := bus_id or _bus_ids(origin.result, node).get(part, "")):
+            bus_id, note = self._inferred(node, part, origin, on_bus)
+        if not bus_id:
+            models = {gpu["model"] for gpu in gpus}
+            facts = {"model": models.pop()} if len(models) == 1 else {}
+            note = f"The case did not record which GPU it called {part}, so no serial is given."
+            return Identity(node, part, facts, note)
+        identity = self._hardware.gpu(node, part, bus_id, serial, origin.time)
+        if (name := next((x for x in on_bus if on_bus[x] == bus_id), part)) != part:
+            note = f"{note} In the order of the PCI bus, which `seatrial check` uses, it is {name}."
+        return replace(identity, note=f"{identity.note} {note.strip()}".strip())
+
+    def _inferred(
+        self, node: str, part: str, origin: Origin, on_bus: dict[str, str]
+    ) -> tuple[str, str]:
+        """A bus id, and how it is known. It is empty if the number could mean another GPU."""
+        inventory, spec = self._hardware.inventory(node, origin.time), origin.spec
+        if not (spec and inventory) or spec.suite not in ("node", "commands", BURN_IN):
+            return "", ""
+        choice, is_ours = _choice(spec.env), {"run", "program"}.isdisjoint(spec.settings)
+        seen = {
+            bus_id
+            for result in self._with_bus_ids.get(node, ())
+            if _choice(result.spec.env) == choice
+            if self._hardware.inventory(node, result.provenance.started) is inventory
+            if (bus_id := _bus_ids(result, node).get(part))
+        }
+        if len(seen) == 1 and is_ours:
+            return seen.pop(), f"The bus id is the one that this node's other cases gave {part}."
+        models = {gpu["model"] for gpu in inventory.gpus}
+        is_hidden = origin.result and any(_HIDDEN in x for x in origin.result.warnings)
+        # CUDA numbers GPUs of one model along the bus. ROCm has an order of its own.
+        is_in_order = len(models) == 1 and not (len(on_bus) > 1 and min(models).startswith("AMD"))
+        if choice or is_hidden or not is_in_order or seen - {on_bus.get(part)}:
+            return "", ""
+        note = f"The case recorded no bus id, so {part} is counted along the PCI bus, from gpu0."
+        return on_bus.get(part, ""), note
+
+    @cached_property
+    def _with_bus_ids(self) -> dict[str, list[Result]]:
+        found: dict[str, list[Result]] = {}
+        for case in self._results.measured("node"):
+            if case.result and not case.spec.nodes[1:] and case.details.get("parts"):
+                found.setdefault(case.spec.nodes[0], []).append(case.result)
+        return found
+
+
+def _gpus_in(name: str) -> list[str]:
+    return [] if "/" in name else _GPU.findall(name)
+
+
+def _choice(env: dict[str, str]) -> dict[str, str]:
+    chosen = {name: value for name, value in env.items() if _CHOOSES_GPUS.fullmatch(name)}
+    return {name: value for name, value in chosen.items() if value != "PCI_BUS_ID"}
+
+
+def _bus_ids(result: Result | None, node: str) -> dict[str, str]:
+    parts = result.details.get("parts") if result else None
+    if not isinstance(parts, dict):  # A plugin's details may have any form.
+        return {}
+    own = ((key, x) for key, x in parts.items() if key.startswith(f"{node} "))
+    return {key.partition(" ")[2]: x["bus_id"] for key, x in own if "bus_id" in x}
+
+
+def _in_text(part: str, text: str) -> tuple[str, str]:
+    """The bus id and the serial number that were read along with the fault."""
+    serial = r"(?:, serial ([^\s);]*[^\s);.]))?"
+    pattern = rf"(?<![\w/]){re.escape(part)}(?: of \S+)? (?:\(|is )({BUS_ID}){serial}"
+    found = re.findall(pattern, text) or re.findall(rf"The GPU is at ({BUS_ID})()", text)
+    return found[-1] if found else ("", "")

@@ -1,0 +1,124 @@
+"""Keep passwords and tokens out of what is passed on to others."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+REMOVED = "[removed]"
+_SECRET = (
+    r"(?:token(?!s|iz)|secret|passw(?:or)?d|passphrase|credentials?|signature|cookie|authorization"
+    r"|(?:api|access|private|licen[sc]e|auth|account|job|secret)[-_]?key(?:[-_]?id)?)"
+)
+_SECRET_VARIABLE = re.compile(
+    rf"{_SECRET}|(^|_)(key|pass|pwd|pw|auth|pat|sas)(_|$)|licen[sc]e", re.IGNORECASE
+)
+# These tune the hardware and its libraries, so a case cannot be reproduced without them.
+_TUNING = re.compile(
+    r"(NCCL|RCCL|TORCH|PYTORCH|OFI|FI|CUDA|CUBLAS\w*|CUDNN|NVIDIA|NVSHMEM|HIP\w*|HSA|ROCR|ROCM"
+    r"|MIOPEN|UCX|UCC|OMPI|PRTE|PMIX|MPICH|MPIR|MPI4PY|I_MPI|HYDRA|OMP|KMP|MKL|OPENBLAS|GLOO|HPL"
+    r"|SEATRIAL|SLURM)_\w+|PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH"
+)
+_VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'&,;]+)"""
+_NAMED = re.compile(rf"""({_SECRET}["']?[ \t]*[=:][ \t]*(?:(?:bearer|basic) )?){_VALUE}""", re.I)
+_IN_TEXT = (
+    _NAMED,
+    re.compile(rf"(\B--?[\w-]{{0,40}}?{_SECRET}[ \t]+)(?!-){_VALUE}", re.IGNORECASE),
+    re.compile(r"(\bBearer )[\w.~+/=-]{8,}"),
+    re.compile(r"(://)[^/\s@]+(?=@)"),
+    re.compile(r"([?&](?:sig|key)=)[^\s&\"']+"),
+    re.compile(r"()\b(?:hf_|gh[pousr]_|glpat-|nvapi-|sk-|AKIA)[\w-]{16,}"),
+)
+_SECRET_FLAG = re.compile(rf"--?[\w-]*{_SECRET}", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"(?:--env=|APPTAINERENV_)?([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
+# A shorter value would also match ordinary words.
+_SHORTEST_SECRET, _SHORTEST_OTHER = 4, 8
+
+
+def may_be_passed_on(name: str, value: str) -> bool:
+    """Any variable that is not known to tune the hardware may hold a secret."""
+    if _SECRET_VARIABLE.search(name) or any(x.search(value) for x in _IN_TEXT):
+        return False
+    return bool(_TUNING.fullmatch(name) or re.fullmatch(r"[\d.]{0,7}|true|false", value))
+
+
+class Redactor:
+    """It learns secrets from variables and command lines, and removes them wherever they occur."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        """`names` are no secrets even if a variable holds one, as the names of nodes."""
+        self._names, self._values = frozenset(names), set[str]()
+
+    def learn(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
+            if may_be_passed_on(name, value) or value in self._names:
+                continue
+            if _SECRET_VARIABLE.search(name):
+                self._values.update([value] if len(value) >= _SHORTEST_SECRET else [])
+            elif len(value) >= _SHORTEST_OTHER and not value.startswith("/"):
+                self._values.add(value)
+
+    def words(self, words: Iterable[str]) -> list[str]:
+        """A command line. One word may be another command line, as ssh takes it."""
+        cleaned, previous = [], ""
+        for word in words:
+            if assigned := _ASSIGNMENT.fullmatch(word):
+                self.learn({assigned[1]: assigned[2]})
+                is_safe = may_be_passed_on(assigned[1], assigned[2])
+                cleaned.append(word if is_safe else word[: assigned.start(2)] + REMOVED)
+            elif _SECRET_FLAG.fullmatch(previous) and not word.startswith("-"):
+                self.learn({"token": word})
+                cleaned.append(REMOVED)
+            else:
+                for named in _NAMED.finditer(word):
+                    self.learn({"token": named[0].removeprefix(named[1])})
+                cleaned.append(self._line(word) if " " in word else self._patterns(word))
+            previous = word
+        return cleaned
+
+    def text(self, text: str) -> str:
+        """In a log, a line that starts with # may be the command that started the job."""
+        if "# " in text:
+            text = re.sub(r"# .*\benv .*", lambda x: "# " + self._line(x[0][2:]), text)
+        return self._patterns(text)
+
+    def content(self, value: Any, key: str = "") -> Any:
+        """What a JSON file holds. Variables are left out, so that a spec can still be run."""
+        if isinstance(value, str):
+            if re.fullmatch(rf"\w*{_SECRET}", key, re.IGNORECASE) and value:
+                return REMOVED
+            return self.text(value)
+        if isinstance(value, list):
+            if key in ("command", "run", "flags") and all(isinstance(x, str) for x in value):
+                return self.words(value)
+            return [self.content(x, key) for x in value]
+        if not isinstance(value, dict):
+            return value
+        if key in ("env", "variables"):
+            return dict(self._variables(value))
+        return {name: self.content(each, name) for name, each in value.items()}
+
+    def _variables(self, variables: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        for name, value in variables.items():
+            if isinstance(value, dict):  # A result lists them by node.
+                yield name, dict(self._variables(value))
+            elif may_be_passed_on(name, str(value)):
+                yield name, value
+            else:
+                self.learn({name: str(value)})
+
+    def _line(self, line: str) -> str:
+        try:
+            words = shlex.split(line) if "=" in line else []
+        except ValueError:
+            words = line.split()
+        if len(words) < 2 or (cleaned := self.words(words)) == words:
+            return self._patterns(line)
+        return shlex.join(cleaned)
+
+    def _patterns(self, text: str) -> str:
+        for value in sorted(self._values, key=len, reverse=True):
+            text = text.replace(value, REMOVED)
+        for pattern in _IN_TEXT:
+            text = pattern.sub(rf"\1{REMOVED}", text)
+        return text

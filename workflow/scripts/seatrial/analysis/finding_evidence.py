@@ -1,0 +1,115 @@
+"""A finding's own evidence: its readings, its hardware, its log, and how to reproduce it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from seatrial.analysis.evidence import reproduction
+from seatrial.analysis.evidence.hardware import Hardware, Identity
+from seatrial.analysis.evidence.log import LogEnd, log_end
+from seatrial.analysis.evidence.origin import Origin, Origins
+from seatrial.analysis.evidence.parts_named import NamedParts
+from seatrial.analysis.evidence.readings import Measured, Measurements
+from seatrial.analysis.evidence.redaction import Redactor
+from seatrial.analysis.evidence.reproduction import Command
+from seatrial.analysis.findings import Finding
+from seatrial.analysis.verdict import Verdict
+from seatrial.core.plan import LOG
+
+_ENDS_OF_A_LINK = 2
+
+
+@dataclass(frozen=True)
+class FindingEvidence:
+    finding: Finding
+    origin: Origin
+    measured: Measured | None
+    hardware: tuple[Identity, ...]  # each node, followed by its parts
+    commands: tuple[Command, ...]
+    notes: tuple[str, ...]  # what was not recorded, and what has changed since
+    campaign_dir: Path
+
+    @property
+    def time(self) -> datetime | None:
+        return self.origin.time
+
+    @property
+    def log_file(self) -> str:
+        """Relative to the campaign's folder. Empty if no case found it."""
+        return self.origin.log_folder and f"{self.origin.log_folder}/{LOG}"
+
+    def log_end(self) -> LogEnd:
+        """This reads the file. Secrets are removed, since the evidence is for passing on."""
+        origin = self.origin
+        if not (origin.log_folder and origin.time):
+            why = "A health check keeps no log." if origin.is_health_check else "It has no log."
+            return LogEnd("", why)
+        end = log_end(self.campaign_dir, origin.log_folder, origin.time)
+        redactor = Redactor(origin.spec.nodes if origin.spec else ())
+        for spec in filter(None, [origin.spec, origin.result and origin.result.spec]):
+            redactor.content({"env": spec.env, "settings": spec.settings})
+        return end._replace(text=redactor.text(end.text))
+
+    def as_json(self) -> dict[str, Any]:
+        """Without the log's text, which `log_end` reads."""
+        return {
+            "time": self.time and self.time.isoformat(),
+            "case": self.origin.case or None,
+            "measured": self.measured and self.measured.as_json(),
+            "hardware": [identity.as_json() for identity in self.hardware],
+            "commands": [{"purpose": x.purpose, "command": x.line} for x in self.commands],
+            "log": self.log_file or None,
+            "notes": list(self.notes),
+        }
+
+
+class Sources:
+    """What the findings of one verdict share, so that each file is read only once."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.origins = Origins(verdict.results, verdict.faults)
+        self.hardware = Hardware(verdict.results, self.origins)
+        self.parts = NamedParts(verdict.results, self.hardware)
+        self.measurements = Measurements(verdict.results)
+
+
+def sources_of(verdict: Verdict) -> Sources:
+    """Kept with the verdict, in the way of `cached_property`."""
+    if "_evidence_sources" not in vars(verdict):
+        vars(verdict)["_evidence_sources"] = Sources(verdict)
+    sources: Sources = vars(verdict)["_evidence_sources"]
+    return sources
+
+
+def evidence_of(verdict: Verdict, finding: Finding, *, for_node: str = "") -> FindingEvidence:
+    """With `for_node`, a finding of several nodes gives only that node's hardware and case."""
+    sources, folder = sources_of(verdict), verdict.results.folder
+    measured = sources.measurements.of(finding)
+    slowest = measured.readings[0].label if measured else ""
+    origin = sources.origins.of(finding, for_node or (slowest if slowest in finding.ends else ""))
+    notes, nodes = list(origin.notes), finding.nodes
+    if for_node:
+        nodes = (for_node,)
+    elif len(nodes) > _ENDS_OF_A_LINK or finding.are_ends_sound or not nodes:
+        nodes = ()
+        notes.append("This finding singles out no node, so it gives no serial number.")
+    hardware = [
+        identity
+        for node in nodes
+        for identity in (
+            sources.hardware.node(node, origin.time),
+            *sources.parts.of(finding, node, origin),
+        )
+    ]
+    commands = []
+    if origin.spec:
+        commands = reproduction.of_case(folder, origin.case, origin.spec, finding.node)
+    if finding.node and finding.kind in ("failed check", "health", "dead node", "missing hardware"):
+        options = sources.origins.last_check(finding.node).get("options", {})
+        commands += reproduction.of_health_check(finding.node, options)
+    if not origin.time:
+        notes.append("The time was not recorded.")
+    return FindingEvidence(
+        finding, origin, measured, tuple(hardware), tuple(commands), tuple(notes), folder
+    )
