@@ -18,7 +18,7 @@ from seatrial.core.config.units import format_bytes
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
 COLOURS = [BLUE, VERMILION, GREEN, ORANGE, "#CC79A7", "#56B4E9"]
-WIDTH_IN = 10
+WIDTH_IN = 7  # as on paper, so that a font keeps its size there
 
 Cases = Sequence[CaseRecord]
 More = ParamSpec("More")

@@ -1,47 +1,63 @@
-"""A heat map of every part beside the median of its peers."""
+"""What templates/heat_map.js needs to draw a heat map."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
-from seatrial.analysis import parts
+from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.noise import Values
 from seatrial.analysis.series import Series
-from seatrial.report.drawing import WIDTH_IN, Cases, embedded
+from seatrial.core.config.units import format_quantity
+from seatrial.core.result import Better
+from seatrial.report.levels import levels_of
+from seatrial.report.lookup import series_numbers
+from seatrial.report.packing import Codes, pack
 
-_MOST_LABELS, _CELLS, _MOST_ROWS = 48, 256, 40
+_MOST_CELLS = 128  # along each side of a matrix
 
 
-@embedded
-def beside_each_other(cases: Cases, listed: list[Series]) -> Figure:
-    """Where a cell has to stand for several locations, it shows the worst. So do the rows."""
-    listed = sorted(listed, key=lambda x: np.nanmin(parts.standing(x)))[:_MOST_ROWS]
-    listed.sort(key=lambda x: x.name)
-    locations = parts.locations(listed)
-    numbers = {location: number for number, location in enumerate(locations)}
-    cells = np.full((len(listed), len(locations)), np.nan)
-    for row, one in zip(cells, listed, strict=True):
-        row[[numbers[label] for label in parts.labels(one)]] = parts.standing(one)
-    step = -(-len(locations) // _CELLS)
-    cells = np.fmin.reduceat(cells, np.arange(0, len(locations), step), axis=1)
-    figure = Figure(figsize=(WIDTH_IN, 2 + 0.2 * len(listed)))
-    axes = figure.subplots()
-    image = axes.imshow(
-        cells,
-        colormaps["RdBu"].with_extremes(bad="#d0d4d9"),
-        vmin=0.7,
-        vmax=1.3,
-        aspect="auto",
-        interpolation="none",
-        extent=(-0.5, cells.shape[1] * step - 0.5, len(listed) - 0.5, -0.5),
-    )
-    figure.colorbar(image, label="of the median", format=PercentFormatter(1), extend="both")
-    ticks = range(0, len(locations), -(-len(locations) // _MOST_LABELS))
-    axes.set_xticks(ticks, [locations[tick][:24] for tick in ticks], rotation=90, size=7.5)
-    axes.set_yticks(range(len(listed)), [x.name for x in listed], size=7.5)
-    axes.set_title(
-        "Red is worse than its peers; a cell of several parts shows the worst"
-        if step > 1
-        else "Red is worse than its peers"
-    )
-    return figure
+def of_series(results: CampaignResults, listed: Sequence[Series]) -> list[int]:
+    """Their values are in the data of the look-up already."""
+    numbers = series_numbers(results.with_sensors)
+    return [numbers[series] for series in listed]
+
+
+def of_matrix(
+    rows: Sequence[str],
+    columns: Sequence[str],
+    values: Values,
+    unit: str,
+    better: Better,
+    marked: Sequence[Sequence[int]],
+) -> str:
+    """Packed. Of a large matrix, only the worst value of each block is kept."""
+    sign, measured = 1 if better == "higher" else -1, values[np.isfinite(values)]
+    median = float(np.median(measured)) if measured.size else 0
+    steps = [max(1, -(-count // _MOST_CELLS)) for count in values.shape]
+    at_rows, at_columns = _least_of_each_block(sign * values, *steps)
+    levels, codes = levels_of(values[at_rows, at_columns], unit, median)
+    content = {
+        "rows": list(rows),
+        "columns": list(columns),
+        "steps": steps,
+        "marked": [[int(index) for index in each] for each in marked],
+        "sign": sign,
+        "median": format_quantity(median, unit),
+        "levels": levels._asdict(),
+    }
+    return pack(content, [at_rows, at_columns, codes])
+
+
+def _least_of_each_block(values: Values, height: int, width: int) -> tuple[Codes, Codes]:
+    """Their rows and columns. A block in which nothing was measured has none."""
+    down, across = -(-values.shape[0] // height), -(-values.shape[1] // width)
+    padded = np.full((down * height, across * width), np.inf)
+    np.copyto(padded[: values.shape[0], : values.shape[1]], values, where=np.isfinite(values))
+    blocks = padded.reshape(down, height, across, width).swapaxes(1, 2)
+    blocks = blocks.reshape(down, across, height * width)
+    block_rows, block_columns = np.nonzero(np.isfinite(blocks).any(axis=2))
+    within = np.divmod(blocks[block_rows, block_columns].argmin(axis=1), width)
+    return block_rows * height + within[0], block_columns * width + within[1]
+
+
+from seatrial.report.old_heat_map import beside_each_other as beside_each_other  # noqa
