@@ -3,7 +3,6 @@
 import re
 import shlex
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -17,17 +16,51 @@ from seatrial.analysis.history import history
 from seatrial.analysis.verdict import Verdict
 from seatrial.campaign.suites import suite_names
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_bytes, format_number, format_quantity
+from seatrial.core.config.units import counted, format_bytes, format_number, format_quantity
 from seatrial.core.result import now, shared_conditions
 from seatrial.report import grouping, heat_map
-from seatrial.report.commands import commands
+from seatrial.report.main_results import main_results
+from seatrial.report.summary import summarize
 
 Sections = dict[str, ModuleType | None]  # each planned suite's report module, if it has one
+_CAVEATS = ("waiver", "repair", "warning", "note")
 
 
 def prose(text: object) -> Markup:
     """Escape a text, and show what it has between backticks as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _css_text(text: str) -> Markup:
+    """For a string in a style sheet, which no character of a user's text may end."""
+    return Markup(re.sub(r"[^\w .-]", lambda found: f"\\{ord(found[0]):x} ", text))
+
+
+def _headings(html: Markup) -> list[tuple[str, str]]:
+    """The id and the title of each section, without the label of a smoke run."""
+    return [
+        (Markup(name).unescape(), Markup(re.sub(r'<span class="tag.*', "", title)).striptags())
+        for name, title in re.findall(r'<h2 id="([^"]+)"[^>]*>(.*?)</h2>', html, re.DOTALL)
+    ]
+
+
+_FILTERS = {
+    "quantity": lambda measurement: format_quantity(measurement.value, measurement.unit),
+    "quantity_of": lambda values, key: format_quantity(values[key], values["unit"]),
+    "in_unit": format_quantity,
+    "bytes": format_bytes,
+    "counted": counted,
+    "fold": fold,
+    "shared_conditions": shared_conditions,
+    "number": format_number,
+    "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
+    "quoted": lambda path: shlex.quote(str(path)),
+    "culprit": links.culprit,
+    "readings": findings.readings_of,
+    "prose": prose,
+    "css_text": _css_text,
+    "headings": _headings,
+}
 
 
 def page(verdict: Verdict, sections: Sections) -> str:
@@ -54,20 +87,8 @@ def page(verdict: Verdict, sections: Sections) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "quantity": lambda measurement: format_quantity(measurement.value, measurement.unit),
-        "quantity_of": lambda values, key: format_quantity(values[key], values["unit"]),
-        "in_unit": format_quantity,
-        "bytes": format_bytes,
-        "fold": fold,
-        "shared_conditions": shared_conditions,
-        "number": format_number,
-        "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
-        "quoted": lambda path: shlex.quote(str(path)),
-        "culprit": links.culprit,
-        "prose": prose,
-        "readings": findings.readings_of,
-    }
+    summary = summarize(verdict)
+    environment.filters |= _FILTERS
     environment.globals |= {
         "module": lambda name: import_module(f"seatrial.{name}"),
         "grouping": grouping,
@@ -76,12 +97,13 @@ def page(verdict: Verdict, sections: Sections) -> str:
         "of_suites": of_suites,
         "absent": [name for name in suite_names() if name not in sections],
         "verdict": verdict,
-        "commands": commands(verdict),
+        "summary": summary,
+        "caveats": {kind: [x.text for x in summary.caveats if x.kind == kind] for kind in _CAVEATS},
+        "commands": summary.commands,
+        "main_results": main_results(verdict.results),
         "history": list(history(verdict)),
         "repeats": list(repeats(verdict)),
         "results": verdict.results,
         "plan": verdict.results.plan,
     }
-    if find_spec("seatrial.report.summary"):
-        environment.globals["summary"] = import_module("seatrial.report.summary").summarize(verdict)
     return environment.get_template("report.html").render(version=__version__, now=now())
