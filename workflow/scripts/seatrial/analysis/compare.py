@@ -1,8 +1,10 @@
 """What changed between two campaigns by more than noise explains."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +38,25 @@ class Move:
     def locations(self) -> list[Location]:
         return [self.series.locations[index] for index in self.indexes]
 
+    @property
+    def nodes(self) -> set[str]:
+        return {node for x in self.locations for node in ([x.node] if x.node else x.spec.nodes)}
+
+    @property
+    def typical(self) -> tuple[float, float]:
+        """The old and the new value of the part with the median change."""
+        pairs = zip(self.old_values, (self.series.column[x] for x in self.indexes), strict=True)
+        by_change = sorted(pairs, key=lambda pair: pair[1] / (pair[0] or 1))
+        return by_change[len(by_change) // 2]
+
+
+class Counts(NamedTuple):
+    """Of measurements."""
+
+    worse: int
+    better: int
+    unconfirmed: int  # They may be worse, but nothing confirms that.
+
 
 @dataclass
 class Comparison(Unpaired):
@@ -46,6 +67,18 @@ class Comparison(Unpaired):
     @property
     def has_regressed(self) -> bool:
         return bool(self.lost) or any(x.gain < 0 and x.is_confirmed for x in self.moves)
+
+    @property
+    def shown(self) -> list[Move]:
+        """A gain that nothing confirms is of no interest."""
+        return [move for move in self.moves if move.is_confirmed or move.gain < 0]
+
+    @property
+    def counts(self) -> Counts:
+        sizes = Counter[tuple[bool, bool]]()
+        for move in self.moves:
+            sizes[move.is_confirmed, move.gain < 0] += len(move.indexes)
+        return Counts(sizes[True, True], sizes[True, False], sizes[False, True])
 
 
 def compare(

@@ -26,7 +26,7 @@ COMMANDS = {
     "verdict": "exit 0 on accept, 1 on reject, 2 on incomplete",
     "report": "write a campaign's report from its results",
     "compare": "show what changed between two campaigns; exit 1 on a regression",
-    "trend": "plot many campaigns over time; exit 1 if a node has drifted",
+    "trend": "plot many campaigns over time; exit 1 if a node or the fleet has declined",
     "evidence": "write one archive about a node, for a support case",
     "retest": "after a repair, measure again all that touches some nodes",
     "waive": "accept a finding or an untested node, with a reason",

@@ -10,6 +10,8 @@ from seatrial.cli.locate import campaign_file, results_folder
 from seatrial.cli.main import parser_for
 from seatrial.core.errors import SeatrialError
 from seatrial.report.plain import for_terminal
+from seatrial.report.summary import summarize
+from seatrial.report.verdict_json import verdict_json
 
 _CODES = {"accept": 0, "reject": 1, "incomplete": 2}
 
@@ -17,7 +19,9 @@ _CODES = {"accept": 0, "reject": 1, "incomplete": 2}
 def main(words: list[str]) -> int:
     parser = parser_for("verdict")
     parser.add_argument("campaign", type=Path, nargs="?", help="its file, or results/<campaign>")
-    given = parser.parse_args(words).campaign
+    parser.add_argument("--json", action="store_true", help="print what verdict.json holds")
+    arguments = parser.parse_args(words)
+    given = arguments.campaign
     if given and not given.exists():
         raise SeatrialError(f"There is no {given}.")
     results, is_stale = load_results(results_folder(given)), False
@@ -27,5 +31,8 @@ def main(words: list[str]) -> int:
         acceptance = campaign.acceptance()
         results = replace(results, plan=results.plan.model_copy(update={"acceptance": acceptance}))
     found = replace(judge(results), is_stale=is_stale)
-    print(for_terminal(found))
+    if arguments.json:
+        print(verdict_json(found, summarize(found)), end="")
+    else:
+        print(for_terminal(found))
     return _CODES[found.decision]

@@ -29,7 +29,8 @@ RESULT = "result.json"
 LOG, LOGS, SUPERSEDED = "log.txt", "logs", "superseded"
 REPORT, MARKDOWN, JUNIT = "report.html", "report.md", "junit.xml"
 MEASUREMENTS, SUSPECTS, DRAIN = "measurements.csv", "suspects.txt", "drain.txt"
-REPORTS = (REPORT, MARKDOWN, JUNIT, MEASUREMENTS, SUSPECTS, DRAIN)
+VERDICT, METRICS = "verdict.json", "metrics.prom"
+REPORTS = (REPORT, MARKDOWN, JUNIT, MEASUREMENTS, SUSPECTS, DRAIN, VERDICT, METRICS)
 _MOST_ROUNDING_S = 30
 
 Status = Literal["measured", "not run", "failed", "waiting"]

@@ -2,26 +2,36 @@
 
 import csv
 import io
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.series import Location
 from seatrial.core.files import replacing
+from seatrial.report.for_programs import iso_time
 
 COLUMNS = (
     *("suite", "benchmark", "case", "node", "part", "metric", "value", "unit", "better", "floor"),
-    *("scale", "conditions"),
+    *("scale", "conditions", "campaign", "time"),
 )
+
+
+def time_of(results: CampaignResults, location: Location) -> datetime | None:
+    """When the case started. For the burn-in, that is the node's first segment."""
+    case = results.by_folder.get(location.spec.folder)
+    return case.result.provenance.started if case and case.result else None
 
 
 def write_measurements(results: CampaignResults, path: Path) -> None:
     """Cells that many rows share are quoted only once, as there can be millions of rows."""
 
     @cache
-    def where(location: Location) -> str:
-        spec = location.spec
-        return _cells(spec.suite, spec.benchmark, spec.case, location.node, location.part)
+    def ends(location: Location) -> tuple[str, str]:
+        """The first cells of a row, and the last."""
+        spec, time = location.spec, time_of(results, location)
+        where = _cells(spec.suite, spec.benchmark, spec.case, location.node, location.part)
+        return where, _cells(results.plan.campaign, time and iso_time(time))
 
     with replacing(path, durable=False) as file:
         file.write(f"{_cells(*COLUMNS)}\n".encode())
@@ -29,8 +39,9 @@ def write_measurements(results: CampaignResults, path: Path) -> None:
             conditions = "; ".join(f"{key}={value}" for key, value in series.conditions.items())
             metric, scale = _cells(series.metric), series.locations[0].spec.scale
             rest = _cells(series.unit, series.better, series.floor, scale, conditions)
-            pairs = zip(series.locations, series.column, strict=True)
-            file.write("".join(f"{where(x)},{metric},{y},{rest}\n" for x, y in pairs).encode())
+            pairs = zip(map(ends, series.locations), series.column, strict=True)
+            rows = (f"{where},{metric},{value},{rest},{when}\n" for (where, when), value in pairs)
+            file.write("".join(rows).encode())
 
 
 def _cells(*cells: object) -> str:

@@ -13,7 +13,10 @@ from seatrial.core.files import write_whole
 from seatrial.report import plain
 from seatrial.report.junit import junit
 from seatrial.report.page import Sections, page
+from seatrial.report.prometheus import prometheus
+from seatrial.report.summary import summarize
 from seatrial.report.table import write_measurements
+from seatrial.report.verdict_json import verdict_json
 
 
 def _sections(results: CampaignResults) -> Sections:
@@ -38,4 +41,7 @@ def write_report(verdict: Verdict) -> None:
         write_whole(folder / name, f"{fold(nodes)}\n" if nodes else "", durable=False)
     write_whole(folder / layout.MARKDOWN, plain.markdown(verdict, headlines), durable=False)
     write_whole(folder / layout.JUNIT, junit(verdict), durable=False)
+    summary = summarize(verdict)
+    write_whole(folder / layout.VERDICT, verdict_json(verdict, summary), durable=False)
+    write_whole(folder / layout.METRICS, prometheus(verdict, summary), durable=False)
     write_whole(folder / layout.REPORT, page(verdict, sections))
