@@ -11,7 +11,7 @@ from seatrial.analysis.evidence.log import LogEnd, log_end
 from seatrial.analysis.evidence.origin import Origin, Origins
 from seatrial.analysis.evidence.parts_named import NamedParts
 from seatrial.analysis.evidence.readings import Measured, Measurements
-from seatrial.analysis.evidence.redaction import Redactor
+from seatrial.analysis.evidence.redaction import for_specs
 from seatrial.analysis.evidence.reproduction import Command
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.verdict import Verdict
@@ -46,10 +46,8 @@ class FindingEvidence:
             why = "A health check keeps no log." if origin.is_health_check else "It has no log."
             return LogEnd("", why)
         end = log_end(self.campaign_dir, origin.log_folder, origin.time)
-        redactor = Redactor(origin.spec.nodes if origin.spec else ())
-        for spec in filter(None, [origin.spec, origin.result and origin.result.spec]):
-            redactor.content({"env": spec.env, "settings": spec.settings})
-        return end._replace(text=redactor.text(end.text))
+        specs = filter(None, [origin.spec, origin.result and origin.result.spec])
+        return end._replace(text=for_specs(specs).text(end.text)) if end.text else end
 
     def as_json(self) -> dict[str, Any]:
         """Without the log's text, which `log_end` reads."""

@@ -53,6 +53,13 @@ class Identity:
         facts = (f"{LABELS[key]} {value}" for key, value in self.facts.items())
         return ". ".join(filter(None, [", ".join(facts), self.note]))
 
+    @property
+    def brief(self) -> str:
+        """Enough to find the part."""
+        unique = next((x for x in ("serial", "uuid", "guid") if x in self.facts), "")
+        shown = (x for x in self.facts if x in ("model", unique, "bus_id", "device"))
+        return ", ".join(f"{LABELS[key]} {self.facts[key]}" for key in shown) or self.note
+
     def as_json(self) -> dict[str, Any]:
         return {"node": self.node, "part": self.part, **self.facts, "note": self.note}
 

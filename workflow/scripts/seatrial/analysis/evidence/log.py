@@ -32,6 +32,8 @@ class LogEnd(NamedTuple):
     def shortened(self, most_characters: int) -> "LogEnd":
         if len(self.text) <= most_characters:
             return self
+        if not most_characters:
+            return LogEnd("", "The page has no room for the log.", is_cut=True)
         end = self.text[len(self.text) - most_characters :]
         return LogEnd(end.partition("\n")[2] or end, is_cut=True)
 

@@ -1,5 +1,6 @@
 """The numbers behind a finding, and what they were held against."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -14,6 +15,7 @@ from seatrial.analysis.findings import Finding
 from seatrial.analysis.series import Series
 from seatrial.core.collective_search import Search
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.faults import Evidence
 from seatrial.core.groups import grouped
 from seatrial.core.result import Conditions
@@ -40,6 +42,31 @@ class Measured:
     median_of: int = 0
     conditions: Conditions | None = None
     unlisted: int = 0  # readings beyond the listed ones
+
+    def shown(self, value: float) -> str:
+        """With enough digits to tell it from the limit."""
+        if self.expected is None:
+            return format_quantity(value, self.unit)
+        return format_beside(value, self.expected, self.unit)[0]
+
+    def rows(self) -> Iterator[tuple[str, str]]:
+        """Labels and texts, for a table."""
+        conditions = ", ".join(f"{key} {x}" for key, x in (self.conditions or {}).items())
+        yield "Metric", f"{self.metric} ({conditions})" if conditions else self.metric
+        texts = []
+        for value, time, label in self.readings:
+            about = f"{time:%Y-%m-%d %H:%M:%S} UTC" if time else label
+            text = "no rate" if value is None else self.shown(value)
+            texts.append(f"{text} ({about})" if about else text)
+        texts += [f"and {self.unlisted:,} more"] if self.unlisted else []
+        yield "Readings" if texts[1:] else "Reading", "; ".join(texts)
+        if self.value is not None and texts[1:]:
+            yield "Value that counts", self.shown(self.value)
+        if self.value is not None and self.expected is not None:
+            bound = format_beside(self.value, self.expected, self.unit)[1]
+            yield "Compared with", f"{bound} ({self.expected_is})"
+        if self.median is not None:
+            yield "Fleet's median", f"{self.shown(self.median)}, of {self.median_of:,} measurements"
 
     def as_json(self) -> dict[str, Any]:
         readings = [

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from seatrial.core.spec import Spec
+
 REMOVED = "[removed]"
 _SECRET = (
     r"(?:token(?!s|iz)|secret|passw(?:or)?d|passphrase|credentials?|signature|cookie|authorization"
@@ -20,7 +22,15 @@ _TUNING = re.compile(
     r"|SEATRIAL|SLURM)_\w+|PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH"
 )
 _VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"'&,;]+)"""
-_NAMED = re.compile(rf"""({_SECRET}["']?[ \t]*[=:][ \t]*(?:(?:bearer|basic) )?){_VALUE}""", re.I)
+_A_FIGURE = r"token\W{1,4}[\d.,]{1,9}(?!\w)"  # as in "time to first token: 45.2 ms"
+_NAMED = re.compile(
+    rf"""((?!{_A_FIGURE}){_SECRET}["']?[ \t]*[=:][ \t]*(?:(?:bearer|basic) )?){_VALUE}""",
+    re.IGNORECASE,
+)
+# The line with which a log gives the command that started a job. It holds all its variables.
+_LAUNCH = re.compile(
+    r"(# [\d-]{10} [\d:]{8} UTC: |^# (?=.* seatrial\.suites\.commands\.start ))(.*)", re.MULTILINE
+)
 _IN_TEXT = (
     _NAMED,
     re.compile(rf"(\B--?[\w-]{{0,40}}?{_SECRET}[ \t]+)(?!-){_VALUE}", re.IGNORECASE),
@@ -42,6 +52,11 @@ def may_be_passed_on(name: str, value: str) -> bool:
     return bool(_TUNING.fullmatch(name) or re.fullmatch(r"[\d.]{0,7}|true|false", value))
 
 
+def _is_opaque(value: str) -> bool:
+    """Whether it could be a token, and is safe to look for in any text."""
+    return len(value) >= _SHORTEST_OTHER and not value.startswith("/")
+
+
 class Redactor:
     """It learns secrets from variables and command lines, and removes them wherever they occur."""
 
@@ -53,10 +68,14 @@ class Redactor:
         for name, value in variables.items():
             if may_be_passed_on(name, value) or value in self._names:
                 continue
-            if _SECRET_VARIABLE.search(name):
-                self._values.update([value] if len(value) >= _SHORTEST_SECRET else [])
-            elif len(value) >= _SHORTEST_OTHER and not value.startswith("/"):
+            is_secret = _SECRET_VARIABLE.search(name) and value.lower() not in ("true", "false")
+            if _is_opaque(value) or (is_secret and len(value) >= _SHORTEST_SECRET):
                 self._values.add(value)
+
+    def learn_from_shell(self, environment: Mapping[str, str]) -> None:
+        """Jobs inherit the user's variables, and a program may print them."""
+        named = (x for x in environment if re.search(_SECRET, x, re.IGNORECASE))
+        self.learn({x: environment[x] for x in named if len(environment[x]) >= _SHORTEST_OTHER})
 
     def words(self, words: Iterable[str]) -> list[str]:
         """A command line. One word may be another command line, as ssh takes it."""
@@ -64,8 +83,9 @@ class Redactor:
         for word in words:
             if assigned := _ASSIGNMENT.fullmatch(word):
                 self.learn({assigned[1]: assigned[2]})
-                is_safe = may_be_passed_on(assigned[1], assigned[2])
-                cleaned.append(word if is_safe else word[: assigned.start(2)] + REMOVED)
+                is_secret = _SECRET_VARIABLE.search(assigned[1])
+                start = word[: assigned.start(2)]
+                cleaned.append(start + REMOVED if is_secret else self._patterns(word))
             elif _SECRET_FLAG.fullmatch(previous) and not word.startswith("-"):
                 self.learn({"token": word})
                 cleaned.append(REMOVED)
@@ -77,10 +97,10 @@ class Redactor:
         return cleaned
 
     def text(self, text: str) -> str:
-        """In a log, a line that starts with # may be the command that started the job."""
-        if "# " in text:
-            text = re.sub(r"# .*\benv .*", lambda x: "# " + self._line(x[0][2:]), text)
-        return self._patterns(text)
+        """Without the launcher's commands, which also name users, keys and accounts."""
+        for _, command in _LAUNCH.findall(text):
+            self._line(command)
+        return self._patterns(_LAUNCH.sub(rf"\1{REMOVED}", text))
 
     def content(self, value: Any, key: str = "") -> Any:
         """What a JSON file holds. Variables are left out, so that a spec can still be run."""
@@ -89,8 +109,9 @@ class Redactor:
                 return REMOVED
             return self.text(value)
         if isinstance(value, list):
-            if key in ("command", "run", "flags") and all(isinstance(x, str) for x in value):
-                return self.words(value)
+            if key.endswith(("command", "run", "flags")) and all(isinstance(x, str) for x in value):
+                words = self.words(value)
+                return [] if key == "command" else words  # That is the launcher's.
             return [self.content(x, key) for x in value]
         if not isinstance(value, dict):
             return value
@@ -122,3 +143,12 @@ class Redactor:
         for pattern in _IN_TEXT:
             text = pattern.sub(rf"\1{REMOVED}", text)
         return text
+
+
+def for_specs(specs: Iterable[Spec]) -> Redactor:
+    """One that knows the secrets in their variables and arguments."""
+    listed = list(specs)
+    redactor = Redactor(node for spec in listed for node in spec.nodes)
+    for spec in listed:
+        redactor.content({"env": spec.env, "settings": spec.settings})
+    return redactor

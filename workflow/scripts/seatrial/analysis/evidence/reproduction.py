@@ -1,11 +1,11 @@
 """The commands that measure again what a finding is about, on the machines that it is about."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from seatrial.analysis.evidence.redaction import Redactor
+from seatrial.analysis.evidence.redaction import for_specs
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.hosts import fold
 from seatrial.core.plan import SPEC
@@ -17,8 +17,7 @@ _LONGEST_NAMES = 60
 class Command(NamedTuple):
     purpose: str  # says where to type it
     line: str
-    # "campaign": where the campaign ran. "node": on the node itself. "any": on any like machine.
-    where: Literal["campaign", "node", "any"]
+    needs_results: bool = False  # whether it reads the campaign's folder
 
 
 def of_case(campaign_dir: Path, folder: str, spec: Spec, node: str) -> list[Command]:
@@ -27,20 +26,42 @@ def of_case(campaign_dir: Path, folder: str, spec: Spec, node: str) -> list[Comm
     if len(names := fold(spec.nodes)) > _LONGEST_NAMES:
         names = f"its {len(spec.nodes):,} nodes"
     purpose = f"To run the case again on {names}, type this in the folder where the campaign ran"
-    commands = [Command(purpose, shlex.join(measure), "campaign")]
+    commands = [Command(purpose, shlex.join(measure), needs_results=True)]
     if spec.nodes[1:]:
         if node and spec.suite == BURN_IN:
             purpose = f"To put only {node} under that load, type this on {node}"
-            commands.append(Command(purpose, shlex.join([*measure, "--here"]), "any"))
+            commands.append(Command(purpose, shlex.join([*measure, "--here"]), needs_results=True))
         return commands + _own_program(spec, names)
     purpose = f"Or type this on {names} itself, which also works while it is drained"
-    commands.append(Command(purpose, shlex.join([*measure, "--direct"]), "node"))
+    commands.append(Command(purpose, shlex.join([*measure, "--direct"]), needs_results=True))
     if spec.suite == "node" and "run" not in spec.settings:
         words = ["seatrial", "node", str(spec.settings.get("model") or spec.benchmark)]
         words += ["--smoke"] if spec.scale == "smoke" else []
         purpose = f"To run the benchmark with its default settings, type this on {names}"
-        commands.append(Command(purpose, shlex.join(words), "any"))
+        commands.append(Command(purpose, shlex.join(words)))
     return commands + _own_program(spec, names)
+
+
+def from_an_archive(commands: Iterable[Command], folder: str, spec: Spec | None) -> list[Command]:
+    """In an archive, a spec has no launch.json beside it, and so starts no job elsewhere."""
+    kept = [x for x in commands if not x.needs_results]
+    if not spec:
+        return kept
+    measure = ["seatrial", "measure", f"{folder}/{SPEC}"]
+    if spec.nodes[1:]:
+        purpose = (
+            f"This case needs {len(spec.nodes):,} nodes. The site can run it again, with its own "
+            "results folder in place of RESULTS"
+        )
+        line = shlex.join(["seatrial", "measure", f"RESULTS/{folder}/{SPEC}"])
+        return [Command(purpose, line, needs_results=True), *kept]
+    here = f"To run the case again, type this in the unpacked archive on {spec.nodes[0]}"
+    bench = "If the node has another name now, or to measure another machine, type this there"
+    return [
+        Command(here, shlex.join(measure), needs_results=True),
+        Command(bench, shlex.join([*measure, "--here"]), needs_results=True),
+        *kept,
+    ]
 
 
 def _as_argument(path: Path) -> str:
@@ -50,7 +71,7 @@ def _as_argument(path: Path) -> str:
 def _own_program(spec: Spec, names: str) -> list[Command]:
     if not isinstance(run := spec.settings.get("run"), list) or not run:
         return []
-    (redactor := Redactor(spec.nodes)).learn(spec.env)
+    redactor = for_specs([spec])
     purpose = f"The program that the case ran on {names}"
     if spec.settings.get("launcher"):
         purpose += f", with {spec.ranks:,} MPI rank(s)"
@@ -58,7 +79,7 @@ def _own_program(spec: Spec, names: str) -> list[Command]:
         purpose += f", in the image {redactor.text(container['image'])}"
     if spec.env:
         purpose += f", with the variables in its {SPEC}"
-    return [Command(purpose, shlex.join(redactor.words(map(str, run))), "any")]
+    return [Command(purpose, shlex.join(redactor.words(map(str, run))))]
 
 
 def of_health_check(node: str, options: Mapping[str, Any]) -> list[Command]:
@@ -74,4 +95,4 @@ def of_health_check(node: str, options: Mapping[str, Any]) -> list[Command]:
         words += ["--limit", f"{name}={limit:.15g}"]
     if skipped := options.get("skip"):
         words += ["--skip", ",".join(skipped)]
-    return [Command(f"To check its health, type this on {node}", shlex.join(words), "any")]
+    return [Command(f"To check its health, type this on {node}", shlex.join(words))]
