@@ -74,7 +74,7 @@ def test_the_text_says_what_runs_side_by_side_and_what_it_had_to_assume(site):
     node = {"benchmarks": "nccl-bw", "collectives": {"nodes": [1, 2, "all"], "search": False}}
     site.write(cluster(8, expect={}, mpi="openmpi") | {"node": node})
     output = output_of(site, "plan")
-    how = r"8 node\(s\) at once .*; 2 round\(s\) of up to 4 groups side by side .*; 1 job\(s\) in"
+    how = r"8 nodes at once .*; 2 rounds of up to 4 groups side by side .*; 1 job in"
     assert re.search(rf"^node +17 +10 .*{how}", output, re.MULTILINE)
     for words in ("Elapsed: about", "has no SLURM", "has no openmpi", "assume 8 GPUs"):
         assert words in output

@@ -148,4 +148,4 @@ def test_the_plan_counts_the_readings_that_an_interrupted_run_has_left(
     monkeypatch.setattr(plan, "site_of", lambda *_: cluster.site(CAMPAIGN))
     Path("campaign.yaml").touch()
     plan.main(["campaign.yaml"])
-    assert "Also to run: 3 later reading(s)" in capsys.readouterr().out
+    assert "Among the cases to run: 3 later readings" in capsys.readouterr().out

@@ -9,18 +9,19 @@ from typing import Any
 import yaml
 
 from seatrial.campaign import budget
-from seatrial.campaign.elapsed import Elapsed, Span, elapsed
+from seatrial.campaign.elapsed import Elapsed, elapsed
 from seatrial.campaign.file import load_campaign
 from seatrial.campaign.missing_packages import Missing, missing
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
+from seatrial.campaign.run.schedule import Span
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.site import Site
 from seatrial.cli import tables
 from seatrial.cli.locate import add_campaign_arguments, campaign_file, pipeline, site_of
 from seatrial.cli.main import parser_for
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_bytes, format_seconds
+from seatrial.core.config.units import counted, format_bytes, format_seconds
 from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
@@ -143,6 +144,7 @@ def _as_json(forecast: _Forecast) -> dict[str, Any]:
         "suites": {name: asdict(x) | {"elapsed_s": x.elapsed_s} for name, x in suites.items()},
         "node_hours": forecast.node_hours,
         "to_run": [*run_plan.ready, *run_plan.readings.pending],
+        "counts": run_plan.tally().as_json(),
         "batches": {
             name: [list(each) for each in batch.rounds]
             for name, batch in (run_plan.batches | run_plan.reading_batches).items()
@@ -202,33 +204,40 @@ def _elapsed_rows(whole: Elapsed) -> Iterator[list[str]]:
 
 def _how(span: Span) -> Iterator[str]:
     if span.nodes_at_once:
-        yield f"{span.nodes_at_once:,} node(s) at once for {format_seconds(span.per_node_s)}"
+        yield f"{counted(span.nodes_at_once, 'node')} at once for {format_seconds(span.per_node_s)}"
     if span.rounds:
-        rounds = f"{span.rounds:,} round(s) of up to {span.groups_at_once:,} groups side by side"
+        rounds = (
+            f"{counted(span.rounds, 'round')} of up to {span.groups_at_once:,} groups side by side"
+        )
         yield f"{rounds} for {format_seconds(span.in_rounds_s)}"
     if span.in_turn:
-        yield f"{span.in_turn:,} job(s) in turn for {format_seconds(span.in_turn_s)}"
+        yield f"{counted(span.in_turn, 'job')} in turn for {format_seconds(span.in_turn_s)}"
     if span.segments:
-        yield f"{span.segments:,} segment(s) back to back for {format_seconds(span.segments_s)}"
+        segments = counted(span.segments, "segment")
+        yield f"{segments} back to back for {format_seconds(span.segments_s)}"
 
 
 def _summary(forecast: _Forecast) -> Iterator[str]:
     run_plan, costs = forecast.run_plan, forecast.to_write
     size_bytes, files = sum(x.size_bytes for x in costs), sum(x.files for x in costs)
+    tally, later = run_plan.tally(), run_plan.readings.pending.values()
+    later_node_hours = sum(map(budget.node_hours, later))
     yield (
-        f"To run: {len(run_plan.ready):,} of {len(run_plan.cases):,} cases, about "
-        f"{forecast.node_hours:,.2f} node-hours on healthy hardware. To write: "
+        f"To run: {len(run_plan.ready) + len(later):,} of {tally.total:,} cases, about "
+        f"{forecast.node_hours + later_node_hours:,.2f} node-hours on healthy hardware. To write: "
         f"{format_bytes(size_bytes)} in {files:,} files."
     )
+    if composition := tally.composition():
+        yield composition
     if forecast.elapsed.suites:
         is_known = all(case.cost for case in run_plan.ready.values())
         queue = ", and the wait in SLURM's queue" if run_plan.site.submits else ""
         total = format_seconds(forecast.elapsed.elapsed_s)
         yield f"Elapsed: {'about' if is_known else 'at least'} {total}{queue}."
-    if later := run_plan.readings.pending.values():
+    if later:
         yield (
-            f"Also to run: {len(later):,} later reading(s) of suspects, about "
-            f"{sum(map(budget.node_hours, later)):,.2f} node-hours."
+            f"Among the cases to run: {counted(len(later), 'later reading')} of suspects, about "
+            f"{later_node_hours:,.2f} node-hours."
         )
     elif confirms(run_plan.plan):
         limit = format_seconds(run_plan.site.acceptance.confirm_s)

@@ -15,6 +15,7 @@ from seatrial.campaign.site import Site
 from seatrial.cli import decisions, run
 from seatrial.cli.locate import add_profile_argument, campaign_file, site_of
 from seatrial.cli.main import parser_for
+from seatrial.cli.strict import errors_apart_from_verdicts
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.hosts import fold, fold_for_slurm, parse_hosts
 from seatrial.core.config.settings import nearest
@@ -26,12 +27,17 @@ from seatrial.core.result import Result
 
 
 def main(words: list[str]) -> None:
+    with errors_apart_from_verdicts(words):
+        _retest(words)
+
+
+def _retest(words: list[str]) -> None:
     parser = parser_for("retest")
-    parser.epilog = "Arguments after -- go to Snakemake."
     parser.add_argument("campaign", type=Path, help="its file, or results/<campaign>")
     parser.add_argument("nodes", nargs="+", metavar="NODES", help="such as gpu[03,07]")
     decisions.add_reason(parser, "what was repaired")
     add_profile_argument(parser)
+    run.add_run_arguments(parser)
     split = words.index("--") if "--" in words else len(words)
     arguments, more = parser.parse_args(words[:split]), words[split + 1 :]
     reason = decisions.reason_of(arguments, "GPU replaced")
@@ -67,7 +73,7 @@ def main(words: list[str]) -> None:
         file=sys.stderr,
         flush=True,
     )
-    run.start(path, site, more)
+    run.start(path, site, more, arguments)
 
 
 def _campaign(given: Path, profile: str | None) -> tuple[Path, Site]:

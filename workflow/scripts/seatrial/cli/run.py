@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,9 +10,9 @@ from seatrial.campaign.file import load_campaign
 from seatrial.campaign.site import Site
 from seatrial.cli.locate import add_campaign_arguments, campaign_file, pipeline, site_of
 from seatrial.cli.main import parser_for
+from seatrial.cli.strict import add_strict, errors_apart_from_verdicts
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
-from seatrial.core.plan import REPORT
 from seatrial.core.system.home import cache_elsewhere_if_read_only
 
 
@@ -29,9 +28,22 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def main(words: list[str]) -> None:
-    add_campaign_arguments(parser := parser_for("run"))
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Arguments after -- go to Snakemake."
+    add_strict(parser)
+    parser.add_argument(
+        "--verbose", action="store_true", help="show Snakemake's messages and the jobs' output"
+    )
+
+
+def main(words: list[str]) -> None:
+    with errors_apart_from_verdicts(words):
+        _run(words)
+
+
+def _run(words: list[str]) -> None:
+    add_campaign_arguments(parser := parser_for("run"))
+    add_run_arguments(parser)
     parser.add_argument("--only", metavar="NODES", help="measure these again, in a new campaign")
     parser.add_argument("--as", dest="name", help="the new name; with --only: <campaign>-again")
     split = words.index("--") if "--" in words else len(words)
@@ -44,36 +56,15 @@ def main(words: list[str]) -> None:
         raise SeatrialError("With --only, --as needs another name than the campaign's own.")
     changes = {key: x for key, x in (("only", only), ("campaign", name)) if x is not None}
     site = slurm.patiently(partial(site_of, path, arguments.profile, changes), _say)
-    start(path, site, _with_config(more, changes) if changes else more)
+    start(path, site, _with_config(more, changes) if changes else more, arguments)
 
 
-def start(path: Path, site: Site, more: list[str]) -> None:
-    """Replace this process with Snakemake, so that a signal reaches the driver itself."""
-    command = [sys.executable, "-P", "-m", "snakemake", *more, "--configfile", str(path.absolute())]
-    command += ["--snakefile", str(pipeline() / "Snakefile")]
+def start(path: Path, site: Site, more: list[str], arguments: argparse.Namespace) -> None:
+    """Replace this process with the driver, so that a signal reaches the driver itself."""
+    own = [f"--{flag}" for flag in ("strict", "verbose") if getattr(arguments, flag)]
+    command = [sys.executable, "-P", "-m", "seatrial.cli.drive", *own, "--", *more]
+    command += ["--configfile", str(path.absolute()), "--snakefile", str(pipeline() / "Snakefile")]
     if site.submits:
         command += ["--slurm-jobname-prefix", site.job_prefix]
     cache_elsewhere_if_read_only(Path(".snakemake", "cache"))
     os.execv(sys.executable, [*command, "--profile", str(pipeline() / "profiles" / site.profile)])
-
-
-def finish(folder: Path, report_is_current: Callable[[], bool]) -> None:
-    """The end of every run, which the workflow calls: bring the report up to date, and sum up."""
-    # Imported only now, as every job reads the workflow and these are slow to load.
-    from seatrial.analysis.campaign import load_results
-    from seatrial.analysis.verdict import judge
-    from seatrial.report.plain import for_terminal
-    from seatrial.report.write import write_report
-
-    results = load_results(folder)
-    verdict = judge(results)
-    if not report_is_current():
-        write_report(verdict)
-    for case in results.cases:
-        if case.status == "failed":
-            print(f"Failed: {case.spec.folder}: {case.cause}", file=sys.stderr)
-        elif rerun := case.failed_rerun:
-            _say(f"Kept the earlier result of {case.spec.folder}. Its rerun failed: {rerun.cause}")
-    print(f"{for_terminal(verdict)}\nThe report is {folder / REPORT}", file=sys.stderr)
-    if verdict.errors:
-        sys.exit(1)

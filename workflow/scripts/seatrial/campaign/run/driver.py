@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from seatrial.campaign.elapsed import schedule_of
 from seatrial.campaign.run import orphans
 from seatrial.campaign.run.batches import LISTED
 from seatrial.campaign.run.burn_in_jobs import SegmentJobs
@@ -17,9 +18,11 @@ from seatrial.campaign.run.job_queue import Fate, JobQueue, Submission, job_scri
 from seatrial.campaign.run.preflight import preflight, sweep
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import RunPlan
+from seatrial.campaign.run.schedule import SCHEDULE, Schedule
 from seatrial.campaign.site import Site, reshaped
 from seatrial.campaign.torch_cases import needs_torch_on_gpus
 from seatrial.core import plan as layout
+from seatrial.core.attempts import read_attempts
 from seatrial.core.config.hosts import fold
 from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.errors import Defect, SeatrialError
@@ -37,17 +40,28 @@ _OF_ALLOCATION = ("SLURM_JOB_ID", "SLURM_CLUSTER_NAME")
 
 
 class Driver:
-    def __init__(self, site: Site, say: Callable[[str], None], queue: JobQueue | None = None):
+    def __init__(
+        self,
+        site: Site,
+        say: Callable[[str], None],
+        queue: JobQueue | None = None,
+        *,
+        jobs_at_once: int = 1,
+    ):
         """Take the campaign over, end what an earlier run left behind, and probe the nodes.
 
         `queue` is for a site that submits jobs.
         """
         self._site, self._say, self._queue = site, say, queue
         self._concluded: set[str] = set()
+        self.schedule = Schedule(jobs_at_once=jobs_at_once)
         cases = site.cases({})
         slurm.patiently(site.check_slurm, say)
         _leave_job(site)
         orphans.take_over(site.folder)
+        (site.folder / SCHEDULE).unlink(
+            missing_ok=True
+        )  # `seatrial status` would take it for ours.
         if ended := self.end_jobs():
             say(f"Ended {ended} job(s) that an earlier run had left running.")
         keep_faults(site.folder)  # while each attempt's spec is still beside it
@@ -102,7 +116,8 @@ class Driver:
         names = [*batched, *(x for x in run_plan.cases if run_plan.output(x) in to_make)]
         self._failures.expect(names)
         self._health.expect({name: run_plan.cases[name] for name in names})
-        self.begin_readings(to_make)
+        self._begin_readings(to_make)
+        self._add_to_schedule(to_make, awaits_suspects=run_plan.suspects_are_due)
 
     def _update_outputs(self, to_make: Collection[str]) -> None:
         """Set aside the outputs that are out of date, and bring back those that match again."""
@@ -122,7 +137,31 @@ class Driver:
             self._say(f"{count:,} earlier result(s) match again, and are back from superseded/.")
         staleness.returning.clear()
 
+    def _add_to_schedule(self, to_make: Collection[str], *, awaits_suspects: bool) -> None:
+        """Store the jobs that make these outputs, for `seatrial status` and the display."""
+        run_plan, known = self.run_plan, {job.name for job in self.schedule.jobs}
+        finished = (x for x in run_plan.cases if x not in run_plan.staleness.pending)
+        forced = [name for name in finished if run_plan.output(name) in to_make]
+        planned = schedule_of(run_plan, self.schedule.jobs_at_once, forced)
+        jobs = [
+            x for x in planned.jobs if x.name not in known and run_plan.output(x.name) in to_make
+        ]
+        earlier = {x: len(read_attempts(run_plan.folder / x)) for job in jobs for x in job.cases}
+        more = {
+            "jobs": (*self.schedule.jobs, *jobs),
+            "earlier_attempts": self.schedule.earlier_attempts
+            | {x: n for x, n in earlier.items() if n},
+            "awaits_suspects": awaits_suspects,
+        }
+        self.schedule = planned.model_copy(update=more)
+        write_whole(run_plan.folder / SCHEDULE, self.schedule.text(), durable=False)
+
     def begin_readings(self, to_make: Collection[str]) -> None:
+        """Once this run has listed its suspects."""
+        self._begin_readings(to_make)
+        self._add_to_schedule(to_make, awaits_suspects=False)
+
+    def _begin_readings(self, to_make: Collection[str]) -> None:
         """Give each later reading that is about to be taken its case's spec and launch."""
         run_plan, folder = self.run_plan, self._site.folder
         cases = {

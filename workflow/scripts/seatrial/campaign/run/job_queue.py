@@ -14,6 +14,7 @@ from seatrial.campaign.run import watchdog
 from seatrial.campaign.run.job_fates import Fate as Fate
 from seatrial.campaign.run.job_fates import NoKillWatch, ending
 from seatrial.core.config.units import format_seconds
+from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm, slurm_jobs
 from seatrial.core.system.awake import AwakeClock
@@ -47,6 +48,7 @@ class _Entry:
     state: str = "unsubmitted"  # or "missing", or SLURM's
     name: str = ""  # Each job has its own, by which it is found even if sbatch gave no answer.
     id: str = ""
+    reason: str = ""  # SLURM's, while the job is pending
     resubmissions: int = 0
     unresponsive_since_s: float | None = None
     watch: NoKillWatch = field(default_factory=NoKillWatch)
@@ -54,6 +56,11 @@ class _Entry:
     @property
     def job(self) -> str:
         return f"Its SLURM job {self.id}".strip()
+
+
+def name_ending(label: str) -> str:
+    """Ends the name of a case's or a batch's SLURM job, by which `seatrial status` knows it."""
+    return digest(label)[:12]
 
 
 def job_script(command: str) -> str:
@@ -106,6 +113,13 @@ class JobQueue:
         self._wake.set()
         if self._thread.ident:
             self._thread.join()
+
+    def as_last_seen(self) -> dict[str, slurm_jobs.Job]:
+        """Each job by its label, without a question to SLURM. Any thread may ask."""
+        return {
+            x.submission.label: slurm_jobs.Job(x.id, x.name, x.state, x.reason)
+            for x in list(self._entries)
+        }
 
     def _run(self) -> None:
         while not self._is_closed:
@@ -162,7 +176,8 @@ class JobQueue:
             in_queue += bool(entry.id)
 
     def _submit(self, entry: _Entry, now_s: float) -> None:
-        submission, name = entry.submission, f"{self._prefix}{next(self._numbers)}"
+        submission = entry.submission
+        name = f"{self._prefix}{next(self._numbers)}-{name_ending(submission.label)}"
         try:
             entry.id = slurm_jobs.submit(name, submission.flags, submission.commands)
         except slurm.NoAnswerError:
@@ -190,7 +205,7 @@ class JobQueue:
             if state != entry.state or (state == "PENDING" and is_working):
                 entry.state, entry.since_s = state, now_s
             if job:
-                entry.id, own = job.id, entry.submission.nodes
+                entry.id, entry.reason, own = job.id, job.reason, entry.submission.nodes
                 fate = ending(job, own, nodes, entry.watch.batch_host)
                 fate = fate or self._stuck(entry, job, nodes, now_s)
                 if not fate and entry.submission.outlives_a_node:

@@ -51,6 +51,17 @@ def take_over(folder: Path) -> None:
         os.fsync(descriptor)  # for a second driver on another node to read
 
 
+def driver_of(folder: Path) -> str:
+    """The process that drives the campaign now, if any. Not for that process itself to ask."""
+    shared_names.refresh(folder, _LOCK)
+    with suppress(OSError), (folder / _LOCK).open("rb") as lock:
+        try:
+            os.lockf(lock.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return lock.read(200).decode(errors="replace") or "another driver"
+    return ""
+
+
 def supervisors(folder: Path) -> list[psutil.Process]:
     """The processes on this machine that supervise a case of this campaign for a driver."""
     return _started_here(folder, lambda words: words[2:5] in _SUPERVISORS)

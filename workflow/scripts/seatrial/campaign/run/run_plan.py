@@ -18,6 +18,7 @@ from seatrial.campaign.run.partial_links import on_fit_nodes
 from seatrial.campaign.run.preflight import Preflight
 from seatrial.campaign.run.readings import Readings, confirms, readings, stored_suspects
 from seatrial.campaign.run.staleness import staleness
+from seatrial.campaign.run.tally import Tally
 from seatrial.campaign.site import Site
 from seatrial.campaign.suites import benchmark_of
 from seatrial.campaign.torch_cases import needs_torch_on_gpus
@@ -162,6 +163,10 @@ class RunPlan:
 
     def _stored_readings(self) -> Readings:
         return readings(self.folder, self.cases, self.findings.fault)
+
+    def tally(self) -> Tally:
+        knows_suspects = confirms(self.plan) and not self.suspects_are_due
+        return Tally(self.folder, self.plan, self.staleness.pending, knows_suspects=knows_suspects)
 
     def batch(self, name: str) -> Batch | None:
         if name in self.cases:

@@ -14,17 +14,19 @@ from seatrial.core.errors import SeatrialError
 INTERNALS = {
     "snakemake": (
         *("cli.parse_args", "logging.logger", "settings.types.RerunTrigger.MTIME"),
-        *("jobs.Job.remove_existing_output", "jobs.Job.cleanup"),
+        *("jobs.Job.remove_existing_output", "jobs.Job.cleanup", "cli.args_to_api"),
     ),
     "options": (
         *("executor", "dryrun", "touch", "no_hooks", "immediate_submit", "slurm_array_jobs"),
-        *("profile", "resources", "delete_all_output"),
+        *("profile", "resources", "delete_all_output", "jobs", "cores"),
     ),
+    "showing": ("logger", "verbose", "printshellcmds", "show_failed_logs", "debug_dag"),
     "workflow": (
         *("is_main_process", "overwrite_configfiles", "config_settings.config", "default_target"),
         *("modifier.is_main_snakefile", "modifier.modify_path", "modifier.modify_rulename"),
         *("register_resource", "executor_plugin", "scheduler"),
         *("_onstart", "_onsuccess", "_onerror"),
+        *("logger_manager.get_log_handlers", "logger_manager.get_logfile"),
     ),
     "planning": (
         *("dag.forcefiles", "dag.forcerules", "dag.needrun_jobs", "dag.ignore_incomplete"),

@@ -1,5 +1,8 @@
 """What Snakemake's command line and profile ask for."""
 
+import io
+import sys
+from contextlib import redirect_stderr
 from dataclasses import MISSING
 from pathlib import Path
 from typing import Any
@@ -39,7 +42,29 @@ def is_for_allocation(options: Any) -> bool:
     )
 
 
+def parse(words: list[str]) -> tuple[Any, Any]:
+    """Snakemake's parser and options. If it refuses a flag, it exits without its long usage."""
+    with redirect_stderr(io.StringIO()) as printed:
+        try:
+            parser, options = snakemake.cli.parse_args(words)
+        except SystemExit as ending:
+            code = ending.code
+        except Exception as error:  # Such as for a profile that is no YAML.
+            raise SeatrialError(f"Snakemake cannot read its options: {error}") from None
+        else:
+            return parser, options
+    if said := printed.getvalue().strip():
+        _, is_error, cause = said.rpartition(": error: ")
+        print(f"seatrial: Snakemake says: {cause}" if is_error else said, file=sys.stderr)
+    sys.exit(code)
+
+
+def is_pretending(options: Any) -> bool:
+    check(options, "options")
+    return bool(options.dryrun or options.touch or options.executor in PRETENDING)
+
+
 def runs_jobs(words: list[str]) -> bool:
     """Whether Snakemake would run jobs with these arguments. It exits if it refuses them."""
-    refuse_unsafe(options := snakemake.cli.parse_args(words)[1])
-    return not (options.dryrun or options.touch or options.executor in PRETENDING)
+    refuse_unsafe(options := parse(words)[1])
+    return not is_pretending(options)

@@ -1,7 +1,6 @@
 """The inputs, resources and hooks that the rules get, from the campaign's plan."""
 
 import inspect
-import io
 import logging
 import os
 import re
@@ -9,12 +8,11 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from contextlib import ExitStack, chdir, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-import snakemake.cli
 import snakemake.logging
 import snakemake.settings.types
 
@@ -28,7 +26,13 @@ from seatrial.campaign.run.adapter.jobs import (
     submit_through,
     take_turns,
 )
-from seatrial.campaign.run.adapter.options import PRETENDING, is_for_allocation, refuse_unsafe
+from seatrial.campaign.run.adapter.logger import handler_of
+from seatrial.campaign.run.adapter.options import (
+    PRETENDING,
+    is_for_allocation,
+    parse,
+    refuse_unsafe,
+)
 from seatrial.campaign.run.driver import JOB_LOG as JOB_LOG  # for the rules
 from seatrial.campaign.run.driver import Driver
 from seatrial.campaign.run.job_queue import JobQueue
@@ -54,13 +58,6 @@ def _without_traceback() -> Iterator[None]:
         sys.exit(f"seatrial: {explain(error)}")
     except KeyboardInterrupt:
         sys.exit("seatrial: interrupted")
-
-
-def command(arguments: str) -> str:
-    """A rule's shell command. Its output goes to the log and the terminal, even after a signal."""
-    python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-    seatrial = f"{python} -P -m seatrial {arguments}"
-    return f"trap : INT TERM; {seatrial} 2>&1 | (trap '' INT TERM; tee {{log}}) >&2"
 
 
 @_without_traceback()
@@ -91,6 +88,12 @@ class Adapter:
         self._checkpoint: Any = None
         self._is_interrupted = False
         self._warn = snakemake.logging.logger.warning
+        self._handler = handler_of(workflow)
+        self._display = self._handler.display if self._handler else None
+        if self._display:
+            self._finish = self._display.finish
+            for log in workflow.logger_manager.get_logfile()[-1:]:
+                self._display.logs_to(Path(os.path.relpath(log)))
         if not self._in_job:
             self._site = self._load_site(default)
             os.environ[RESULTS_VARIABLE] = str(self._site.folder)
@@ -103,9 +106,7 @@ class Adapter:
 
     def _load_site(self, default: Path) -> Site:
         # While the rules are read, and in a dry run, only the command line names the executor.
-        with redirect_stderr(io.StringIO()):
-            options = snakemake.cli.parse_args(sys.argv[1:])[1]
-        refuse_unsafe(options)
+        refuse_unsafe(options := parse(sys.argv[1:])[1])
         self._executor, self._options = options.executor or "local", options
         if self._is_module:
             file, campaign = None, load_campaign([], self.config)
@@ -120,6 +121,13 @@ class Adapter:
             return Site(campaign, on_slurm=self._executor == "slurm", file=file, allocation=held)
 
         return site() if options.dryrun else slurm.patiently(site, self._warn)
+
+    def command(self, arguments: str) -> str:
+        """A rule's shell command. Its output reaches the log even after a signal."""
+        python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
+        seatrial = f"{python} -P -m seatrial {arguments}"
+        shown = ">/dev/null" if self._display and not self._display.is_verbose else ">&2"
+        return f"trap : INT TERM; {seatrial} 2>&1 | (trap '' INT TERM; tee {{log}}) {shown}"
 
     def default_to(self, rule: str) -> None:
         workflow = self._workflow
@@ -201,15 +209,25 @@ class Adapter:
                 return run_plan.reading_outputs(suite)
             self._workflow.dag.forcefiles.add(self.suspected)
             self._checkpoint.get()  # It raises until its job has run. We are then called again.
-            if self._driver:  # No reading is taken on a node that the burn-in has lost.
-                self._driver.burn_in.attendance.conclude()
-            run_plan.take_in_suspects()
-            outputs = run_plan.reading_outputs(suite)
-            if self._driver:
-                self._driver.begin_readings(set(outputs))
-            return [self.suspected, *outputs]
+            try:
+                return [self.suspected, *self._plan_readings(suite)]
+            except (SeatrialError, OSError) as error:
+                # The scheduler takes an exit for the user's wish, and drops its message.
+                snakemake.logging.logger.error(f"seatrial: {explain(error)}")
+                sys.exit(1)
 
         return [] if self._in_job else inputs
+
+    def _plan_readings(self, suite: str | None) -> list[str]:
+        if self._driver:  # No reading is taken on a node that the burn-in has lost.
+            self._driver.burn_in.attendance.conclude()
+        self._run_plan.take_in_suspects()
+        outputs = self._run_plan.reading_outputs(suite)
+        if self._driver:
+            self._driver.begin_readings(set(outputs))
+            if self._display:
+                self._display.expect(self._driver.schedule)
+        return outputs
 
     @cached_property
     @_without_traceback()
@@ -268,7 +286,12 @@ class Adapter:
             workflow.executor_settings.jobname_prefix = site.job_prefix  # as `seatrial run` sets it
         # The DAG is built under asyncio, whose own handler would wait for the preflight to end.
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        self._driver = driver = Driver(site, self._warn, queue)
+        if self._display:
+            self._display.preflight(queue.as_last_seen if queue else dict)
+        at_once = options.jobs if site.submits else options.cores
+        self._driver = driver = Driver(site, self._warn, queue, jobs_at_once=at_once or 1)
+        if self._handler:
+            type(self._handler).end_idle_run = partial(self._end_idle_run, driver, Path.cwd())
         # Snakemake ignores a module's `onstart:`, and a Snakefile that includes ours replaces it.
         workflow._onstart = partial(self._begin, driver, workflow._onstart)
         workflow._onsuccess = partial(self._end, driver, workflow._onsuccess)
@@ -301,19 +324,35 @@ class Adapter:
             take_turns(driver, self.suspected, workflow)
         users_hook(log)
         driver.begin({str(path) for job in jobs for path in job.output})
+        if self._handler:
+            type(self._handler).end_idle_run = None
+            self._handler.display.begin(driver.run_plan, driver.schedule)
         self._failed_jobs = FailedJobs(driver)
-        snakemake.logging.logger.addHandler(self._failed_jobs)
+        # First, so that a failure's cause is on record when the display hears of it.
+        snakemake.logging.logger.handlers.insert(0, self._failed_jobs)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
 
     def _interrupt(self, *_: object) -> NoReturn:
         """Snakemake would wait for its local jobs, which a signal to it alone does not reach."""
         self._is_interrupted = True
+        if self._display:
+            self._display.interrupted()
         # The cases that a batch has not begun are to stay waiting.
         snakemake.logging.logger.removeHandler(self._failed_jobs)
         for supervisor in supervisors(self._site.folder):
             supervisor.terminate()
         raise KeyboardInterrupt
+
+    @_without_traceback()
+    def _end_idle_run(self, driver: Driver, working_folder: Path) -> None:
+        """The target may be one result, and the stored plan then older than the campaign."""
+        assert self._display
+        with chdir(working_folder):
+            if not driver.run_plan.report_is_current():
+                driver.begin(())
+            self._display.begin(driver.run_plan, driver.schedule)
+            self._finish(self._site.folder, driver.run_plan.report_is_current)
 
     @_without_traceback()
     def _end(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:

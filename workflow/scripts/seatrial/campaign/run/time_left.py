@@ -1,0 +1,75 @@
+"""The time that a run still needs: the plan's estimate, for the cases that have not ended."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from seatrial.campaign.run.schedule import Job, Schedule, span
+from seatrial.campaign.run.tally import Tally
+from seatrial.core.config.units import format_seconds
+
+# A case is late once it has taken twice its estimate and this much more. Estimates are rough.
+_LATE_S = 60
+
+
+@dataclass(frozen=True)
+class TimeLeft:
+    seconds: float
+    burn_in_s: float  # the part of it that the burn-in takes
+    late: tuple[str, ...]  # the running cases that have far outlasted their estimates
+    has_unknown_cases: bool
+    leaves_out: tuple[str, ...]
+
+    @property
+    def is_lower_bound(self) -> bool:
+        return bool(self.late) or self.has_unknown_cases
+
+    def __str__(self) -> str:
+        return f"{'at least' if self.is_lower_bound else 'about'} {rounded(self.seconds)}"
+
+    @property
+    def in_full(self) -> str:
+        return f"{self}, without {' or '.join(self.leaves_out)}" if self.leaves_out else str(self)
+
+
+def rounded(seconds: float) -> str:
+    """No finer than an estimate deserves."""
+    step_s = 5 if seconds < 120 else 60
+    return format_seconds(max(round(seconds / step_s), 1) * step_s)
+
+
+def time_left(
+    schedule: Schedule, tally: Tally, running_for_s: Mapping[str, float], *, has_begun: bool = True
+) -> TimeLeft:
+    """A run that has begun will not repeat its failed cases. The next run will."""
+    held_back = tally.held_back() if has_begun else {}
+    ended = ("done", "failed") if has_begun else ("done",)
+    jobs, late, is_unknown = list[Job](), list[str](), False
+    for job in schedule.jobs:
+        rounds, start_s = [], job.start_s
+        for each in job.rounds:
+            left_s = {}
+            for name, expected_s in each.items():
+                if tally.states.get(name, "done") in ended or name in held_back:
+                    continue
+                spent_s = running_for_s.get(name, 0)
+                left_s[name] = max(expected_s - spent_s, 0)
+                is_unknown |= not tally.cases[name].cost
+                if tally.states[name] == "running":
+                    start_s = 0
+                if spent_s > 2 * expected_s + _LATE_S:
+                    late.append(name)
+            if left_s:
+                rounds.append(left_s)
+        if rounds:
+            jobs.append(job.model_copy(update={"rounds": tuple(rounds), "start_s": start_s}))
+    left = span(jobs, schedule.jobs_at_once)
+    leaves_out = []
+    if schedule.uses_slurm and jobs:
+        leaves_out.append("the wait in SLURM's queue")
+    if schedule.awaits_suspects:
+        leaves_out.append("later readings of suspects")
+    # The preflight is about half of the driver's own time.
+    driver_s = schedule.driver_s / 2 if has_begun else schedule.driver_s
+    return TimeLeft(
+        left.elapsed_s + driver_s, left.segments_s, tuple(late), is_unknown, tuple(leaves_out)
+    )

@@ -1,0 +1,65 @@
+"""The end of a run: bring the report up to date, and give the main figures and the verdict."""
+
+import sys
+from collections.abc import Callable, Container, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seatrial.cli.progress_text import failure
+from seatrial.core.plan import REPORT
+
+# Analysis and the report are imported late: every job reads the workflow, and they load slowly.
+if TYPE_CHECKING:
+    from seatrial.analysis.verdict import Verdict
+
+_MOST_FIGURES = 20
+
+
+def judged(folder: Path, report_is_current: Callable[[], bool]) -> "Verdict":
+    from seatrial.analysis.campaign import load_results
+    from seatrial.analysis.verdict import judge
+    from seatrial.report.write import write_report
+
+    verdict = judge(load_results(folder))
+    if not report_is_current():
+        write_report(verdict)
+    return verdict
+
+
+def closing_lines(verdict: "Verdict", told: Container[str] = ()) -> Iterator[str]:
+    """`told` holds the cases whose failure the run has shown already."""
+    from seatrial.report.plain import for_terminal
+
+    folder = verdict.results.folder
+    for case in verdict.results.cases:
+        name = case.spec.folder
+        if case.status == "failed" and name not in told:
+            yield failure(folder, name, case.cause)
+        elif rerun := case.failed_rerun:
+            yield f"Kept the earlier result of {name}. Its rerun failed: {rerun.cause}"
+    yield from _figures(verdict)
+    yield for_terminal(verdict)
+    yield f"The report is {folder / REPORT}"
+
+
+def _figures(verdict: "Verdict") -> Iterator[str]:
+    from seatrial.report.main_results import main_results
+
+    if not (figures := main_results(verdict.results)):
+        return
+    yield "\nMain figures:"
+    shown = figures[:_MOST_FIGURES]
+    width = max(len(x.label) for x in shown)
+    for x in shown:
+        yield f"  {x.label:<{width}}  {x.value}" + (f" ({x.detail})" if x.detail else "")
+    if more := len(figures) - len(shown):
+        yield f"  The report has {more:,} more."
+    yield ""
+
+
+def finish(folder: Path, report_is_current: Callable[[], bool]) -> None:
+    """For a workflow that Snakemake's own command runs."""
+    verdict = judged(folder, report_is_current)
+    print(*closing_lines(verdict), sep="\n", file=sys.stderr)
+    if verdict.errors:
+        sys.exit(1)
