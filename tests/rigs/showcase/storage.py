@@ -51,7 +51,11 @@ def _run(model, warm_up=False):
 def _add_run(campaign, name, model, count, *, warm_up=False, late_share=0.001):
     run = _run(model, warm_up)
     train = partial(_train, campaign, run, count, late_share)
-    planned = {"ranks": count, "settings": run.model_dump(mode="json"), "seconds": 1500}
+    planned = {
+        "ranks": count,
+        "settings": run.model_dump(mode="json", by_alias=True),
+        "seconds": 1500,
+    }
     return campaign.add(f"storage/{name}", "training", _CLIENTS, train, **planned)
 
 
@@ -100,6 +104,7 @@ def _train(campaign, run, count, late_share=0.001):
         "files_by_rules": files,
         "steps_per_epoch": schedule.steps,
         "short_epoch": schedule.is_short,
+        "start_steps": schedule.start_steps,
         "transfer_bytes": schedule.transfer_bytes,
         "seed": int(campaign.random.integers(2**32)),
         "changed_parameters": {},
@@ -116,7 +121,7 @@ def _add_search(campaign):
     while trial := next_trial(history, 90, len(_CLIENTS), 64):
         name = f"{trial.kind}-x{trial.accelerators}"
         own = {"benchmark": "training", "case": name, "ranks": trial.accelerators}
-        own = spec.model_copy(update=own | {"settings": run.model_dump(mode="json")})
+        own = spec.model_copy(update=own | {"settings": run.model_dump(mode="json", by_alias=True)})
         (steps / name).mkdir(parents=True)
         outcome = _train(campaign, run, trial.accelerators)
         results[trial] = campaign.store(own, outcome, steps / name, 200)

@@ -72,7 +72,7 @@ def test_an_eviction_that_the_first_release_claimed_is_doubted_too(
         step = step.model_copy(update={"details": {"file_system": {"type": kind}}})
         write_whole(site.results / "storage/old/steps/probe-1/result.json", step.text())
     said = unproven_eviction(SimpleNamespace(measured=lambda _: [case], folder=site.results))
-    assert ("unproven in 1 storage case(s), such as storage/old" in said) == is_said
+    assert ("unproven in 1 storage case, such as storage/old" in said) == is_said
 
 
 @pytest.mark.parametrize(

@@ -2,54 +2,98 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
+from seatrial.analysis.au_floor import Limit, Shortfall, shortfall
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.findings import Finding
-from seatrial.core.config.units import format_quantity
+from seatrial.analysis.findings import Finding, Kind
+from seatrial.core.config.units import counted, format_quantity
 from seatrial.core.document import DamagedFileError
+from seatrial.core.faults import Evidence
+from seatrial.core.health import Remedy
 from seatrial.core.plan import RESULT
 from seatrial.core.result import Measurement, Result
 from seatrial.core.system.own_cache import own_cache
 
-_BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
+_FINDINGS: dict[Limit, tuple[Kind, Remedy]] = {
+    "storage": ("AU floor", "check the set-up"),
+    "client": ("client", "measure again"),
+    "short epoch": ("short epoch", "measure again"),
+    "unknown": ("AU floor", "measure again"),
+}
 
 
 def of_floors(results: CampaignResults) -> Iterator[Finding]:
     """A search is meant to pass the floor, and fails only if one accelerator does."""
     for case in results.measured("storage") if results.plan.scale == "full" else ():
+        missed, opening = None, ""
         if case.spec.benchmark == "search" and not case.one("accelerators").value:
-            is_client = case.details.get("limit") == "client"
-            cause = case.details["evidence"] if is_client else ""
-            yield _missed(case, "not even one accelerator holds the floor", cause)
-        elif case.spec.benchmark == "training" and not case.spec.is_warm_up:
-            for au in (x for x in case.all("au") if x.value < (x.floor or 0)):
-                text = f"AU is {format_quantity(au.value, '%')}, below its floor of {au.floor:g}%"
-                yield _missed(case, text, _of_the_client(case, au))
+            missed = past_capacity(results, case)
+            opening = "not even one accelerator holds the floor. Its "
+        elif case.spec.benchmark == "training" and case.result and not case.spec.is_warm_up:
+            missed = shortfall(case.result)
+        if missed:
+            yield _finding(case, opening, missed)
 
 
-def _missed(case: CaseRecord, text: str, client_cause: str) -> Finding:
-    text, folder = f"{case.spec.case}: {text}", case.spec.folder
-    if client_cause:
-        text += f". {client_cause}"
-        return Finding("client", "", text, folder, "measure again", is_serious=True)
-    return Finding("AU floor", "", text, folder, "check the set-up")
+def _finding(case: CaseRecord, opening: str, missed: Shortfall) -> Finding:
+    text = (
+        f"{opening}AU is {format_quantity(missed.au, '%')}, below its floor of {missed.floor:g}%."
+    )
+    text = " ".join(filter(None, [f"{case.spec.case}:", text, missed.rates, missed.cause]))
+    (kind, remedy), folder = _FINDINGS[missed.limit], case.spec.folder
+    return Finding(
+        *(kind, "", text, folder, remedy),
+        is_serious=kind != "AU floor",  # That kind rejects.
+        expected=missed.floor,
+        expected_is="the AU floor",
+        measured=Evidence(case=folder, name="au", node="", part="", unit="%", value=missed.au),
+    )
 
 
-def _of_the_client(case: CaseRecord, au: Measurement) -> str:
-    """How the client kept the run below its floor. Empty if storage alone would have."""
-    waited, late = (sum(x.value for x in case.all(name)) for name in ("data_wait", "oversleep"))
-    # The wait at the barrier is for the slowest rank, which one of these two holds up. In the
-    # means, which are all that the first release kept, many healthy ranks would hide that rank.
-    if longest := case.details.get("longest_waits"):
-        waited, late = longest["data_wait"], longest["oversleep"]
-    by_storage = (100 - au.value) * waited / (waited + late) if late else 100
-    if late > _LATE_PERCENT and by_storage <= 100 - (au.floor or 0):
-        return (
-            f"The ranks woke late for {late:.1f}% of the time, and waited {waited:.1f}% for data."
-        )
-    for cpu in (x for x in case.all("client_cpu") if x.value > _BUSY_CPU_PERCENT):
-        return f"The ranks used {cpu.value:.0f}% of the CPUs of {cpu.node}; use more clients."
-    return ""
+def failed_trial(search: CaseRecord) -> Measurement | None:
+    """The AU of the trial that ended a search: its last with one accelerator too many."""
+    held = search.one("accelerators").value
+    above = [
+        au
+        for au in search.all("trial_au")
+        if int(au.conditions["accelerators"]) > held and au.value < (au.floor or 0)
+    ]
+    return min(reversed(above), key=lambda au: int(au.conditions["accelerators"]), default=None)
+
+
+def past_capacity(results: CampaignResults, search: CaseRecord) -> Shortfall | None:
+    """Why the trial that ended a search missed the floor. None if the search reached no limit."""
+    if not (au := failed_trial(search)):
+        return None
+    missed = _stored_trial(results, search, au) or _without_times(search, au)
+    if missed.limit == "short epoch" and search.details["limit"] == "storage":
+        return missed
+    # The search has also run the same ranks from memory, which says more than one run can.
+    return replace(missed, limit=search.details["limit"], why=search.details["evidence"])
+
+
+def _stored_trial(
+    results: CampaignResults, search: CaseRecord, au: Measurement
+) -> Shortfall | None:
+    name = f"{au.conditions['trial']}-x{au.conditions['accelerators']}"
+    with suppress(OSError, DamagedFileError):
+        trial = Result.load(results.folder / search.spec.folder / "steps" / name / RESULT)
+        # A later search that did not end may have replaced it.
+        if any((m.metric, m.value) == ("au", au.value) for m in trial.measurements):
+            return shortfall(trial)
+    return None
+
+
+def _without_times(search: CaseRecord, au: Measurement) -> Shortfall:
+    """The rates follow from the search's own result and its workload."""
+    rates = (x for x in search.all("trial_bytes_per_second") if x.conditions == au.conditions)
+    workload, demand = search.spec.settings.get("run", {}).get("workload", {}), None
+    if step_time_s := workload.get("train.computation_time"):
+        batch_bytes = workload["reader.batch_size"] * workload["dataset.record_length_bytes"]
+        demand = int(au.conditions["accelerators"]) * batch_bytes / step_time_s
+    got = next((rate.value for rate in rates), None)
+    return Shortfall(au.value, au.floor or 0, "unknown", "", got, demand, waits={})
 
 
 def unproven_eviction(results: CampaignResults) -> str:
@@ -58,7 +102,7 @@ def unproven_eviction(results: CampaignResults) -> str:
     if not doubtful:
         return ""
     return (
-        f"The eviction is unproven in {len(doubtful):,} storage case(s), such as "
+        f"The eviction is unproven in {counted(len(doubtful), 'storage case')}, such as "
         f"{doubtful[0].spec.folder}: the file system has a cache of its own, so their read rates "
         "may be too high."
     )
@@ -95,7 +139,7 @@ def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Fi
         reasons = [x["text"] for x in ruling["reasons"] if x["division"] == "INVALID"]
         text = f"{case.spec.case}: {' '.join(reasons[:3])}"
         if reasons[3:]:
-            text += f" It breaks {len(reasons) - 3} more rule(s)."
+            text += f" It breaks {counted(len(reasons) - 3, 'more rule')}."
         is_judged = case.spec.folder in judged
         yield Finding(
             "invalid run", "", text, case.spec.folder, "check the set-up", is_serious=is_judged

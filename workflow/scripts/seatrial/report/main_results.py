@@ -1,12 +1,19 @@
 """A campaign's few main figures, for the page's cards, the terminal and Markdown."""
 
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from seatrial.analysis.campaign import CampaignResults
-from seatrial.analysis.series import Series
-from seatrial.core.config.units import format_quantity
+from seatrial.analysis.series import Series, is_like
+from seatrial.core.config.quantities import convert
+from seatrial.core.config.units import format_beside, format_quantity
+
+_USUAL_COUNT = 8
+TRAILING = 0.9  # of the median
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,7 @@ class MainResult:
     value: str
     detail: str
     anchor: str  # the id of its section in the page, without the "#"
+    is_at_fault: bool = False  # whether it shows a fault, a missed limit or a part that trails
 
 
 def main_results(results: CampaignResults) -> list[MainResult]:
@@ -25,9 +33,20 @@ def main_results(results: CampaignResults) -> list[MainResult]:
         package = f"seatrial.suites.{suite}"
         if suite.isidentifier() and find_spec(package) and find_spec(f"{package}.main_results"):
             found += import_module(f"{package}.main_results").main_results(results)
+    found = _few(found)
     if results.plan.scale == "smoke":
         return [replace(x, label=f"{x.label} (smoke run)") for x in found]
     return found
+
+
+def _few(found: list[MainResult]) -> list[MainResult]:
+    """All that are at fault. The others fill up, and each suite gets one before any gets two."""
+    turns, ranked = Counter(x.suite for x in found if x.is_at_fault), []
+    for index, x in enumerate(found):
+        turns[x.suite] += not x.is_at_fault
+        ranked.append((0 if x.is_at_fault else turns[x.suite], index))
+    count = max(_USUAL_COUNT, sum(x.is_at_fault for x in found))
+    return [found[index] for index in sorted(index for _, index in sorted(ranked)[:count])]
 
 
 def on_device(label: str, device: object) -> str:
@@ -35,14 +54,47 @@ def on_device(label: str, device: object) -> str:
     return f"{label} on the CPU" if str(device).startswith("CPU") else label
 
 
-def worst_value(series: Series) -> str:
-    return format_quantity(series.worst[1], series.unit)
+class Worst(NamedTuple):
+    """The worst value of a series."""
+
+    value: str
+    where: str  # and what it falls short of, as the end of a sentence
+    standing: float  # its share of the median, but no more than TRAILING; 0 if it misses a limit
+
+    @property
+    def is_at_fault(self) -> bool:
+        return self.standing < TRAILING
 
 
-def worst_part(series: Series) -> str:
-    """Where `worst_value` was measured, and what the other parts give."""
-    location, count = series.worst[0], len(series.locations)
-    if count == 1:
-        return f"on {location.label}"
-    median = format_quantity(series.median, series.unit)
-    return f"on {location.label}, the worst of {count:,}; the median is {median}"
+def worst_of(series: Series, results: CampaignResults) -> Worst:
+    (location, worst), count = series.worst, len(series.locations)
+    value, standing, where = format_quantity(worst, series.unit), TRAILING, f"on {location.label}"
+    if count > 1:
+        where += f", the worst of {count:,}; the median is "
+        where += format_quantity(series.median, series.unit)
+    if min(worst, series.median) > 0:
+        standing = min((worst / series.median) ** series.sign, TRAILING)
+    if (limit := _strictest_limit(series, results)) is not None:
+        value, shown = format_beside(worst, limit, series.unit)
+        if series.sign * worst < series.sign * limit:
+            where += f"{', and' if count > 1 else ';'} the limit is {shown}"
+            standing = 0
+    return Worst(value, where, standing)
+
+
+def _strictest_limit(series: Series, results: CampaignResults) -> float | None:
+    """Of the criteria that name this very metric, and hold its worst value to a figure."""
+    spec, limits = series.worst[0].spec, []
+    for x in results.plan.acceptance.criteria:
+        group = results.plan.groups.get(x.group.lower(), ()) if x.group else spec.nodes
+        if (
+            (limit := x.at_least if series.better == "higher" else x.at_most)
+            and (x.metric or "").lower() == series.metric.lower()
+            and (x.benchmark or "").lower() in ("", series.suite, series.benchmark)
+            and is_like(spec.case, x.case)
+            and series.holds(x.where)
+            and set(spec.nodes) <= set(group)
+        ):
+            with suppress(ValueError):  # The verdict reports a unit that does not fit.
+                limits.append(convert(limit, series.unit))
+    return max(limits, key=lambda limit: series.sign * limit, default=None)

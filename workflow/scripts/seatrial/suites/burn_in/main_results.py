@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seatrial.analysis.burn_in.tables import format_time
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.core.config.hosts import fold
-from seatrial.report.main_results import MainResult, worst_part, worst_value
+from seatrial.report.main_results import MainResult, worst_of
 
 _MOST_NAMED = 4
 
@@ -25,11 +25,14 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
             details.append(
                 f"{title}: {f'{len(nodes):,} nodes' if nodes[_MOST_NAMED:] else fold(nodes)}."
             )
+    is_at_fault = len(details) > 1
     products = (x for x in results.series if (x.suite, x.metric) == ("burn_in", "products_rate"))
-    if slowest := min(products, key=lambda x: x.worst[1] / (x.median or 1), default=None):
-        details.append(f"Matrix products: {worst_value(slowest)} {worst_part(slowest)}.")
+    slowest = min((worst_of(x, results) for x in products), key=lambda x: x.standing, default=None)
+    if slowest and slowest.is_at_fault:
+        details.append(f"Matrix products ran at {slowest.value} {slowest.where}.")
+        is_at_fault = True
     on_gpus = {kind.is_gpu for kind, _, _ in burn_in.measured() if kind.model}
     label = "Burn-in"
     if False in on_gpus:
         label += ", partly on the CPU" if True in on_gpus else " on the CPU"
-    yield MainResult("burn_in", label, value, " ".join(details), "burn_in")
+    yield MainResult("burn_in", label, value, " ".join(details), "burn_in", is_at_fault)

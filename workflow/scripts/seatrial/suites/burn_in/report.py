@@ -20,9 +20,11 @@ from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Verdict
 from seatrial.core.burn_in import QUANTITIES, SUITE, Name
 from seatrial.report.drawing import COLOURS, WIDTH_IN, Cases, embedded
+from seatrial.report.legends import legend_below
 
 _BAND, _MEDIAN = "#c5cbd3", "#3e4c59"
 _LEAST_FOR_PERCENTILES, _MOST_LOSSES_NAMED, _MOST_ERROR_LINES = 20, 4, 24
+_MOST_HEIGHT_IN = 7.7  # With its legend, it then fits on a printed page.
 _DAY_S = 86_400
 _VISIBLE = 1 / 1500  # of the plot's width. A shorter gap would only make the lines look pale.
 
@@ -58,13 +60,13 @@ def over_time(cases: Cases, burn_in: BurnIn, kind: Kind, odd: dict[str, Finding]
     listed = [(name, x) for own, name, x in burn_in.measured() if own == kind]
     nodes = {node for node, _ in listed[0][1].rows}
     count = len(listed) + bool(nodes & burn_in.errors.keys())
-    figure = Figure(figsize=(WIDTH_IN, 1.1 + 1.55 * count))
+    figure = Figure(figsize=(WIDTH_IN, min(0.5 + 1.4 * count, _MOST_HEIGHT_IN)))
     panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
     colours = dict(zip(odd, COLOURS, strict=False))
     for axes, (name, timeline) in zip(panels, listed, strict=False):
         _draw(axes, name, timeline, odd, colours)
         each = "node" if not QUANTITIES[name].per_device else "GPU" if kind.is_gpu else "CPU"
-        axes.set_title(f"{QUANTITIES[name].title.capitalize()}, each {each}")
+        axes.set_title(f"{QUANTITIES[name].title.capitalize()} of each {each}")
     if count > len(listed):
         _draw_errors(panels[-1], burn_in, nodes, colours, listed[0][1])
     _mark_losses(panels, burn_in, nodes)
@@ -72,14 +74,14 @@ def over_time(cases: Cases, burn_in: BurnIn, kind: Kind, odd: dict[str, Finding]
     panels[-1].xaxis.set_major_locator(locator)
     formatter = ConciseDateFormatter(locator, tz=UTC)  # type: ignore[no-untyped-call]
     panels[-1].xaxis.set_major_formatter(formatter)
-    panels[-1].set_xlabel(f"UTC ({kind})")
+    panels[-1].set_xlabel("Time (UTC)")
     is_many = len(listed[0][1].rows) >= _LEAST_FOR_PERCENTILES
     band = "all parts, 5th to 95th percentile" if is_many else "range of the parts not named"
     handles = [Patch(color=_BAND, label=band), Line2D([], [], color=_MEDIAN, label="median")]
     for node, colour in colours.items():
         label = f"{node} {odd[node].part}".strip()
         handles.append(Line2D([], [], color=colour, label=label))
-    figure.legend(handles=handles, loc="outside lower left", ncols=4)
+    legend_below(figure, handles, title=str(kind))
     return figure
 
 
@@ -143,7 +145,7 @@ def _draw_errors(
     axes.set_yscale("symlog", linthresh=1)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_ylim(0, 2 * axes.dataLim.ymax)
-    axes.set(title="Errors counted so far, each node that has any", ylabel="errors")
+    axes.set(title="Errors counted so far, for each node that has any", ylabel="errors")
     axes.margins(x=0.01)
     axes.grid()
 

@@ -1,13 +1,17 @@
 """The inference suite's plot: runtimes and devices side by side."""
 
+import textwrap
+
 from matplotlib.figure import Figure
 
 from seatrial.analysis import inference
 from seatrial.report.drawing import BLUE, VERMILION, Cases, embedded, in_rows
+from seatrial.report.legends import legend_below
 
+_LABEL_WIDTH = 32  # characters
 _PANELS = {
-    "time_to_first_token": ("Time to first token; less is better", "ms"),
-    "token_rate": ("Rate after it; more is better", "tokens/s"),
+    "time_to_first_token": ("Time to first token", "ms; lower is better"),
+    "token_rate": ("Token rate", "tokens/s; higher is better"),
 }
 
 
@@ -20,8 +24,15 @@ def comparison(cases: Cases, setups: list[inference.Setup]) -> Figure:
         if many := {row: x.worst[1] for row, x in rows.items() if x.locations[1:]}:
             axes.plot(list(many.values()), list(many), "D", color=VERMILION, label="worst device")
         axes.set(title=title, xlabel=unit)
-    labels = [f"{setup.label}\n{setup.device[:48]}" for setup in setups]
-    panels[0].set_yticks(range(len(setups)), labels, size=8)
+    labels = [
+        "\n".join(
+            [*textwrap.wrap(x.label, _LABEL_WIDTH), *textwrap.wrap(x.device, _LABEL_WIDTH)[:1]]
+        )
+        for x in setups
+    ]
+    panels[0].set_yticks(range(len(setups)), labels, size=9)
+    lines = max(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(1.1 + (0.1 + 0.15 * lines) * len(setups))
     if panels[0].lines:
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower left", ncols=2)
+        legend_below(figure)
     return figure

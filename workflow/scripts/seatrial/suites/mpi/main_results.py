@@ -33,7 +33,7 @@ def _links(case: CaseRecord, unused: set[tuple[str, str]]) -> MainResult:
     label = "Network links from GPU memory" if links.is_from_gpus(case) else "Network links"
     if group := case.spec.case.partition("links-")[2]:
         label += f", {group}"
-    return MainResult("mpi", label, value, detail, case.spec.case)
+    return MainResult("mpi", label, value, detail, case.spec.case, bool(faults))
 
 
 def _is_unused(case: CaseRecord, found: dict[str, Any], unused: set[tuple[str, str]]) -> bool:
@@ -42,7 +42,11 @@ def _is_unused(case: CaseRecord, found: dict[str, Any], unused: set[tuple[str, s
     return is_down and (found["nodes"][0], found["rail"]) in unused
 
 
-def share_of_healthy(found: dict[str, Any]) -> float:
+def worst_first(faults: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return sorted(faults, key=_share_of_healthy)
+
+
+def _share_of_healthy(found: dict[str, Any]) -> float:
     """0 for a port that is down, or a rail that could not be measured."""
     if found["kind"] in ("down", "failed"):
         return 0
@@ -50,7 +54,7 @@ def share_of_healthy(found: dict[str, Any]) -> float:
 
 
 def _worst_fault(faults: list[dict[str, Any]]) -> tuple[str, str]:
-    worst = min(faults, key=share_of_healthy)
+    worst = worst_first(faults)[0]
     text = links.culprit(worst)
     detail = text if worst["kind"] == "down" else text[0].upper() + text[1:]
     if worst["kind"] in ("down", "failed"):

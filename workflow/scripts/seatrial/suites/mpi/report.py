@@ -1,48 +1,38 @@
-"""The MPI suite's plots: curves over size and node count, comparisons, and heat maps."""
+"""The MPI suite's plots: curves over size and node count, and comparisons."""
 
 import csv
 import io
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.links import Rail, rails
+from seatrial.analysis.links import rails
 from seatrial.analysis.series import Series
 from seatrial.analysis.sweeps import Curve, curves, differing_in
-from seatrial.analysis.sweeps import headline as headline
-from seatrial.core.config.units import format_bytes, format_number
+from seatrial.core.config.units import format_bytes
 from seatrial.core.files import write_whole
 from seatrial.report.drawing import (
-    VERMILION,
     WIDTH_IN,
     Cases,
     embedded,
     over_sizes,
     plain_log_ticks,
 )
+from seatrial.report.legends import legend_below
 from seatrial.report.table import inert
+from seatrial.suites.mpi.main_results import worst_first as worst_first  # for the templates
 
 _RATE_TITLES = {"bus_bandwidth": "Bus bandwidth", "bandwidth": "Bandwidth"}
-_MAX_LABELS = 32
-_MAX_ANNOTATED = 8  # up to this many nodes, each cell shows its value
-_CELLS = 256  # across a heat map
 
 
-def _panels(curve: Curve, lines: int) -> tuple[Figure, dict[str, Axes]]:
+def _panels(curve: Curve) -> tuple[Figure, dict[str, Axes]]:
     """A panel for times and one for rates, where the benchmark has them."""
-    figure = Figure(figsize=(WIDTH_IN, 2.9 + 0.22 * -(-lines // 3)))
+    figure = Figure(figsize=(WIDTH_IN, 2.6))
     kinds = [kind for kind in ("times", "rates") if getattr(curve, kind)]
     return figure, dict(zip(kinds, figure.subplots(1, len(kinds), squeeze=False)[0], strict=True))
-
-
-def _legend(figure: Figure, columns: int = 3) -> None:
-    entries = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower left", ncols=columns)
 
 
 def _title(curve: Curve, kind: str) -> str:
@@ -53,7 +43,7 @@ def _title(curve: Curve, kind: str) -> str:
 @embedded
 def against_size(cases: Cases) -> Figure:
     first, *_ = lines = curves(cases)
-    figure, panels = _panels(first, len(lines))
+    figure, panels = _panels(first)
     for kind, axes in panels.items():
         for curve in lines:
             points = {size: m.value for size, m in getattr(curve, kind).items() if size}
@@ -67,7 +57,8 @@ def against_size(cases: Cases) -> Figure:
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             plain_log_ticks(axes, "y")
         over_sizes(axes)
-    _legend(figure)
+        axes.xaxis.set_major_locator(LogLocator(base=16, numticks=5 if len(panels) > 1 else 9))
+    legend_below(figure)
     return figure
 
 
@@ -76,7 +67,7 @@ def over_nodes(cases: Cases) -> Figure:
     """Time at the smallest size that moves anything, and bandwidth at the largest."""
     groups = differing_in("nodes", cases)
     first = groups[0][0]
-    figure, panels = _panels(first, len(groups))
+    figure, panels = _panels(first)
     for kind, axes in panels.items():
         sizes = [size for size in getattr(first, kind) if size] or [0]
         size = max(sizes) if kind == "rates" else min(sizes)
@@ -89,11 +80,11 @@ def over_nodes(cases: Cases) -> Figure:
         axes.set_xscale("log", base=2)
         axes.set_xticks(sorted(counts), [f"{count:,}" for count in sorted(counts)])
         axes.set_ylim(0, 1.1 * axes.dataLim.ymax)
-        axes.set(xlabel="nodes, N", ylabel="GB/s" if kind == "rates" else "µs")
+        axes.set(xlabel="number of nodes (N)", ylabel="GB/s" if kind == "rates" else "µs")
         at_size = f" at {format_bytes(size, binary=True)}" if size else ""
         axes.set_title(_title(first, kind) + at_size)
         axes.grid()
-    _legend(figure)
+    legend_below(figure)
     return figure
 
 
@@ -101,7 +92,7 @@ def over_nodes(cases: Cases) -> Figure:
 def compared(cases: Cases, condition: str) -> Figure:
     """Each curve's time over that of the native loop, or of the first library that ran it."""
     groups = differing_in(condition, cases)
-    figure = Figure(figsize=(WIDTH_IN, 2.9 + 0.22 * -(-sum(len(x) - 1 for x in groups) // 2)))
+    figure = Figure(figsize=(WIDTH_IN, 2.6))
     axes = figure.subplots()
     for group in groups:
         base, *others = sorted(group, key=lambda curve: curve.conditions["engine"])
@@ -113,55 +104,8 @@ def compared(cases: Cases, condition: str) -> Figure:
     axes.axhline(1, color="#555", linewidth=0.8)
     axes.set(ylim=(0, None), ylabel="times as long", title=f"Time, by {condition}")
     over_sizes(axes)
-    _legend(figure, 2)
+    legend_below(figure)
     return figure
-
-
-@embedded
-def heat_map(cases: Cases, rail: Rail) -> Figure:
-    """Dark is slow in both panels. A cell that stands for several pairs shows the slowest."""
-    figure = Figure(figsize=(WIDTH_IN, 4.5))
-    count = len(rail.nodes)
-    starts = np.arange(0, count, step := -(-count // _CELLS))
-    panels = (
-        ("Bandwidth", "GB/s", rail.bytes_per_s / 1e9, np.fmin, "cividis"),
-        ("Latency", "µs", rail.latency_us, np.fmax, "cividis_r"),
-    )
-    for axes, panel in zip(figure.subplots(1, 2), panels, strict=True):
-        title, unit, values, slowest, colours = panel
-        cells = slowest.reduceat(slowest.reduceat(rail.matrix(values), starts), starts, axis=1)
-        edge = len(starts) * step - 0.5
-        image = axes.imshow(
-            cells,
-            colormaps[colours].with_extremes(bad="white"),
-            # The scale spans a factor of two at least, or noise alone would fill it.
-            vmin=min(values.min(), values.max() / 2) if slowest is np.fmin else values.min(),
-            vmax=values.max() if slowest is np.fmin else max(values.max(), 2 * values.min()),
-            interpolation="none",
-            extent=(-0.5, edge, edge, -0.5),
-        )
-        figure.colorbar(image, label=unit, shrink=0.8)
-        ticks = range(0, count, -(-count // _MAX_LABELS))
-        names, size = [rail.nodes[tick] for tick in ticks], 9.5 if count <= 16 else 6.5
-        axes.set_xticks(ticks, names, rotation=90, size=size)
-        axes.set_yticks(ticks, names, size=size)
-        axes.set_title(f"{title} on {rail.name}" if rail.name else title)
-        for a, b in np.argwhere(~np.isnan(cells)) if count <= _MAX_ANNOTATED else ():
-            is_dark = sum(image.cmap(image.norm(cells[a, b]))[:3]) < 1.45
-            text = format_number(cells[a, b])
-            axes.text(b, a, text, ha="center", va="center", size=8, c="w" if is_dark else "k")
-        _outline(axes, rail)
-    return figure
-
-
-def _outline(axes: Axes, rail: Rail) -> None:
-    count = len(rail.nodes)
-    side = max(1, count / 40)  # One cell of a large map is too small to see.
-    for a, *other in rail.accused:
-        width = side if other else count
-        for x, y in [(a, *other), (*other, a)] if other else [((count - 1) / 2, a)]:
-            corner = (x - width / 2, y - side / 2)
-            axes.add_patch(Rectangle(corner, width, side, fill=False, ec=VERMILION, lw=2))
 
 
 def headlines(listed: list[Series]) -> list[Series]:

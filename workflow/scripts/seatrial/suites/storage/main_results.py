@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from seatrial.analysis.au_floor import shortfall
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.core.config.units import format_bytes, format_number, format_quantity
+from seatrial.analysis.storage import past_capacity
+from seatrial.core.config.units import counted, format_bytes, format_quantity
 from seatrial.report.main_results import MainResult
 
 _MOST_OF_A_KIND = 2
@@ -11,6 +13,7 @@ _COLD = ("evicted", "5x memory", "bypassed", "other host")  # labels of the page
 _LIMITS = {
     "storage": "Storage sets the limit.",
     "client": "The client sets the limit: storage may feed more.",
+    "short epoch": "A short epoch sets the limit: storage may feed more.",
     "none": "No limit was reached: storage may feed more.",
 }
 
@@ -18,7 +21,7 @@ _LIMITS = {
 def main_results(results: CampaignResults) -> Iterator[MainResult]:
     """The worst of each kind come first, so that a healthy figure never stands in for them."""
     searches = sorted(results.measured("storage", "search"), key=_accelerators)
-    yield from map(_capacity, searches[:_MOST_OF_A_KIND])
+    yield from (_capacity(results, case) for case in searches[:_MOST_OF_A_KIND])
     training = sorted(results.headlines("storage", "training"), key=_margin)
     missed = sum(_margin(case) < 0 for case in training)
     for number, case in enumerate(training[:_MOST_OF_A_KIND], start=1):
@@ -40,33 +43,43 @@ def _margin(case: CaseRecord) -> float:
 
 def _cache(label: object) -> str:
     is_cold = all(x in _COLD for x in str(label).split(", "))
-    return "" if is_cold else f" Page cache: {label}."
+    return "" if is_cold or not label else f" Page cache: {label}."
 
 
-def _capacity(case: CaseRecord) -> MainResult:
-    count, limit = case.one("accelerators"), case.details["limit"]
-    value = f"{format_number(count.value)} accelerator{'' if count.value == 1 else 's'}"
+def limit_of(results: CampaignResults, search: CaseRecord) -> str:
+    missed = past_capacity(results, search)
+    return _LIMITS[missed.limit if missed else search.details["limit"]]
+
+
+def _capacity(results: CampaignResults, case: CaseRecord) -> MainResult:
+    count = case.one("accelerators")
+    value = counted(int(count.value), "accelerator")
     return MainResult(
         suite="storage",
         label=f"Storage capacity, {case.spec.case}",
-        value=f"≥ {value}" if limit == "none" else value,
-        detail=_LIMITS[limit] + _cache(count.conditions["cache"]),
+        value=f"≥ {value}" if case.details["limit"] == "none" else value,
+        detail=limit_of(results, case) + _cache(count.conditions["cache"]),
         anchor="capacity",
+        is_at_fault=not count.value,
     )
 
 
 def _training(case: CaseRecord, more_missed: int) -> MainResult:
-    au, rate = case.one("au"), case.one("bytes_per_second")
+    au = case.one("au")
     floor = au.floor or 0
     detail = f"{'Meets' if au.value >= floor else 'Below'} the floor of {floor:g}%"
-    detail += f", at {format_quantity(rate.value, rate.unit)}."
-    if au.value >= floor > floor + _margin(case):
-        detail += f" Its worst run is below the floor, at {format_quantity(min(au.samples), '%')}."
-    detail += _cache(au.conditions["cache"])
+    for rate in case.all("bytes_per_second"):
+        detail += f", at {format_quantity(rate.value, rate.unit)}"
+    detail += "."
+    if case.spec.is_set and _margin(case) < 0:
+        detail += f" Its worst run has {format_quantity(min(au.samples), '%')}."
+    elif case.result and (missed := shortfall(case.result)):
+        detail += f" {missed.heading}."
+    detail += _cache(au.conditions.get("cache"))
     if more_missed > 0:
-        detail += f" Other cases below their floor: {more_missed:,}."
-    value = f"{format_quantity(au.value, '%')} AU"
-    return MainResult("storage", f"Storage, {case.spec.case}", value, detail, "storage")
+        detail += f" {counted(more_missed, 'more case misses its', 'more cases miss their')} floor."
+    label, value = f"Storage, {case.spec.case}", f"{format_quantity(au.value, '%')} AU"
+    return MainResult("storage", label, value, detail, "storage", _margin(case) < 0)
 
 
 def _checkpoint(case: CaseRecord) -> MainResult:

@@ -1,13 +1,20 @@
-"""The plots of the storage suite's section of the report."""
+"""The storage suite's plots, and the rows of its tables."""
 
-from collections.abc import Sequence
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from seatrial.analysis.campaign import CaseRecord
+from seatrial.analysis.au_floor import Shortfall, shortfall
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.series import Series
+from seatrial.analysis.storage import past_capacity as past_capacity  # for the templates
 from seatrial.core.config.units import format_bytes
+from seatrial.core.groups import grouped
+from seatrial.core.result import Measurement
 from seatrial.report.drawing import (
     BLUE,
     GREEN,
@@ -18,29 +25,38 @@ from seatrial.report.drawing import (
     in_rows,
     plain_log_ticks,
 )
+from seatrial.report.legends import legend_below
+from seatrial.suites.storage.main_results import limit_of as limit_of
 
 _DOUBTFUL = ("warm", "resident", "reread", "unproven")  # cache labels
+_MOST_BARS, _MOST_ROWS = 16, 8
+_LABEL_WIDTH = 28  # characters
 
 
 @embedded
 def training(cases: Sequence[CaseRecord]) -> Figure:
+    """Of many runs, those with the least AU to spare."""
+    by_margin = sorted(cases, key=lambda x: (au := x.one("au")).value - (au.floor or 0))
+    drawn = {case.spec.folder for case in by_margin[:_MOST_BARS]}
+    total, cases = len(cases), [case for case in cases if case.spec.folder in drawn]
     figure, (time, latency) = in_rows(len(cases), columns=2)
     rows = range(len(cases))
     left = [0.0] * len(cases)
     for metric, label, colour in (
         ("au", "computing (AU)", BLUE),
         ("data_wait", "waiting for data", VERMILION),
-        ("barrier_wait", "for other ranks", ORANGE),
+        ("barrier_wait", "waiting for other ranks", ORANGE),
         ("oversleep", "waking late", "#9aa5b1"),
     ):
         shares = [case.one(metric).value for case in cases]
         time.barh(rows, shares, 0.6, left=left, color=colour, label=label)
         left = [a + b for a, b in zip(left, shares, strict=True)]
     floors = [case.one("au").floor or 0 for case in cases]
-    time.plot(floors, rows, "|", color="black", markersize=22, markeredgewidth=2)
+    time.plot(floors, rows, "|", color="black", markersize=20, markeredgewidth=2, label="AU floor")
     time.set_yticks(rows, [_training_label(case) for case in cases])
-    time.set(xlim=(0, 100), title="Where the accelerators' time went")
-    time.set_xlabel("% of the time after the first step; the mark is the AU floor")
+    time.set(xlim=(0, 100), title="Where the time went")
+    worst = f"\n(the {len(cases)} worst of {total:,} runs)" if total > len(cases) else ""
+    time.set_xlabel(f"% of the time after the first step{worst}")
 
     for name, marker in (("p50", "o"), ("p99", "s"), ("p99.9", "^"), ("max", "x")):
         values = [case.one(f"read_latency_{name}").value for case in cases]
@@ -48,13 +64,15 @@ def training(cases: Sequence[CaseRecord]) -> Figure:
     latency.set(xscale="log", xlabel="ms", title="Latency of one read")
     latency.grid()
     plain_log_ticks(latency, "x")
-    figure.legend(loc="outside lower center", ncols=8, columnspacing=1.2, handletextpad=0.4)
+    legend_below(figure)
     return figure
 
 
 def _training_label(case: CaseRecord) -> str:
     cache = case.one("au").conditions["cache"]
-    return case.spec.case + (f"\ncache {cache}" if cache in _DOUBTFUL else "")
+    return textwrap.fill(case.spec.case, _LABEL_WIDTH) + (
+        f"\ncache {cache}" if cache in _DOUBTFUL else ""
+    )
 
 
 @embedded
@@ -63,17 +81,21 @@ def checkpoints(cases: Sequence[CaseRecord]) -> Figure:
     titles = {"write_time": "Stall for a checkpoint", "read_time": "Time to restore one"}
     for axes, (metric, title) in zip(panels, titles.items(), strict=True):
         for row, m in ((row, m) for row, case in enumerate(cases) for m in case.all(metric)):
-            axes.barh(row, m.value, 0.6, color="#b7d7ea")
-            axes.plot(m.samples, [row] * len(m.samples), "|", color=BLUE, markersize=14)
-        axes.set(xlim=(0, None), title=title, xlabel="seconds; a mark for each checkpoint")
-    panels[0].set_yticks(range(len(cases)), [case.spec.case for case in cases])
+            axes.barh(row, m.value, 0.6, color="#b7d7ea", label="mean")
+            rows = [row] * len(m.samples)
+            axes.plot(m.samples, rows, "|", color=BLUE, markersize=14, label="one checkpoint")
+        axes.set(xlim=(0, None), title=title, xlabel="seconds")
+    panels[0].set_yticks(
+        range(len(cases)), [textwrap.fill(x.spec.case, _LABEL_WIDTH) for x in cases]
+    )
+    legend_below(figure)
     return figure
 
 
 @embedded
 def search(cases: Sequence[CaseRecord]) -> Figure:
     (case,) = cases
-    figure = Figure(figsize=(WIDTH_IN, 3.5))
+    figure = Figure(figsize=(WIDTH_IN, 2.8))
     au, rate = figure.subplots(1, 2, sharex=True)
     for axes, metric, divisor in ((au, "trial_au", 1), (rate, "trial_bytes_per_second", 1e9)):
         for kinds, style, colour, label in (
@@ -84,9 +106,10 @@ def search(cases: Sequence[CaseRecord]) -> Figure:
             points = sorted((int(m.conditions["accelerators"]), m.value / divisor) for m in trials)
             counts, values = [x for x, _ in points], [y for _, y in points]
             axes.plot(counts, values, style, color=colour, label=label if axes is au else None)
-        axes.axvline(case.one("accelerators").value, color="#9aa5b1", linewidth=1, zorder=0)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set_xlabel("accelerators; the grey line is the most that hold the floor")
+        held, label = case.one("accelerators").value, "the most that hold the floor"
+        axes.axvline(held, color="#9aa5b1", linewidth=1, zorder=0, label=label)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.set_xlabel("accelerators")
         axes.grid()
     floor = case.all("trial_au")[0].floor or 0
     au.axhline(floor, color=VERMILION, linestyle="--", label="AU floor")
@@ -100,10 +123,54 @@ def search(cases: Sequence[CaseRecord]) -> Figure:
         rate.axhline(ceiling, color=GREEN, linestyle=":", label="the client's ceiling")
         top = max(top, 1.08 * ceiling)
     else:  # The curve would be a flat line under it.
-        title += f"; the client's ceiling is far above, at {format_bytes(ceiling * 1e9)}/s"
+        title += f"\nThe client's ceiling is {format_bytes(ceiling * 1e9)}/s"
     rate.set(ylim=(0, top), ylabel="GB/s", title=title)
-    figure.legend(loc="outside lower center", ncols=5)
+    legend_below(figure)
     return figure
+
+
+def missed_floors(results: CampaignResults) -> Iterator[tuple[list[CaseRecord], Shortfall]]:
+    """The runs below their floor, and why. Those of one set that share a cause come together.
+
+    The first of them is the worst, and is the one explained.
+    """
+    set_of = {run: x.spec.folder for x in results.sets("storage", "training") for run in x.needs}
+    runs = (x for x in results.measured("storage", "training") if not x.spec.is_warm_up)
+    missed = [(x, why) for x in runs if x.result and (why := shortfall(x.result))]
+    missed.sort(key=lambda x: x[1].au - x[1].floor)
+    alike = grouped(missed, lambda x: (set_of.get(x[0].spec.folder, x[0].spec.folder), x[1].limit))
+    for own in alike.values():
+        yield [case for case, _ in own], own[0][1]
+
+
+def slowest_ranks(case: CaseRecord) -> list[tuple[Measurement, float, float]]:
+    """The few that held the others up, each with its wait for data and its lateness in percent.
+
+    All ranks have about the same AU, since they wait for each other.
+    """
+    found = []
+    of_first_epoch = (x for x in case.all("rank_au") if x.conditions["epoch"] == 1)
+    for rank, epochs in zip(of_first_epoch, case.details["ranks"], strict=True):
+        data_s, late_s, counted_s = (
+            fmean(epoch["timing"][name] for epoch in epochs)
+            for name in ("data_wait_s", "oversleep_s", "counted_s")
+        )
+        found.append((rank, 100 * data_s / counted_s, max(100 * late_s / counted_s, 0)))
+    return sorted(found, key=lambda x: -x[1] - x[2])[:_MOST_ROWS]
+
+
+def slowest_hosts(case: CaseRecord) -> list[tuple[str, dict[str, Measurement]]]:
+    """The few whose slowest rank trails the most in either phase, with that rank's rates."""
+    slowest: dict[str, dict[str, Measurement]] = {}
+    shares: dict[str, float] = {}
+    for phase in ("write", "read"):
+        rates = sorted(case.all(f"rank_{phase}_rate"), key=lambda m: -m.value)
+        for m in rates:
+            slowest.setdefault(m.node, {})[phase] = m
+            shares[m.node] = min(
+                m.value / rates[len(rates) // 2].value, shares.get(m.node, math.inf)
+            )
+    return sorted(slowest.items(), key=lambda item: shares[item[0]])[:_MOST_ROWS]
 
 
 def headlines(listed: list[Series]) -> list[Series]:

@@ -29,7 +29,8 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
         if failed := _unconverged(case):
             details.append(f"{failed:,} of {runs:,} runs did not converge.")
         label = on_device(label, device)
-        yield MainResult("time_to_train", label, value, " ".join(details), "time-to-train")
+        detail = " ".join(details)
+        yield MainResult("time_to_train", label, value, detail, "time-to-train", bool(failed))
 
 
 def _unconverged(case: CaseRecord) -> int:

@@ -20,7 +20,7 @@ class Ranks(Protocol):
 
 @dataclass(frozen=True)
 class Timing:
-    """One rank's times in one epoch. The last four leave out the first step."""
+    """One rank's times in one epoch. All but the first two leave out the first step."""
 
     elapsed_s: float
     cpu_s: float
@@ -28,6 +28,7 @@ class Timing:
     data_wait_s: float
     barrier_wait_s: float
     oversleep_s: float
+    start_s: float = 0  # the part of `counted_s` in which the read-ahead was still filling
 
 
 def sharpen_sleep() -> None:
@@ -36,8 +37,11 @@ def sharpen_sleep() -> None:
         Path("/proc/self/timerslack_ns").write_text("1000")
 
 
-def run_epoch(batches: Batches, ranks: Ranks, steps: int, step_time_s: float) -> Timing:
-    data_wait_s = barrier_wait_s = slept_s = late_s = 0.0
+def run_epoch(
+    batches: Batches, ranks: Ranks, steps: int, step_time_s: float, start_steps: int = 0
+) -> Timing:
+    """`start_steps` are the counted steps that `Timing.start_s` covers."""
+    data_wait_s = barrier_wait_s = slept_s = late_s = start_s = 0.0
     ranks.barrier()
     cpu_start = process_time()
     start = counted_from = asked = perf_counter()
@@ -57,6 +61,8 @@ def run_epoch(batches: Batches, ranks: Ranks, steps: int, step_time_s: float) ->
         ranks.barrier()
         asked = perf_counter()
         barrier_wait_s += asked - computed
+        if 0 < step <= start_steps:
+            start_s = asked - counted_from
     return Timing(
         elapsed_s=asked - start,
         cpu_s=process_time() - cpu_start,
@@ -64,4 +70,5 @@ def run_epoch(batches: Batches, ranks: Ranks, steps: int, step_time_s: float) ->
         data_wait_s=data_wait_s,
         barrier_wait_s=barrier_wait_s,
         oversleep_s=slept_s - (steps - 1) * step_time_s,
+        start_s=start_s,
     )

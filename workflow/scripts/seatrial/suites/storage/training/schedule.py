@@ -4,6 +4,7 @@ A rank's samples go to its readers round-robin, `grain` at a time, and consumed 
 So one slow reader holds up a step even while the others are ahead, as in the real loaders.
 """
 
+import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,6 +54,21 @@ class Schedule:
         """
         workers = self.readers if self.workload.pattern == "pytorch" else 0
         return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _MIN_BATCHES_AHEAD)
+
+    @property
+    def start_steps(self) -> int:
+        """The steps after the first that a short epoch may have to wait in, even on good storage.
+
+        Its readers start from nothing, and all of them deliver at about the same time. That takes
+        as long as loading this many batches: one for each worker of a real DataLoader, or else
+        as many as it takes to give every reader the same number of samples.
+        """
+        workload = self.workload
+        if not (self.is_short and workload.read_threads):
+            return 0
+        samples = math.ceil(workload.batch_size / self.readers) * self.readers
+        batches = math.ceil(samples / workload.batch_size)
+        return min(self.readers if workload.loader == "pytorch" else batches, self.steps - 1)
 
     @property
     def grain(self) -> int:
