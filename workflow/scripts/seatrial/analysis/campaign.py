@@ -9,31 +9,26 @@ from typing import Any, Self
 from seatrial.analysis import fsdp
 from seatrial.analysis.burn_in import measurements as burn_in_measurements
 from seatrial.analysis.burn_in.record import BurnIn
-from seatrial.analysis.series import Collector, Series
-from seatrial.core.attempts import Attempt, read_attempts
+from seatrial.analysis.case_reader import CaseReader
+from seatrial.analysis.collector import Collector
+from seatrial.analysis.series import Series
+from seatrial.core.attempts import Attempt
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.confirmation import (
     LATER_READINGS,
     SUSPECTED,
     cases_with_readings,
     planned_readings,
-    reading_folder,
 )
-from seatrial.core.document import DamagedFileError
 from seatrial.core.errors import SeatrialError
-from seatrial.core.execution.handover import Failure
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.faults import FaultRecord, read_record
 from seatrial.core.node_health import NodeHealth, read_health
 from seatrial.core.plan import (
-    RESULT,
-    CaseState,
     Plan,
     Status,
     Subject,
-    case_state,
     require_plan,
-    result_digest,
     spec_digest,
 )
 from seatrial.core.result import Measurement, Result
@@ -188,44 +183,33 @@ def load_results(
     folder: Path, *, with_errors: bool = False, first_readings: bool = False
 ) -> CampaignResults:
     """With `first_readings`, the results are as they were before any was measured again."""
-    plan, collector = require_plan(folder), Collector(with_errors=with_errors)
-    record = read_record(folder)
-    replaced, repeated = record.replaced, set(() if first_readings else cases_with_readings(folder))
+    plan, record, collector = require_plan(folder), read_record(folder), Collector()
     confirms = plan.acceptance.confirm_s > 0 and not first_readings
     due = planned_readings(folder) if confirms else set()
-    families: set[str] = set()
+    repeated = due.union(() if first_readings else cases_with_readings(folder))
+    reader = CaseReader(folder, plan, record.replaced, repeated, with_errors)
     records: dict[str, CaseRecord] = {}
     blockers: dict[str, str] = {}  # for each case, the failed case that blocks it
     burn_in = BurnIn(plan, record)
-    for case in plan.cases:
-        name, state = case.spec.folder, case_state(folder, plan, case, replaced=replaced)
-        failures = [attempt for attempt in state.attempts if attempt.status == "failed"]
-        is_repeated = state.result and (name in repeated or name in due)
-        later, failure = _later_readings(folder, name) if is_repeated else ([], None)
-        is_open = len(later) < len(LATER_READINGS) and (not failure or failure.cut_short)
-        if result := burn_in.add(case, state.result):
+    for case, stored in reader.all(burn_in):
+        name, result, failure = case.spec.folder, stored.result, stored.later_failure
+        failures = [attempt for attempt in stored.attempts if attempt.status == "failed"]
+        is_open = len(stored.later) < len(LATER_READINGS) and (not failure or failure.cut_short)
+        if stored.columns and not (case.prepares and case.spec.suite == "vectordb"):
+            collector.add(case, stored.columns)  # A vector search repeats those of its preparation.
+        if result:
             cause = result.reason
-            if not (case.prepares and case.spec.suite == "vectordb"):  # Its search repeats them.
-                collector.add(case, result, later)
-            if case.subject == "node":
-                result = _thinned(result, keeps_checks=case.spec.family not in families)
-                if result.status == "measured":
-                    families.add(case.spec.family)
-                later = [_thinned(reading, keeps_checks=False) for reading in later]
-        elif state.status == "failed":
+        elif stored.status == "failed":
             cause, blockers[name] = failures.pop().cause, name
         elif blocker := next((blockers[need] for need in case.needs if need in blockers), None):
             cause, blockers[name] = f"It needs {blocker}, which failed.", blocker
         else:
-            cause = _why_waiting(folder / name, state)
+            cause = _why_waiting(folder / name, stored.outdated)
         records[name] = CaseRecord(
-            *(case.spec, case.prepares, case.needs, state.status, cause),
-            *(result, failures, state.is_damaged, case.subject),
-            *(
-                later,
-                failure.cause if failure else "",
-                bool(is_repeated and name in due and is_open),
-            ),
+            *(case.spec, case.prepares, case.needs, stored.status, cause),
+            *(result, failures, stored.is_damaged, case.subject, stored.later),
+            later_failure=failure.cause if failure else "",
+            awaits_readings=bool(result and name in due and is_open),
         )
     cases = list(records.values())
     waiting = (x for x in cases if x.is_missing and x.status == "waiting")
@@ -241,33 +225,9 @@ def load_results(
     return results
 
 
-def _later_readings(folder: Path, case: str) -> tuple[list[Result], Failure | None]:
-    first, found, failure = result_digest(folder / case) or "", [], None
-    for number in LATER_READINGS:
-        own = folder / reading_folder(case, first, number)
-        try:
-            found.append(Result.load(own / RESULT))
-        except FileNotFoundError:
-            for attempt in read_attempts(own)[-1:]:
-                failure = Failure(cause=attempt.cause, cut_short=attempt.cut_short)
-        except DamagedFileError as error:
-            failure = Failure(cause=f"{error}. Delete it, and run the campaign again.")
-    return found, failure
-
-
-def _thinned(result: Result, *, keeps_checks: bool) -> Result:
-    """The report shows few samples, and the checks of one case of each family."""
-    is_burn_in = result.spec.benchmark == "gpu-burn"
-    shown = (
-        m for m in result.measurements if is_burn_in or m.conditions.get("category") == "Overall"
-    )
-    kept = {"measurements": tuple(m for m in shown if m.samples)}
-    return result.model_copy(update=kept | ({} if keeps_checks else {"checks": ()}))
-
-
-def _why_waiting(folder: Path, state: CaseState) -> str:
+def _why_waiting(folder: Path, outdated: str) -> str:
     if (folder / RUNNING).exists():
         return "It started and has not ended: it is running now, or it was killed."
-    if state.outdated:
-        return f"Its stored result does not count: {state.outdated}."
+    if outdated:
+        return f"Its stored result does not count: {outdated}."
     return "It has not run yet."

@@ -1,15 +1,12 @@
 """Measurements as arrays, since a thousand nodes give too many for one object each."""
 
-import math
 import re
 from array import array
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
-from statistics import median
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +15,11 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import parse_bytes
 from seatrial.core.confirmation import LATER_READINGS
 from seatrial.core.faults import Evidence
-from seatrial.core.plan import Case, Subject
-from seatrial.core.result import Better, Conditions, Measurement, Result, Role
+from seatrial.core.plan import Subject
+from seatrial.core.result import Better, Conditions, Role
 from seatrial.core.spec import Spec
 
-_READINGS = 1 + len(LATER_READINGS)
+READINGS = 1 + len(LATER_READINGS)
 _SEARCH = ("search_width", "batch_size", "processes")
 
 
@@ -70,8 +67,12 @@ class Series:
     # For a value that was measured again, by its index: every reading. The value is their median.
     readings: dict[int, tuple[float, ...]] = field(default_factory=dict)
 
+    def indexes(self) -> list[int]:
+        """Those of all its values. Series of one length share the integers, to save memory."""
+        return list(_integers(len(self.column)))
+
     def is_repeated(self, index: int) -> bool:
-        return len(self.readings.get(index, ())) >= _READINGS
+        return len(self.readings.get(index, ())) >= READINGS
 
     def is_crowded(self, index: int) -> bool:
         """Whether it was read beside other groups, and no readings alone have replaced that."""
@@ -147,6 +148,11 @@ class Series:
 Matched = dict[Series, list[int]]  # for each, which of its locations count
 
 
+@lru_cache(maxsize=16)
+def _integers(count: int) -> tuple[int, ...]:
+    return tuple(range(count))
+
+
 def is_like(name: str, pattern: str | None) -> bool:
     return pattern is None or fnmatchcase(name.lower(), pattern.lower())
 
@@ -157,66 +163,3 @@ def _holds(condition: object, wanted: str) -> bool:
             with suppress(ValueError):
                 return parse(wanted) == condition
     return condition is not None and is_like(str(condition), wanted)
-
-
-class Collector:
-    def __init__(self, *, with_errors: bool) -> None:
-        self._with_errors = with_errors
-        self._found: dict[tuple[object, ...], Series] = {}
-
-    @property
-    def series(self) -> list[Series]:
-        return list(self._found.values())
-
-    def add(self, case: Case, result: Result, later: Sequence[Result] = ()) -> None:
-        spec, again = case.spec, _later_values(result, later)
-        benchmark = result.details["of"] if spec.is_set and result.measurements else spec.benchmark
-        origin, locations = (spec.suite, benchmark, spec.family), dict[tuple[str, str], Location]()
-        for m in result.measurements:
-            key = (origin, m.metric, m.unit, m.better, m.floor, *m.conditions.items())
-            if (series := self._found.get(key)) is None:
-                series = Series(
-                    *origin, m.metric, m.unit, m.better, m.floor, m.conditions, role=m.role
-                )
-                self._found[key] = series
-            if (location := locations.get((m.node, m.part))) is None:
-                location = Location(spec, m.node, m.part, case.subject, result.provenance.beside)
-                locations[m.node, m.part] = location
-            value = m.value
-            if later and (others := next(again)):
-                readings = series.readings[len(series.column)] = (m.value, *others)
-                value = _what_counts(series, readings, location)
-            series.locations.append(location)
-            series.column.append(value)
-            if self._with_errors:
-                series.errors.append(_standard_error(m.samples))
-
-
-def _identities(result: Result) -> Iterator[tuple[tuple[object, ...], Measurement]]:
-    """By order and not by conditions, as a transport may differ from one reading to the next."""
-    seen = Counter[tuple[str, ...]]()
-    for m in result.measurements:
-        seen[key := (m.metric, m.unit, m.node, m.part)] += 1
-        yield (key, seen[key]), m
-
-
-def _later_values(first: Result, later: Sequence[Result]) -> Iterator[list[float]]:
-    known = [dict(_identities(result)) for result in later]
-    for key, _ in _identities(first):
-        yield [each[key].value for each in known if key in each]
-
-
-def _what_counts(series: Series, readings: tuple[float, ...], location: Location) -> float:
-    if series.is_a_count or (series.better == "lower" and min(readings) <= 0):
-        return max(readings)
-    if len(readings) < _READINGS:
-        return readings[0]
-    if location.beside:  # Other groups can only have slowed the first, so it never counts against.
-        return max(median(readings), median(readings[1:]), key=lambda x: series.sign * x)
-    return median(readings)
-
-
-def _standard_error(samples: tuple[float, ...]) -> float:
-    if (count := len(samples)) < 2:
-        return 0.0
-    return math.dist(samples, [sum(samples) / count] * count) / math.sqrt(count * (count - 1))
