@@ -10,6 +10,7 @@ from seatrial.core.execution.running import Running
 from seatrial.core.faults import wrong_result
 from seatrial.core.health import FAILED, HealthWarning
 from seatrial.core.result import now
+from seatrial.report.summary import summarize
 from tests.rigs.burn_ins import HOUR, MadeUp, at
 from tests.rigs.fleets import verdict_of
 
@@ -34,7 +35,8 @@ def decide(verdict, entry, findings=None, **more):
 def test_a_sound_burn_in_alone_is_accepted_with_its_hours(made):
     verdict = verdict_of(made.run(4).planned(FLEET, SHARE))
     assert (verdict.decision, verdict.findings, verdict.warnings) == ("accept", [], [])
-    assert verdict.summary.endswith("The burn-in kept 4 node(s) under load for 4 h.")
+    assert "The burn-in kept 4 nodes under load for 4 h." in summarize(verdict).explanation
+    assert summarize(verdict).counts["good"] == 4
     assert all(not case.details for case in verdict.results.cases)
 
 
@@ -44,7 +46,8 @@ def test_one_in_progress_is_incomplete_and_no_node_is_short_yet(made):
         made.plan_segment()
     verdict = verdict_of(made.planned(FLEET))
     assert (verdict.decision, verdict.findings, len(verdict.gaps)) == ("incomplete", [], 1)
-    assert "1 of 4 segment(s) done, and each node 1 h under load of 4 h." in verdict.shortfalls[1]
+    assert "1 of 4 segments done, and each node 1 h under load of 4 h." in verdict.shortfalls[1]
+    assert summarize(verdict).counts["untested"] == 4
 
 
 def test_seconds_of_load_do_not_meet_a_limit_against_the_fleet(made):
@@ -173,6 +176,20 @@ def test_errors_are_one_finding_with_their_times_and_are_not_said_twice(made):
     )
 
 
+@pytest.mark.parametrize("is_fault", [False, True])
+def test_an_xid_is_not_also_listed_as_a_counter_that_rose(made, is_fault):
+    def rose(counter):
+        return Errors(node="n1", part="gpu0", counter=counter, count=1, first=at(9), last=at(9))
+
+    text = "gpu0 (0000:61:00.0) reported Xid 119: a timeout."
+    xid = HealthWarning(
+        node="n1", part="gpu0", text=text, remedy="reset", check="xid", is_fault=is_fault
+    )
+    made.run(errors=[rose("Xid 119 events"), rose("Xid 11 events")], health=[xid])
+    said = " ".join(x.text for x in verdict_of(made.run(3).planned()).findings)
+    assert (said.count("Xid 119"), said.count("Xid 11 events")) == (1, 1)
+
+
 def test_a_lasting_fault_that_names_no_node_is_one_finding_and_is_cleared_as_one(made):
     for cause in ("hung", "failed. No space is left", "failed. Input/output error"):
         stalled = HealthWarning(
@@ -221,8 +238,8 @@ def test_status_shows_the_running_segment_in_a_few_lines(made, capsys):
     status.main([str(made.folder)])
     assert capsys.readouterr().out.splitlines()[4:] == [
         "2 done, 1 running, 0 failed, 97 waiting",
-        "Burn-in: 2 of 100 segment(s) done, and each node 1.5 h to 2 h under load of 100 h.",
-        "  segment-0003 has run for 15 min of 1 h, with 2 node(s) under load, and without n4.",
+        "Burn-in: 2 of 100 segments done, and each node 1.5 h to 2 h under load of 100 h.",
+        "  segment-0003 has run for 15 min of 1 h, with 2 nodes under load, and without n4.",
         "    matrix products: 590 TFLOP/s (400 to 610)",
         "  n4 was lost at 2026-03-02 01:30:00 UTC.",
         "  n3 was lost at 2026-03-02 02:06:00 UTC.",

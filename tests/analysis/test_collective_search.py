@@ -185,8 +185,9 @@ def retest(folder, *nodes):
 def test_a_groups_wrong_sum_rejects_until_all_of_the_group_is_retested(tmp_path):
     verdict = verdict_of(wrong_sum(with_groups(tmp_path)))
     assert (verdict.decision, verdict.drain) == ("reject", set())
-    said = "Any of gpu[0001-0004] may have caused it. Remedy: run nccl-search."
-    assert said in for_terminal(verdict)
+    said = for_terminal(verdict)
+    assert "Any of gpu[0001-0004] may have caused it." in said
+    assert "Remedy: Run the benchmark `nccl-search`" in said
     (finding,) = verdict_of(add_search(tmp_path)).findings
     assert ("singled out none" in finding.text, finding.remedy) == (True, "measure again")
     assert retest(tmp_path, "gpu0001").decision == "reject"
@@ -232,4 +233,4 @@ def test_a_node_that_hangs_explains_the_failure_of_its_group(tmp_path):
     append_attempt(tmp_path / FIRST, Attempt(started=now(), **facts))
     verdict = verdict_of(tmp_path)
     assert list(verdict.suspects) == ["gpu0001"]
-    assert f"This explains 1 failed case(s), such as {FIRST}." in verdict.findings[0].text
+    assert f"This explains 1 failed case, such as {FIRST}." in verdict.findings[0].text

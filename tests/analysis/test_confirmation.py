@@ -32,7 +32,7 @@ def test_a_damaged_later_reading_is_named_and_clears_nothing(tmp_path):
     next(tmp_path.glob("confirm/*/result.json")).write_text("{")
     verdict = verdict_of(tmp_path)
     assert verdict.drain == {"gpu0001"}
-    assert "1 case(s) could not be measured again" in verdict.warnings[-1]
+    assert "1 case could not be measured again" in verdict.warnings[-1]
 
 
 @pytest.mark.parametrize("criterion", [FLOOR, LIMIT])
@@ -101,7 +101,7 @@ def test_a_small_loss_is_not_accepted_while_its_readings_are_due(tmp_path):
     lax = FLOOR | {"at_least": "1 TFLOP/s"}
     fleet(tmp_path, lax, nodes=8, outliers={"reject": True}, slow=whole(["gpu0003"], 0.85))
     assert main(["suspects", str(tmp_path)]) == 0
-    assert verdict_of(tmp_path).decisive == ["5 suspect case(s) are still to be measured again."]
+    assert verdict_of(tmp_path).decisive == ["5 suspect cases are still to be measured again."]
 
 
 @pytest.mark.parametrize(("confirm_s", "word"), [(3600, "incomplete"), (0, "reject")])

@@ -48,7 +48,7 @@ def test_a_fleet_of_h100s_at_half_their_rate_is_called_out_with_no_criterion(tmp
     assert (
         "Warning: Performance is below the hardware's reference figures on gpu[0001-0006]" in said
     )
-    assert "below the reference floor of 556 TFLOP/s" in said
+    assert "below the reference floor of 556" in said
     assert len(suspected(load_results(tmp_path)).cases) == 6
 
 
@@ -150,7 +150,9 @@ def test_a_criterion_may_have_a_name_and_a_group(tmp_path):
         )
         replan(tmp_path, groups={"old": nodes[:3], "new": nodes[3:]})
         assert (verdict := verdict_of(tmp_path)).decision == word
-    assert "Contract 4.2 (gemm-flops rate0 ≥ 650 TFLOP/s in group Old) is not" in verdict.reasons[0]
+    assert (
+        "Contract 4.2 (gemm-flops rate0 ≥ 650 TFLOP/s in group Old)' is not" in verdict.reasons[0]
+    )
 
 
 def with_links(folder, slow, *, nodes=6, sample=None):

@@ -5,6 +5,7 @@ import pytest
 from seatrial.analysis import fsdp
 from seatrial.analysis.campaign import load_results
 from seatrial.core.config.hosts import groups
+from seatrial.report.summary import summarize
 from seatrial.report.write import write_report
 from tests.rigs.fleets import add_case, edited, fleet, names, read_again, verdict_of
 
@@ -126,6 +127,20 @@ def test_without_later_readings_a_suspect_rank_does_not_excuse_a_grossly_slow_gr
     with edited(tmp_path, "node/llama-fsdp-3nodes-a1") as result:
         next(x for x in result["measurements"] if x["value"] == 55)["value"] = 62
     assert any(x.is_serious for x in verdict_of(tmp_path).findings)
+
+
+@pytest.mark.parametrize(("tflops", "pace", "is_shared"), [(400, 50, False), (150, 55, True)])
+def test_a_missed_efficiency_is_shown_with_the_node_that_explains_it(
+    tmp_path, tflops, pace, is_shared
+):
+    train(fleet(tmp_path, EFFICIENCY, nodes=9), 1)
+    train(tmp_path, 9, tflops, slow={"gpu0002": pace})
+    verdict = verdict_of(tmp_path)
+    entry = summarize(verdict).entries[0]
+    assert (entry.effect, entry.is_shared, bool(verdict.shared)) == ("rejects", *[is_shared] * 2)
+    assert (entry.nodes, entry.parts) == (((), ()) if is_shared else (("gpu0002",), ("gpu3",)))
+    assert entry.findings[0] in verdict.judgements[0].findings
+    assert (set(verdict.suspects), verdict.drain) == ({"gpu0002"}, set())
 
 
 def test_the_report_names_the_rank_that_most_readings_name(tmp_path):

@@ -58,7 +58,8 @@ def test_a_gpu_in_hardware_slowdown_is_not_accepted(tmp_path, reject, word):
     )
     assert verdict.decision == word
     said = "gpu3 of gpu0002 was slowed by a hardware slowdown for 40% of the time, at up to 92 °C. "
-    assert said + "Remedy: check cooling and power." in for_terminal(verdict)
+    assert said in for_terminal(verdict)
+    assert "Remedy: Check cooling and power" in for_terminal(verdict)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,8 @@ def test_every_warning_of_a_case_reaches_the_verdict(tmp_path):
     with edited(fleet(tmp_path, LAX), CASE) as result:
         result["warnings"] = ["GPU 0000:1b:00.0 has 8 of its 16 PCIe lanes.", "It was odd."]
     said = for_terminal(verdict_of(tmp_path))
-    assert "PCIe lanes. Remedy: reseat." in said
+    assert "PCIe lanes." in said
+    assert "Remedy: Reseat" in said
     assert f"Note: It was odd. ({CASE})" in said
 
 
@@ -160,7 +162,7 @@ def test_a_waiver_gives_accept_and_every_output_shows_its_reason(tmp_path, capsy
     fleet(tmp_path, FLOOR, slow={("gpu0003", "gpu5"): 0.7})
     assert decide("waive", tmp_path, "gpu0003", "Vendor credits it") == 0
     said = capsys.readouterr().out
-    assert said.startswith("Verdict: accept. The criteria are met, with the exceptions below.")
+    assert said.startswith("Verdict: accept. You can sign, if you agree to the exceptions.")
     outputs = [(tmp_path / x).read_text() for x in ("report.html", "report.md", "junit.xml")]
     assert all("Reason: Vendor credits it" in text for text in (said, *outputs))
     assert (tmp_path / "drain.txt").read_text() == ""
@@ -245,7 +247,7 @@ def test_a_waiver_covers_no_other_case_and_no_other_gap(tmp_path):
     assert main(["waive", str(tmp_path), "gpu0002", "gpu0003", "--reason", "known"]) == 0
     assert verdict_of(tmp_path).decision == "accept"
     (tmp_path / "node/gemm-flops-gpu0003/result.json").unlink()
-    assert verdict_of(tmp_path).shortfalls[0] == "2 case(s) have no result yet."
+    assert verdict_of(tmp_path).shortfalls[0] == "2 cases have no result yet."
     lose("node/mem-bw-gpu0002")
     assert "rate1 is 1 GFLOP/s" in verdict_of(tmp_path).findings[0].text
 

@@ -114,7 +114,7 @@ def test_a_repeat_settles_what_it_can(tmp_path, nodes, repeated, drained):
         (["xx xx xx xx xx xa xb xc"], "from run to run on 3 of 8"),
         (["ab", "cd", "ef"], "from run to run on 3 of 3"),
         (["xx xx xa", "xx xx bx", "xx xx xc"], "from run to run on 3 of 9"),
-        (["ab cd", "ef xx", "xx xx"], "on 3 of 6 device(s), on gpu[0001-0002]"),
+        (["ab cd", "ef xx", "xx xx"], "on 3 of 6 devices, on gpu[0001-0002]"),
         (["xy"], "from run to run on 1 of 1"),
         (["nn", "nn", "xx"], "its loss went from 20 to nan"),
         (["rr", "rr"], "its loss went from 0 to 19"),

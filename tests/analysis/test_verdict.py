@@ -77,7 +77,7 @@ def test_a_file_of_baselines_is_kept_with_the_results(folder, tmp_path):
     path.unlink()
     (judgement,) = verdict_of(folder).judgements
     assert (judgement.checked, judgement.missed) == (48, 1)
-    assert "4 metric(s) have no baseline" in judgement.notes[0]
+    assert "4 metrics have no baseline" in judgement.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -112,10 +112,10 @@ def test_a_part_without_the_figure_is_no_pass(folder, kept, gap):
 def test_what_was_not_judged_is_incomplete(folder):
     assert "no criteria" in verdict_of(fleet(folder)).shortfalls[0]
     smoke = verdict_of(fleet(folder, FLOOR, scale="smoke"))
-    assert (smoke.decision, smoke.summary[:13]) == ("incomplete", "All went well")
+    assert for_terminal(smoke).startswith("Verdict: incomplete. The set-up works.")
     with edited(fleet(folder, FLOOR), "node/mem-bw-gpu0001") as result:
         result |= {"status": "not run", "reason": "No tool.", "measurements": []}
-    assert verdict_of(folder).shortfalls == ["1 case(s) could not be run."]
+    assert verdict_of(folder).shortfalls == ["1 case could not be run."]
 
 
 def test_the_one_node_with_another_driver_or_a_gpu_less_is_named(folder):
@@ -169,7 +169,7 @@ def test_a_baseline_that_nothing_measured_is_no_pass(folder, tmp_path):
     listed = {"mem-bw/rate1": 700_000, "mem-bw/return_code": 0, "nccl-bw/allreduce_8_busbw": 1}
     (path := tmp_path / "baseline.json").write_text(json.dumps(listed))
     criterion = {"metric": "*", "baseline": str(path), "within": "10%"}
-    assert "1 metric(s) that no case gave" in verdict_of(fleet(folder, criterion)).shortfalls[0]
+    assert "1 metric that no case gave" in verdict_of(fleet(folder, criterion)).shortfalls[0]
     assert code(fleet(folder, criterion | {"benchmark": "mem-bw"})) == 0
 
 
@@ -179,7 +179,7 @@ def test_results_do_not_answer_a_file_that_asks_for_other_work(tmp_path, monkeyp
     campaign = {"scale": "full", "node": {"benchmarks": "all"}, "accept": [FLOOR]}
     (tmp_path / "campaign.yaml").write_text(json.dumps(campaign))
     assert main(["verdict"]) == 2
-    assert "More than its criteria have changed" in capsys.readouterr().out
+    assert "has changed in more than its criteria" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("memory_gib", "suspects"), [(2047, []), (2048 - 64, ["gpu0004"])])

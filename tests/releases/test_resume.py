@@ -74,8 +74,10 @@ def test_its_campaign_resumes_and_measures_only_a_new_method_again(release, site
 
     def assert_judged_in_full():
         verdict = site.run(*SEATRIAL, "verdict", "campaign.yaml", fails=True).splitlines()
-        assert verdict[0].startswith("Verdict: incomplete. All went well: all 6 cases")
-        assert [x.strip()[:11] for x in verdict[1:] if "Note: " not in x] == ["A smoke run"]
+        assert verdict[0].startswith("Verdict: incomplete. The set-up works.")
+        assert verdict[1].startswith("  All 6 cases were measured.")
+        rest = [x.split()[:2] for x in verdict[3:] if "Note: " not in x]
+        assert rest == [["A", "smoke"], ["Next", "step:"]]
 
     assert_judged_in_full()
     (site.results / "report.html").unlink()

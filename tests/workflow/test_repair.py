@@ -67,7 +67,7 @@ def test_a_retest_clears_a_wrong_result_but_not_a_node_that_is_still_slow(site):
     assert "A wrong result" in output_of(site, "verdict", code=1)
     said = site.run(*SEATRIAL, "retest", "campaign.yaml", NODE, "--reason", "x")
     assert ("Verdict: reject" in said, "A wrong result" in said) == (True, False)
-    assert "Remedy: replace" in said
+    assert "Remedy: Replace" in said
 
 
 @pytest.mark.full

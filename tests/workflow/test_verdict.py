@@ -44,7 +44,7 @@ def test_a_criterion_for_a_benchmark_that_does_not_run_is_refused_at_once(site):
 def test_a_suites_report_runs_only_that_suite(site):
     site.snakemake(OWN | {"mpi": {"benchmarks": "imb-barrier"}}, "report_node")
     assert set(site.stored()) == {f"inventory/{NODE}", f"node/command-own-{NODE}"}
-    assert "1 case(s) have no result yet" in (site.results / "report.md").read_text()
+    assert "1 case has no result yet" in (site.results / "report.md").read_text()
 
 
 @pytest.mark.full

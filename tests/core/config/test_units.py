@@ -1,7 +1,11 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.core.config import units
+from seatrial.core.config.quantities import convert
 from seatrial.core.config.units import (
     format_bytes,
     format_number,
@@ -66,3 +70,59 @@ def test_times_are_read_with_their_unit(text, seconds):
 def test_an_ambiguous_time_is_refused(text):
     with pytest.raises(ValueError, match="is not a time"):
         parse_seconds(text)
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "text"),
+    [
+        (1_182_793_728, "ns", "1.18 s"),
+        (0.002, "s", "2 ms"),
+        (2500, "us", "2.50 ms"),
+        (0, "us", "0 µs"),
+        (6e7, "GFLOP/s", "60 PFLOP/s"),
+        (0.05, "GB/s", "50 MB/s"),
+        (2048, "MiB/s", "2 GiB/s"),
+        (1_200_000, "IOPS", "1.20 million IOPS"),
+        (1_200_000, "errors", "1,200,000 errors"),
+    ],
+)
+def test_every_unit_scales_to_a_readable_multiple(value, unit, text):
+    assert units.format_quantity(value, unit) == text
+
+
+def test_the_commands_that_stand_in_for_other_programs_keep_their_units():
+    assert units.format_for_other_programs(0.002, "s") == "0.00200 s"
+    assert units.format_for_other_programs(2048, "MiB/s") == "2,048 MiB/s"
+
+
+@pytest.mark.parametrize(
+    ("value", "limit", "unit", "texts"),
+    [
+        (649_700, 650_000, "GFLOP/s", ("649.7 TFLOP/s", "650 TFLOP/s")),
+        (490, 652.5, "GB/s", ("490 GB/s", "652.5 GB/s")),
+        (1.9997, 2, "us", ("1.9997 µs", "2 µs")),
+        (999.9, 1000, "GB/s", ("0.9999 TB/s", "1 TB/s")),
+        (89.96, 90, "%", ("89.96%", "90%")),
+        (3, 0, "errors", ("3 errors", "0 errors")),
+        (2e6, 2.5, "us", ("2 s", "2.50 µs")),
+    ],
+)
+def test_a_value_beside_its_limit(value, limit, unit, texts):
+    assert units.format_beside(value, limit, unit) == texts
+
+
+def test_a_value_and_its_limit_always_read_in_their_true_order():
+    seeded = random.Random(1)
+    for _ in range(3000):
+        unit = seeded.choice(["ns", "s", "GB/s", "MiB/s", "GFLOP/s", "%"])
+        limit = float(f"{10 ** seeded.uniform(-3, 8):.{seeded.randint(1, 12)}g}")
+        value = limit * (1 + seeded.choice([-1, 1]) * 10 ** seeded.uniform(-10, -0.1))
+        texts = units.format_beside(value, limit, unit)
+        own, bound = (convert(text.replace(",", ""), unit) for text in texts)
+        assert (own < bound, own > bound) == (value < limit, value > limit), texts
+        assert (own, bound) == pytest.approx((value, limit), rel=0.006, abs=0.05 * (unit == "%"))
+
+
+def test_a_share_is_not_rounded_to_nothing_to_all_or_to_a_limit():
+    shares = [units.format_share(x, 0.1) for x in (0.0004, 0.0996, 0.1, 0.1004, 0.254, 0.998)]
+    assert shares == ["0.04%", "9.96%", "10%", "10.04%", "25%", "99.8%"]

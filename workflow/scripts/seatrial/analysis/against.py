@@ -38,7 +38,7 @@ def reference(judgement: Judgement, floors: Floors) -> None:
 def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
     within = share(judgement.criterion.within or "")
     matched = {x: chosen for x, chosen in judgement.matched.items() if x.role == "result"}
-    found = outliers(peers.peers(matched), Rules(as_loss(within), is_a_limit=True))
+    found = outliers(peers.peers(matched), Rules(as_loss(within), is_a_limit=True), [within])
     cases = {x.locations[index].spec.folder for x in matched for index in matched[x][:1]}
     network = [x for x in links.of_network(results) if x.source in cases]
     searched = collective_search.judged_by(results, judgement.criterion, matched)
@@ -69,7 +69,7 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
     blamed = {finding.node for finding in judgement.findings}
     judgement.lacking["{} gave a rate of zero."] = _without_a_rate(matched) - blamed
     if not (judgement.checked or lone or network or _links_were_judged(matched)):
-        judgement.unjudged = "Nothing that it names was measured on three parts or more."
+        judgement.unjudged = "A comparison takes three parts, and nothing was measured on so many."
     _name_the_worst(judgement)
 
 
@@ -105,7 +105,7 @@ def _without_a_rate(matched: Matched) -> set[str]:
 
 
 def _await_reading(judgement: Judgement, finding: Finding) -> None:
-    text = "{} trailed in one reading, which needs another."
+    text = "{} trailed in one reading, and a second reading is still due."
     judgement.lacking.setdefault(text, set()).update(finding.nodes)
     judgement.in_doubt.append(finding)
 

@@ -13,6 +13,7 @@ from seatrial.analysis.series import Series, is_like
 from seatrial.core.collective_search import DETAILS_KEY, Culprit, Search, Unsettled
 from seatrial.core.config.acceptance import FLEET, Criterion
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 from seatrial.core.health import Remedy
 from seatrial.core.spec import Spec
@@ -131,7 +132,7 @@ def _of_culprit(case: CaseRecord, culprit: Culprit, failed: Sequence[CaseRecord]
     text, loss = f"{heading(culprit)}. {culprit.evidence}", loss_of(culprit)
     suffered = (x.spec.folder for x in failed if is_in_the_way(culprit, x.spec.nodes))
     if culprit.symptom != "slow" and (names := list(suffered)):
-        text += f" This explains {len(names):,} failed case(s), such as {names[0]}."
+        text += f" This explains {counted(len(names), 'failed case')}, such as {names[0]}."
     is_own = culprit.kind in OF_ONE_NODE
     return Finding(
         *("collective", culprit.nodes[0] if is_own else "", text, case.spec.folder),

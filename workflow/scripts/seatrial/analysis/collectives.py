@@ -7,7 +7,7 @@ import numpy as np
 
 from seatrial.analysis import collective_search, noise
 from seatrial.analysis.campaign import CampaignResults
-from seatrial.analysis.findings import Finding, with_readings
+from seatrial.analysis.findings import Finding, tolerances, with_readings
 from seatrial.analysis.parts import headlines
 from seatrial.analysis.screening import GROSS, SERIOUS
 from seatrial.analysis.series import Series
@@ -42,12 +42,11 @@ class _Reading(NamedTuple):
     def is_confirmed(self) -> bool:
         return self.series.is_repeated(self.position) or (self.loss > GROSS and not self.crowding)
 
-    @property
-    def text(self) -> str:
+    def text(self, allowed: Sequence[float]) -> str:
         evidence = self.series.evidence(self.position)
         value, usual = format_beside(evidence.value, self.usual, evidence.unit)
         text = f"{evidence.name} is {value}, and in healthy groups {usual}"
-        text += f" ({format_share(abs(evidence.value / self.usual - 1))} worse)"
+        text += f" ({format_share(abs(evidence.value / self.usual - 1), *allowed)} worse)"
         return with_readings(text, evidence) + self.crowding
 
 
@@ -93,7 +92,7 @@ def of_collectives(listed: Sequence[Series], results: CampaignResults) -> Iterat
         # Each operation takes another path. Other programs' metrics are judged together.
         rank = (lambda count: -1) if rates else (lambda count: (count - 1) // 2)
         groups = [sorted(x, key=lambda x: x.loss)[rank(len(x))] for x in by_case]
-        yield from _findings(groups, searches)
+        yield from _findings(groups, searches, tolerances(results.plan.acceptance))
 
 
 def _readings(listed: list[Series]) -> Iterator[_Reading]:
@@ -123,7 +122,9 @@ def _usual(speeds: noise.Values) -> float:
     return float(healthy[len(healthy) // 2])
 
 
-def _findings(groups: list[_Reading], searches: _Searches) -> Iterator[Finding]:
+def _findings(
+    groups: list[_Reading], searches: _Searches, allowed: Sequence[float]
+) -> Iterator[Finding]:
     """Two bad nodes can put a good one into slow groups only, so these name no node."""
     by_node: dict[str, list[_Reading]] = {}
     for group in groups:
@@ -134,7 +135,8 @@ def _findings(groups: list[_Reading], searches: _Searches) -> Iterator[Finding]:
         node for node, own in by_node.items() if own[1:] and all(x.spec.folder in slow for x in own)
     }
     for group in slow.values():
-        nodes, text = group.spec.nodes, f"the group {fold(group.spec.nodes)} is slow: {group.text}"
+        nodes = group.spec.nodes
+        text = f"the group {fold(nodes)} is slow: {group.text(allowed)}"
         likely = in_slow.intersection(nodes)
         # Groups that ran at different times bear each other out, if each had the fabric alone.
         is_borne_out = any(not any(x.crowding for x in by_node[node]) for node in likely)

@@ -12,6 +12,7 @@ from seatrial.analysis.series import Matched, Series, is_like
 from seatrial.analysis.superbench import names
 from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.settings import nearest
+from seatrial.core.config.units import counted
 
 _LOWER_BY_DESIGN = {"gemm-flops": "sustained", "gpu-copy-bw": "shared"}  # by how its names start
 
@@ -96,7 +97,10 @@ class Judge:
         cases = [x for x in cases if wanted in ("", x.spec.suite, x.spec.benchmark)]
         pending = any(case.status != "measured" and not case.prepares for case in cases)
         if pending or plan.is_partial or (not cases and plan.excluded):
-            judgement.unjudged = f"No case that was measured gave it.{hint}"
+            judgement.unjudged = f"No case has given such a measurement.{hint}"
+        elif criterion.against and cases and not (criterion.metric or criterion.where):
+            # It names nothing that could be mistyped. These cases just give no such figures.
+            judgement.unjudged = "The campaign measures nothing that this criterion can compare."
         else:
             judgement.error = f"It matches no measurement.{hint}"
 
@@ -124,7 +128,8 @@ class Judge:
         ]
         if not absent:
             return ""
-        return f"{file} lists {len(absent):,} metric(s) that no case gave, such as {absent[0]}."
+        metrics = counted(len(absent), "metric")
+        return f"{file} lists {metrics} that no case gave, such as {absent[0]}."
 
 
 def nodes_of(results: CampaignResults, criterion: Criterion) -> set[str]:

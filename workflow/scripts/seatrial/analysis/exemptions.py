@@ -129,7 +129,7 @@ def _count_passing(
     judgement.checked = len(nodes)
     judgement.worst = f"{passing:,} of {len(nodes):,} nodes pass"
     if failed:
-        judgement.worst += f", and {fold(failed)} fail(s)"
+        judgement.worst += f", and {fold(failed)} {'fails' if len(failed) == 1 else 'fail'}"
     if passing + len(open_) < needed:
         judgement.missed = needed - passing - len(open_)
     elif passing < needed:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.quantities import share
 from seatrial.core.config.units import format_beside, format_quantity, format_share
 from seatrial.core.faults import Evidence
 from seatrial.core.health import Remedy
@@ -24,6 +25,7 @@ Kind = Literal[
     "health",
     "invalid run",
     "client",
+    "short epoch",
     "reference",
     "rack",
     "outlier",
@@ -78,6 +80,11 @@ class Finding:
 
 def rejects(finding: Finding, acceptance: Acceptance) -> bool:
     return finding.kind in _ALWAYS_REJECT or (finding.is_confirmed and acceptance.outliers.reject)
+
+
+def tolerances(acceptance: Acceptance) -> tuple[float, ...]:
+    """The losses that its criteria allow. A finding must not round a loss to one of them."""
+    return tuple(share(x.within) for x in acceptance.criteria if x.within)
 
 
 def readings_of(evidence: Evidence, limit: float | None = None) -> str:

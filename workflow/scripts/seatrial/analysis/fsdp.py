@@ -1,6 +1,7 @@
 """What llama-fsdp's results say together: share of peak, scaling efficiency, and who waited."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:  # Loading a campaign adds the series that are derived here.
     from seatrial.analysis.campaign import CampaignResults, CaseRecord
 
 BENCHMARK = "llama-fsdp"
+_MOST_LOSS = 0.99  # A time can exceed its limit by more than the whole.
 _WORKLOAD = ("device", "model", "length", "batch_size", "precision")
 
 
@@ -72,11 +74,42 @@ def _as_percent(rates: Series, metric: str, wholes: Sequence[float | None]) -> S
     return series
 
 
+def _slow_ranks(
+    results: "CampaignResults", findings: Iterable[Finding]
+) -> dict[str, list[Finding]]:
+    """By the folder of their group's case."""
+    groups = {x.spec.folder for x in results.measured("node", BENCHMARK) if x.spec.nodes[1:]}
+    ranks = (x for x in findings if x.source in groups and x.evidence and x.evidence.name == "pace")
+    return grouped(ranks, lambda finding: finding.source)
+
+
+def held_up(results: "CampaignResults", findings: Sequence[Finding]) -> dict[str, Finding]:
+    """Criteria that a group missed because of one node: by id, each as a finding of that node.
+
+    This is only how they are shown. The findings keep their ids, and still drain no node.
+    """
+    by_case, found = _slow_ranks(results, findings), {}
+    for group in (x for x in findings if x.kind == "criterion" and not x.node):
+        ranks = [x for x in by_case.get(group.source, ()) if x.is_confirmed]
+        if len({x.node for x in ranks}) != 1:
+            continue
+        rank = max(ranks, key=lambda x: x.loss)
+        if explains(as_loss(min(rank.loss, _MOST_LOSS)), as_loss(min(group.loss, _MOST_LOSS))):
+            text = f"{group.text}; the group waited for {f'{rank.node} {rank.part}'.strip()}"
+            found[group.id] = replace(
+                group,
+                node=rank.node,
+                part=rank.part,
+                parts=rank.parts,
+                text=text,
+                remedy=rank.remedy,
+            )
+    return found
+
+
 def without_those_that_waited(results: "CampaignResults", slow: list[Finding]) -> list[Finding]:
     """A slow rank slows its whole group. Where that explains a group, only the rank is blamed."""
-    groups = {x.spec.folder for x in results.measured("node", BENCHMARK) if x.spec.nodes[1:]}
-    ranks = [x for x in slow if x.source in groups and x.evidence and x.evidence.name == "pace"]
-    by_case = grouped(ranks, lambda finding: finding.source)
+    by_case = _slow_ranks(results, slow)
 
     def replaces(rank: Finding, group: Finding) -> bool:
         """A finding never gives way to one that would leave the verdict milder."""

@@ -18,7 +18,7 @@ from seatrial.analysis.burn_in.findings import of_burn_in, over_segments
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.collectives import of_collectives
 from seatrial.analysis.criteria import Judge
-from seatrial.analysis.findings import Finding
+from seatrial.analysis.findings import Finding, tolerances
 from seatrial.analysis.limits import Judgement
 from seatrial.analysis.noise import as_loss, as_share
 from seatrial.analysis.outliers import outliers
@@ -26,6 +26,7 @@ from seatrial.analysis.peers import Fleet, symptoms
 from seatrial.analysis.screening import SERIOUS, Rules
 from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.quantities import share
+from seatrial.core.config.units import counted
 from seatrial.core.document import digest
 from seatrial.core.faults import Fault
 
@@ -70,18 +71,20 @@ def gather(results: CampaignResults) -> Gathered:
         for index in chosen
     }
     missed = [finding for judgement in judgements for finding in judgement.findings]
-    burned = of_burn_in(results)
+    on_record, warnings = list(health.of_faults(results, faults)), list(health.of_warnings(results))
+    of_segments = list(over_segments(results.burn_in, warnings))
+    burned = of_burn_in(results, [*on_record, *of_segments])
     slow = [
         *burned.slow,
         *links.of_network(results),
         *collective_search.findings(results),
         *of_collectives(results.series, results),
-        *outliers(peers, rules).findings,
+        *outliers(peers, rules, tolerances(plan.acceptance)).findings,
     ]
     slow = fsdp.without_those_that_waited(results, slow)
     slow = [_unconfirmed(x) if awaited.intersection(x.to_repeat) else x for x in slow]
     found = [
-        *(on_record := list(health.of_faults(results, faults))),
+        *on_record,
         *seeded_training.findings(results, on_record),
         *missed,
         *storage.of_floors(results),
@@ -89,7 +92,7 @@ def gather(results: CampaignResults) -> Gathered:
         *storage.of_rulings(results, judged),
         *_below_the_reference(reference, judgements),
         *(_serious_until_read_again(results, x) for x in _not_said_yet(slow, judgements)),
-        *over_segments(results.burn_in, warnings := list(health.of_warnings(results))),
+        *of_segments,
         *burned.others,
         *health_checks.findings(results, warnings),
         *health.of_counts(results, limited),
@@ -106,13 +109,13 @@ def gather(results: CampaignResults) -> Gathered:
     remarks += [*health_checks.remarks(results), *plan.acceptance.caveats]
     if failed := [case for case in results.cases if case.later_failure]:
         remarks.append(
-            f"{len(failed):,} case(s) could not be measured again, such as "
+            f"{counted(len(failed), 'case')} could not be measured again, such as "
             f"{failed[0].spec.folder}: {failed[0].later_failure}"
         )
     if kept := [x for x in results.cases if x.failed_rerun and x.failed_rerun.cut_short]:
         remarks.append(
-            f"{len(kept):,} case(s) keep their earlier result, as a rerun was cut short, such as "
-            f"{kept[0].spec.folder}."
+            f"{counted(len(kept), 'case keeps its', 'cases keep their')} earlier result, as a "
+            f"rerun was cut short, such as {kept[0].spec.folder}."
         )
     findings = [_identified(results, finding) for finding in found]
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)), reference)

@@ -15,7 +15,7 @@ from seatrial.core.config.acceptance import Criterion
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import convert, is_a_time, share
 from seatrial.core.config.slips import slip
-from seatrial.core.config.units import counted, format_beside, format_quantity
+from seatrial.core.config.units import counted, format_quantity
 
 Baselines = Mapping[str, Mapping[str, float]]  # each file's content
 Limits = list[tuple[int, Values]]  # 1 for a floor and -1 for a ceiling; NaN where there is none
@@ -183,7 +183,7 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
     text = with_readings(f"{what} is {value}, {how_far}", evidence, limit) + series.crowding(index)
     parts = sorted({x.series.locations[x.position].part for x in listed} - {""})
     if len(listed) > 1:
-        text += f"; {len(listed):,} measurements miss it"
+        text += f"; {len(listed):,} measurements miss the limit"
         text += on_parts(parts)
     part = parts[0] if len(parts) == 1 else ""
     # A second reading cannot take back an error that was counted.
@@ -201,10 +201,3 @@ def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Findin
         expected=float(limit),
         expected_is=limit_is,
     )
-
-
-def side(value: float, limit: float) -> str:
-    return "below" if value < limit else "above"
-
-
-formatted = format_beside

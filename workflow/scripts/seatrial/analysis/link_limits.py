@@ -75,7 +75,7 @@ def hold_links(judgement: Judgement, cases: Sequence[CaseRecord], metric: str) -
                 text = f"{metric} between {_ends(rail, index)} is {shown}, {how_far}"
                 text = with_readings(text, measured, limit)
                 if count > 1:
-                    text += f"; {count:,} {'of its' if node else 'more'} links miss it"
+                    text += f"; {count:,} {'of its' if node else 'more'} links miss the limit"
                 ends = () if node or count > 1 else tuple(rail.nodes[x] for x in rail.pairs[index])
                 finding = Finding(
                     *(

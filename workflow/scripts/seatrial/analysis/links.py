@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
-from seatrial.analysis.findings import Finding
+from seatrial.analysis.findings import Finding, tolerances
 from seatrial.analysis.inventory import unused_ports
 from seatrial.analysis.noise import as_share
 from seatrial.analysis.screening import SERIOUS
@@ -54,13 +54,14 @@ def of_network(results: CampaignResults) -> Iterator[Finding]:
     cases = results.measured("mpi", "links")
     of_host = {case.spec.nodes: case for case in cases if not is_from_gpus(case)}
     unused = unused_ports(results) if cases else set()
+    allowed = tolerances(results.plan.acceptance)
     for case in cases:
         host = of_host.get(case.spec.nodes) if is_from_gpus(case) else None
         known = {_identity(x) for x in host.details["findings"]} if host else set()
         for found in (x for x in case.details["findings"] if _identity(x) not in known):
             is_asked_for = found["kind"] != "down" or case.spec.settings.get("rails")
             if is_asked_for or (found["nodes"][0], found["rail"]) not in unused:
-                yield _finding(case, found, is_host_healthy=host is not None)
+                yield _finding(case, found, allowed, is_host_healthy=host is not None)
         if host:
             yield from _slow_from_every_gpu(case, host)
 
@@ -73,7 +74,9 @@ def _identity(found: dict[str, Any]) -> tuple[object, ...]:
     return found["kind"], tuple(found["nodes"]), found["rail"], found.get("metric")
 
 
-def _finding(case: CaseRecord, found: dict[str, Any], *, is_host_healthy: bool) -> Finding:
+def _finding(
+    case: CaseRecord, found: dict[str, Any], allowed: Iterable[float], *, is_host_healthy: bool
+) -> Finding:
     nodes, text, loss = tuple(found["nodes"]), culprit(found), 1.0
     node, ends = (nodes[0], ()) if len(nodes) == 1 else ("", nodes)
     remedy: Remedy = "check the cable"
@@ -90,7 +93,8 @@ def _finding(case: CaseRecord, found: dict[str, Any], *, is_host_healthy: bool) 
         # A detour from a slow node is slow too, so it must not be called healthy.
         beside = "detours" if found["kind"] == "link" else "healthy ones"
         text += f": {value}, where {beside} give {healthy}"
-        text += f" ({format_share(abs(speeds[0] / speeds[1] - 1))} worse)" if speeds[1] else ""
+        if speeds[1]:
+            text += f" ({format_share(abs(speeds[0] / speeds[1] - 1), *allowed)} worse)"
         loss = 1 - min(speeds) / max(speeds)
         measured = Evidence(
             case=case.spec.folder,

@@ -32,8 +32,11 @@ class Outliers(NamedTuple):
     alone: list[Peers]  # too few to compare
 
 
-def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
-    """One finding for each node and family of cases, about its worst measurement."""
+def outliers(listed: Iterable[Peers], rules: Rules, allowed: Sequence[float] = ()) -> Outliers:
+    """One finding for each node and family of cases, about its worst measurement.
+
+    `allowed` holds the losses that criteria allow, and only decides how many digits a text has.
+    """
     every = {peers: peers.pool() for peers in listed}
     pools = {peers: pool for peers, pool in every.items() if pool}
     slow_racks, slots = screen(list(pools.values()), rules)
@@ -48,7 +51,7 @@ def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
     return Outliers(
         [
             *map(_of_rack, racks),
-            *(_of_node(own, rules) for own in by_case.values()),
+            *(_of_node(own, allowed) for own in by_case.values()),
             *map(_of_slot, slots),
         ],
         compared=sum(len(pool.speeds) for pool in pools.values()),
@@ -56,14 +59,14 @@ def outliers(listed: Iterable[Peers], rules: Rules) -> Outliers:
     )
 
 
-def _of_node(slow: Sequence[_Slow], rules: Rules) -> Finding:
+def _of_node(slow: Sequence[_Slow], allowed: Sequence[float]) -> Finding:
     is_confirmed, loss, series, index = max(slow, key=lambda x: x[:2])
     location, evidence = series.locations[index], series.evidence(index)
     usual = evidence.value * math.exp(series.sign * loss)
     value, of_peers = format_beside(evidence.value, usual, series.unit)
     text = f"{location.part} {series.name} is {value}"
     if evidence.value > 0:
-        worse = format_share(abs(evidence.value / usual - 1), as_share(rules.least_effect))
+        worse = format_share(abs(evidence.value / usual - 1), *allowed)
         text += f", {worse} worse than the usual {of_peers}"
     text = with_readings(text.strip(), evidence)
     parts = sorted({x.series.locations[x.position].part for x in slow} - {""})

@@ -6,6 +6,7 @@ from dataclasses import replace
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.findings import Finding
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.health import Remedy
 from seatrial.core.seeded_comparison import Member, Peers
 
@@ -26,7 +27,7 @@ def findings(results: CampaignResults, on_record: Iterable[Finding]) -> Iterator
                 text += f" It is not confirmed: {why}."
                 yield _of_device(member, text, "measure again", due)
             elif not peers.is_alone(member):
-                text += " Another device gives the very same bits, so their set-up differs."
+                text += " Another device gives the very same bits, so the cause is their set-up."
                 yield _of_device(member, text, "check the set-up", [])
             elif peers.may_be_software(member):
                 text += " Too many nodes differ now and then to rule out their software."
@@ -51,10 +52,12 @@ def _of_group(results: CampaignResults, peers: Peers) -> Finding:
         "disagreement", "", "", source, "check the set-up", is_serious=True, about=nodes
     )
     if peers.usual:
-        text = f"did not learn, as its loss went {peers.usual.course}. Agreement so proves nothing."
+        text = (
+            f"did not learn, as its loss went {peers.usual.course}. So equal results prove nothing."
+        )
     elif not peers.is_deterministic:
         text = (
-            f"differs from run to run on {len(peers.varying):,} of {count:,} device(s), on "
+            f"differs from run to run on {len(peers.varying):,} of {counted(count, 'device')}, on "
             f"{_nodes(peers.varying)}. Their software may not be deterministic, so no device is "
             "blamed."
         )
@@ -82,9 +85,9 @@ def remarks(results: CampaignResults) -> Iterator[str]:
         return
     members, last = [member for peers in apart for member in peers.members], apart[-1]
     text = (
-        f"The seeded training of {len(members):,} device(s) on {_nodes(members)} was compared with "
-        "no other node's, so a fault that gives the same bits in all of a node's runs would not "
-        "show."
+        f"The seeded training of {counted(len(members), 'device')} on {_nodes(members)} was "
+        "compared with no other node's, so a fault that gives the same bits in all of a node's "
+        "runs would not show."
     )
     if unlike := [_differences(last, peers) for peers in groups if peers is not last]:
         nearest = min(unlike, key=lambda names: ("device" in names, len(names)))

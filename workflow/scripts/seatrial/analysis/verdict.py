@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from seatrial.analysis import health_checks, inventory
-from seatrial.analysis.burn_in.tables import hours, progress
+from seatrial.analysis import fsdp, health_checks, inventory
+from seatrial.analysis.burn_in.tables import progress
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.exemptions import Exemptions, exemptions
 from seatrial.analysis.findings import Finding, Kind, on_nodes, rejects
@@ -15,6 +15,7 @@ from seatrial.analysis.gathering import gather
 from seatrial.analysis.limits import Judgement
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.faults import Decision, Fault
 from seatrial.core.groups import grouped
 
@@ -23,14 +24,15 @@ HEADLINES: dict[Kind, str] = {
     "wrong result": "A wrong result or corrupt data was recorded",
     "missing hardware": "Hardware is missing",
     "failed check": "A health check found a fault",
-    "AU floor": "Storage does not hold a workload's AU floor",
+    "AU floor": "Storage is too slow for a workload's AU floor",
     "disagreement": "The seeded training is in doubt",
     "dead node": "A node does not respond",
-    "short burn-in": "The burn-in is short of its hours",
+    "short burn-in": "The burn-in was shorter than asked",
     "burn-in": "The whole fleet changed during the burn-in",
     "health": "The hardware gave warnings",
     "invalid run": "The storage rules call a run INVALID",
     "client": "The client kept a run below its AU floor, so storage was not judged",
+    "short epoch": "A run's epochs were too short to judge the storage",
     "reference": "Performance is below the hardware's reference figures",
     "rack": "A rack is slower than the others",
     "outlier": "Performance outliers",
@@ -38,6 +40,12 @@ HEADLINES: dict[Kind, str] = {
     "collective": "Not all collectives passed",
     "symptom": "A transport or another condition differs from that of the other nodes",
     "inventory": "The inventory differs from that of the other nodes",
+}
+_MOST_CASES_NAMED = 5
+_MISSING = {
+    "failed": ("case failed", "cases failed"),
+    "not run": ("case could not be run", "cases could not be run"),
+    "waiting": ("case has no result yet", "cases have no result yet"),
 }
 
 
@@ -105,13 +113,13 @@ class Verdict:
         lines = []
         for x in (x for x in self.judgements if x.status == "not met"):
             own = [finding for finding in x.findings if self.effect(finding) == "reject"]
-            lines.append(f"{x.worst}. {x.criterion} is not met{on_nodes(own)}.")
+            lines.append(f"The criterion '{x.criterion}' is not met{on_nodes(own)}. {_worst(x)}")
         return lines + self._summed_up("reject")
 
     @cached_property
     def warnings(self) -> list[str]:
         lines = [
-            f"{x.criterion} is not met{on_nodes(own)}, which nodes_passing allows."
+            f"The criterion '{x.criterion}' is not met{on_nodes(own)}, which nodes_passing allows."
             for x in self.judgements
             if (own := [each for each in x.findings if each.node in self.exempt.may_fail])
         ]
@@ -138,7 +146,8 @@ class Verdict:
         for decision in (x for x in self.results.record.decisions if x.entry == "waive"):
             own = [finding for finding, by in self.waived if by is decision]
             what = [x.sentence for x in own[:3]]
-            what += [f"{len(own) - 3:,} more finding(s){on_nodes(own[3:])}"] if own[3:] else []
+            if more := own[3:]:
+                what.append(f"{counted(len(more), 'more finding')}{on_nodes(more)}")
             if nodes := [x for x, by in self.exempt.waived_nodes.items() if by is decision]:
                 what.append(f"{fold(nodes)} not fully tested")
             if what:
@@ -177,9 +186,8 @@ class Verdict:
         """What is still to be measured or judged."""
         plan, excused = self.results.plan, self.exempt.excused
         cases = (x for gap in self.gaps for x in gap.cases if x.own_node not in excused)
-        words = {"failed": "failed", "not run": "could not be run", "waiting": "have no result yet"}
         counts = Counter(case.status for case in cases)
-        lines = [f"{count:,} case(s) {words[status]}." for status, count in counts.items()]
+        lines = [f"{counted(count, *_MISSING[status])}." for status, count in counts.items()]
         if self.results.burn_in.is_unfinished:
             lines.append(f"The burn-in is not finished: {progress(self.results.burn_in)}.")
         wide = (x for gap in self.gaps for x in gap.cases if len(x.spec.nodes) > 1)
@@ -188,18 +196,21 @@ class Verdict:
             lines.append(f"To run the cases of many nodes, add {fold(dead)} to cluster.exclude.")
         awaiting = (x for x in self.results.cases if x.awaits_readings)
         if count := sum(case.own_node not in excused for case in awaiting):
-            lines.append(f"{count:,} suspect case(s) are still to be measured again.")
+            suspects = counted(count, "suspect case is", "suspect cases are")
+            lines.append(f"{suspects} still to be measured again.")
         if self.is_stale:
-            lines.append("More than its criteria have changed in the campaign file; run it again.")
-        lines += [case.cause for case in self.results.cases if case.is_damaged][:5]
+            lines.append("The campaign file has changed in more than its criteria; run it again.")
+        damaged = [case.cause for case in self.results.cases if case.is_damaged]
+        lines += _first(damaged, "more result is damaged", "more results are damaged")
         lines += self._unscored
-        lines += [
+        reruns = [
             f"A rerun of {x.spec.folder} failed, so its earlier result is in doubt. Delete its "
             f"result.json and run again. The cause: {rerun.cause}"
             for x in self.results.cases
             if (rerun := x.failed_rerun) and is_in_doubt(x)
             if x.own_node not in excused
-        ][:5]
+        ]
+        lines += _first(reruns, "more rerun failed", "more reruns failed")
         if excluded := set(plan.excluded) - excused:
             lines.append(f"Excluded, and so untested: {fold(excluded)}.")
         if unchecked := health_checks.overdue(self.results) - excused:
@@ -223,7 +234,7 @@ class Verdict:
             other = " but nodes_passing" if self.judgements else ""
             lines.append(f"The campaign has no criteria under `accept`{other}.")
         if self.results.plan.is_partial:
-            lines.append("A run with --only judges no cluster; use `seatrial retest`.")
+            lines.append("A run with --only cannot accept a cluster; use `seatrial retest`.")
         if self.results.plan.scale == "smoke":
             lines.append("A smoke run judges no hardware; set `scale: full`.")
         return lines
@@ -239,39 +250,30 @@ class Verdict:
     @cached_property
     def errors(self) -> list[str]:
         return [
-            f"The criterion {x.criterion} is wrong. {x.error}" for x in self.judgements if x.error
+            f"The criterion '{x.criterion}' cannot be applied. {x.error}"
+            for x in self.judgements
+            if x.error
         ]
-
-    @property
-    def summary(self) -> str:
-        cases = sum(not case.prepares for case in self.results.cases)
-        measured = f"all {cases:,} cases were measured, and their checks held"
-        if self.decision == "reject":
-            return "The cluster does not deliver what it must."
-        if self.decision == "accept" and (self.waivers or self.exempt.failing):
-            return "The criteria are met, with the exceptions below."
-        if self.decision == "accept":
-            burned = f" {hours(self.results.burn_in)}" if self.results.burn_in else ""
-            return f"Every criterion is met on every node: {measured}.{burned}"
-        if self._summed_up("incomplete"):
-            return "A finding stands in the way until it is repaired or waived."
-        if self.gaps or self.untested or self.errors:
-            return "Nothing that was measured rejects the cluster, but not all of it was judged."
-        return f"{measured.capitalize()}." if self.findings else f"All went well: {measured}."
 
     @cached_property
     def suspects(self) -> dict[str, list[Finding]]:
         """Each node's findings from all suites. The gravest come first, as do their nodes."""
         found: dict[str, list[Finding]] = {}
         for finding in self._gravest_first:
-            for node in () if finding.are_ends_sound else finding.nodes:
+            nodes = self.held_up.get(finding.id, finding).nodes
+            for node in () if finding.are_ends_sound else nodes:
                 found.setdefault(node, []).append(finding)
         return found
 
     @cached_property
     def shared(self) -> list[Finding]:
         """The findings that are not one node's fault."""
-        return [finding for finding in self._gravest_first if not finding.node]
+        return [x for x in self._gravest_first if not x.node and x.id not in self.held_up]
+
+    @cached_property
+    def held_up(self) -> dict[str, Finding]:
+        """Misses of a group that one of its nodes explains: by id, each as that node's."""
+        return fsdp.held_up(self.results, self.findings)
 
     @cached_property
     def _gravest_first(self) -> list[Finding]:
@@ -280,6 +282,17 @@ class Verdict:
     @cached_property
     def drain(self) -> set[str]:
         return {x.node for x in self.findings if x.node and self.rejects(x)}
+
+
+def _first(lines: list[str], singular: str, plural: str) -> list[str]:
+    if more := len(lines[_MOST_CASES_NAMED:]):
+        return [*lines[:_MOST_CASES_NAMED], f"{counted(more, singular, plural)}."]
+    return lines
+
+
+def _worst(judgement: Judgement) -> str:
+    lead = "The worst: " if judgement.missed > 1 and judgement.findings else ""
+    return f"{lead}{judgement.worst}."
 
 
 def is_in_doubt(case: CaseRecord) -> bool:

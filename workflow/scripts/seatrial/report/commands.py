@@ -1,9 +1,14 @@
 """Commands to suggest to the user, by their purpose. Seatrial never runs them."""
 
 import shlex
+from contextlib import suppress
 
+from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.verdict import Verdict
 from seatrial.core.config.hosts import fold, fold_for_slurm
+from seatrial.core.errors import SeatrialError
+from seatrial.core.execution.launch import Launch
+from seatrial.core.plan import LAUNCH
 
 
 def commands(verdict: Verdict) -> dict[str, str]:
@@ -15,11 +20,20 @@ def commands(verdict: Verdict) -> dict[str, str]:
     is_unfinished |= any(finding.kind == "short burn-in" for finding in verdict.findings)
     if is_unfinished and not plan.is_partial:
         found["To finish the campaign"] = ["seatrial", "run", *campaign]
-    if verdict.drain:
+    if verdict.drain and _may_have_slurm(verdict.results):
         nodes = f"NodeName={fold_for_slurm(verdict.drain)}"
         reason = f"Reason=seatrial {plan.campaign}"
         found["To drain the nodes at fault"] = ["scontrol", "update", nodes, "State=DRAIN", reason]
     grave = [x for x in verdict.findings if verdict.rejects(x) or x.is_serious]
+    own = [x for x in grave if x.node and x.kind != "short burn-in"]
+    if own:
+        node = max(own, key=lambda x: (verdict.rejects(x), x.loss)).node
+        found["To collect a node's evidence for its vendor"] = [
+            "seatrial",
+            "evidence",
+            folder,
+            node,
+        ]
     # A retest would set the hours of a node that is only short of them to zero.
     shown = [x for x in grave or verdict.findings if x.kind != "short burn-in"]
     # To retest an uplink or a rail, one of its nodes is enough: that repeats the search.
@@ -40,3 +54,12 @@ def commands(verdict: Verdict) -> dict[str, str]:
         words = ["seatrial", "waive", folder, fold(set(plan.excluded) & untested), "--reason", "…"]
         found["To accept the cluster without the excluded nodes"] = words
     return {purpose: shlex.join(words) for purpose, words in found.items()}
+
+
+def _may_have_slurm(results: CampaignResults) -> bool:
+    """No plan says how its cases were started, but the files beside each case do."""
+    for case in results.cases:
+        with suppress(OSError, SeatrialError):
+            return Launch.load(results.folder / case.spec.folder / LAUNCH).transport == "slurm"
+    started = [x.result.provenance.command for x in results.cases if x.result]
+    return not any(started) or any("srun" in command for command in started)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.verdict import HEADLINES, Ruling, Verdict
 from seatrial.core.config.acceptance import Criterion
+from seatrial.core.config.hosts import fold
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
 from seatrial.report.remedies import instruction
@@ -25,7 +26,8 @@ _NUMBER = re.compile(r"(\b(?:S?Xid|signal|code|status|error) -?\d+)|\d(?:[\d,.]*
 class Line:
     """One cause on one node, or on one link, rack or file system."""
 
-    nodes: tuple[str, ...]  # one; for a shared finding its ends, which may be none
+    node: str  # empty for a shared finding
+    nodes: tuple[str, ...]  # that one; for a shared finding its ends, which may be none
     parts: tuple[str, ...]
     text: str  # what was found there; for a measurement, how far off it is
     findings: list[Finding]  # the gravest first
@@ -48,6 +50,11 @@ class Entry:
         return [finding for line in self.lines for finding in line.findings]
 
     @property
+    def where(self) -> str:
+        """Its nodes in their short form, or else its parts or its case."""
+        return fold(self.nodes) or ", ".join(self.parts) or self.lines[0].findings[0].source
+
+    @property
     def consequence(self) -> str:
         """Its effect in words."""
         if self.is_spared:
@@ -63,12 +70,14 @@ def entries(verdict: Verdict) -> list[Entry]:
 class _Causes:
     def __init__(self, verdict: Verdict) -> None:
         self._verdict = verdict
+        self._as_found = {x.id: x for x in verdict.findings if x.id in verdict.held_up}
         self._criteria: dict[str, Criterion] = {
             finding.id: x.criterion for x in verdict.judgements for finding in x.findings
         }
 
     def entries(self) -> list[Entry]:
-        ordered = sorted(self._verdict.findings, key=self._order)
+        held_up = self._verdict.held_up
+        ordered = sorted((held_up.get(x.id, x) for x in self._verdict.findings), key=self._order)
         lines = (self._line(own) for own in grouped(ordered, self._line_key).values())
         alike = [self._entry(own) for own in grouped(lines, self._entry_key).values()]
         return sorted(alike, key=lambda x: (self._gravity(x.lines[0].findings[0]), x.is_spared))
@@ -77,8 +86,12 @@ class _Causes:
         """0 is the gravest. A node that `nodes_passing` spares is no less at fault."""
         return 0 if self._verdict.rejects(finding) else 1 if finding.is_serious else 2
 
-    def _order(self, x: Finding) -> tuple[int, bool, float]:
-        return self._gravity(x), x.kind != "criterion", -x.loss
+    def _effect(self, finding: Finding) -> Effect:
+        return _EFFECTS[self._verdict.effect(self._as_found.get(finding.id, finding))]
+
+    def _order(self, x: Finding) -> tuple[int, bool, bool, float]:
+        is_excused = self._effect(x) == "warns"
+        return self._gravity(x), x.kind != "criterion", is_excused, -x.loss
 
     def _benchmark(self, finding: Finding) -> str:
         case = self._verdict.results.by_folder.get(finding.source)
@@ -106,7 +119,7 @@ class _Causes:
             text = f"{self._benchmark(first)}: {text.rstrip('.')}"
             if others := {self._benchmark(x) for x in own} - {self._benchmark(first)}:
                 text += f"; it also falls short in {_listed(others)}"
-        return Line(first.nodes, _parts(first), text, own)
+        return Line(first.node, first.nodes, _parts(first), text, own)
 
     def _gravest(self, own: Sequence[Finding]) -> list[Finding]:
         """A part that misses a criterion is named for that, whatever else it trails."""
@@ -140,7 +153,7 @@ class _Causes:
 
     def _entry_key(self, line: Line) -> object:
         first = line.findings[0]
-        effect = self._gravity(first), self._verdict.effect(first)
+        effect = self._gravity(first), self._effect(first)
         sort_of_part = frozenset(re.sub(r"\d+", "", part) for part in line.parts)
         cause = self._cause(line) or (first.kind, _pattern(first))
         return effect, bool(first.node), cause, sort_of_part, self._remedy(line)
@@ -155,7 +168,7 @@ class _Causes:
         if how_far and lines[1:]:
             lead = f"Worst of {len(lines):,}" if first.loss else f"One of {len(lines):,}"
             how_far = f"{lead}{f', on {first.node}' if first.node else ''}: {how_far}"
-        effect = _EFFECTS[self._verdict.effect(first)]
+        effect = self._effect(first)
         return Entry(
             nodes=tuple(sorted({node for line in lines for node in line.nodes})),
             parts=tuple(sorted({part for line in lines for part in line.parts})),
@@ -165,7 +178,10 @@ class _Causes:
             effect=effect,
             is_shared=not first.node,
             is_spared=effect == "warns" and self._gravity(first) < 2,
-            lines=lines,
+            lines=[
+                replace(line, findings=[self._as_found.get(x.id, x) for x in line.findings])
+                for line in lines
+            ],
         )
 
 

@@ -66,7 +66,7 @@ class Wording:
 
     def _why_rejected(self) -> str:
         bad, every = self._counts["bad"], sum(self._counts.values())
-        if any(not x.is_shared for x in self._rejecting):
+        if any(x.node for entry in self._rejecting for x in entry.findings):
             if bad == every:
                 return "the node is bad" if every == 1 else f"all {every:,} nodes are bad"
             return f"{bad:,} of {every:,} nodes {'is' if bad == 1 else 'are'} bad"
@@ -75,6 +75,8 @@ class Wording:
         first = self._rejecting[0].findings[0]
         if first.kind == "wrong result":
             return "a wrong result or corrupt data was found"
+        if not self._rejecting[0].is_shared:
+            return "a slow node makes its group miss a criterion"
         if first.source.startswith("storage/"):
             return "the storage falls short"
         if first.remedy == "check the cable":
@@ -157,9 +159,12 @@ class Wording:
             return "Apply the remedies, then run `seatrial retest` on the whole campaign."
         if all(x.remedy == "measure again" for entry in grave for x in entry.findings):
             return "Measure again to settle the findings, or waive them with a reason."
+        nodes = {node for entry in grave for node in entry.nodes}
+        if nodes and nodes.isdisjoint([*self._plan.fingerprints, *self._plan.excluded]):
+            return "The nodes at fault have left the campaign. Clear or waive their findings."
         if self._verdict.drain:
             return "Keep jobs off the bad nodes, apply the remedies, then run `seatrial retest`."
-        if any(x.nodes for x in grave):
+        if nodes:
             return (
                 "Apply the remedies, then run `seatrial retest`. Or waive a finding with a reason."
             )

@@ -5,7 +5,8 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from seatrial.analysis.verdict import Verdict
-from seatrial.report.plain import remarks
+from seatrial.report.plain import in_full, printable
+from seatrial.report.summary import summarize
 
 _TAGS = {
     **dict.fromkeys(("reject", "not met"), "failure"),
@@ -33,9 +34,10 @@ def junit(verdict: Verdict) -> str:
             ending.text = "\n".join(lines)
         return test
 
-    accepted = add("verdict", "accepted", verdict.decision, verdict.decisive)
-    if lines := remarks(verdict):
-        ElementTree.SubElement(accepted, "system-out").text = _without_controls("\n".join(lines))
+    summary = summarize(verdict)
+    accepted = add("verdict", "accepted", summary.decision, [summary.headline, *summary.reasons])
+    said = "\n".join(map(printable, in_full(summary)))
+    ElementTree.SubElement(accepted, "system-out").text = said
     for number, waiver in enumerate(verdict.waivers, start=1):
         add("verdict", f"waiver {number}", "waived", [waiver])
     for x in verdict.judgements:
@@ -58,4 +60,4 @@ def junit(verdict: Verdict) -> str:
 
 def _without_controls(text: str) -> str:
     """XML cannot hold most control characters, such as those that colour a program's output."""
-    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text)
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)

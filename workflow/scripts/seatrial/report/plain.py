@@ -1,114 +1,186 @@
 """The verdict as text: for a terminal, and as `report.md`."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from seatrial.analysis.burn_in.tables import tables as burn_in_tables
 from seatrial.analysis.confirmation import repeats
-from seatrial.analysis.findings import Finding, readings_of
+from seatrial.analysis.findings import readings_of
 from seatrial.analysis.history import history
 from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Verdict
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_quantity
-from seatrial.report.commands import commands
+from seatrial.core.config.units import counted, format_beside, format_quantity
+from seatrial.core.groups import grouped
+from seatrial.core.plan import MARKDOWN
+from seatrial.report.main_results import main_results
+from seatrial.report.summary import Entry, Line, Summary, summarize
 
-_MOST_SUSPECTS, _MOST_FINDINGS, _MOST_NOTES = 20, 3, 5
+# What a terminal shows at most. The caveats are counted by kind.
+_MOST_ENTRIES, _MOST_LINES, _MOST_WARNING_ENTRIES, _MOST_IDS = 40, 40, 5, 6
+_MOST_REASONS, _MOST_CAVEATS, _MOST_NOTES = 20, 20, 5
+# Control characters, those that reverse the direction of text, and halves of a character.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MARKUP = r"[\\`|<\[]|&(?=#?\w+;)|(?<![\w*])[*_](?=\S)|\*(?=\S.*\*)|~(?=.*~)"
+_CODE_OR_MARKUP = re.compile(rf"((?<!`)`[^`]+`(?!`))|{_MARKUP}")
 
 
-def remarks(verdict: Verdict) -> list[str]:
-    """All that qualifies the verdict without deciding it. Every form of the report gives these."""
-    notes = verdict.notes[:_MOST_NOTES]
-    if more := len(verdict.notes) - len(notes):
-        notes.append(f"The cases gave {more:,} more; the report has them beside their results.")
-    return [
-        *(f"Waived: {line}" for line in verdict.waivers),
-        *(f"{event.title}. {event.decision.signature}" for event in history(verdict)),
-        *(f"Warning: {line}" for line in verdict.warnings),
-        *(f"Note: {line}" for line in notes),
-    ]
+def printable(text: str) -> str:
+    """One line, in which a user's text can neither move a terminal's cursor nor colour it."""
+    return _UNPRINTABLE.sub("\ufffd", re.sub(r"[^\S ]+", " ", text))
 
 
 def for_terminal(verdict: Verdict) -> str:
-    lines = [f"Verdict: {verdict.decision}. {verdict.summary}"]
-    lines += [f"  {line}" for line in (*verdict.decisive, *remarks(verdict))]
-    if verdict.suspects:
-        lines.append(f"Suspects: {fold(verdict.suspects)}")
-    for node, findings in list(verdict.suspects.items())[:_MOST_SUSPECTS]:
-        own = [finding for finding in findings if finding.node]
-        lines += [f"  {node}: {described(x)}" for x in own[:_MOST_FINDINGS]]
-        if more := len(own[_MOST_FINDINGS:]):
-            lines.append(f"  {node}: and {more:,} more, in the report")
-    if verdict.shared:
-        lines.append("Not the fault of one node:")
-    lines += [f"  {described(x)}" for x in verdict.shared[:_MOST_SUSPECTS]]
-    cleared = {x.evidence.node or x.evidence.case for x in repeats(verdict) if x.is_cleared}
-    if cleared := cleared - verdict.suspects.keys():
-        lines.append(f"Measured again, and found healthy: {_listed(cleared)}")
-    lines += [f"{what}: {command}" for what, command in commands(verdict).items()]
-    return "\n".join(lines)
+    return "\n".join(map(printable, _for_terminal(summarize(verdict))))
 
 
-def _listed(names: set[str]) -> str:
-    nodes = fold(name for name in names if "/" not in name)
-    return ", ".join(filter(None, [nodes, *sorted(name for name in names if "/" in name)]))
+def _for_terminal(summary: Summary) -> Iterator[str]:
+    yield f"Verdict: {summary.decision}. {summary.headline}"
+    yield f"  {summary.explanation}"
+    yield f"  {summary.tally}"
+    yield from _cut(summary.reasons, _MOST_REASONS, "more reason")
+    for kind, own in grouped(summary.caveats, lambda x: x.kind).items():
+        most = _MOST_NOTES if kind == "note" else _MOST_CAVEATS
+        yield from _cut([str(caveat) for caveat in own], most, f"more {kind}")
+    yield from _first_entries(summary.entries)
+    yield from (f"{purpose}: {command}" for purpose, command in summary.commands.items())
+    yield f"Next step: {summary.next_step}"
 
 
-def described(finding: Finding) -> str:
-    return (
-        f"{finding.text.rstrip('.')}. Remedy: {finding.remedy}. ({finding.source}, id {finding.id})"
-    )
+def _cut(texts: Sequence[str], most: int, rest: str) -> Iterator[str]:
+    yield from (f"  {text}" for text in texts[:most])
+    if more := len(texts[most:]):
+        yield f"  Not shown here: {counted(more, rest)}. See {MARKDOWN}."
+
+
+def _first_entries(entries: Sequence[Entry]) -> Iterator[str]:
+    """Each entry that is shown names all its nodes, even if their lines do not fit."""
+    grave = sum(x.effect != "warns" or x.is_spared for x in entries)
+    shown = entries[: min(grave + _MOST_WARNING_ENTRIES, _MOST_ENTRIES)]
+    spare = _MOST_LINES - len(shown)
+    for entry in shown:
+        most = 1 + spare if entry.effect != "warns" or entry.is_spared else 1 + min(spare, 2)
+        spare -= len(entry.lines[1:most])
+        yield _heading(entry)
+        yield from (f"  {_line(line, MARKDOWN)}" for line in entry.lines[:most])
+        if more := len(entry.lines[most:]):
+            yield f"  Not shown here: {counted(more, 'more line')} of this cause. See {MARKDOWN}."
+        yield f"  Remedy: {entry.remedy}"
+    if rest := entries[len(shown) :]:
+        nodes = fold({node for entry in rest for node in entry.nodes})
+        causes = counted(len(rest), "more cause")
+        yield f"Not shown here: {causes}{nodes and f', on {nodes}'}. See {MARKDOWN}."
+
+
+def _heading(entry: Entry) -> str:
+    where = f"{entry.where} (no single node is blamed)" if entry.is_shared else entry.where
+    cause = f" {entry.cause}." if entry.how_far else ""  # Otherwise its lines are the cause.
+    return f"{entry.consequence}: {where}.{cause}"
+
+
+def _line(line: Line, rest_is: str) -> str:
+    ids = [finding.id for finding in line.findings]
+    listed = f"{'ids' if ids[1:] else 'id'} {', '.join(ids[:_MOST_IDS])}"
+    if more := len(ids[_MOST_IDS:]):
+        listed += f" and {more:,} more in {rest_is}"
+    node = f"{line.node}: " if line.node else ""
+    return f"{node}{line.text.rstrip('.')}. ({line.findings[0].source}, {listed})"
+
+
+def in_full(summary: Summary) -> Iterator[str]:
+    """All that the summary says, with every finding, as plain lines."""
+    yield from (summary.headline, summary.explanation, summary.tally, *summary.reasons)
+    yield from map(str, summary.caveats)
+    for entry in summary.entries:
+        yield _heading(entry)
+        for x in entry.findings:
+            yield f"  {x.sentence}. ({x.source}, id {x.id})"
+        yield f"  Remedy: {entry.remedy}"
+    yield from (f"{purpose}: {command}" for purpose, command in summary.commands.items())
+    yield f"Next step: {summary.next_step}"
 
 
 def escaped(text: object) -> str:
     """A user's text must not become markup, a link or another cell."""
-    line = " ".join(str(text).split())
-    return re.sub(
-        r"[\\`|<\[]|&(?=#?\w+;)|(?<![\w*])[*_](?=\S)|\*(?=\S.*\*)|~(?=.*~)", r"\\\g<0>", line
-    )
+    return re.sub(_MARKUP, r"\\\g<0>", " ".join(str(text).split()))
 
 
-def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+def _prose(text: object, *, in_a_cell: bool = False) -> str:
+    """As `escaped`, but `code` stays code. Markdown takes nothing in it for markup."""
+
+    def kept(match: re.Match[str]) -> str:
+        if not (code := match[1]):
+            return f"\\{match[0]}"
+        return code.replace("|", "\\|") if in_a_cell else code
+
+    line = _CODE_OR_MARKUP.sub(kept, printable(" ".join(str(text).split())))
+    # At the start of a list's item, these would begin a heading, a quotation or another list.
+    return line if in_a_cell else re.sub(r"^(?:[#>+-]|\d+(?=[.)] ))", _defused, line)
+
+
+def _defused(start: re.Match[str]) -> str:
+    return f"{start[0]}\\" if start[0].isdigit() else f"\\{start[0]}"
+
+
+def markdown_table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    shown: Callable[[object], str] = escaped,
+) -> list[str]:
     lines = [headings, ["---"] * len(headings), *rows]
-    return [f"| {' | '.join(map(escaped, line))} |" for line in lines]
+    return [f"| {' | '.join(map(shown, line))} |" for line in lines]
 
 
 def markdown(verdict: Verdict, shown: Sequence[Series]) -> str:
-    plan = verdict.results.plan
+    plan, summary = verdict.results.plan, summarize(verdict)
     smoke = " (smoke)" if plan.scale == "smoke" else ""
     blocks = [
-        [f"# {escaped(plan.campaign)}: {verdict.decision}{smoke}"],
-        [verdict.summary],
-        [f"- {escaped(x)}" for x in (*verdict.decisive, *remarks(verdict))],
+        [f"# {escaped(printable(plan.campaign))}: {summary.decision}{smoke}"],
+        [f"**{_prose(summary.headline)}**"],
+        [_prose(f"{summary.explanation} {summary.tally}")],
+        [f"- {_prose(x)}" for x in (*summary.reasons, *summary.caveats)],
+        [f"Next step: {_prose(summary.next_step)}"],
     ]
-    for title, headings, rows in _tables(verdict, shown):
-        blocks += [[f"## {title}"], markdown_table(headings, rows)] if rows else []
-    for what, command in commands(verdict).items():
-        blocks += [[f"{what}:"], [f"    {' '.join(command.splitlines())}"]]
+    for purpose, command in summary.commands.items():
+        blocks += [[f"{purpose}:"], [f"    {printable(command)}"]]
+    if summary.entries:
+        blocks.append(["## Causes and remedies"])
+    for entry in summary.entries:
+        blocks.append([f"**{_prose(_heading(entry))}** Remedy: {_prose(entry.remedy)}"])
+        blocks.append([f"- {_prose(_line(line, 'the table of findings'))}" for line in entry.lines])
+    for title, headings, rows in _tables(verdict, summary, shown):
+        if rows:
+            table = markdown_table(headings, rows, partial(_prose, in_a_cell=True))
+            blocks += [[f"## {title}"], table]
     blocks.append(["The evidence is in `report.html`. These are not official MLPerf results."])
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
 def _tables(
-    verdict: Verdict, shown: Sequence[Series]
+    verdict: Verdict, summary: Summary, shown: Sequence[Series]
 ) -> Iterator[tuple[str, list[str], Sequence[Sequence[object]]]]:
+    main = [(x.label, x.value, x.detail) for x in main_results(verdict.results)]
+    yield "Main results", ["What", "Result", "Detail"], main
     judged = [(x.criterion, x.status, x.checked, x.worst) for x in verdict.judgements]
     yield "Criteria", ["Criterion", "Status", "Measurements", "Worst"], judged
     gaps = [(gap.family, gap.nodes, gap.status, gap.cause) for gap in verdict.gaps]
     yield "Not tested", ["Cases", "Nodes", "Status", "Cause"], gaps
-    own = (x for node, each in verdict.suspects.items() for x in each[:_MOST_FINDINGS] if x.node)
     found = [
-        (x.node or "shared", x.kind, x.text, x.remedy, x.source, x.id)
-        for x in (*own, *verdict.shared[:_MOST_SUSPECTS])
+        (line.node or "shared", x.kind, x.text, x.remedy, x.source, x.id)
+        for entry in summary.entries
+        for line in entry.lines
+        for x in line.findings
     ]
     yield "Findings", ["Node", "Kind", "Evidence", "Remedy", "Case", "Id"], found
     waived = [(x.node or "shared", x.text, by.signature) for x, by in verdict.waived]
     yield "Waived", ["Node", "Finding", "Waiver"], waived
+    limits = {x.evidence: x.expected for x in reversed(verdict.findings) if x.kind == "criterion"}
     again = [
         (
             x.case,
             f"{x.part} {x.name}",
-            readings_of(x),
+            readings_of(x, limits.get(x)),
             "healthy" if is_cleared else "not cleared",
         )
         for x, is_cleared in repeats(verdict)
@@ -122,9 +194,18 @@ def _tables(
     rows = [
         (
             *(x.family, x.name, x.conditions.get("device", "")),
-            *(format_quantity(value, x.unit) for value in (x.median, x.worst[1])),
+            *(_beside_its_limits(verdict, x, value) for value in (x.median, x.worst[1])),
             x.worst[0].label,
         )
         for x in shown
     ]
     yield "Measurements", ["Cases", "Metric", "Device", "Median", "Worst", "Where"], rows
+
+
+def _beside_its_limits(verdict: Verdict, series: Series, value: float) -> str:
+    """A value that misses a limit must not be rounded to that limit."""
+    missed = (x.missed_limits[series][1] for x in verdict.judgements if series in x.missed_limits)
+    nearest = [float(limits[abs(limits - value).argmin()]) for limits in missed]
+    if not nearest:
+        return format_quantity(value, series.unit)
+    return format_beside(value, min(nearest, key=lambda x: abs(x - value)), series.unit)[0]

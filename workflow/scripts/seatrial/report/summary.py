@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from seatrial.analysis.confirmation import repeats
 from seatrial.analysis.history import history
 from seatrial.analysis.verdict import Ruling, Verdict
+from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted
 from seatrial.report.commands import commands
 from seatrial.report.entries import Effect, Entry, Line, entries
@@ -86,5 +88,15 @@ def _caveats(verdict: Verdict) -> list[Caveat]:
         *(Caveat("repair", text) for entry, text in events if entry != "waive"),
         *(Caveat("warning", text) for text in verdict.warnings),
         *(Caveat("note", text) for entry, text in events if entry == "waive"),
-        *(Caveat("note", text) for text in verdict.notes),
+        *(Caveat("note", text) for text in (*_cleared(verdict), *verdict.notes)),
     ]
+
+
+def _cleared(verdict: Verdict) -> list[str]:
+    """Suspects whose later readings were healthy."""
+    names = {x.evidence.node or x.evidence.case for x in repeats(verdict) if x.is_cleared}
+    if not (names := names - verdict.suspects.keys()):
+        return []
+    cases = sorted(name for name in names if "/" in name)
+    listed = filter(None, [fold(names.difference(cases)), *cases])
+    return [f"Measured again, and found healthy: {', '.join(listed)}."]

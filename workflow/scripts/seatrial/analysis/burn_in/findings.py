@@ -5,6 +5,7 @@ holds what has to end a waiver: a repair, another part, or a fault that has grow
 """
 
 import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,14 +17,14 @@ from seatrial.analysis.burn_in.tables import format_time
 from seatrial.analysis.burn_in.trends import Trend
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.family import LEAST_PEERS
-from seatrial.analysis.findings import Finding, remedy_for
+from seatrial.analysis.findings import Finding, remedy_for, tolerances
 from seatrial.analysis.noise import as_loss, as_share
 from seatrial.analysis.screening import GROSS, SERIOUS
 from seatrial.analysis.series import Matched, Series
 from seatrial.core.burn_in import QUANTITIES, SUITE
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import share
-from seatrial.core.config.units import format_number, format_quantity
+from seatrial.core.config.units import counted, format_number, format_quantity, format_share
 from seatrial.core.faults import Evidence
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
@@ -43,20 +44,21 @@ class Compared(NamedTuple):
     lone: set[str]  # nodes with too few peers
 
 
-def of_burn_in(results: CampaignResults) -> Found:
+def of_burn_in(results: CampaignResults, known: Iterable[Finding] = ()) -> Found:
+    """`known` holds the recorded faults and the warnings, which these findings do not repeat."""
     burn_in, plan = results.burn_in, results.plan
     least = as_loss(share(plan.acceptance.outliers.least_effect))
     parts, fleets = _trends(burn_in, least)
     hot = (x for x in parts if x.name == "temperature")
     others = [
         *(_of_heat(own) for own in grouped(hot, lambda x: x.node).values()),
-        *_of_errors(burn_in),
+        *_of_errors(burn_in, known),
         *_of_hours(burn_in),
     ]
     remarks = [_about_the_fleet(x) for x in fleets if not _is_a_fall(x)]
     falls = grouped(filter(_is_a_fall, fleets), lambda x: (x.kind, x.name.partition("_")[0]))
     others += [_of_a_fall(max(own, key=lambda x: x.episode.loss)) for own in falls.values()]
-    slow = _by_rack(_slow(burn_in, parts), plan.racks)
+    slow = _by_rack(_slow(burn_in, parts, tolerances(plan.acceptance)), plan.racks)
     return Found(slow, [_of_this_hardware(burn_in, x) for x in others], remarks)
 
 
@@ -72,7 +74,7 @@ def against_the_fleet(results: CampaignResults, matched: Matched, within: float)
     compared = sum(len(matched[x]) for x in own if len(_nodes(x)) >= LEAST_PEERS)
     if results.burn_in.asked_s < BRIEF_S:  # Only a gross loss can show in so little time.
         compared = 0
-    return Compared(_slow(results.burn_in, parts), compared, lone)
+    return Compared(_slow(results.burn_in, parts, [within]), compared, lone)
 
 
 def _nodes(series: Series) -> set[str]:
@@ -106,13 +108,13 @@ def _of_this_hardware(burn_in: BurnIn, finding: Finding) -> Finding:
     return replace(finding, about=f"{finding.about} {burn_in.repaired.get(finding.node)}")
 
 
-def _slow(burn_in: BurnIn, parts: Sequence[Trend]) -> list[Finding]:
+def _slow(burn_in: BurnIn, parts: Sequence[Trend], allowed: Sequence[float]) -> list[Finding]:
     hot = {(x.node, x.part) for x in parts if x.name == "temperature"}
     rates = (x for x in parts if QUANTITIES[x.name].is_rate)
     by_node = grouped(rates, lambda x: x.node).values()
     # A node that is slow in itself is slow to read and write, too.
     own = ([x for x in listed if x.name in ("products", "memory")] or listed for listed in by_node)
-    return [_of_this_hardware(burn_in, _of_a_slow_node(listed, hot)) for listed in own]
+    return [_of_this_hardware(burn_in, _of_a_slow_node(x, hot, allowed)) for x in own]
 
 
 def _is_confirmed(trend: Trend) -> bool:
@@ -126,14 +128,16 @@ def _parts(listed: Iterable[Trend]) -> tuple[str, ...]:
     return tuple(sorted({x.part for x in listed} - {""}))
 
 
-def _of_a_slow_node(listed: Sequence[Trend], hot: Collection[tuple[str, str]]) -> Finding:
+def _of_a_slow_node(
+    listed: Sequence[Trend], hot: Collection[tuple[str, str]], allowed: Sequence[float]
+) -> Finding:
     worst = max(listed, key=lambda x: (_is_confirmed(x), x.episode.loss))
     quantity, loss, parts = QUANTITIES[worst.name], worst.episode.loss, _parts(listed)
     is_confirmed = _is_confirmed(worst) and quantity.per_device
     usual = format_quantity(worst.usual, quantity.unit)
     than = f"its earlier {usual}" if worst.nodes else f"the fleet's {usual}"
     what = f"{quantity.title} on {worst.part}" if worst.part else quantity.title
-    text = f"{what} ran {as_share(loss):.0%} slower than {than}, {worst.when}"
+    text = f"{what} ran {format_share(as_share(loss), *allowed)} slower than {than}, {worst.when}"
     if others := sorted({QUANTITIES[x.name].title for x in listed} - {quantity.title}):
         text += f"; so did {' and '.join(others)}"
     if parts[1:]:
@@ -238,20 +242,31 @@ def _rise(rise: Rise) -> str:
     return text
 
 
-def _of_errors(burn_in: BurnIn) -> Iterator[Finding]:
-    """Those that are faults are on the record besides. Ten times as many end a waiver."""
+def _of_errors(burn_in: BurnIn, known: Iterable[Finding]) -> Iterator[Finding]:
+    """Without the errors that have a finding of their own. Ten times as many end a waiver."""
+    of_the_burn_in = (x for x in known if any(y.startswith(SUITE) for y in (x.source, *x.found_by)))
+    by_part = grouped(of_the_burn_in, lambda x: (x.node, x.part))
+
+    def is_known(rise: Rise) -> bool:
+        name = re.escape(rise.total.counter.removesuffix(" events"))  # as in "Xid 79 events"
+        others = by_part.get((rise.total.node, rise.total.part), ())
+        return any(re.search(rf"\b{name}\b", x.text) for x in others)
+
     for node, own in grouped(burn_in.rises.values(), lambda x: x.total.node).items():
         own.sort(key=lambda x: -x.total.count)
-        text = "; ".join(map(_rise, own[:_MOST_COUNTERS_NAMED]))
-        if more := len(own[_MOST_COUNTERS_NAMED:]):
-            text += f"; {more:,} more counter(s) rose"
+        if not (shown := [rise for rise in own if not is_known(rise)]):
+            continue
+        text = "; ".join(map(_rise, shown[:_MOST_COUNTERS_NAMED]))
+        if more := len(shown[_MOST_COUNTERS_NAMED:]):
+            text += f"; {counted(more, 'more counter')} rose"
+        # Its id rests on all counters, so that a waiver holds whichever of them are shown.
         parts = tuple(sorted({x.total.part for x in own} - {""}))
         seen = sorted((x.total.part, x.total.counter, len(str(x.total.count))) for x in own)
         yield Finding(
             *("health", node, text, SUITE),
-            remedy="check the cable" if "/" in own[0].total.part else "watch",
+            remedy="check the cable" if "/" in shown[0].total.part else "watch",
             part=parts[0] if len(parts) == 1 else "",
-            parts=parts,
+            parts=tuple(sorted({x.total.part for x in shown} - {""})),
             about=f"errors {seen}",
         )
 

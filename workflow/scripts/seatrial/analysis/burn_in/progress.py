@@ -10,7 +10,7 @@ from seatrial.analysis.burn_in.record import BurnIn
 from seatrial.analysis.burn_in.tables import format_time, progress
 from seatrial.core.burn_in import PROGRESS, QUANTITIES, Latest, Name, Progress
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_number
+from seatrial.core.config.units import counted, format_number
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import now
 
@@ -50,7 +50,7 @@ def _read(path: Path, since: datetime) -> Progress | None:
 def _of_a_segment(name: str, x: Progress) -> Iterator[str]:
     stage = _STAGES.get(x.stage, f"has run for {format_time(x.done_s)} of {format_time(x.asked_s)}")
     absent = f", and without {fold(x.absent)}" if x.absent else ""
-    yield f"  {name} {stage}, with {x.under_load:,} node(s) under load{absent}."
+    yield f"  {name} {stage}, with {counted(x.under_load, 'node')} under load{absent}."
     if (age_s := (now() - x.updated).total_seconds()) > _STALE_S:
         yield f"  It has not reported for {format_time(age_s)}."
     yield from (_reading(name, x.latest[name]) for name in QUANTITIES if name in x.latest)

@@ -8,7 +8,7 @@ import numpy as np
 from seatrial.analysis.burn_in.record import BurnIn
 from seatrial.core.burn_in import QUANTITIES
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_number, format_quantity, format_seconds
+from seatrial.core.config.units import counted, format_quantity, format_seconds
 from seatrial.core.groups import grouped
 
 _HOUR_S = 3600
@@ -35,13 +35,14 @@ def under_load(burn_in: BurnIn) -> str:
 
 def progress(burn_in: BurnIn) -> str:
     return (
-        f"{burn_in.finished:,} of {burn_in.segments:,} segment(s) done, and each node "
+        f"{burn_in.finished:,} of {counted(burn_in.segments, 'segment')} done, and each node "
         f"{under_load(burn_in)} under load of {format_time(burn_in.asked_s)}"
     )
 
 
 def hours(burn_in: BurnIn) -> str:
-    return f"The burn-in kept {len(burn_in.hours):,} node(s) under load for {under_load(burn_in)}."
+    nodes = counted(len(burn_in.hours), "node")
+    return f"The burn-in kept {nodes} under load for {under_load(burn_in)}."
 
 
 def of_hours(burn_in: BurnIn) -> Table:
@@ -76,7 +77,7 @@ def of_interference(burn_in: BurnIn) -> Table:
         if quantity.per_device and known.sum() > 1:
             where = " ".join(timeline.rows[np.nanargmin(shares)])
             lowest = f"{format_quantity(100 * np.nanmin(shares), '%')} on {where}"
-        rates = (f"{format_number(x)} {quantity.unit}" for x in (alone, beside))
+        rates = (format_quantity(x, quantity.unit) for x in (alone, beside))
         share = format_quantity(100 * beside / alone, "%")
         rows.append((quantity.title, str(kind), *rates, share, lowest))
     headings = ["Load", "Device", "Alone", "Beside the others", "Share", "Lowest share"]

@@ -12,6 +12,7 @@ from seatrial.analysis.superbench.expression import Expression
 from seatrial.analysis.superbench.names import baseline_of, benchmark_of, may_lack_a_baseline
 from seatrial.analysis.superbench.raw import Raw
 from seatrial.analysis.superbench.rules import DiagnosisRule
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 
 _MISSED = "FailedTest"
@@ -231,7 +232,8 @@ def _check(
     if unlisted:
         if len(unlisted) == len(list(rule.metrics_in(raw))):
             raise ValueError(f"{unlisted[0]} has no baseline; see --baseline-file")
-        text = f"{len(unlisted):,} metric(s) that have no baseline, such as {unlisted[0]}"
+        metrics = counted(len(unlisted), "metric that has", "metrics that have")
+        text = f"{metrics} no baseline, such as {unlisted[0]}"
         found.warnings.append(f"Rule {name} leaves out {text}.")
     for record, count in zip(found.records, counts, strict=True):
         record.stored |= {name: count} if rule.store else {}

@@ -16,6 +16,7 @@ from seatrial.analysis.superbench.expression import Expression
 from seatrial.analysis.superbench.names import baseline_of, benchmark_of, without_rank
 from seatrial.analysis.superbench.raw import Raw
 from seatrial.analysis.superbench.rules import DiagnosisRule, SummaryRule
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 
@@ -170,8 +171,9 @@ def _means(
         for benchmark in relaxed
     ]
     if lacking:
+        metrics = counted(len(lacking), "metric")
         warnings.append(
-            f"{len(lacking):,} metric(s) that only flagged nodes have get no baseline, such as "
+            f"No baseline is given for {metrics} that only flagged nodes have, such as "
             f"{lacking[0]}."
         )
     return Baseline(means, flagged, warnings)
