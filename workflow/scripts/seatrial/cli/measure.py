@@ -6,7 +6,6 @@ from pathlib import Path
 
 from seatrial.cli.main import parser_for
 from seatrial.cli.one_case import shared_scratch, supervise
-from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.hosts import fold
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
@@ -94,8 +93,8 @@ def _on_this_machine(spec: Spec, *, is_another: bool) -> Spec:
             f"This spec overwrites {spec.settings.get('device')} of {fold(spec.nodes)}, and on "
             f"{node_name()} that is another disk. Use `seatrial node disk-benchmark` here."
         )
-    # These have one rank on each node, which drives all of its GPUs.
-    ranks = 1 if spec.suite == BURN_IN else spec.ranks
+    # A burn-in has one rank on each node, which drives all of its GPUs.
+    ranks = 1 if spec.suite == "burn_in" else spec.ranks
     return spec.model_copy(update={"nodes": (node_name(),), "shares": None, "ranks": ranks})
 
 

@@ -29,8 +29,8 @@ def of_case(campaign_dir: Path, folder: str, spec: Spec, node: str) -> list[Comm
     commands = [Command(purpose, shlex.join(measure), needs_results=True)]
     if spec.nodes[1:]:
         if node and spec.suite == BURN_IN:
-            purpose = f"To put only {node} under that load, type this on {node}"
-            commands.append(Command(purpose, shlex.join([*measure, "--here"]), needs_results=True))
+            purpose = f"To load only its GPUs with checked matrix products, type this on {node}"
+            commands.append(Command(purpose, "seatrial node gpu-burn"))
         return commands + _own_program(spec, names)
     purpose = f"Or type this on {names} itself, which also works while it is drained"
     commands.append(Command(purpose, shlex.join([*measure, "--direct"]), needs_results=True))

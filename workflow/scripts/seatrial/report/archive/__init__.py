@@ -1,0 +1,1 @@
+"""One node's evidence as an archive for its vendor."""
