@@ -132,7 +132,7 @@ def test_a_missing_package_is_named_once_with_its_command(
     site, absent, monkeypatch, section, module, choice
 ):
     monkeypatch.setattr(sys, "prefix", str(CHECKOUT / ".venv"))
-    monkeypatch.setattr(install_command, "_chosen", install_command._Chosen)
+    monkeypatch.setattr(install_command, "_chosen", lambda: install_command._Chosen("cuda"))
     site.write(cluster(2) | section)
     absent.add(module)
     output = output_of(site, "plan")
@@ -174,7 +174,7 @@ def test_no_command_asks_an_index_for_seatrial(absent, monkeypatch, tmp_path):
     checkout, wheel = (
         missing_packages.missing(cases, x, has_gpus=True).command for x in (CHECKOUT, tmp_path)
     )
-    assert checkout.endswith(f" --editable '{CHECKOUT}[models]'")
+    assert checkout == wheel
     assert re.search(r" pip install torch 'torchvision>=[\d.]+' 'transformers>=[\d.]+'$", wheel)
 
 

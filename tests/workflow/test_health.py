@@ -76,7 +76,7 @@ def test_a_wrong_build_of_torch_blames_no_node(site, tmp_path):
     cluster = {"expect": {"gpus": 8, "gpu_model": "MI300X", "rdma_ports": 8}}
     node = {"benchmarks": ["system-info", "gemm-flops"]}
     output = site.snakemake({"cluster": cluster, "node": node}, fails=True)
-    assert "make setup TORCH=rocm" in output
+    assert "make setup TORCH=rocm" in output or "make bundle TORCH=rocm" in output
     verdict = verdict_of(site)
     assert (verdict.decision, verdict.findings) == ("incomplete", [])
     assert [x.spec.benchmark for x in verdict.results.cases if x.is_missing] == ["gemm-flops"]

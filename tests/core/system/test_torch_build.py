@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from bootstrap.choice import BUILDS
-from seatrial.core.system import torch_build
+from seatrial.core.system import install_command, torch_build
 from seatrial.core.system.gpus import amd_model
+from seatrial.core.system.install_command import torch_replacement_command as replacement
 from seatrial.core.system.torch_build import Build, Gpus, explain, runs_on
 from seatrial.suites.inventory.settings import Expect
 from tests.rigs import machines, needs
@@ -42,7 +43,8 @@ def amd(architecture):
         (ROCM, amd("gfx950"), "no kernels for gfx950", "yourself"),
     ],
 )
-def test_a_wrong_build_is_named_with_one_that_works(build, node, cause, advice):
+def test_a_wrong_build_is_named_with_one_that_works(monkeypatch, build, node, cause, advice):
+    monkeypatch.setattr(install_command, "_chosen", lambda: install_command._Chosen("cuda"))
     text = explain(build, node, "x86_64")
     assert cause in text
     assert advice in text
@@ -125,9 +127,9 @@ assert "torch" not in sys.modules
     ("kind", "driver", "has_compat", "ending"),
     [
         ("dgx-h100", 580, False, "HBM3: fits"),
-        ("dgx-h100", 570, False, "up to CUDA 12.8. Run: make setup TORCH=cu126"),
+        ("dgx-h100", 570, False, f"up to CUDA 12.8. Run: {replacement('cu126')}"),
         ("dgx-h100", 570, True, "HBM3: fits"),
-        ("mi300x", 580, False, "the GPUs are AMD's. Run: make setup TORCH=rocm"),
+        ("mi300x", 580, False, f"the GPUs are AMD's. Run: {replacement('rocm')}"),
     ],
 )
 def test_the_driver_is_asked_without_torch(site, kind, driver, has_compat, ending):

@@ -7,10 +7,9 @@ from pathlib import Path
 from seatrial.campaign.suites import benchmark_of
 from seatrial.core.document import Record
 from seatrial.core.plan import Case
-from seatrial.core.system.install_command import install_command
+from seatrial.core.system.install_command import install_command, needs_torch
 
 _TORCH = "torch"
-_EXTRAS_WITHOUT_TORCH = ("vectordb",)
 
 
 class Missing(Record):
@@ -30,7 +29,7 @@ def missing(cases: Iterable[Case], source: Path, *, has_gpus: bool) -> Missing:
             needing.setdefault(module, {})[spec.benchmark] = None
             extras.add(modules[module])
     extras.discard("")
-    lacks_torch = bool(_TORCH in needing or extras.difference(_EXTRAS_WITHOUT_TORCH))
+    lacks_torch = _TORCH in needing or needs_torch(extras)
     build = ("cuda" if has_gpus else "cpu") if lacks_torch and _is_absent(_TORCH) else ""
     return Missing(
         modules={module: list(users) for module, users in needing.items()},

@@ -16,16 +16,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PACKAGE = Path(__file__).parents[2]
-# In a clone, the package is workflow/scripts/seatrial. A wheel has no pyproject.toml above it.
+# In a clone, the package is workflow/scripts/seatrial. A wheel has no clone above it.
 _SOURCE = _PACKAGE.parents[2] if _PACKAGE.match("workflow/scripts/seatrial") else _PACKAGE
+_EXTRAS_WITHOUT_TORCH = ("vectordb",)
 
 
 class _Chosen(NamedTuple):
     """What `make setup`, or a bundle's install.py, has recorded in this environment."""
 
-    torch: str = ""
+    torch: str
     extras: Sequence[str] = ()
     is_offline: bool = False
+    glibc: str = ""  # the oldest that the bundle was made for
 
 
 def install_advice(extra: str) -> str:
@@ -36,24 +38,61 @@ def install_advice(extra: str) -> str:
 
 def install_command(extras: Collection[str], torch_build: str = "", source: Path = _SOURCE) -> str:
     """`source` is the clone, if there is one. The command is empty if there is nothing to add."""
-    pip, chosen = [sys.executable, "-m", "pip", "install"], _chosen()
-    every = ",".join(sorted({*chosen.extras, *extras}))  # make removes those that are left out.
+    chosen = _chosen()
+    if chosen and chosen.is_offline:
+        return _bundle_command(chosen, extras, torch_build)
+    torch = torch_build or (chosen.torch if chosen else "")
+    is_in_clone = Path(sys.prefix).resolve() == (source / ".venv").resolve()
+    # With TORCH=none, make refuses an extra that needs torch, even if the user has added torch.
+    if chosen and is_in_clone and not (torch == "none" and needs_torch(extras)):
+        words = ["make", "-C", str(source), "setup"]
+        if torch_build:
+            words.append(f"TORCH={torch_build}")
+        if every := _with_chosen_extras(chosen, extras):
+            words.append(f"EXTRAS={every}")
+        return _command_line(words)
+    return _pip_command(extras, adds_torch=bool(torch_build))
+
+
+def torch_replacement_command(torch_build: str) -> str:
+    """Empty in an environment that the user made with pip, as Seatrial does not manage that."""
+    if not (chosen := _chosen()):
+        return ""
     if chosen.is_offline:
-        python = ".".join(platform.python_version_tuple()[:2])
-        return (
-            f"make bundle TORCH={torch_build or chosen.torch} EXTRAS={every} FOR_PYTHON={python} "
-            f"FOR_ARCH={platform.machine()}  # where there is a network; then install that bundle"
-        )
-    if not (source / "pyproject.toml").is_file():
-        packages = [*(["torch"] if torch_build else []), *dict.fromkeys(_requirements(extras))]
-        return _command_line([*pip, *packages]) if packages else ""
-    if sys.platform == "linux" and Path(sys.prefix).resolve() == (source / ".venv").resolve():
-        choices = {"TORCH": torch_build, "EXTRAS": every if extras else ""}
-        variables = [f"{name}={value}" for name, value in choices.items() if value]
-        return _command_line(["make", "-C", str(source), "setup", *variables])
-    target = f"{source}[{','.join(sorted(extras))}]" if extras else str(source)
-    constraints = str(source / "constraints.txt")
-    return _command_line([*pip, "--constraint", constraints, "--editable", target])
+        return _bundle_command(chosen, (), torch_build)
+    return f"make setup TORCH={torch_build}"
+
+
+def needs_torch(extras: Collection[str]) -> bool:
+    return any(extra not in _EXTRAS_WITHOUT_TORCH for extra in extras)
+
+
+def _with_chosen_extras(chosen: _Chosen, extras: Collection[str]) -> str:
+    """EXTRAS replaces the earlier list, so make would remove any extra that is left out."""
+    return ",".join(sorted({*chosen.extras, *extras}))
+
+
+def _bundle_command(chosen: _Chosen, extras: Collection[str], torch_build: str) -> str:
+    variables = {
+        "TORCH": torch_build or chosen.torch,
+        "EXTRAS": _with_chosen_extras(chosen, extras),
+        "FOR_PYTHON": ".".join(platform.python_version_tuple()[:2]),
+        "FOR_ARCH": platform.machine(),
+        "FOR_GLIBC": chosen.glibc or platform.libc_ver()[1],
+    }
+    words = " ".join(f"{name}={value}" for name, value in variables.items())
+    return f"make bundle {words}  # where there is a network; then install that bundle"
+
+
+def _pip_command(extras: Collection[str], *, adds_torch: bool) -> str:
+    """It keeps the installed torch. Another version would make every case run again."""
+    packages = list(dict.fromkeys(_requirements(extras)))
+    if adds_torch:
+        packages.insert(0, "torch")
+    elif any(package.startswith("torchvision") for package in packages):
+        with suppress(metadata.PackageNotFoundError):  # Each torchvision requires its own torch.
+            packages.insert(0, f"torch=={metadata.version('torch')}")
+    return _command_line([sys.executable, "-m", "pip", "install", *packages]) if packages else ""
 
 
 def _command_line(words: list[str]) -> str:
@@ -62,14 +101,15 @@ def _command_line(words: list[str]) -> str:
     return shlex.join(words)
 
 
-def _chosen() -> _Chosen:
+def _chosen() -> _Chosen | None:
     for name in ("choice.json", "seatrial-bundle.json"):
-        with suppress(OSError, ValueError, KeyError):
+        with suppress(OSError, ValueError, KeyError, TypeError):
             stored = json.loads(Path(sys.prefix, name).read_bytes())
             default = [] if stored["torch"] == "none" else ["dev"]
             extras = default if stored["extras"] is None else stored["extras"]
-            return _Chosen(stored["torch"], extras, stored.get("bundle") != "")
-    return _Chosen()
+            glibc = stored["target"]["glibc"] if "target" in stored else ""
+            return _Chosen(stored["torch"], extras, stored.get("bundle") != "", glibc)
+    return None
 
 
 def _requirements(extras: Collection[str]) -> Iterator[str]:

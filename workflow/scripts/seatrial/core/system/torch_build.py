@@ -6,7 +6,6 @@ import mmap
 import os
 import platform
 import re
-import sys
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ import pynvml
 
 from seatrial.core.system import nvml
 from seatrial.core.system.gpus import Maker, gpus, maker_of
+from seatrial.core.system.install_command import torch_replacement_command
 
 # The oldest of NVIDIA's drivers for each major version of CUDA. It also runs the later minor ones.
 _DRIVERS = {12: "R525", 13: "R580"}
@@ -105,7 +105,7 @@ def runs_on(architecture: str, kernels: Collection[str]) -> bool:
 def _advice(build: Build, node: Gpus, host: str) -> str:
     by_hand = "Install a build for these GPUs yourself, as docs/install.md describes."
     if "AMD" in node.makers and build.maker != "AMD":
-        return f"Run: {_command('rocm')}"
+        return _replacement("rocm")
     if "NVIDIA" not in node.makers:
         return by_hand
     wanted = [x for x in node.architectures if x.startswith("sm_")]
@@ -116,20 +116,21 @@ def _advice(build: Build, node: Gpus, host: str) -> str:
     }
     for name, major in fitting.items():
         if not node.driver_cuda or major <= node.driver_cuda[0]:
-            return f"Run: {_command(name)}"
+            return _replacement(name)
     if not fitting:
         return by_hand
     name, major = min(fitting.items(), key=lambda x: x[1])
     update = f"Update the driver to {_DRIVERS[major]} or later"
     if not build.cuda.startswith(f"{major}."):
-        return f"{update}, and run: {_command(name)}"
+        then = _replacement(name)
+        return f"{update}, and {then[0].lower()}{then[1:]}"
     return f"{update}, or put NVIDIA's cuda-compat package on LD_LIBRARY_PATH."
 
 
-def _command(name: str) -> str:
-    if Path(sys.prefix, "seatrial-bundle.json").exists():
-        return f"make bundle TORCH={name}, where there is a network, and install that bundle"
-    return f"make setup TORCH={name}"
+def _replacement(name: str) -> str:
+    if command := torch_replacement_command(name):
+        return f"Run: {command}"
+    return f"Install the {name} build of torch and torchvision, as docs/install.md describes."
 
 
 def read_build(folder: Path) -> Build | None:
