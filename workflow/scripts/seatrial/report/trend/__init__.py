@@ -1,0 +1,1 @@
+"""A trend as text, as JSON and as a page."""
