@@ -27,6 +27,7 @@ def write_fleet(
     acceptance: Acceptance | None = None,
     scale: Scale = "full",
     seed: int = 0,
+    rack_size: int = 0,
 ) -> None:
     """Every figure is RATE with 1% of noise. `slow` has a factor for some nodes' GPUs."""
     random, cases = np.random.default_rng(seed), []
@@ -66,6 +67,7 @@ def write_fleet(
                 {"name": f"{x} is right on {node} {y}", "evidence": "made up"} for y, x in places
             ]
             store("node", benchmark, node, measurements=measurements, checks=checks)
+    starts = range(0, nodes, rack_size) if rack_size else ()
     plan = Plan(
         campaign=folder.name,
         scale=scale,
@@ -73,6 +75,7 @@ def write_fleet(
         fingerprints=dict.fromkeys(names, "made up"),
         acceptance=acceptance or Acceptance(),
         cases=tuple(cases),
+        racks={f"rack{x // rack_size + 1:02}": tuple(names[x : x + rack_size]) for x in starts},
     )
     (folder / PLAN).write_text(plan.text())
 

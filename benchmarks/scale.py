@@ -1,7 +1,5 @@
 """Each suite, the plan and the report at ten times a size."""
 
-import os
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -14,22 +12,14 @@ from typing import Any
 
 import yaml
 
-from benchmarks.fleet import write_fleet
-from benchmarks.steps import SEATRIAL, Bench, output
+from benchmarks.report import peak_bytes, write_typical_fleet
+from benchmarks.steps import SEATRIAL, Bench
 from benchmarks.table import Row, Target
-from seatrial.core.config.acceptance import Acceptance, Criterion
-from seatrial.core.config.units import KIB
 
 Commands = Callable[[Bench, int], list[list[object]]]  # for a job of 1, 5 or 10 times the size
 _EXAMPLE = Path(__file__).parents[1] / "config/gpu-cluster.yaml"
 _NODES = {1: 102, 5: 512, 10: 1024}
 _HOLD_THEIR_INPUT = ("Vector", "Plan", "Dry run", "Report")
-# A process inherits its parent's peak, so it needs a small parent.
-_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 _SMALL = {"dataset.record_length_bytes": 10_000, "dataset.record_length_bytes_stdev": 0}
 
 
@@ -88,12 +78,7 @@ def _dry_run(bench: Bench, times: int) -> list[list[object]]:
 
 
 def _report(bench: Bench, times: int) -> list[list[object]]:
-    """One node in 32 has a slow GPU."""
-    slow = {(f"gpu{number:04}", "gpu3"): 0.9 for number in range(7, _NODES[times], 32)}
-    criterion = Criterion.model_validate({"metric": "rate*", "at_least": "650 TFLOP/s"})
-    folder = bench.scratch / "fleet"
-    write_fleet(folder, _NODES[times], slow=slow, acceptance=Acceptance(criteria=(criterion,)))
-    os.sync()
+    write_typical_fleet(folder := bench.scratch / "fleet", _NODES[times])
     return [[*SEATRIAL, "report", folder]]
 
 
@@ -103,8 +88,8 @@ def _cost(commands_for: Commands, bench: Bench, times: int) -> tuple[float, int]
         Path("data").mkdir()
         commands = commands_for(replace(bench, scratch=Path(folder)), times)
         start = time.perf_counter()
-        peaks_kib = [int(output(sys.executable, "-S", "-c", _PEAK, *x)) for x in commands]
-        return time.perf_counter() - start, max(peaks_kib) * KIB
+        peaks = [peak_bytes(*command) for command in commands]
+        return time.perf_counter() - start, max(peaks)
 
 
 def rows(bench: Bench) -> Iterator[Row]:

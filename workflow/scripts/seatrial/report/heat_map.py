@@ -58,6 +58,3 @@ def _least_of_each_block(values: Values, height: int, width: int) -> tuple[Codes
     block_rows, block_columns = np.nonzero(np.isfinite(blocks).any(axis=2))
     within = np.divmod(blocks[block_rows, block_columns].argmin(axis=1), width)
     return block_rows * height + within[0], block_columns * width + within[1]
-
-
-from seatrial.report.old_heat_map import beside_each_other as beside_each_other  # noqa

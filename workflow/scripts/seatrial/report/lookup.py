@@ -9,7 +9,6 @@ from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Verdict
 from seatrial.report.lookup_figures import Figures, Places, figures_of
 from seatrial.report.packing import pack
-from seatrial.report.remedies import instruction
 from seatrial.report.summary import Summary
 
 BUDGET_BYTES = 6_000_000  # of the page
@@ -99,7 +98,7 @@ def _findings(verdict: Verdict, summary: Summary) -> Iterator[tuple[Iterable[str
 
     for entry in summary.entries:
         for x in entry.findings:
-            yield x.nodes, shown(x, entry.effect, entry.consequence, instruction(x))
+            yield x.nodes, shown(x, entry.effect, entry.consequence, entry.remedy)
     for x, decision in verdict.waived:
         yield x.nodes, shown(x, "waived", "Waived", decision.signature)
 

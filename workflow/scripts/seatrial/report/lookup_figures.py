@@ -10,7 +10,8 @@ from seatrial.analysis.noise import Values
 from seatrial.analysis.peers import Fleet, Peers, is_compared
 from seatrial.analysis.series import Location, Series
 from seatrial.analysis.verdict import Verdict
-from seatrial.core.config.units import format_quantity
+from seatrial.core.burn_in import SUITE as BURN_IN
+from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.groups import grouped
 from seatrial.core.result import shared_conditions
 from seatrial.report.levels import levels_of
@@ -47,7 +48,7 @@ def _peers(verdict: Verdict) -> Iterator[Peers]:
     """The peers of the outlier analysis, and the like for the series that it leaves alone."""
     results = verdict.results
     fleet = Fleet(results)
-    yield from fleet.peers({x: list(range(len(x.column))) for x in results.series})
+    yield from fleet.peers({x: x.indexes() for x in results.series})
     for series in results.with_sensors:
         is_done = series.role != "sensor" and is_compared(series)
         is_of_all_nodes = len(series.locations) == 1 and not series.locations[0].owner
@@ -75,19 +76,27 @@ def _figures(peers: Peers, verdict: Verdict) -> Figures:
     median = float(np.median(values))
     levels, codes = levels_of(values, first.unit, median, limits)
     content = {
-        "benchmark": first.benchmark,
+        "benchmark": "burn-in" if first.suite == BURN_IN else first.benchmark,
         "family": first.family,
         "name": first.name if len({x.name for x, _ in peers.members}) == 1 else first.common_metric,
         "conditions": _as_text(shared_conditions([series for series, _ in peers.members])),
         # The direction that is better. Context and sensors are not judged against peers.
         "sign": first.sign if first.role in ("result", "detail") else 0,
         "count": len(values),
-        "median": format_quantity(median, first.unit),
+        "median": _median_text(median, values, limits, first.unit),
         "least": levels.texts[codes[values.argmin()]],
         "most": levels.texts[codes[values.argmax()]],
         "levels": levels._asdict(),
     }
     return Figures(content, peers.members, codes)
+
+
+def _median_text(median: float, values: Values, limits: Values, unit: str) -> str:
+    """If the middle value misses a limit, the median must not be rounded to that limit either."""
+    limit = float(limits[np.abs(values - median).argmin()])
+    return (
+        format_quantity(median, unit) if np.isnan(limit) else format_beside(median, limit, unit)[0]
+    )
 
 
 def _missed_limits(series: Series, verdict: Verdict) -> Values:

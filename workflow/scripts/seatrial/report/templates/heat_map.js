@@ -28,8 +28,7 @@
     const compared = every.filter(x => x.figure.count > 1 && x.figure.sign);
     const byName = grouped(compared, x => x.figure.name), labelled = [];
     for (const [name, own] of byName) {
-      const keys = packing.varyingKeys(own.map(x => x.figure)), hasFamilies = own.some(x => x.figure.family !== own[0].figure.family);
-      const labelOf = ({ figure }) => [name, ...hasFamilies ? [figure.family] : [], ...keys.filter(x => x in figure.conditions).map(x => `${x} ${figure.conditions[x]}`)].join(", ");
+      const describe = packing.differences(own.map(x => x.figure)), labelOf = x => [name, ...describe(x.figure)].join(", ");
       for (const [label, members] of grouped(own, labelOf)) {
         const worst = ({ figure, member }) => member.levels.reduce((most, level) => Math.max(most, lossOf(figure, level)), -Infinity);
         labelled.push({ label, members, worst: Math.max(...members.map(worst)) });

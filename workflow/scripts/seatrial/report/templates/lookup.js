@@ -41,33 +41,23 @@
       rows.false.length > 0 && element("details", {}, element("summary", {}, `${count(rows.false.length)} more from system-info`), table(rows.false))];
   }
 
-  // Only what tells a benchmark's figures apart is worth showing: conditions, and families of cases.
-  function varyingByBenchmark(fleet) {
-    return new Map([...packing.grouped(fleet.figures, x => x.benchmark)].map(([benchmark, own]) => [benchmark, {
-      keys: packing.varyingKeys(own.flatMap(x => x.members)), hasFamilies: own.some(x => x.family !== own[0].family),
-    }]));
-  }
-
   function rowsOf(fleet, number) {
     const isOwn = fleet.places.map(place => place.nodes.includes(number)), positions = new Map(), rows = [];
-    for (const figure of fleet.figures) {
-      for (const member of figure.members) {
+    const every = fleet.figures.flatMap(figure => figure.members.map(member => ({ figure, member })));
+    for (const namesakes of packing.grouped(every, x => `${x.figure.benchmark} ${x.member.name}`).values()) {
+      const describe = packing.differences(namesakes.map(x => x.member));
+      for (const { figure, member } of namesakes) {
+        const conditions = describe(member).join(", ");
         if (!positions.has(member.places)) {
           positions.set(member.places, [...member.places.keys()].filter(i => isOwn[member.places[i]]));
         }
         for (const i of positions.get(member.places)) {
           const place = fleet.places[member.places[i]], level = member.levels[i];
           const part = place.nodes.length > 1 ? `${place.where} ${place.part}`.trim() : place.part;
-          rows.push({ figure, member, level, part, loss: lossOf(figure, level), miss: figure.levels.misses[level] });
+          const name = `${figure.benchmark} ${member.name} ${conditions} ${part}`;
+          rows.push({ figure, member, level, part, conditions, name, loss: lossOf(figure, level), miss: figure.levels.misses[level] });
         }
       }
-    }
-    const varying = varyingByBenchmark(fleet);
-    for (const row of rows) {
-      const { figure, member } = row, { keys, hasFamilies } = varying.get(figure.benchmark);
-      const conditions = keys.filter(key => key in member.conditions && member.conditions[key] !== member.name);
-      row.conditions = [...hasFamilies ? [figure.family] : [], ...conditions.map(key => `${key} ${member.conditions[key]}`)].join(", ");
-      row.name = `${figure.benchmark} ${member.name} ${row.conditions} ${row.part}`;
     }
     return rows;
   }
@@ -79,7 +69,7 @@
     const range = [element("span", {}, figure.least), " to ", element("span", {}, figure.most)];
     const row = element("tr", {},
       cell("text", soft(figure.benchmark), " ", member.name, conditions && " ", soft(conditions)),
-      cell("", part),
+      cell(part.length <= 12 ? "part" : "", part),
       cell("n", figure.levels.texts[level], miss && " ", miss && stressed(miss)),
       cell("n", !hasPeers ? soft("no peers") : loss >= NOTABLE_PERCENT ? stressed(distance) : distance),
       cell("n", hasPeers && figure.median), cell("range", ...hasPeers ? range : []), cell("n", hasPeers && count(figure.count)));
@@ -92,7 +82,7 @@
     if (!rows.length) return [heading, element("p", {}, "The page holds no figure of this node.")];
     const isJudged = row => Boolean(row.figure.sign) && row.figure.count > 1;
     rows.sort((a, b) => !a.miss - !b.miss || isJudged(b) - isJudged(a) || b.loss - a.loss || collator.compare(a.name, b.name));
-    const filter = element("input", { id: "lookup-filter", type: "search", placeholder: "benchmark, metric or part", autocapitalize: "none", spellcheck: false });
+    const filter = element("input", { id: "lookup-filter", type: "search", placeholder: "benchmark, metric or part", size: 24, autocapitalize: "none", spellcheck: false });
     const headings = [["Metric"], ["Part"], ["Value", "n"], ["Difference", "n"], ["Peers' median", "n"], ["Peers' range"], ["Peers", "n"]]
       .map(([text, className = ""]) => element("th", { scope: "col", className }, text));
     const head = element("thead", {}, element("tr", {}, headings)), body = element("tbody");
@@ -123,7 +113,7 @@
 
   function showNode(fleet, number) {
     const node = fleet.nodes[number], isOwn = set => fleet.sets[set].includes(number);
-    const where = [node.rack && `Rack ${node.rack}`, node.group && `Group ${node.group}`].filter(Boolean).join(" · ");
+    const where = [node.rack && `Rack: ${node.rack}`, node.group && `Group: ${node.group}`].filter(Boolean).join(" · ");
     input.value = node.name;
     panel.replaceChildren(element("div", {},
       element("h3", { tabIndex: -1 }, element("span", {}, node.name), " ", tag(node.state), " ", soft(node.reason)),

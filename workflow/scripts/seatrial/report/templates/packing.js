@@ -18,9 +18,12 @@ const packing = (() => {
     const [fleet, codes] = await unpack(document.getElementById("lookup-data").textContent);
     fleet.places = fleet.places.map(([set, part, where]) => ({ nodes: fleet.sets[set], part, where }));
     let start = 0;
-    for (const member of fleet.figures.flatMap(figure => figure.members)) {
-      member.places = fleet.lists[member.places];
-      member.levels = codes.subarray(start, start += member.places.length);
+    for (const figure of fleet.figures) {
+      for (const member of figure.members) {
+        member.family = figure.family;
+        member.places = fleet.lists[member.places];
+        member.levels = codes.subarray(start, start += member.places.length);
+      }
     }
     return fleet;
   }
@@ -58,10 +61,12 @@ const packing = (() => {
     return groups;
   }
 
-  // The conditions that are not the same in all of these figures or members.
-  function varyingKeys(listed) {
-    const keys = new Set(listed.flatMap(x => Object.keys(x.conditions)));
-    return [...keys].filter(key => listed.some(x => x.conditions[key] !== listed[0].conditions[key]));
+  // For figures or members of one name. Gives a function that lists what tells one from the others.
+  function differences(listed) {
+    const varies = valueOf => listed.some(x => valueOf(x) !== valueOf(listed[0]));
+    const keys = [...new Set(listed.flatMap(x => Object.keys(x.conditions)))].filter(key => varies(x => x.conditions[key]));
+    const hasFamilies = varies(x => x.family);
+    return x => [...hasFamilies ? [x.family.replace(/-\*$/, "")] : [], ...keys.filter(key => key in x.conditions).map(key => `${key} ${x.conditions[key]}`)];
   }
 
   const linkTo = node => `#node=${encodeURIComponent(node)}`;
@@ -72,7 +77,7 @@ const packing = (() => {
   }
 
   return {
-    unpack, linkTo, lookUp, grouped, varyingKeys, lossOf, distanceOf, percent, element,
+    unpack, linkTo, lookUp, grouped, differences, lossOf, distanceOf, percent, element,
     fleet: readFleet(),
     count: number => number.toLocaleString("en-US"),
     failure: "This browser cannot read the page's data. Use a newer one, or see measurements.csv.",
