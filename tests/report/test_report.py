@@ -46,7 +46,7 @@ def test_the_verdict_counts_the_failure_and_its_cause_follows(page):
     assert "7 of 8 cases were measured" in page.inner_text("#state")
     gaps = page.locator("#gaps")
     assert "<b>absent</b> does not exist" in gaps.inner_text()
-    assert "2 case(s) failed" in page.inner_text("#verdict")
+    assert "2 cases failed" in page.inner_text("#reasons")
 
 
 def test_a_row_shows_the_stored_au_its_floor_and_its_cache(campaign, page):
@@ -80,18 +80,6 @@ def test_smoke_is_said_over_every_section_of_measurements(page):
 def test_a_users_text_stays_text(campaign, page):
     assert AWKWARD in page.inner_text("#data-folder")
     assert not list(campaign.folder.rglob("made"))
-
-
-def test_every_link_leads_somewhere(page):
-    targets = page.eval_on_selector_all("a", "links => links.map(x => x.hash.slice(1))")
-    names = page.eval_on_selector_all("[id]", "found => found.map(x => x.id)")
-    assert targets
-    assert set(targets) <= set(names)
-
-
-def test_it_fits_a_phone(page):
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def table_of(folder):

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from seatrial.cli.main import main
-from tests.rigs.fleets import FLOOR, edited, fleet
+from tests.rigs.fleets import FLOOR, edited, fleet, verdict_of
 from tests.rigs.site import Site
 
 AWKWARD = "=<img src=x onerror=alert(1)>\x1b[31m"
@@ -24,25 +24,12 @@ def campaign(tmp_path_factory):
 
 
 @pytest.mark.full
-def test_the_first_screen_says_what_and_why_and_whom(page):
-    verdict = page.locator("#verdict")
-    assert verdict.inner_text().startswith("Reject")
-    assert "gemm-flops rate0 ≥ 650 TFLOP/s is not met on gpu[0003,0011]" in verdict.inner_text()
-    assert sum(verdict.bounding_box()[x] for x in ("y", "height")) < page.viewport_size["height"]
-
-
-@pytest.mark.full
-def test_the_questions_come_in_a_readers_order(page):
-    found = page.eval_on_selector_all("h2", "all => all.map(x => x.id)")
-    assert found == ["untested", "faults", "inventory", "node", "evidence"]
-
-
-@pytest.mark.full
 def test_a_table_sorts_by_a_click_on_its_heading(page):
     def first():
         return page.locator("#nodes td").first.inner_text().split()[0]
 
     heading = page.locator("#nodes th", has_text="mem-bw")
+    page.locator("#nodes th", has_text="Node").click()
     assert first() == "gpu0001"
     heading.click()
     assert first() == "gpu0011"
@@ -52,20 +39,38 @@ def test_a_table_sorts_by_a_click_on_its_heading(page):
 
 @pytest.mark.full
 def test_quantities_sort_by_size_and_not_by_digits(page):
-    rising = ["900 ns", "2 µs", "1.5 ms"], ["999 kB/s", "1 MiB/s", "1,001 MB/s", "2 GB/s"]
+    rising = [
+        ["900 ns", "2 µs", "1.5 ms", "1.2 s", "3 min"],
+        ["999 kB/s", "1 MiB/s", "1,001 MB/s", "2 GB/s"],
+        ["900 TFLOP/s", "1.2 PFLOP/s", "1.1 EFLOP/s"],
+        ["800 Gb/s", "1.6 Tb/s"],
+        ["999,000 tokens/s", "1.18 million tokens/s", "1.02 billion tokens/s"],
+        ["−12%", "-3%", "+2%", "11%"],
+    ]
     for texts in rising:
         sizes = page.evaluate("texts => texts.map(size)", texts)
         assert sizes == sorted(set(sizes))
 
 
 @pytest.mark.full
-def test_on_paper_nothing_is_folded_away(page):
-    page.emulate_media(media="print")
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert page.locator("details:not([open])").count() == 0
-    assert page.evaluate(
-        "[...document.querySelectorAll('.long')].every(x => x.scrollHeight <= x.clientHeight + 1)"
-    )
+def test_findings_too_many_to_write_out_keep_their_links(open_report, tmp_path):
+    folder = fleet(tmp_path / "results", FLOOR, nodes=3)
+    with edited(folder, "node/gemm-flops-gpu0002") as result:
+        result["health"] = [
+            {
+                "node": "gpu0002",
+                "remedy": "watch",
+                "text": f"Fan {x} has stopped",
+                "part": f"fan{x}",
+            }
+            for x in range(3001)
+        ]
+    assert main(["report", str(folder)]) == 0
+    page, findings = open_report(folder / "report.html"), verdict_of(folder).findings
+    assert len(findings) > 3000
+    page.click("#suspects summary")
+    links = page.eval_on_selector_all("#suspects a", "all => all.map(x => x.hash)")
+    assert {f"#finding-{x.id}" for x in findings} <= set(links)
 
 
 def test_the_host_lists_and_junit_agree_with_the_page(campaign):

@@ -18,7 +18,7 @@ from seatrial.campaign.suites import suite_names
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted, format_bytes, format_number, format_quantity
 from seatrial.core.result import now, shared_conditions
-from seatrial.report import grouping, heat_map
+from seatrial.report import grouping
 from seatrial.report.main_results import main_results
 from seatrial.report.summary import summarize
 
@@ -93,7 +93,6 @@ def page(verdict: Verdict, sections: Sections) -> str:
         "module": lambda name: import_module(f"seatrial.{name}"),
         "grouping": grouping,
         "parts": parts,
-        "beside_each_other": getattr(heat_map, "beside_each_other", None),
         "of_suites": of_suites,
         "absent": [name for name in suite_names() if name not in sections],
         "verdict": verdict,

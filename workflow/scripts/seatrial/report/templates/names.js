@@ -10,7 +10,9 @@ function keptWhole(word) {
     .flatMap(piece => piece.length > LONG_PATH ? piece.split(/(?<=.\/)/) : [piece]);
   return pieces.flatMap((piece, index) => {
     const name = document.createElement(piece.length > SHORT_NAME ? "long-name" : "short-name");
-    name.textContent = piece;
+    // Where even a whole line is too short for a name, an underscore is the best place to break.
+    const runs = piece.length > SHORT_NAME ? piece.split(/(?<=_)/) : [piece];
+    name.append(...runs.flatMap((run, index) => index ? [document.createElement("wbr"), run] : [run]));
     return index ? [document.createElement("wbr"), name] : [name];
   });
 }

@@ -11,33 +11,34 @@ function openDetails() {
   afterPrinting.push(() => closed.forEach(details => details.open = false));
 }
 
-// Moves the ends of the longest lists to the second page, until the signatures fit on the first.
+// Moves what does not fit to the second page, until the signatures are on the first.
 function fitSigningSheet() {
   const signing = document.getElementById("signing"), original = signing.cloneNode(true);
-  const sheet = signing.querySelector("#sheet"), continued = signing.querySelector("#signing-continued");
-  const lists = [...sheet.querySelectorAll("section > ul:not(.counts)")].map(list => {
-    const rest = list.parentNode.cloneNode(true), note = document.createElement("p");
+  const sheet = signing.querySelector("#sheet"), note = signing.querySelector("#goes-on");
+  const continued = signing.querySelector("#signing-continued");
+  const lists = [...sheet.querySelectorAll("section > ul")].map(list => {
+    const rest = continued.appendChild(list.parentNode.cloneNode(true));
     rest.lastElementChild.replaceChildren();
-    rest.hidden = note.hidden = true;
-    note.className = "goes-on";
-    list.after(note);
-    continued.append(rest);
-    return { list, rest, note };
+    rest.hidden = true;
+    return { list, rest, title: rest.firstElementChild.textContent, count: list.children.length };
   });
-  const moveLast = ({ list, rest, note }) => {
+  const moveLast = ({ list, rest }) => {
     rest.lastElementChild.prepend(list.lastElementChild);
-    const count = rest.lastElementChild.children.length.toLocaleString("en");
-    note.textContent = `This list goes on, with ${count} more, on the next page.`;
     rest.hidden = note.hidden = continued.hidden = false;
+    list.parentNode.hidden = !list.children.length;
+    note.lastElementChild.textContent = lists.filter(x => !x.rest.hidden).map(({ list, title, count }) =>
+      `${title} (${list.children.length ? `${count - list.children.length} more` : count})`).join("; ");
   };
+  const overflows = () => sheet.offsetHeight > PAPER_HEIGHT;
   signing.style.cssText = "display: block; width: 182mm";
   for (const each of lists) while (each.list.children.length > MOST_ITEMS_ON_SHEET) moveLast(each);
   // The criteria, waivers and repairs are what is signed, so the other lists give way first.
-  const claim = ({ list }) => list.offsetHeight * (list.matches(".signed") ? 1 : 4);
-  while (sheet.offsetHeight > PAPER_HEIGHT) {
-    const longest = lists.reduce((a, b) => claim(b) > claim(a) ? b : a, lists[0]);
-    if (!longest?.list.children.length) break;
-    moveLast(longest);
+  const signed = lists.filter(x => x.list.matches(".signed"));
+  for (const each of lists.filter(x => !signed.includes(x)).reverse()) {
+    while (each.list.children.length && overflows()) moveLast(each);
+  }
+  while (overflows() && signed.some(x => x.list.children.length)) {
+    moveLast(signed.reduce((a, b) => b.list.offsetHeight > a.list.offsetHeight ? b : a));
   }
   signing.style.cssText = "";
   afterPrinting.push(() => signing.replaceWith(original));
