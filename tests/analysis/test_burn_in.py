@@ -236,8 +236,9 @@ def test_status_shows_the_running_segment_in_a_few_lines(made, capsys):
     )  # fmt: skip
     (folder / PROGRESS).write_text(progress.text())
     status.main([str(made.folder)])
-    assert capsys.readouterr().out.splitlines()[4:] == [
-        "2 done, 1 running, 0 failed, 97 waiting",
+    said = capsys.readouterr().out
+    assert "2 done, 1 running, 0 failed, 97 waiting" in said
+    assert said[said.index("Burn-in: ") :].splitlines() == [
         "Burn-in: 2 of 100 segments done, and each node 1.5 h to 2 h under load of 100 h.",
         "  segment-0003 has run for 15 min of 1 h, with 2 nodes under load, and without n4.",
         "    matrix products: 590 TFLOP/s (400 to 610)",

@@ -147,7 +147,8 @@ def test_the_report_names_the_rank_that_most_readings_name(tmp_path):
     train(fleet(tmp_path, nodes=9), 1)
     train(tmp_path, 9, slow={"gpu0002": 50})
     write_report(verdict_of(tmp_path))
-    assert "waited for rank 11 (gpu0002 gpu3)" in (tmp_path / "report.html").read_text()
+    row = '<tr><td>rank 11 (<a href="#node=gpu0002">gpu0002</a> gpu3)'
+    assert row in (tmp_path / "report.html").read_text()
     read_again(tmp_path, "node/llama-fsdp-9nodes", 2, 2)
     for folder in tmp_path.glob("confirm/*"):
         with edited(tmp_path, folder) as result:

@@ -167,7 +167,9 @@ def test_a_symptom_takes_no_node_out_of_the_comparison(eight, key, usual, odd, v
     on_each(eight, "other", [(value, {key: odd}), *((480 + x, {key: usual}) for x in range(7))])
     verdict = verdict_of(eight)
     assert verdict.drain == {"gpu0001"}
-    assert verdict.suspects["gpu0001"][1].text == f"{key} is {odd}, and on 7 others {usual}"
+    assert (
+        verdict.suspects["gpu0001"][1].text == f"{key} is {odd}, while 7 other nodes have {usual}"
+    )
 
 
 def test_a_symptom_alone_warns(eight):
@@ -198,7 +200,7 @@ def test_nodes_with_another_cpu_model_are_compared_among_themselves(tmp_path):
             result["details"]["cpu"] |= {"model": "older CPU", "cores": 64}
     verdict = verdict_of(tmp_path)
     assert verdict.drain == {"gpu0002"}
-    assert [x.text[:30] for x in verdict.suspects["gpu0001"]] == ["CPU: older CPU, and on 13 othe"]
+    assert [x.text[:30] for x in verdict.suspects["gpu0001"]] == ["CPU: older CPU, while 13 other"]
 
 
 def test_each_group_is_compared_within_itself(tmp_path):

@@ -193,7 +193,8 @@ def test_the_fault_outlives_a_rerun_and_clearing_it_makes_no_wrong_result_right(
 @pytest.mark.full
 def test_the_report_shows_who_gave_what_if_nothing_is_agreed(tmp_path):
     main(["report", str(trained(tmp_path, "xx", "yy"))])
-    assert f"<code>{trace('y').digest}</code> {B}" in (tmp_path / "report.html").read_text()
+    given = f'<code>{trace("y").digest}</code> <a href="#node={B}">{B}</a>'
+    assert given in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

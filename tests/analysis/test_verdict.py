@@ -124,8 +124,8 @@ def test_the_one_node_with_another_driver_or_a_gpu_less_is_named(folder):
             gpu | {"driver": "0.9"} for gpu in result["details"]["gpus"][1:]
         ]
     assert [x.text for x in verdict_of(folder).suspects["gpu0004"]] == [
-        "GPUs: 7 × made-up GPU, and on 5 others 8 × made-up GPU",
-        "GPU driver: 0.9, and on 5 others 1.0",
+        "GPUs: 7 × made-up GPU, while 5 other nodes have 8 × made-up GPU",
+        "GPU driver: 0.9, while 5 other nodes have 1.0",
     ]
 
 

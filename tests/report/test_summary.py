@@ -146,6 +146,14 @@ def test_a_slow_gpu_is_one_line_and_its_nodes_other_fault_is_another(tmp_path):
     assert gpus.remedy.startswith("Reset the GPU")
 
 
+def test_a_gpu_that_is_slow_and_hot_is_sent_to_its_cooling(sound):
+    slow = Finding("outlier", "gpu0001", "It is slow.", "x", "reset", "gpu1", is_serious=True)
+    hot = Finding("health", "gpu0001", "It is hot.", "x", "check cooling and power", "gpu1")
+    entries = summarize(having(sound, slow, hot, replace(slow, node="gpu0002"))).entries
+    remedies = [(*x.nodes, x.remedy.split()[0]) for x in entries]
+    assert remedies == [("gpu0001", "Check"), ("gpu0002", "Reset"), ("gpu0001", "Check")]
+
+
 def test_faults_are_merged_by_what_went_wrong_and_not_by_where_or_when(sound):
     verdict = having(
         sound,
@@ -213,11 +221,12 @@ def test_scontrol_is_offered_only_under_slurm(tmp_path, transport, command, is_o
 
 def test_a_near_miss_is_never_shown_as_its_limit(tmp_path):
     fleet(tmp_path, {"benchmark": "own", "metric": "rate", "at_least": "650 GB/s"}, nodes=3)
-    on_each(tmp_path, "own", [649.7, 660, 660])
+    on_each(tmp_path, "own", [649.7, 860, 860])
     verdict = verdict_of(tmp_path)
     assert "649.7 GB/s, 0.05% below the limit of 650 GB/s" in summarize(verdict).entries[0].how_far
+    assert "rate is 649.7 GB/s, 24% worse than the usual" in verdict.findings[1].text
     own = [x for x in verdict.results.series if x.benchmark == "own"]
-    assert "| 660 GB/s | 649.7 GB/s | gpu0001 |" in markdown(verdict, own)
+    assert "| 860 GB/s | 649.7 GB/s | gpu0001 |" in markdown(verdict, own)
 
 
 def test_the_reference_is_not_called_wrong_if_nothing_has_figures(tmp_path):

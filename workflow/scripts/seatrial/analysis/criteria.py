@@ -144,7 +144,7 @@ def nodes_of(results: CampaignResults, criterion: Criterion) -> set[str]:
 
 def _in_cases(series: Series, folders: set[str] | None) -> list[int]:
     if folders is None:
-        return list(range(len(series.locations)))
+        return series.indexes()
     return [index for index, x in enumerate(series.locations) if x.spec.folder in folders]
 
 

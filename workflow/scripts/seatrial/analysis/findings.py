@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from seatrial.core.config.acceptance import Acceptance
@@ -95,6 +95,15 @@ def readings_of(evidence: Evidence, limit: float | None = None) -> str:
 
 def with_readings(text: str, evidence: Evidence, limit: float | None = None) -> str:
     return f"{text} (readings: {readings_of(evidence, limit)})" if evidence.readings else text
+
+
+def beside_limit(finding: Finding, limit: float | None) -> Finding:
+    """An outlier that also misses a limit, with the digits that tell its value from that limit."""
+    if limit is None or not (x := finding.evidence) or finding.expected is None:
+        return finding
+    old, new = (format_beside(x.value, y, x.unit)[0] for y in (finding.expected, limit))
+    text = finding.text.replace(f"{x.name} is {old}", f"{x.name} is {new}", 1)
+    return replace(finding, text=text.replace(with_readings("", x), with_readings("", x, limit)))
 
 
 def past(value: float, limit: float, unit: str, limit_is: str = "the limit") -> tuple[str, str]:

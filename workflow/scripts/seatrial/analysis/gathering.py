@@ -18,7 +18,7 @@ from seatrial.analysis.burn_in.findings import of_burn_in, over_segments
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.collectives import of_collectives
 from seatrial.analysis.criteria import Judge
-from seatrial.analysis.findings import Finding, tolerances
+from seatrial.analysis.findings import Finding, beside_limit, tolerances
 from seatrial.analysis.limits import Judgement
 from seatrial.analysis.noise import as_loss, as_share
 from seatrial.analysis.outliers import outliers
@@ -48,11 +48,17 @@ def gather(results: CampaignResults) -> Gathered:
     judgements = [judge(criterion) for criterion in plan.acceptance.criteria]
     crowded = (x.spec.folder for x in results.cases if results.confirms and x.lacks_readings_alone)
     awaited = results.unsettled.union(crowded)
+    held = (x for each in judgements if not each.criterion.against for x in each.findings)
+    limits = {x.evidence: x.expected if x.evidence else None for x in held}
     for judgement in judgements:
         _suspend(judgement, awaited)
+        if judgement.criterion.against == FLEET:
+            judgement.findings = [
+                beside_limit(x, limits.get(x.evidence)) for x in judgement.findings
+            ]
         judgement.findings = [_identified(results, x) for x in judgement.findings]
     reference = judge(Criterion(against=REFERENCE))
-    peers = list(fleet.peers({x: list(range(len(x.column))) for x in results.series}))
+    peers = list(fleet.peers({x: x.indexes() for x in results.series}))
     rules = Rules(as_loss(share(plan.acceptance.outliers.least_effect)), plan.racks)
     limited = {
         (series, index)
@@ -81,6 +87,7 @@ def gather(results: CampaignResults) -> Gathered:
         *of_collectives(results.series, results),
         *outliers(peers, rules, tolerances(plan.acceptance)).findings,
     ]
+    slow = [beside_limit(x, limits.get(x.evidence)) for x in slow]
     slow = fsdp.without_those_that_waited(results, slow)
     slow = [_unconfirmed(x) if awaited.intersection(x.to_repeat) else x for x in slow]
     found = [

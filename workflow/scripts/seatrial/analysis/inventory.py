@@ -128,7 +128,7 @@ def _odd_ones(part: str, name: str, alike: list[tuple[str, str]]) -> Iterator[Fi
     for value, node in alike:
         if counts[value] > max(1, len(alike) // 4) or value == usual or _same_memory(value, usual):
             continue
-        text = f"{what}: {value}, and on {most:,} others {usual}"
+        text = f"{what}: {value}, while {most:,} other nodes have {usual}"
         # Another model is no fault, and the preflight has checked that the data is shared.
         is_another_type = part == NODE and (
             name == "CPU" or (name == "GPUs" and _count(value) >= _count(usual))

@@ -194,7 +194,7 @@ def _minority(key: str, having: Mapping[object, Mapping[str, Location]]) -> Iter
         return
     for value, nodes in having.items():
         for node, location in nodes.items() if value != usual else ():
-            text = f"{key} is {value}, and on {count:,} others {usual}"
+            text = f"{key} is {value}, while {count:,} other nodes have {usual}"
             yield Finding(
                 "symptom", node, text, location.spec.folder, "check the set-up", about=key
             )

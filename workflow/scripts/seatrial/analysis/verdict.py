@@ -20,13 +20,13 @@ from seatrial.core.faults import Decision, Fault
 from seatrial.core.groups import grouped
 
 Ruling = Literal["accept", "reject", "incomplete"]
-HEADLINES: dict[Kind, str] = {
+_HEADINGS: dict[Kind, str] = {
     "wrong result": "A wrong result or corrupt data was recorded",
     "missing hardware": "Hardware is missing",
     "failed check": "A health check found a fault",
     "AU floor": "Storage is too slow for a workload's AU floor",
     "disagreement": "The seeded training is in doubt",
-    "dead node": "A node does not respond",
+    "dead node": "There was no sign of life",
     "short burn-in": "The burn-in was shorter than asked",
     "burn-in": "The whole fleet changed during the burn-in",
     "health": "The hardware gave warnings",
@@ -133,10 +133,11 @@ class Verdict:
 
     def _summed_up(self, effect: Ruling) -> list[str]:
         lines = []
-        for kind, headline in HEADLINES.items():
+        for kind in _HEADINGS:
             if listed := [x for x in self.findings if x.kind == kind and self.effect(x) == effect]:
                 example = f": {listed[0].text.rstrip('.')}" if len(listed) == 1 else ""
-                lines.append(f"{headline}{on_nodes(listed)}{example}.")
+                gravest = max(listed, key=lambda x: x.is_serious)
+                lines.append(f"{heading(gravest)}{on_nodes(listed)}{example}.")
         return lines
 
     @cached_property
@@ -293,6 +294,13 @@ def _first(lines: list[str], singular: str, plural: str) -> list[str]:
 def _worst(judgement: Judgement) -> str:
     lead = "The worst: " if judgement.missed > 1 and judgement.findings else ""
     return f"{lead}{judgement.worst}."
+
+
+def heading(finding: Finding) -> str:
+    """What its kind of finding is called in a verdict."""
+    if finding.kind == "health" and finding.is_serious:
+        return "A serious health problem was found"
+    return _HEADINGS.get(finding.kind, "A criterion is not met")
 
 
 def is_in_doubt(case: CaseRecord) -> bool:

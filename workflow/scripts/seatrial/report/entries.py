@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from seatrial.analysis.findings import Finding
-from seatrial.analysis.verdict import HEADLINES, Ruling, Verdict
+from seatrial.analysis.verdict import Ruling, Verdict, heading
 from seatrial.core.config.acceptance import Criterion
 from seatrial.core.config.hosts import fold
 from seatrial.core.groups import grouped
@@ -71,6 +71,12 @@ class _Causes:
     def __init__(self, verdict: Verdict) -> None:
         self._verdict = verdict
         self._as_found = {x.id: x for x in verdict.findings if x.id in verdict.held_up}
+        self._physical = {
+            (x.node, x.part): x
+            for x in verdict.findings
+            if x.kind in ("health", "failed check")
+            and x.remedy in ("check cooling and power", "reseat")
+        }
         self._criteria: dict[str, Criterion] = {
             finding.id: x.criterion for x in verdict.judgements for finding in x.findings
         }
@@ -105,6 +111,8 @@ class _Causes:
         A whole node may be slow for as many causes as there are benchmarks. Heat and counts of
         errors are causes of their own.
         """
+        if x.kind in ("network", "collective") and x.node and x.part:
+            return x.node, x.part
         if not _is_of_performance(x):
             return id(x)
         if not x.node:
@@ -116,9 +124,9 @@ class _Causes:
     def _line(self, own: list[Finding]) -> Line:
         first, text = own[0], own[0].text
         if _is_of_performance(first):
-            text = f"{self._benchmark(first)}: {text.rstrip('.')}"
-            if others := {self._benchmark(x) for x in own} - {self._benchmark(first)}:
-                text += f"; it also falls short in {_listed(others)}"
+            text = f"{self._benchmark(first)}: {text}"
+        if others := {self._benchmark(x) for x in own} - {self._benchmark(first)}:
+            text = f"{text.rstrip('.')}; it also falls short in {_listed(others)}"
         return Line(first.node, first.nodes, _parts(first), text, own)
 
     def _gravest(self, own: Sequence[Finding]) -> list[Finding]:
@@ -148,8 +156,12 @@ class _Causes:
         return f"Trails its peers in {benchmarks}{'' if is_confirmed else ' (not confirmed)'}"
 
     def _remedy(self, line: Line) -> str:
-        own = self._gravest(line.findings)
-        return instruction(max(own, key=lambda x: _REMEDIES.index(x.remedy)))
+        """A reset does not help a GPU that is slow because it is hot, or lacks PCIe lanes."""
+        worst = max(self._gravest(line.findings), key=lambda x: _REMEDIES.index(x.remedy))
+        causes = [self._physical.get((line.node, part)) for part in line.parts]
+        if _is_of_performance(worst) and worst.remedy in ("reset", "reboot") and all(causes):
+            worst = next(filter(None, causes), worst)
+        return instruction(worst)
 
     def _entry_key(self, line: Line) -> object:
         first = line.findings[0]
@@ -164,7 +176,7 @@ class _Causes:
         if not cause and len({line.text for line in lines}) == 1:
             cause, how_far = worst.text, ""
         elif not cause:
-            cause = HEADLINES.get(first.kind, "A criterion is not met")
+            cause = heading(first)
         if how_far and lines[1:]:
             lead = f"Worst of {len(lines):,}" if first.loss else f"One of {len(lines):,}"
             how_far = f"{lead}{f', on {first.node}' if first.node else ''}: {how_far}"

@@ -9,7 +9,7 @@ from seatrial.analysis.confirmation import repeats
 from seatrial.analysis.findings import readings_of
 from seatrial.analysis.history import history
 from seatrial.analysis.series import Series
-from seatrial.analysis.verdict import Verdict
+from seatrial.analysis.verdict import Verdict, heading
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted, format_beside, format_quantity
 from seatrial.core.groups import grouped
@@ -43,7 +43,7 @@ def _for_terminal(summary: Summary) -> Iterator[str]:
     for kind, own in grouped(summary.caveats, lambda x: x.kind).items():
         most = _MOST_NOTES if kind == "note" else _MOST_CAVEATS
         yield from _cut([str(caveat) for caveat in own], most, f"more {kind}")
-    yield from _first_entries(summary.entries)
+    yield from _first_entries(summary)
     yield from (f"{purpose}: {command}" for purpose, command in summary.commands.items())
     yield f"Next step: {summary.next_step}"
 
@@ -54,13 +54,19 @@ def _cut(texts: Sequence[str], most: int, rest: str) -> Iterator[str]:
         yield f"  Not shown here: {counted(more, rest)}. See {MARKDOWN}."
 
 
-def _first_entries(entries: Sequence[Entry]) -> Iterator[str]:
+def _first_entries(summary: Summary) -> Iterator[str]:
     """Each entry that is shown names all its nodes, even if their lines do not fit."""
-    grave = sum(x.effect != "warns" or x.is_spared for x in entries)
+    bad = {node for node, state in summary.nodes.items() if state == "bad"}
+
+    def is_minor(entry: Entry) -> bool:
+        return entry.effect == "warns" and not entry.is_spared and bad.isdisjoint(entry.nodes)
+
+    entries = sorted(summary.entries, key=is_minor)
+    grave = sum(not is_minor(entry) for entry in entries)
     shown = entries[: min(grave + _MOST_WARNING_ENTRIES, _MOST_ENTRIES)]
     spare = _MOST_LINES - len(shown)
     for entry in shown:
-        most = 1 + spare if entry.effect != "warns" or entry.is_spared else 1 + min(spare, 2)
+        most = 1 + (min(spare, 2) if is_minor(entry) else spare)
         spare -= len(entry.lines[1:most])
         yield _heading(entry)
         yield from (f"  {_line(line, MARKDOWN)}" for line in entry.lines[:most])
@@ -75,8 +81,9 @@ def _first_entries(entries: Sequence[Entry]) -> Iterator[str]:
 
 def _heading(entry: Entry) -> str:
     where = f"{entry.where} (no single node is blamed)" if entry.is_shared else entry.where
-    cause = f" {entry.cause}." if entry.how_far else ""  # Otherwise its lines are the cause.
-    return f"{entry.consequence}: {where}.{cause}"
+    # Without a figure, its cause is the very text of its lines.
+    cause = entry.cause if entry.how_far else heading(entry.lines[0].findings[0])
+    return f"{entry.consequence}: {where}. {cause}."
 
 
 def _line(line: Line, rest_is: str) -> str:

@@ -25,7 +25,7 @@ _BY_KIND: dict[tuple[Kind, Remedy], str] = {
         "Raise `dataset.num_files_train` or `train.total_training_steps`, so that an epoch has "
         "500 steps, and run again."
     ),
-    ("invalid run", "check the set-up"): "Change the run's settings to meet the rules, and rerun.",
+    ("invalid run", "check the set-up"): "Correct what the rules object to, and run it again.",
     ("inventory", "check the set-up"): _LIKE_THE_OTHERS,
     ("symptom", "check the set-up"): _LIKE_THE_OTHERS,
 }

@@ -171,10 +171,9 @@ def _means(
         for benchmark in relaxed
     ]
     if lacking:
-        metrics = counted(len(lacking), "metric")
+        count = counted(len(lacking), "metric gets", "metrics get")
         warnings.append(
-            f"No baseline is given for {metrics} that only flagged nodes have, such as "
-            f"{lacking[0]}."
+            f"For lack of a node that is not flagged, {count} no baseline, such as {lacking[0]}."
         )
     return Baseline(means, flagged, warnings)
 
