@@ -7,7 +7,6 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-
 from seatrial.core.errors import Defect
 from tests.rigs.campaigns import commands, measure_pending, output_of
 from tests.rigs.evidence import BAD, CASE, at, attempted, respecified, with_hardware

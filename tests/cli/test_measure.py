@@ -48,3 +48,12 @@ def test_a_copied_folder_without_slurm_says_what_to_do(site):
     output = output_of(site, "measure", case, code=1)
     assert "This case starts through SLURM" in output
     assert "On elsewhere itself, add --direct." in output
+
+
+def test_it_does_not_wait_for_a_drained_node(site):
+    record = "NodeName=elsewhere RealMemory=1000 State=IDLE+DRAIN Reason=seatrial"
+    (scontrol := site.folder / "scontrol").write_text(f"#!/bin/sh\necho {record}\n")
+    scontrol.chmod(0o755)
+    case = case_for(site, ["elsewhere"], Launch(transport="slurm"))
+    site.environment["PATH"] = str(site.folder)
+    assert "has elsewhere as IDLE+DRAIN" in output_of(site, "measure", case, code=1)

@@ -42,8 +42,8 @@ def test_a_programs_attempts_are_told_apart_by_their_command_lines(tmp_path):
 
 @pytest.mark.parametrize(("count", "text"), [(1, "a line"), (2, "")])
 def test_a_log_with_no_marks_is_shown_only_if_one_attempt_wrote_it(tmp_path, count, text):
-    unmarked(tmp_path, "a line\n", count)
-    assert log_end(tmp_path, CASE, at(count - 1)).text == text
+    unmarked(tmp_path, "a line\n" * 20_000, count)
+    assert log_end(tmp_path, CASE, at(count - 1), most_lines=1).text == text
 
 
 def test_only_the_end_of_a_huge_log_is_read(tmp_path):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.analysis.evidence import reproduction
-from seatrial.analysis.evidence.hardware import Hardware, Identity
-from seatrial.analysis.evidence.log import LogEnd, log_end
+from seatrial.analysis.evidence.hardware import Hardware, Identity, of_file_systems
+from seatrial.analysis.evidence.log import MOST_LINES, LogEnd, log_end
 from seatrial.analysis.evidence.origin import Origin, Origins
 from seatrial.analysis.evidence.parts_named import NamedParts
 from seatrial.analysis.evidence.readings import Measured, Measurements
@@ -35,18 +35,24 @@ class FindingEvidence:
         return self.origin.time
 
     @property
+    def statement(self) -> str:
+        """The finding's text, for a place that gives its node and its time apart."""
+        text = self.finding.text.rstrip(".")
+        return text.removeprefix(f"{self.time:%Y-%m-%d %H:%M} UTC: ") if self.time else text
+
+    @property
     def log_file(self) -> str:
         """Relative to the campaign's folder. Empty if no case found it."""
         return self.origin.log_folder and f"{self.origin.log_folder}/{LOG}"
 
-    def log_end(self) -> LogEnd:
+    def log_end(self, most_lines: int = MOST_LINES) -> LogEnd:
         """This reads the file. Secrets are removed, since the evidence is for passing on."""
         origin = self.origin
         if not (origin.log_folder and origin.time):
             why = "A health check keeps no log." if origin.is_health_check else "It has no log."
             return LogEnd("", why)
-        end = log_end(self.campaign_dir, origin.log_folder, origin.time)
-        specs = filter(None, [origin.spec, origin.result and origin.result.spec])
+        end = log_end(self.campaign_dir, origin.log_folder, origin.time, most_lines)
+        specs = filter(None, [origin.spec, origin.result.spec if origin.result else None])
         return end._replace(text=for_specs(specs).text(end.text)) if end.text else end
 
     def as_json(self) -> dict[str, Any]:
@@ -100,6 +106,8 @@ def evidence_of(verdict: Verdict, finding: Finding, *, for_node: str = "") -> Fi
             *sources.parts.of(finding, node, origin),
         )
     ]
+    if origin.result and origin.result.spec.suite == "storage":
+        hardware += of_file_systems(origin.result)
     commands = []
     if origin.spec:
         commands = reproduction.of_case(folder, origin.case, origin.spec, finding.node)

@@ -1,14 +1,10 @@
 """`seatrial evidence`: write one archive about a node, for a support case."""
 
 import difflib
-from dataclasses import replace
 from pathlib import Path
 
-from seatrial.analysis.campaign import load_results
-from seatrial.analysis.verdict import Verdict, judge
-from seatrial.campaign.file import load_campaign
-from seatrial.cli.locate import results_folder
 from seatrial.cli.main import parser_for
+from seatrial.cli.verdict import judged
 from seatrial.core.config.units import counted, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Plan
@@ -42,17 +38,6 @@ def main(words: list[str]) -> None:
         f"{counted(len(files), 'file')} ({format_bytes(path.stat().st_size)}).\n"
         "Known kinds of secret are removed. A log can hold anything, so read the logs first."
     )
-
-
-def judged(given: Path) -> Verdict:
-    """A campaign file brings the criteria that it has now."""
-    if not given.exists():
-        raise SeatrialError(f"There is no {given}.")
-    results = load_results(results_folder(given))
-    if not given.is_dir():
-        acceptance = load_campaign([given], {}).acceptance()
-        results = replace(results, plan=results.plan.model_copy(update={"acceptance": acceptance}))
-    return judge(results)
 
 
 def _require_usable(path: Path) -> None:

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.evidence.hardware import Identity
-from seatrial.analysis.evidence.log import LogEnd, log_end
+from seatrial.analysis.evidence.log import MOST_LINES, LogEnd, log_end
 from seatrial.analysis.evidence.redaction import for_specs
 from seatrial.analysis.evidence.reproduction import Command
 from seatrial.analysis.finding_evidence import FindingEvidence, evidence_of
@@ -26,6 +26,7 @@ _MOST_WRITTEN_BLOCKS, _WRITTEN_BYTES, _PACKED_BYTES = 40, 600_000, 2_000_000
 _BLOCKS_IN_A_PACK = 32
 # The most characters of each log. Each is tried in turn, until a pack fits its share of the page.
 _LOG_LENGTHS = (3000, 1000, 300, 0)
+_ALL_LOG_LINES, _LEAST_LOG_LINES = 40_000, 8  # of all packed findings together, and of each
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Attempt:
     """The findings of one attempt at a case, which share its hardware, commands and log."""
 
     every: list[FindingEvidence]
+    log_lines: int
 
     @property
     def first(self) -> FindingEvidence:
@@ -52,12 +54,12 @@ class Attempt:
 
     @cached_property
     def log(self) -> LogEnd:
-        return self.first.log_end()
+        return self.first.log_end(self.log_lines)
 
 
-def by_attempt(every: list[FindingEvidence]) -> list[Attempt]:
+def by_attempt(every: list[FindingEvidence], log_lines: int = MOST_LINES) -> list[Attempt]:
     shared = grouped(every, lambda x: (x.origin.case, x.origin.log_folder, x.time, x.finding.ends))
-    return [Attempt(own) for own in shared.values()]
+    return [Attempt(own, log_lines) for own in shared.values()]
 
 
 class Block(NamedTuple):
@@ -109,16 +111,18 @@ def blocks(verdict: Verdict, render: Render) -> Blocks:
     return Blocks(written, list(_packs(verdict, every[len(written) :], render)))
 
 
-def _attempts(verdict: Verdict, block: Block) -> list[Attempt]:
-    return by_attempt([evidence_of(verdict, finding) for finding in block.findings])
+def _attempts(verdict: Verdict, block: Block, log_lines: int = MOST_LINES) -> list[Attempt]:
+    return by_attempt([evidence_of(verdict, finding) for finding in block.findings], log_lines)
 
 
 def _packs(verdict: Verdict, every: list[Block], render: Render) -> Iterator[Pack]:
     left_bytes, lengths = _PACKED_BYTES, list(_LOG_LENGTHS)
     left_findings = sum(len(block.findings) for block in every)
+    lines = min(max(_ALL_LOG_LINES // (left_findings or 1), _LEAST_LOG_LINES), MOST_LINES)
     for start in range(0, len(every), _BLOCKS_IN_A_PACK):
         own = every[start : start + _BLOCKS_IN_A_PACK]
-        attempts, count = [_attempts(verdict, x) for x in own], sum(len(x.findings) for x in own)
+        attempts = [_attempts(verdict, block, lines) for block in own]
+        count = sum(len(block.findings) for block in own)
         while True:
             text = json.dumps([render(x, lengths[0]) for x in attempts], ensure_ascii=False)
             data = base64.b64encode(zlib.compress(text.encode(errors="replace"))).decode()

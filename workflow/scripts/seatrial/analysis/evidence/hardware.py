@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.evidence.origin import Origins
@@ -25,6 +26,8 @@ LABELS = {
     "guid": "GUID",
     "bus_id": "bus id",
     "device": "device",
+    "type": "type",
+    "mount_point": "mounted at",
     "adapter": "adapter",
     "port": "port",
     "board_id": "board id",
@@ -34,6 +37,9 @@ LABELS = {
 }
 # The health check before a run comes just before that run's inventory.
 _SAME_RUN = timedelta(hours=1)
+_ASK_THE_NODE = (
+    "The serial number was not recorded. As root, `dmidecode -s system-serial-number` gives it."
+)
 _NO_INVENTORY = "No inventory from that time is stored."
 
 
@@ -64,7 +70,8 @@ class Identity:
         return {"node": self.node, "part": self.part, **self.facts, "note": self.note}
 
 
-class Inventory(NamedTuple):
+@dataclass(frozen=True)
+class Inventory:
     time: datetime
     details: Mapping[str, Any]
 
@@ -72,14 +79,14 @@ class Inventory(NamedTuple):
         """Serial numbers and firmware, which earlier releases did not record."""
         return dict(self.details.get("identity", {}).get(kind, {}))
 
-    @property
+    @cached_property
     def gpus(self) -> list[dict[str, Any]]:
         """In the order of the PCI bus, by which the health check numbers them."""
         known = self.known("gpus")
         gpus = [x | known.get(x.get("bus_id"), {}) for x in self.details.get("gpus", ())]
         return sorted(gpus, key=lambda gpu: gpu.get("bus_id", ""))
 
-    @property
+    @cached_property
     def ports(self) -> list[dict[str, Any]]:
         known, named = self.known("adapters"), []
         for port in (x for x in self.details.get("rdma_ports", ()) if "name" in x):
@@ -93,6 +100,14 @@ def _identity(node: str, part: str, facts: Mapping[str, Any], note: str = "") ->
     if "serial" not in known and not note:
         note = "The serial number was not recorded."
     return Identity(node, part, known, note)
+
+
+def of_file_systems(result: Result) -> list[Identity]:
+    """The one that a storage case measured, if its result names it."""
+    if not (found := result.details.get("file_system")):
+        return []
+    facts = {"device": found.get("source")} | {x: found.get(x) for x in ("type", "mount_point")}
+    return [Identity("", "file system", {key: str(x) for key, x in facts.items() if x})]
 
 
 class Hardware:
@@ -130,7 +145,8 @@ class Hardware:
     def node(self, node: str, time: datetime | None) -> Identity:
         if not (inventory := self.inventory(node, time)):
             return Identity(node, "", {}, _NO_INVENTORY)
-        return _identity(node, "", inventory.known("node"))
+        known = inventory.known("node")
+        return _identity(node, "", known, "" if "serial" in known else _ASK_THE_NODE)
 
     def parts(self, node: str, time: datetime | None) -> list[Identity]:
         """All that the inventory lists."""
@@ -198,7 +214,7 @@ class Hardware:
         if time and checked_at and checked_at < time:
             inventory = self.inventory(node, time)
             return (checked if inventory and inventory.time < checked_at else listed), ""
-        if time and any(time < x < checked_at for x in self._repairs.get(node, ())):
+        if time and checked_at and any(time < x < checked_at for x in self._repairs.get(node, ())):
             return listed, "Another part has taken its place since."
         return listed, (
             "This is the part that the inventory found. A later health check found another in its "

@@ -20,7 +20,7 @@ _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)?|
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _WINDOW_BYTES = 64 * 1024
 _SEARCHED_BYTES = 4 * 2**20  # for an attempt that later ones have followed
-_MOST_LINES = 40
+MOST_LINES = 40
 _MIXED = "The log does not show where this attempt's output is among that of other attempts."
 
 
@@ -38,7 +38,9 @@ class LogEnd(NamedTuple):
         return LogEnd(end.partition("\n")[2] or end, is_cut=True)
 
 
-def log_end(campaign_dir: Path, folder: str, started: datetime) -> LogEnd:
+def log_end(
+    campaign_dir: Path, folder: str, started: datetime, most_lines: int = MOST_LINES
+) -> LogEnd:
     """`folder` is that of a case or of a later reading, and `started` names the attempt."""
     try:
         attempts = read_attempts(campaign_dir / folder)
@@ -50,6 +52,7 @@ def log_end(campaign_dir: Path, folder: str, started: datetime) -> LogEnd:
             starts.append(datetime.max.replace(tzinfo=UTC))
         is_last = starts[-1:] in ([], [started])
         with open_within(campaign_dir, f"{folder}/{LOG}") as file:
+            has_marks = file.read(2) == b"# "
             size_bytes = file.seek(0, os.SEEK_END)
             window_bytes = _WINDOW_BYTES if is_last else _SEARCHED_BYTES
             skipped = file.seek(max(size_bytes - window_bytes, 0))
@@ -58,29 +61,35 @@ def log_end(campaign_dir: Path, folder: str, started: datetime) -> LogEnd:
         return LogEnd("", "The results hold no log of this case.")
     except (OSError, SeatrialError):
         return LogEnd("", "The log could not be read.")
-    own = _output_of(started, starts or [started], content, is_whole=not skipped)
+    own = _output_of(
+        started, starts or [started], content, is_marked_earlier=skipped > 0 and has_marks
+    )
     if own is None:
         return LogEnd("", _MIXED)
     is_cut = len(own) > _WINDOW_BYTES or bool(skipped and content.startswith(own))
-    lines = printable(own[-_WINDOW_BYTES:]).strip("\n").split("\n")
-    lines = lines[1:] or lines if is_cut else lines  # The first one lacks its start.
-    if not (text := "\n".join(lines[-_MOST_LINES:])).strip():
+    lines = own[-_WINDOW_BYTES:].strip(b"\r\n").rsplit(b"\n", most_lines)
+    if is_cut := is_cut or len(lines) > most_lines:
+        lines = lines[1:] or lines  # The first holds the rest, or lacks its start.
+    if not (text := printable(b"\n".join(lines))).strip():
         return LogEnd("", "This attempt printed nothing.")
-    return LogEnd(text, is_cut=is_cut or len(lines) > _MOST_LINES)
+    return LogEnd(text, is_cut=is_cut)
 
 
 def _output_of(
-    started: datetime, starts: Sequence[datetime], content: bytes, *, is_whole: bool
+    started: datetime, starts: Sequence[datetime], content: bytes, *, is_marked_earlier: bool
 ) -> bytes | None:
-    """None if the attempt's lines cannot be told from the others'."""
+    """None if the attempt's lines cannot be told from the others'.
+
+    `is_marked_earlier` says that an attempt's first line comes before this content.
+    """
     before, *rest = _HEADING.split(content)
     stamps, outputs = rest[::2], rest[1::2]
     if (stamp := _stamp(started)) in stamps:
         in_that_second = [x for x in starts if _stamp(x) == stamp]
         own = [output for each, output in zip(stamps, outputs, strict=True) if each == stamp]
         if len(own) == len(in_that_second) and started in in_that_second:
-            return _COMMAND.sub(b"", own[in_that_second.index(started)])
-        return _COMMAND.sub(b"", own[0]) if len(own) == 1 and not in_that_second[1:] else None
+            return _without_commands(own[in_that_second.index(started)])
+        return _without_commands(own[0]) if len(own) == 1 and not in_that_second[1:] else None
     if started not in starts:
         return None
     # What comes before the first heading is of the attempts before the one that it names.
@@ -90,9 +99,13 @@ def _output_of(
     _, *runs = _COMMAND.split(before)
     if len(runs) == len(unmarked):
         return runs[unmarked.index(started)]
-    if not unmarked[1:] or (not is_whole and not runs and started == unmarked[-1]):
-        return _COMMAND.sub(b"", before)
+    if not unmarked[1:] or (is_marked_earlier and not runs and started == unmarked[-1]):
+        return _without_commands(before)
     return None
+
+
+def _without_commands(output: bytes) -> bytes:
+    return _COMMAND.sub(b"", output) if b".commands.start " in output else output
 
 
 def _stamp(moment: datetime) -> bytes:

@@ -38,6 +38,7 @@ class Origin:
 class Origins:
     def __init__(self, results: CampaignResults, faults: list[Fault]) -> None:
         self._results, self._faults = results, {fault.id: fault for fault in faults}
+        self._earlier: dict[tuple[str, datetime], Origin] = {}
         self._checks: dict[str, dict[str, Any]] = {}
 
     def of(self, finding: Finding, node: str) -> Origin:
@@ -98,7 +99,13 @@ class Origins:
                 if result.provenance.started == fault.time:
                     folder = self._folder_of(case, result)
                     return Origin(fault.case, case.spec, fault.time, folder, result)
-        spec, notes = self._stored_spec(fault.case) or (case and case.spec), []
+        # Many nodes may have a fault from one attempt.
+        if (key := (fault.case, fault.time)) not in self._earlier:
+            self._earlier[key] = self._of_earlier_attempt(fault, case.spec if case else None)
+        return self._earlier[key]
+
+    def _of_earlier_attempt(self, fault: Fault, planned: Spec | None) -> Origin:
+        spec, notes = self._stored_spec(fault.case) or planned, []
         attempts = read_attempts(self._results.folder / fault.case)
         then = next((x for x in attempts if x.started == fault.time), None)
         if not spec:

@@ -45,7 +45,7 @@ class NamedParts:
         inventory, note = self._hardware.inventory(node, origin.time), ""
         gpus = inventory.gpus if inventory else []
         on_bus = {f"gpu{index}": x["bus_id"] for index, x in enumerate(gpus) if "bus_id" in x}
-        if not (bus_id := bus_id or _bus_ids(origin.result, node).get(part, "")):
+        if not (bus_id := bus_id or _bus_id(origin.result, node, part)):
             bus_id, note = self._inferred(node, part, origin, on_bus)
         if not bus_id:
             models = {gpu["model"] for gpu in gpus}
@@ -70,7 +70,7 @@ class NamedParts:
             for result in self._with_bus_ids.get(node, ())
             if _choice(result.spec.env) == choice
             if self._hardware.inventory(node, result.provenance.started) is inventory
-            if (bus_id := _bus_ids(result, node).get(part))
+            if (bus_id := _bus_id(result, node, part))
         }
         if len(seen) == 1 and is_ours:
             return seen.pop(), f"The bus id is the one that this node's other cases gave {part}."
@@ -101,12 +101,10 @@ def _choice(env: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in chosen.items() if value != "PCI_BUS_ID"}
 
 
-def _bus_ids(result: Result | None, node: str) -> dict[str, str]:
+def _bus_id(result: Result | None, node: str, part: str) -> str:
     parts = result.details.get("parts") if result else None
-    if not isinstance(parts, dict):  # A plugin's details may have any form.
-        return {}
-    own = ((key, x) for key, x in parts.items() if key.startswith(f"{node} "))
-    return {key.partition(" ")[2]: x["bus_id"] for key, x in own if "bus_id" in x}
+    own = parts.get(f"{node} {part}") if isinstance(parts, dict) else None
+    return str(own.get("bus_id", "")) if isinstance(own, dict) else ""  # A plugin's may differ.
 
 
 def _in_text(part: str, text: str) -> tuple[str, str]:

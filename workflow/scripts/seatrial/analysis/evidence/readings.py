@@ -59,13 +59,13 @@ class Measured:
             text = "no rate" if value is None else self.shown(value)
             texts.append(f"{text} ({about})" if about else text)
         texts += [f"and {self.unlisted:,} more"] if self.unlisted else []
-        yield "Readings" if texts[1:] else "Reading", "; ".join(texts)
+        yield "Readings" if texts[1:] else "Reading", "\n".join(texts)
         if self.value is not None and texts[1:]:
             yield "Value that counts", self.shown(self.value)
         if self.value is not None and self.expected is not None:
             bound = format_beside(self.value, self.expected, self.unit)[1]
             yield "Compared with", f"{bound} ({self.expected_is})"
-        if self.median is not None:
+        if self.median is not None and "median" not in self.expected_is:
             yield "Fleet's median", f"{self.shown(self.median)}, of {self.median_of:,} measurements"
 
     def as_json(self) -> dict[str, Any]:
@@ -141,9 +141,8 @@ def _of_search(finding: Finding, search: Search) -> Measured | None:
     tests = [
         x.tests
         for x in conclusion.culprits
-        if finding.text.startswith(f"{collective_search.heading(x)}. {x.evidence}")
-        or (x.symptom == "wrong" and finding.kind == "wrong result" and x.nodes == finding.nodes)
-        if x.evidence in finding.text
+        if finding.nodes == (*x.nodes, *x.others) and x.evidence in finding.text
+        if x.symptom == "wrong" or finding.text.startswith(f"{collective_search.heading(x)}. ")
     ]
     tests += [
         x.tests

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +24,7 @@ class Command(NamedTuple):
 def of_case(campaign_dir: Path, folder: str, spec: Spec, node: str) -> list[Command]:
     """`node` is the one that the finding blames, if it blames one."""
     measure = ["seatrial", "measure", _as_argument(campaign_dir / folder / SPEC)]
-    if len(names := fold(spec.nodes)) > _LONGEST_NAMES:
-        names = f"its {len(spec.nodes):,} nodes"
+    names = _names(spec.nodes)
     purpose = f"To run the case again on {names}, type this in the folder where the campaign ran"
     commands = [Command(purpose, shlex.join(measure), needs_results=True)]
     if spec.nodes[1:]:
@@ -62,6 +62,13 @@ def from_an_archive(commands: Iterable[Command], folder: str, spec: Spec | None)
         Command(bench, shlex.join([*measure, "--here"]), needs_results=True),
         *kept,
     ]
+
+
+@lru_cache(maxsize=16)
+def _names(nodes: tuple[str, ...]) -> str:
+    """A thousand findings may be of one case on a thousand nodes."""
+    names = fold(nodes) if nodes[1:] else nodes[0]
+    return f"its {len(nodes):,} nodes" if nodes[1:] and len(names) > _LONGEST_NAMES else names
 
 
 def _as_argument(path: Path) -> str:

@@ -172,7 +172,7 @@ class CaseFiles:
             with open_within(self._folder, file) as opened:
                 size_bytes = opened.seek(0, os.SEEK_END)
                 skipped = opened.seek(0 if most_bytes is None else max(size_bytes - most_bytes, 0))
-                return opened.read(most_bytes), not skipped
+                return opened.read(size_bytes - skipped), not skipped
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError:
