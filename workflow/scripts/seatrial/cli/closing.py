@@ -26,17 +26,20 @@ def judged(folder: Path, report_is_current: Callable[[], bool]) -> "Verdict":
     return verdict
 
 
-def closing_lines(verdict: "Verdict", told: Container[str] = ()) -> Iterator[str]:
+def closing_lines(
+    verdict: "Verdict", told: Container[str] = (), most_failures: int | None = None
+) -> Iterator[str]:
     """`told` holds the cases whose failure the run has shown already."""
     from seatrial.report.plain import for_terminal
 
-    folder = verdict.results.folder
-    for case in verdict.results.cases:
-        name = case.spec.folder
-        if case.status == "failed" and name not in told:
-            yield failure(folder, name, case.cause)
-        elif rerun := case.failed_rerun:
-            yield f"Kept the earlier result of {name}. Its rerun failed: {rerun.cause}"
+    folder, cases = verdict.results.folder, verdict.results.cases
+    failed = [x for x in cases if x.status == "failed" and x.spec.folder not in told]
+    yield from (failure(folder, x.spec.folder, x.cause) for x in failed[:most_failures])
+    if more := len(failed) - len(failed[:most_failures]):
+        yield f"And {more:,} more. `seatrial status` lists all cases that have failed."
+    for case in cases:
+        if rerun := case.failed_rerun:
+            yield f"Kept the earlier result of {case.spec.folder}. Its rerun failed: {rerun.cause}"
     yield from _figures(verdict)
     yield for_terminal(verdict)
     yield f"The report is {folder / REPORT}"
@@ -49,9 +52,9 @@ def _figures(verdict: "Verdict") -> Iterator[str]:
         return
     yield "\nMain figures:"
     shown = figures[:_MOST_FIGURES]
-    width = max(len(x.label) for x in shown)
+    width, value_width = max(len(x.label) for x in shown), max(len(x.value) for x in shown)
     for x in shown:
-        yield f"  {x.label:<{width}}  {x.value}" + (f" ({x.detail})" if x.detail else "")
+        yield f"  {x.label:<{width}}  {x.value:<{value_width}}  {x.detail}".rstrip()
     if more := len(figures) - len(shown):
         yield f"  The report has {more:,} more."
     yield ""

@@ -20,6 +20,7 @@ from seatrial.cli.screen import Screen
 from seatrial.core.config.units import counted, format_seconds
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.execution.slurm_jobs import Job
+from seatrial.core.plan import Case
 
 if TYPE_CHECKING:
     from seatrial.analysis.verdict import Verdict
@@ -47,7 +48,7 @@ class RunDisplay:
         self._progress: Progress | None = None
         self._queue: Callable[[], Mapping[str, Job]] = dict
         self._step, self._step_since_s = "", 0.0  # what the driver does while no case runs
-        self._endings: list[tuple[Ending, str, str]] = []  # each with its state, and the counts
+        self._endings: list[Ending] = []  # to tell with the next drawing
         self._told: set[str] = set()  # the cases whose failure has been shown
         self._scrolled = 0
         self._wait, self._wait_since_s, self._told_wait = "", 0.0, ""
@@ -72,11 +73,11 @@ class RunDisplay:
     def begin(self, run_plan: RunPlan, schedule: Schedule) -> None:
         # Counted at once, before a job can change the files.
         progress = Progress(run_plan.folder, run_plan.tally())
-        progress.expect(schedule)
+        progress.expect(schedule, {})
         self._events.put(partial(self._begin, progress, run_plan))
 
-    def expect(self, schedule: Schedule) -> None:
-        self._events.put(partial(self._expect, schedule))
+    def expect(self, schedule: Schedule, readings: Mapping[str, Case]) -> None:
+        self._events.put(partial(self._expect, schedule, readings))
 
     def job_started(self, log: Path, *, is_local: bool) -> None:
         self._events.put(partial(self._job_started, log, is_local))
@@ -99,7 +100,7 @@ class RunDisplay:
         self._events.put(None)
         self._thread.join()
         if self.verdict:
-            self._screen.show(list(closing.closing_lines(self.verdict, self._told)))
+            self._screen.show(list(closing.closing_lines(self.verdict, self._told, _MOST_FAILURES)))
 
     def _shortened(self, text: str) -> str:
         lines = text.strip().splitlines()
@@ -154,7 +155,8 @@ class RunDisplay:
         self._progress, tally = progress, progress.tally
         self._enter("")
         campaign = f"Campaign {run_plan.plan.campaign}"
-        if not (count := sum(len(job.cases) for job in progress.schedule.jobs)):
+        scheduled = {name for job in progress.schedule.jobs for name in job.cases}
+        if not (count := len(scheduled.difference(tally.held_back()))):
             self._lines.append(f"{campaign}: no case to run. {tally.line()}.")
         else:
             left = progress.time_left(time.monotonic()).in_full
@@ -165,10 +167,10 @@ class RunDisplay:
         if blocked := len(run_plan.blocked):
             self._lines.append(f"The preflight has ruled out {counted(blocked, 'case')}.")
 
-    def _expect(self, schedule: Schedule) -> None:
+    def _expect(self, schedule: Schedule, readings: Mapping[str, Case]) -> None:
         assert self._progress
         before = self._progress.tally.counts["waiting"]
-        self._progress.expect(schedule)
+        self._progress.expect(schedule, readings)
         if (more := self._progress.tally.counts["waiting"] - before) > 0:
             self._lines.append(
                 f"Suspects are measured again: {counted(more, 'later reading')} to run."
@@ -187,7 +189,7 @@ class RunDisplay:
     def _job_ended(self, log: Path, has_failed: bool) -> None:
         if self._progress and (job := self._job_of(log)):
             outcome = None if has_failed and self.was_interrupted else has_failed
-            self._note(self._progress.job_ended(job, has_failed=outcome))
+            self._endings += self._progress.job_ended(job, has_failed=outcome)
             return
         self._enter("")
         if has_failed and log.stem != PREFLIGHT and not self.was_interrupted:
@@ -195,22 +197,14 @@ class RunDisplay:
             end = (f"  {line}" for line in progress_text.log_end(log, 3))
             self._lines += [f"The step {log.stem} failed:", *end, f"  Its log is {log}"]
 
-    def _note(self, endings: list[Ending]) -> None:
-        assert self._progress
-        tally = self._progress.tally
-        self._endings += [(x, tally.states[x.name], progress_text.counts(tally)) for x in endings]
-
     def _tell_endings(self, progress: Progress, left: TimeLeft | None) -> None:
         endings, self._endings = self._endings, []
-        for ending, state, counts in endings:
-            if state == "failed":
-                self._told.add(ending.name)
-            if not self._is_live:
-                standing = f"{counts}; {left} left" if left else counts
-                self._lines.append(
-                    progress_text.ending_line(ending, progress.folder, state, standing)
-                )
-            elif state == "failed":
+        self._told.update(x.name for x in endings if x.state == "failed")
+        if not self._is_live:
+            self._lines += [progress_text.ending_line(x, progress.folder, left) for x in endings]
+            return
+        for ending in endings:
+            if ending.state == "failed":
                 self._scroll(progress, ending)
 
     def _scroll(self, progress: Progress, ending: Ending) -> None:
@@ -226,7 +220,7 @@ class RunDisplay:
     def _draw(self, now_s: float) -> None:
         jobs, live, hours = self._queue(), list[str](), ""
         if progress := self._progress:
-            self._note(progress.look(jobs, now_s))
+            self._endings += progress.look(jobs, now_s)
             self._tell_endings(progress, left := progress.time_left(now_s))
             hours = progress_text.burn_in(progress, left)
             if self._is_live:
@@ -271,9 +265,11 @@ class RunDisplay:
 
     def _end(self, has_failed: bool) -> None:
         if progress := self._progress:
-            self._note(progress.end())
+            self._endings += progress.end()
             self._tell_endings(progress, None)
-            if progress.schedule.jobs:
+            # Otherwise the last case's line has said it all.
+            is_news = self._is_live or progress.tally.counts["done"] < progress.tally.total
+            if progress.schedule.jobs and is_news:
                 self._lines.append(f"The run has ended: {progress.tally.line()}.")
         is_explained = self.has_error or self.was_interrupted
         if has_failed and not is_explained and not (progress and progress.tally.counts["failed"]):

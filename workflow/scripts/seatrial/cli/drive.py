@@ -1,43 +1,21 @@
 """The process that `seatrial run` becomes: Snakemake, with Seatrial's display and exit codes."""
 
-import io
+import os
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import redirect_stderr
 
 from seatrial.cli.display import RunDisplay
 from seatrial.cli.screen import Screen
 from seatrial.cli.strict import INTERRUPTED, NO_VERDICT, VERDICT_CODES
 from seatrial.core.errors import SeatrialError, explain
 
-_STDERR = 2
-
-
-class _Lines(io.TextIOBase):
-    """Stands in for stderr, so that nothing is printed into the live lines."""
-
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say, self._begun = say, ""
-
-    def write(self, text: str) -> int:
-        whole, newline, self._begun = (self._begun + text).rpartition("\n")
-        if newline:
-            self._say(whole)
-        return len(text)
-
-    def flush(self) -> None:
-        if self._begun:
-            self.write("\n")
-
-    def fileno(self) -> int:
-        return _STDERR
-
 
 def main(words: list[str]) -> int:
     """Our own flags come before `--`, and Snakemake's whole command line after it."""
     own, more = words[: words.index("--")], words[words.index("--") + 1 :]
-    screen = Screen(_STDERR, sys.stderr.encoding if sys.stderr else "utf-8")
+    # If stderr is closed, its descriptor may come to be that of a result.
+    stream = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    screen = Screen(stream.fileno(), stream.encoding)
     screen.erase_before_stopping()
     display = RunDisplay(screen, is_verbose="--verbose" in own)
     code = _run(more, display)
@@ -63,8 +41,7 @@ def _run(words: list[str], display: RunDisplay) -> int:
     try:
         from seatrial.campaign.run.adapter.start import run_snakemake
 
-        with redirect_stderr(_Lines(display.say)):
-            return 0 if run_snakemake(words, display) else 1
+        return 0 if run_snakemake(words, display) else 1
     except SystemExit as ending:
         display.was_interrupted |= isinstance(ending.__context__, KeyboardInterrupt)
         if isinstance(ending.code, str):

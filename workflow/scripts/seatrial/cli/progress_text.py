@@ -1,14 +1,14 @@
 """The words in which `run` and `status` tell how far a campaign has come."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from seatrial.campaign.run.driver import JOB_LOG
 from seatrial.campaign.run.progress import ON_NODES, Ending, Progress
 from seatrial.campaign.run.schedule import span
-from seatrial.campaign.run.tally import Tally
+from seatrial.campaign.run.tally import STATES, State
 from seatrial.campaign.run.time_left import TimeLeft, rounded
 from seatrial.core.config.units import counted, format_seconds
 from seatrial.core.execution.slurm_jobs import Job
@@ -18,9 +18,10 @@ _BAR, _MOST_RUNNING, _MOST_REASONS = 20, 3, 3
 _LOG_END_BYTES = 4096
 
 
-def counts(tally: Tally) -> str:
-    done, running, failed = (tally.counts[x] for x in ("done", "running", "failed"))
-    return f"{done:,} of {tally.total:,} done, {running:,} running, {failed:,} failed"
+def counts(by_state: Mapping[State, int]) -> str:
+    done, running, failed, waiting = (by_state.get(state, 0) for state in STATES)
+    total = done + running + failed + waiting
+    return f"{done:,} of {total:,} done, {running:,} running, {failed:,} failed"
 
 
 def queue_wait(jobs: Iterable[Job]) -> str:
@@ -57,10 +58,10 @@ def failure(folder: Path, name: str, cause: str, job: str = "") -> str:
     return f"Failed: {name}: {cause}"
 
 
-def ending_line(ending: Ending, folder: Path, state: str, standing: str) -> str:
-    """`standing` says how far the run has come with this case."""
+def ending_line(ending: Ending, folder: Path, left: TimeLeft | None) -> str:
     name, attempt = ending.name, ending.attempt
-    if state == "failed":
+    standing = counts(ending.counts) + (f"; {left} left" if left else "")
+    if ending.state == "failed":
         return f"[{standing}] {failure(folder, name, attempt.cause if attempt else '', ending.job)}"
     if attempt and attempt.status == "not run":
         return f"[{standing}] Not run: {name}: {attempt.cause}"
@@ -83,7 +84,7 @@ def live_lines(progress: Progress, left: TimeLeft, now_s: float) -> Iterator[str
     """What matters most comes first in each line, as a narrow terminal cuts off the rest."""
     tally = progress.tally
     filled = _BAR * (tally.counts["done"] + tally.counts["failed"]) // max(tally.total, 1)
-    yield f"{counts(tally)}  [{'#' * filled}{'.' * (_BAR - filled)}]"
+    yield f"{counts(tally.counts)}  [{'#' * filled}{'.' * (_BAR - filled)}]"
     yield f"Time left: {left.in_full}"
     longest = sorted(progress.running_since_s.items(), key=lambda x: x[1])
     for name, since_s in longest[:_MOST_RUNNING]:

@@ -66,10 +66,11 @@ def _status(folder: Path) -> _Status:
         first = f"The first run, {driver}, is in its preflight and has not listed its cases yet."
         raise SeatrialError(" ".join([first, *_checks(jobs), *filter(None, [queue_wait(jobs)])]))
     results = load_results(folder)
-    unfinished = {x.spec.folder for x in results.cases if not x.result and not x.prepares}
+    without_result = {case.spec.folder for case in results.cases if not case.result}
+    unfinished = {name for name in without_result if not results.by_folder[name].prepares}
     for case in reversed(results.cases):  # A preparing step runs only for a case that needs it.
         if case.spec.folder in unfinished:
-            unfinished.update(x for x in case.needs if not results.by_folder[x].result)
+            unfinished.update(without_result.intersection(case.needs))
     tally = Tally(folder, results.plan, unfinished)
     activity = look(folder, tally)
     notes = dict(_notes(results, tally, activity))

@@ -33,7 +33,10 @@ def show(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     console = _console()
     if not console.is_terminal:
         console.width = 10_000  # One line a row, for grep.
-    console.print(table)
+    with console.capture() as drawn:
+        console.print(table)
+    # One long cause would otherwise pad every row to its width.
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def show_result(result: Result) -> None:

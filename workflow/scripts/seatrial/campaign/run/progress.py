@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from seatrial.campaign.run.schedule import Job, Schedule
-from seatrial.campaign.run.tally import Tally
+from seatrial.campaign.run.tally import State, Tally
 from seatrial.campaign.run.time_left import TimeLeft, time_left
 from seatrial.core.attempts import ATTEMPTS, Attempt, read_attempts
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.execution.slurm_jobs import Job as SlurmJob
+from seatrial.core.plan import Case
 from seatrial.core.system import shared_names
 
 # Only a batch's cases have to be asked whether they have ended, and the file system may be the one
@@ -26,6 +27,8 @@ class Ending:
     name: str
     attempt: Attempt | None  # None if the case could not record one
     job: str
+    state: State
+    counts: Mapping[State, int]  # of the run, once this case had ended
 
 
 @dataclass
@@ -49,11 +52,14 @@ class Progress:
         self._to_ask: deque[tuple[str, str]] = deque()  # a batch, and one of its running cases
         self._in_lost_jobs: dict[str, int] = {}  # how many attempts a case had by its latest job
 
-    def expect(self, schedule: Schedule) -> None:
-        """The jobs of the run. A later schedule repeats them, and adds the later readings."""
+    def expect(self, schedule: Schedule, readings: Mapping[str, Case]) -> None:
+        """The jobs of the run. A later schedule repeats them, and adds those of `readings`."""
         self.schedule = schedule
-        if not schedule.awaits_suspects:
+        if readings:
             self.tally.add_readings()
+        for name in readings.keys() - self.tally.cases.keys():  # Its case's rerun has failed.
+            self.tally.cases[name] = readings[name]
+            self.tally.set(name, "waiting")
         for job in schedule.jobs:
             if job.name not in self._jobs:
                 self._jobs[job.name] = job
@@ -90,7 +96,7 @@ class Progress:
             else:
                 self.tally.set(name, "failed" if has_failed else "done")
             if not (was_reported and self.tally.states[name] == "failed"):
-                endings.append(Ending(name, last, job))
+                endings.append(self._ending(name, last, job))
         return endings
 
     def end(self) -> list[Ending]:
@@ -148,7 +154,7 @@ class Progress:
             started.current.remove(name)
             if not started.current:
                 self._begin_round(started, now_s)
-            yield Ending(name, last, job)
+            yield self._ending(name, last, job)
         self._to_ask.extend(unended)
 
     def _ending_in_batch(self, name: str) -> Attempt | None:
@@ -161,6 +167,9 @@ class Progress:
                 if last.status != "failed" or not (folder / RUNNING).exists():
                     return last
         return None
+
+    def _ending(self, name: str, last: Attempt | None, job: str) -> Ending:
+        return Ending(name, last, job, self.tally.states[name], self.tally.counts.copy())
 
     def _conclude(self, name: str, last: Attempt) -> None:
         self.tally.set(name, "failed" if last.status == "failed" else "done", last.cause)

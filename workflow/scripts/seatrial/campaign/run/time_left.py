@@ -28,12 +28,14 @@ class TimeLeft:
 
     @property
     def in_full(self) -> str:
-        return f"{self}, without {' or '.join(self.leaves_out)}" if self.leaves_out else str(self)
+        return (
+            f"{self}, not counting {' or '.join(self.leaves_out)}" if self.leaves_out else str(self)
+        )
 
 
 def rounded(seconds: float) -> str:
     """No finer than an estimate deserves."""
-    step_s = 5 if seconds < 120 else 60
+    step_s = 5 if seconds < 60 else 30 if seconds < 120 else 60
     return format_seconds(max(round(seconds / step_s), 1) * step_s)
 
 

@@ -226,7 +226,7 @@ class Adapter:
         if self._driver:
             self._driver.begin_readings(set(outputs))
             if self._display:
-                self._display.expect(self._driver.schedule)
+                self._display.expect(self._driver.schedule, self._run_plan.readings.pending)
         return outputs
 
     @cached_property
