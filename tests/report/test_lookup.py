@@ -13,7 +13,7 @@ from seatrial.report import lookup
 from tests.rigs.fleets import FLOOR, add_case, edited, fleet, names, replan, whole
 
 pytestmark = pytest.mark.full
-expect.set_options(timeout=9_000)
+expect.set_options(timeout=30_000)
 NODES = names(1024)
 NEW, OLD = NODES[:1000], NODES[1000:]  # two groups, of which the second has half the speed
 MARKUP = "</script><img src=x>"

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -49,15 +51,28 @@ def comparable(listed: Iterable[Series]) -> list[Series]:
 
 
 def locations(listed: Iterable[Series]) -> list[str]:
-    return list(dict.fromkeys(label for series in listed for label in labels(series)))
+    """Their labels, each once."""
+    found: dict[str, None] = {}
+    for alike in _with_equal_locations(listed):
+        own_parts = {x.part for x in alike[0].locations}
+        by_parts_named = {tuple(x for x in own_parts if x in y.metric): y for y in alike}
+        for series in by_parts_named.values():
+            found |= dict.fromkeys(labels(series))
+    return list(found)
+
+
+def _with_equal_locations(listed: Iterable[Series]) -> list[list[Series]]:
+    """Runs of neighbours. Most metrics of a benchmark come from the same parts."""
+    return [list(run) for _, run in groupby(listed, lambda series: series.locations)]
 
 
 def worst_by_node(listed: Sequence[Series]) -> dict[str, dict[str, float]]:
     """For each benchmark and node, the lowest standing of any of its parts in any headline."""
     found: dict[str, dict[str, float]] = {}
-    for series in comparable(headlines(listed)):
-        worst = found.setdefault(series.benchmark, {})
-        for location, share in zip(series.locations, standing(series).tolist(), strict=True):
+    for alike in _with_equal_locations(comparable(headlines(listed))):
+        worst = found.setdefault(alike[0].benchmark, {})
+        shares = reduce(np.fmin, map(standing, alike)).tolist()
+        for location, share in zip(alike[0].locations, shares, strict=True):
             if location.node and share < worst.get(location.node, np.inf):
                 worst[location.node] = share
     return {benchmark: worst for benchmark, worst in found.items() if len(worst) > 1}

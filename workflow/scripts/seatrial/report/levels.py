@@ -32,9 +32,11 @@ def levels_of(
     values: Values, unit: str, median: float, limits: Values | None = None
 ) -> tuple[Levels, Codes]:
     """Also gives each value's level. `limits` has the limit that a value misses, or else NaN."""
-    texts, text_codes = texts_of(values, partial(format_quantity, unit=unit))
-    misses, miss_codes = [""], np.zeros(len(values), np.intp)
-    if limits is not None and (missed := np.flatnonzero(~np.isnan(limits))).size:
+    missed = np.zeros(len(values), bool) if limits is None else ~np.isnan(limits)
+    text_codes, miss_codes = np.zeros((2, len(values)), np.intp)
+    texts, text_codes[~missed] = texts_of(values[~missed], partial(format_quantity, unit=unit))
+    misses = [""]
+    if limits is not None and missed.any():
         pairs, codes = _beside_limits(values[missed], limits[missed], unit)
         text_codes[missed], miss_codes[missed] = codes + len(texts), codes + 1
         texts += [text for text, _ in pairs]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from seatrial.analysis.noise import Values
-from seatrial.analysis.peers import Fleet, Peers, is_compared
+from seatrial.analysis.peers import Fleet, NodeType, Peers, is_compared
 from seatrial.analysis.series import Location, Series
 from seatrial.analysis.verdict import Verdict
 from seatrial.core.burn_in import SUITE as BURN_IN
@@ -17,6 +17,7 @@ from seatrial.core.result import shared_conditions
 from seatrial.report.levels import levels_of
 from seatrial.report.packing import Codes
 
+_UNKNOWN = NodeType("")
 _ROLES = ("result", "detail", "sensor", "context")  # A page that is too large drops the last first.
 
 
@@ -59,11 +60,11 @@ def _peers(verdict: Verdict) -> Iterator[Peers]:
 def _by_node_type(series: Series, fleet: Fleet) -> Iterator[Peers]:
     """Rails may differ by design, so each is compared with the same rail of the other nodes."""
     locations = series.locations
-    by_rail = locations[0].subject == "cluster"
+    by_rail = locations[0].subject == "cluster" and series.suite != BURN_IN
 
-    def key(index: int) -> Any:
+    def key(index: int) -> tuple[NodeType, str]:
         x = locations[index]
-        return fleet.types[x.node or x.spec.nodes[0]], x.part if by_rail else ""
+        return fleet.types.get(x.node or x.spec.nodes[0], _UNKNOWN), x.part if by_rail else ""
 
     for (kind, _), chosen in grouped(range(len(locations)), key).items():
         yield Peers([(series, chosen)], kind)

@@ -7,8 +7,8 @@
   const MOST_METRICS = 40, LEAST_CELL_PX = 4, LABEL_PX = 18, TEXT_CELL_PX = 76;
   // From the least loss in percent that gets the colour. Colour-blind readers can tell them apart.
   const SHADES = [
-    [20, "#67001f", "20% worse or more"], [10, "#c6372f", "10% worse"], [5, "#f08f62", "5% worse"], [3, "#fbd3b8", "3% worse"],
-    [-2.95, "#e4e8ec", "within 3%"], [-9.95, "#b4d6ea", "3% better"], [-Infinity, "#5aa3d0", "10% better or more"],
+    [20, "#67001f", "20% worse or more"], [10, "#c6372f", "10–20% worse"], [5, "#f08f62", "5–10% worse"], [3, "#fbd3b8", "3–5% worse"],
+    [-2.95, "#e4e8ec", "within 3%"], [-9.95, "#b4d6ea", "3–10% better"], [-Infinity, "#5aa3d0", "10% better or more"],
   ];
   const shadeOf = loss => SHADES.findIndex(([least]) => loss >= least);
   const collator = new Intl.Collator("en", { numeric: true });
@@ -77,8 +77,10 @@
   function matrixSource(fleet, [matrix, codes], title) {
     const size = codes.length / 3, [rows, columns, levels] = [0, 1, 2].map(x => codes.subarray(x * size, (x + 1) * size));
     const names = new Set(fleet.nodes.map(node => node.name));
+    const isOfPairs = matrix.rows.join() === matrix.columns.join();
     return {
       ...matrix, isMatrix: true,
+      marked: matrix.marked.flatMap(x => isOfPairs && x.length > 1 ? [x, [x[1], x[0]]] : [x]),
       notes: [`The median is ${matrix.median}.`, matrix.marked.length > 0 && "An outline marks a finding."],
       each: visit => levels.forEach((level, i) => visit(rows[i], columns[i], lossOf(matrix, level), i)),
       describe(i) {
@@ -132,7 +134,7 @@
       }
     }
     svg.append(...paths.flatMap((d, shade) => d ? [svgElement("path", { d, fill: SHADES[shade][1] })] : []));
-    for (const [row, column] of source.marked.flatMap(x => x.length > 1 && source.rows.join() === source.columns.join() ? [x, [x[1], x[0]]] : [x])) {
+    for (const [row, column] of source.marked) {
       const y = cells.rowOf[row], across = column === undefined ? { x: 0, width } : { x: cells.columnOf[column], width: 1 };
       if (y >= first && y < last) svg.append(svgElement("rect", { class: "marked", y, height: 1, ...across }));
     }
@@ -161,16 +163,18 @@
     const showsText = !cells.isReduced && height === 1 && labelPx / width >= (source.isMatrix ? TEXT_CELL_PX : 48);
     const grid = element("div", { className: `grid ${source.isMatrix ? "matrix" : ""}`, tabIndex: 0, role: "group", ariaLabel: "Heat map. The arrow keys read its cells, and Enter looks the node up." });
     const bands = [];
+    grid.style.setProperty("--cell-height", `${LABEL_PX / height}px`);
     for (let first = 0; first < cells.down.length; first += height) {
       bands.push(bandOf(source, cells, first, height, showsText));
       grid.append(element("div", { className: "row-name" }, source.rows[cells.down[first]]), bands.at(-1));
     }
-    const every = Math.ceil(width / Math.floor(labelPx / LABEL_PX)), ticks = element("div", { className: `ticks ${showsText ? "level" : every === 1 ? "centred" : ""}` });
+    const every = Math.ceil(width / Math.floor(labelPx / LABEL_PX)), ticks = element("div", { className: `ticks ${showsText ? "level" : ""}` });
     const isByOwner = source.owners && width < source.columns.length;
     for (let x = 0; x < width; x += every) {
       const tick = ticks.appendChild(element("div", {}, element("span", {}, (isByOwner ? source.owners : source.columns)[cells.across[x]])));
-      tick.style.width = `${100 * Math.min(every, width - x) / width}%`;
-      if (width - x < every * 0.8) tick.replaceChildren();
+      tick.style.width = `${100 / width}%`;
+      tick.style.marginLeft = x ? `${100 * (every - 1) / width}%` : 0;
+      if (every > 1 && width - x < every / 2) tick.remove();  // It would reach past the edge.
     }
     grid.append(element("div"), ticks);
     listen(grid, bands, source, cells);
