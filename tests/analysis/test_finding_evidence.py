@@ -184,7 +184,8 @@ def test_the_search_gives_the_tests_that_named_the_node(tmp_path):
 def test_a_burn_in_names_a_segment_that_the_node_ran_in(tmp_path):
     made = burn_ins.MadeUp(tmp_path / "results", scatter=0.001, asked_s=3 * burn_ins.HOUR)
     made.scale("products", 0.7, ["n2"], "gpu1")
-    found = evidence(made.run(3).run(nodes=["n1", "n3"]).planned(), "outlier")
+    made.run(3).deaths["n2"] = made.clock_s - 1
+    found = evidence(made.run().run(nodes=["n1", "n3"]).planned(), "outlier")
     assert found.origin.case == "burn_in/segment-0003"
     assert found.measured.value / found.measured.expected == pytest.approx(0.7, abs=0.02)
     assert "rests on 3 segments" in found.notes[0]

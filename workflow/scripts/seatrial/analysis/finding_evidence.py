@@ -76,6 +76,7 @@ class Sources:
         self.hardware = Hardware(verdict.results, self.origins)
         self.parts = NamedParts(verdict.results, self.hardware)
         self.measurements = Measurements(verdict.results)
+        self.gathered: dict[tuple[Finding, str], FindingEvidence] = {}
 
 
 def sources_of(verdict: Verdict) -> Sources:
@@ -88,7 +89,13 @@ def sources_of(verdict: Verdict) -> Sources:
 
 def evidence_of(verdict: Verdict, finding: Finding, *, for_node: str = "") -> FindingEvidence:
     """With `for_node`, a finding of several nodes gives only that node's hardware and case."""
-    sources, folder = sources_of(verdict), verdict.results.folder
+    sources = sources_of(verdict)
+    if not (known := sources.gathered.get(key := (finding, for_node))):
+        known = sources.gathered[key] = _gather(sources, verdict.results.folder, finding, for_node)
+    return known
+
+
+def _gather(sources: Sources, folder: Path, finding: Finding, for_node: str) -> FindingEvidence:
     measured = sources.measurements.of(finding)
     slowest = measured.readings[0].label if measured else ""
     origin = sources.origins.of(finding, for_node or (slowest if slowest in finding.ends else ""))

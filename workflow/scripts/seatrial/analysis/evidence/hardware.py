@@ -87,6 +87,11 @@ class Inventory:
         return sorted(gpus, key=lambda gpu: gpu.get("bus_id", ""))
 
     @cached_property
+    def bus_ids(self) -> dict[str, str]:
+        """By the name that the health check gives each GPU."""
+        return {f"gpu{index}": x["bus_id"] for index, x in enumerate(self.gpus) if "bus_id" in x}
+
+    @cached_property
     def ports(self) -> list[dict[str, Any]]:
         known, named = self.known("adapters"), []
         for port in (x for x in self.details.get("rdma_ports", ()) if "name" in x):
@@ -114,6 +119,7 @@ class Hardware:
     def __init__(self, results: CampaignResults, origins: Origins) -> None:
         self._results, self._origins = results, origins
         self._inventories: dict[str, list[Inventory]] = {}
+        self._at: dict[tuple[str, datetime | None], Inventory | None] = {}
         self._repairs: dict[str, list[datetime]] = {}
         for decision in (x for x in results.record.decisions if x.entry == "retest"):
             for node in decision.nodes:
@@ -121,6 +127,11 @@ class Hardware:
 
     def inventory(self, node: str, time: datetime | None) -> Inventory | None:
         """The one that describes the node as it was then. Without a time, the latest."""
+        if (node, time) not in self._at:
+            self._at[node, time] = self._inventory_at(node, time)
+        return self._at[node, time]
+
+    def _inventory_at(self, node: str, time: datetime | None) -> Inventory | None:
         if node not in self._inventories:
             self._inventories[node] = sorted(self._stored(node), key=lambda x: x.time)
         stored, repairs = self._inventories[node], self._repairs.get(node, ())
@@ -152,11 +163,7 @@ class Hardware:
         """All that the inventory lists."""
         if not (inventory := self.inventory(node, time)):
             return []
-        gpus = (
-            self.gpu(node, f"gpu{index}", x["bus_id"], "", time)
-            for index, x in enumerate(inventory.gpus)
-            if "bus_id" in x
-        )
+        gpus = (self.gpu(node, part, x, "", time) for part, x in inventory.bus_ids.items())
         names = [*(port["name"] for port in inventory.ports), *inventory.known("disks")]
         return [*gpus, *filter(None, (self.other(node, name, "", time) for name in names))]
 

@@ -1,6 +1,7 @@
 """Where a finding comes from: the case and the attempt at it, or the health check."""
 
 import json
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -164,9 +165,12 @@ class Origins:
         node = finding.node or node or next(iter(finding.ends), "")
         burn_in, own = self._results.burn_in, []
         repaired = burn_in.repaired.get(node, datetime.min.replace(tzinfo=UTC))
+        # A segment also lists a node that was down and never joined it.
+        last_s = burn_in.hours[node].last_loaded if node in burn_in.hours else math.inf
         for case, nodes in self._segments:
             if case.result and (not node or node in nodes):
-                own += [case] if case.result.provenance.started > repaired else []
+                started = case.result.provenance.started
+                own += [case] if started > repaired and started.timestamp() <= last_s else []
         if not own:
             return Origin(notes=("No segment of the burn-in counts for this node.",))
         origin = self._of_case(own[-1], finding)

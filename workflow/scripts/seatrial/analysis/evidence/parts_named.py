@@ -25,6 +25,7 @@ _MOST_PARTS = 16
 class NamedParts:
     def __init__(self, results: CampaignResults, hardware: Hardware) -> None:
         self._results, self._hardware = results, hardware
+        self._gpus: dict[tuple[object, ...], Identity] = {}  # Findings of one attempt share them.
 
     def of(self, finding: Finding, node: str, origin: Origin) -> Iterator[Identity]:
         """The parts of this node that the finding is about."""
@@ -35,7 +36,10 @@ class NamedParts:
         for part in list(parts)[:_MOST_PARTS]:
             bus_id, serial = _in_text(part, finding.text) if node == finding.node else ("", "")
             if _GPU.fullmatch(part):
-                yield self._gpu(node, part, bus_id, serial, origin)
+                key = node, part, bus_id, serial, origin.case, origin.time
+                if key not in self._gpus:
+                    self._gpus[key] = self._gpu(node, part, bus_id, serial, origin)
+                yield self._gpus[key]
             elif other := self._hardware.other(node, part, serial, origin.time):
                 yield other
             elif bus_id := bus_id or next(iter(re.findall(BUS_ID, part)), ""):
@@ -44,7 +48,7 @@ class NamedParts:
     def _gpu(self, node: str, part: str, bus_id: str, serial: str, origin: Origin) -> Identity:
         inventory, note = self._hardware.inventory(node, origin.time), ""
         gpus = inventory.gpus if inventory else []
-        on_bus = {f"gpu{index}": x["bus_id"] for index, x in enumerate(gpus) if "bus_id" in x}
+        on_bus = inventory.bus_ids if inventory else {}
         if not (bus_id := bus_id or _bus_id(origin.result, node, part)):
             bus_id, note = self._inferred(node, part, origin, on_bus)
         if not bus_id:
@@ -62,7 +66,7 @@ class NamedParts:
     ) -> tuple[str, str]:
         """A bus id, and how it is known. It is empty if the number could mean another GPU."""
         inventory, spec = self._hardware.inventory(node, origin.time), origin.spec
-        if not (spec and inventory) or spec.suite not in ("node", "commands", BURN_IN):
+        if not (spec and inventory and on_bus) or spec.suite not in ("node", "commands", BURN_IN):
             return "", ""
         choice, is_ours = _choice(spec.env), {"run", "program"}.isdisjoint(spec.settings)
         seen = {

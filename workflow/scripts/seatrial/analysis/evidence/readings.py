@@ -13,6 +13,7 @@ from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.series import Series
+from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.collective_search import Search
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import format_beside, format_quantity
@@ -97,6 +98,8 @@ class Measurements:
         values = values or (evidence.value,)
         if len(times) != len(values):  # A later reading lacks this measurement.
             times = [*times[:1], *[None] * len(values)]
+        if case and case.spec.suite == BURN_IN:  # The value is of all segments, not of this one.
+            times = [None]
         series = self._series(evidence)
         count = len(series.column) if series and len(series.column) >= LEAST_PEERS else 0
         return Measured(
