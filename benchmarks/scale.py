@@ -97,16 +97,20 @@ def rows(bench: Bench) -> Iterator[Row]:
     jobs |= {"Plan, 10,000 nodes": _plan, "Dry run, 1,024 nodes": _dry_run}
     jobs |= {"Report, 1,024 nodes": _report}
     for name, commands_for in jobs.items():
-        slopes, peaks, wholes_s = [], [], []
-        for _ in range(bench.rounds):
-            (tenth_s, tenth_bytes), (half_s, _), (whole_s, whole_bytes) = (
-                _cost(commands_for, bench, times) for times in _NODES
-            )
-            # Start-up would hide a square law in the totals. In these it gives 2.5, and a line 1.
-            slopes.append(((whole_s - half_s) / 5, (half_s - tenth_s) / 4))
-            peaks.append((whole_bytes, tenth_bytes))
-            wholes_s.append(whole_s)
-        work = f"{name}, in {median(wholes_s):.0f} s: a late tenth"
-        yield Row(work, "an early tenth", "s", Target.at_most(1.5), slopes)
-        target = Target.at_most(10 if name.startswith(_HOLD_THEIR_INPUT) else 1.5)
-        yield Row(f"{name}: memory", "a tenth of it", "B", target, peaks)
+        yield from _growth(name, commands_for, bench)
+
+
+def _growth(name: str, commands_for: Commands, bench: Bench) -> Iterator[Row]:
+    slopes, peaks, wholes_s = [], [], []
+    for _ in range(bench.rounds):
+        (tenth_s, tenth_bytes), (half_s, _), (whole_s, whole_bytes) = (
+            _cost(commands_for, bench, times) for times in _NODES
+        )
+        # Start-up would hide a square law in the totals. In these it gives 2.5, and a line 1.
+        slopes.append(((whole_s - half_s) / 5, (half_s - tenth_s) / 4))
+        peaks.append((whole_bytes, tenth_bytes))
+        wholes_s.append(whole_s)
+    work = f"{name}, in {median(wholes_s):.0f} s: a late tenth"
+    yield Row(work, "an early tenth", "s", Target.at_most(1.5), slopes)
+    target = Target.at_most(10 if name.startswith(_HOLD_THEIR_INPUT) else 1.5)
+    yield Row(f"{name}: memory", "a tenth of it", "B", target, peaks)

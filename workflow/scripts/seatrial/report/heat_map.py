@@ -53,8 +53,8 @@ def _least_of_each_block(values: Values, height: int, width: int) -> tuple[Codes
     down, across = -(-values.shape[0] // height), -(-values.shape[1] // width)
     padded = np.full((down * height, across * width), np.inf)
     np.copyto(padded[: values.shape[0], : values.shape[1]], values, where=np.isfinite(values))
-    blocks = padded.reshape(down, height, across, width).swapaxes(1, 2)
-    blocks = blocks.reshape(down, across, height * width)
+    by_block = padded.reshape(down, height, across, width).swapaxes(1, 2)
+    blocks = by_block.reshape(down, across, height * width)
     block_rows, block_columns = np.nonzero(np.isfinite(blocks).any(axis=2))
     within = np.divmod(blocks[block_rows, block_columns].argmin(axis=1), width)
     return block_rows * height + within[0], block_columns * width + within[1]
