@@ -44,8 +44,8 @@ def test_every_form_gives_the_hours_and_the_shares_and_labels_a_smoke_run_on_cpu
     page, markdown = ((tmp_path / f"report.{x}").read_text() for x in ("html", "md"))
     notes = "Lost at 2026-03-02 00:00:06 UTC. The patterns covered 89% of the memory."
     assert f"| n4 | 6 s | 8 s | short | {notes} |" in markdown
-    assert "| memory traffic | CPU: made-up CPU | 3,000 GB/s | 900 GB/s | 30.0% |" in markdown
-    assert re.search(r">n4</td><td[^>]*>6 s</td><td[^>]*>8 s</td><td[^>]*>short<", page)
+    assert "| memory traffic | CPU: made-up CPU | 3 TB/s | 900 GB/s | 30.0% |" in markdown
+    assert re.search(r">n4</a></td><td[^>]*>6 s</td><td[^>]*>8 s</td><td[^>]*>short<", page)
     assert ">30.0%</td>" in page
     assert "their loads ran on the CPU" in page
     (plot,) = re.findall(r'base64,([^"]*)" alt="The rates', page)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.core.collective_search import GroupTest, Layout, Reading, Round, Unsettled
+from seatrial.core.config.hosts import fold
 from seatrial.report.write import write_report
 from tests.rigs.fleets import fleet, names, verdict_of
 from tests.rigs.searches import LAX, add_search, culprit
@@ -39,6 +40,7 @@ def campaign(tmp_path_factory):
 
 
 def test_a_round_is_one_row_and_each_culprit_shows_its_tests(page):
+    page.click("text=Each round of the search")
     rows = [" ".join(x.split()) for x in page.locator(".rounds tr").all_inner_texts()]
     assert rows[1:] == [
         "1 screen 128 8 100 350 350 gpu[0001-0008] 1 hung",
@@ -46,5 +48,5 @@ def test_a_round_is_one_row_and_each_culprit_shows_its_tests(page):
     ]
     said = " ".join(page.locator(".search").text_content().split())
     assert "All-reduces with gpu0700 hang." in said
-    assert "gpu[0699-0700]halve hung <b>no call ended</b>" in said
-    assert "not settled 512 nodes, such as gpu0001." in said
+    assert "Round 2 (halve), gpu[0699-0700]: hung <b>no call ended</b>" in said
+    assert f"not settled {fold(NODES[::2])}. Odd." in said

@@ -32,4 +32,6 @@ def test_the_host_that_the_others_waited_for_is_named(site):
     paces = {x.node: x.value for x in result.measurements if x.metric == "pace"}
     assert paces == {"host1": 100, "host2": 100, "host3": 25}
     assert set(judge(load_results(site.results)).suspects) == {"host3"}
-    assert "waited for rank 2 (host3 cpu)" in (site.results / "report.html").read_text()
+    assert (
+        'rank 2 (<a href="#node=host3">host3</a> cpu)' in (site.results / "report.html").read_text()
+    )

@@ -85,7 +85,8 @@ def named(site):
     table = page.partition('id="culprits"')[2].partition("</table>")[0]
     assert bool(table) != ('id="no-culprit"' in page)
     assert bool(table) == ("The network is slower" in page)
-    return "; ".join(re.findall(r'<tr><td class="text">(.*?)</td>', table))
+    culprits = re.findall(r'<tr><td class="text">(.*?)</td>', table)
+    return re.sub(r"</?a\b[^>]*>", "", "; ".join(culprits))
 
 
 @pytest.mark.alone

@@ -49,7 +49,7 @@ def _train(campaign):
     for number in range(1, 11):
         start_ms, epochs = 95_000, int(campaign.random.integers(18, 24))
         qualities = [
-            (start_ms + 14_000 * x, 0.12 + 0.3 * (1 - x / epochs) ** 2.5)
+            (start_ms + 14_000 * x, 0.12 + 0.3 * (1 - x / epochs) ** 1.3)
             for x in range(1, epochs + 1)
         ]
         run = {"benchmark": "cosmoflow", "name": f"result_{number}.txt", "seed": str(number)}

@@ -42,6 +42,15 @@ def _survey(node):
     details |= {"os": "Ubuntu 24.04.2 LTS", "kernel": "6.8.0-60-generic"}
     details |= {"tools": {"torch": "2.9.0"}, "mpi_library": "Open MPI 5.0.7"}
     details |= {"rails": {"taken": list(RAILS), "left_out": {}}, "file_system": FILE_SYSTEM}
+    details["identity"] = {
+        "node": {"serial": f"EXAMPLE-N{number:04}"},
+        "gpus": {x: {"serial": f"EXAMPLE-G{number:03}{i}"} for i, x in enumerate(BUS_IDS)},
+        "adapters": {
+            rail.partition("/")[0]: {"serial": f"EXAMPLE-A{number:03}{i}", "firmware": "28.43.1014"}
+            for i, rail in enumerate(RAILS)
+        },
+        "disks": {},
+    }
     return Outcome(details=details)
 
 
@@ -71,7 +80,8 @@ def _system(node):
 
 def _on_gpus(record, campaign, node):
     recorders = [Recorder(node, gpu, {"device": GPU_MODEL}) for gpu in GPUS]
-    for recorder in recorders:
+    for recorder, bus_id in zip(recorders, BUS_IDS, strict=True):
+        recorder.details["bus_id"] = bus_id
         record(campaign, recorder)
     return outcome_of(recorders)
 

@@ -24,7 +24,7 @@ _CLIENTS = ALIVE[:4]
 
 
 def add(campaign):
-    _add_search(campaign)
+    add_search(campaign)
     warm_up, *runs = (
         _add_run(campaign, f"resnet50-h100-x16-{x}", "resnet50", 16, warm_up=x == "warm-up")
         for x in ("warm-up", "run1", "run2", "run3", "run4", "run5")
@@ -114,14 +114,15 @@ def _train(campaign, run, count, late_share=0.001):
     return Outcome(measurements=tuple(found), warnings=warnings, details=details)
 
 
-def _add_search(campaign):
+def add_search(campaign):
     run, results, history = _run("unet3d"), {}, {}
-    (steps := campaign.folder / "storage/unet3d-h100-search/steps").parent.parent.mkdir()
-    spec = campaign.plan("storage/unet3d-h100-search", "search", _CLIENTS)
+    steps = campaign.folder / "storage/unet3d-h100-search/steps"
+    settings = {"run": run.model_dump(mode="json", by_alias=True)}
+    spec = campaign.plan("storage/unet3d-h100-search", "search", _CLIENTS, settings=settings)
     while trial := next_trial(history, 90, len(_CLIENTS), 64):
         name = f"{trial.kind}-x{trial.accelerators}"
         own = {"benchmark": "training", "case": name, "ranks": trial.accelerators}
-        own = spec.model_copy(update=own | {"settings": run.model_dump(mode="json", by_alias=True)})
+        own = spec.model_copy(update=own | {"settings": settings["run"]})
         (steps / name).mkdir(parents=True)
         outcome = _train(campaign, run, trial.accelerators)
         results[trial] = campaign.store(own, outcome, steps / name, 200)

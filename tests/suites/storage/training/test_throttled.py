@@ -2,6 +2,7 @@
 
 import pytest
 
+from seatrial.analysis.au_floor import shortfall
 from tests.rigs import mounts
 from tests.rigs.site import training, value
 
@@ -46,3 +47,6 @@ def test_utilization_follows_the_closed_form(
     assert value(result, "au") == pytest.approx(min(au, 100), abs=2)
     assert value(result, "bytes_per_second") < 1.02 * rate
     assert result.details["au_floor_met"] == (au > (70 if model == "cosmoflow" else 90))
+    if missed := shortfall(result):
+        assert missed.limit == "storage"
+        assert missed.demand_bytes_per_s == pytest.approx(100 / au * rate, rel=0.02)

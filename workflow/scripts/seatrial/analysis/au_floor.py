@@ -111,15 +111,21 @@ class Shortfall:
         return self.demand_bytes_per_s and self.demand_bytes_per_s * self.floor / 100
 
     @property
+    def needed_and_got(self) -> tuple[str, str] | None:
+        """The two rates, with digits enough to tell them apart. None if either is unknown."""
+        if not ((needed := self.needed_bytes_per_s) and (got := self.got_bytes_per_s)):
+            return None
+        shown = format_quantity(needed, "B/s"), format_quantity(got, "B/s")
+        if shown[0] == shown[1]:
+            shown = format_beside(needed, got, "B/s")
+        if got >= needed:  # The rate includes each epoch's first step, and AU does not.
+            return shown[0], f"{shown[1]} over all its steps, but less in those that AU counts"
+        return shown
+
+    @property
     def rates(self) -> str:
-        """The rate that the run needed beside the rate that it got. Empty if either is unknown."""
-        if not (self.got_bytes_per_s and self.needed_bytes_per_s):
-            return ""
-        got, needed = format_beside(self.got_bytes_per_s, self.needed_bytes_per_s, "B/s")
-        text = f"It needed {needed} and got {got}"
-        if self.got_bytes_per_s >= self.needed_bytes_per_s:
-            text += " over all its steps, but less after each epoch's first, which AU leaves out"
-        return f"{text}."
+        both = self.needed_and_got
+        return f"It needed {both[0]} and got {both[1]}." if both else ""
 
     @property
     def shares(self) -> dict[str, float]:

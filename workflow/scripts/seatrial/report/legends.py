@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-_LINE_CHARACTERS, _KEY_CHARACTERS = 104, 6  # across the plot, and for the sample of a line
-_LINE_IN = 0.2
+_LINE_CHARACTERS = 80
+_MOST_COLUMNS, _MOST_OF_THE_WIDTH = 5, 0.97
 
 
 def legend_below(figure: Figure, handles: Sequence[Artist] = (), title: str = "") -> None:
@@ -16,20 +16,24 @@ def legend_below(figure: Figure, handles: Sequence[Artist] = (), title: str = ""
     by_label = {str(handle.get_label()): handle for handle in handles}
     if not by_label:
         return
-    labels = [textwrap.fill(label, _LINE_CHARACTERS - 2 * _KEY_CHARACTERS) for label in by_label]
-    widths = [len(label) + _KEY_CHARACTERS for label in labels]
-    columns = len(labels) if sum(widths) <= _LINE_CHARACTERS else _LINE_CHARACTERS // max(widths)
-    columns = max(columns, 1)
-    lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + bool(title)
-    figure.set_figheight(figure.get_figheight() + _LINE_IN * lines)
-    figure.legend(
-        list(by_label.values()),
-        labels,
-        loc="outside lower left",
-        ncols=columns,
-        title=title or None,
-        alignment="left",
-        columnspacing=1,
-        handlelength=1.6,
-        handletextpad=0.5,
-    )
+    labels = [textwrap.fill(label, _LINE_CHARACTERS) for label in by_label]
+    columns = min(len(labels), _MOST_COLUMNS)
+    while True:
+        legend = figure.legend(
+            list(by_label.values()),
+            labels,
+            loc="outside lower left",
+            ncols=columns,
+            title=title or None,
+            alignment="left",
+            columnspacing=1,
+            handlelength=1.6,
+            handletextpad=0.5,
+            markerscale=0.8,
+        )
+        width_in, height_in = (x / figure.dpi for x in legend.get_window_extent().size)
+        if columns == 1 or width_in < _MOST_OF_THE_WIDTH * figure.get_figwidth():
+            break
+        legend.remove()
+        columns -= 1
+    figure.set_figheight(figure.get_figheight() + height_in)

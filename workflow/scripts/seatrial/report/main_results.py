@@ -75,11 +75,18 @@ def worst_of(series: Series, results: CampaignResults) -> Worst:
     if min(worst, series.median) > 0:
         standing = min((worst / series.median) ** series.sign, TRAILING)
     if (limit := _strictest_limit(series, results)) is not None:
-        value, shown = format_beside(worst, limit, series.unit)
+        value, bound = format_beside(worst, limit, series.unit)
         if series.sign * worst < series.sign * limit:
-            where += f"{', and' if count > 1 else ';'} the limit is {shown}"
+            where += f"{', and' if count > 1 else ';'} the limit is {bound}"
             standing = 0
     return Worst(value, where, standing)
+
+
+def shown(value: float, series: Series, results: CampaignResults) -> str:
+    """One of its values, with digits enough to tell it from a criterion's limit."""
+    if (limit := _strictest_limit(series, results)) is None:
+        return format_quantity(value, series.unit)
+    return format_beside(value, limit, series.unit)[0]
 
 
 def _strictest_limit(series: Series, results: CampaignResults) -> float | None:

@@ -23,6 +23,8 @@ from seatrial.report.drawing import COLOURS, WIDTH_IN, Cases, embedded
 from seatrial.report.legends import legend_below
 
 _BAND, _MEDIAN = "#c5cbd3", "#3e4c59"
+_ODD = [*COLOURS[1:], COLOURS[0]]  # The first is too like the median's.
+_LEAST_SPAN_C = 10  # of the temperature's axis, or noise alone would fill it
 _LEAST_FOR_PERCENTILES, _MOST_LOSSES_NAMED, _MOST_ERROR_LINES = 20, 4, 24
 _MOST_HEIGHT_IN = 7.7  # With its legend, it then fits on a printed page.
 _DAY_S = 86_400
@@ -52,7 +54,7 @@ def odd_nodes(verdict: Verdict, kind: Kind) -> dict[str, Finding]:
 
 
 def drawn(odd: dict[str, Finding]) -> dict[str, Finding]:
-    return dict(list(odd.items())[: len(COLOURS)])
+    return dict(list(odd.items())[: len(_ODD)])
 
 
 @embedded
@@ -62,7 +64,7 @@ def over_time(cases: Cases, burn_in: BurnIn, kind: Kind, odd: dict[str, Finding]
     count = len(listed) + bool(nodes & burn_in.errors.keys())
     figure = Figure(figsize=(WIDTH_IN, min(0.5 + 1.4 * count, _MOST_HEIGHT_IN)))
     panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
-    colours = dict(zip(odd, COLOURS, strict=False))
+    colours = dict(zip(odd, _ODD, strict=False))
     for axes, (name, timeline) in zip(panels, listed, strict=False):
         _draw(axes, name, timeline, odd, colours)
         each = "node" if not QUANTITIES[name].per_device else "GPU" if kind.is_gpu else "CPU"
@@ -124,6 +126,8 @@ def _draw(
             axes.plot(times, along(line), color=colour, linewidth=1.3, linestyle="-")
     if name != "temperature":
         axes.set_ylim(0, 1.12 * axes.dataLim.ymax or 1)
+    elif (spare := _LEAST_SPAN_C - axes.dataLim.height) > 0:
+        axes.set_ylim(axes.dataLim.ymin - spare / 2, axes.dataLim.ymax + spare / 2)
     axes.set_ylabel(QUANTITIES[name].unit)
     axes.margins(x=0.01)
     axes.grid()

@@ -102,7 +102,8 @@ def compared(cases: Cases, condition: str) -> Figure:
             ratios = {size or 1: curve.costs[size] / base.costs[size] for size in sizes}
             axes.plot(list(ratios), list(ratios.values()), marker=".", label=label)
     axes.axhline(1, color="#555", linewidth=0.8)
-    axes.set(ylim=(0, None), ylabel="times as long", title=f"Time, by {condition}")
+    axes.set_ylim(0, 1.1 * max(axes.dataLim.ymax, 1))
+    axes.set(ylabel="times as long", title=f"Ratio of the times, by {condition}")
     over_sizes(axes)
     legend_below(figure)
     return figure

@@ -16,7 +16,7 @@ from seatrial.suites.node import search_report
 
 __all__ = ["fsdp", "search_report"]  # for the templates
 _MAX_NAMED_LINES = 6
-_LEAST_ROWS = 16  # of a table that could have one for every node or GPU
+_LEAST_NODES, _LEAST_GPUS = 16, 8  # rows of a table that could have one for every node or GPU
 TRAILING = 0.95  # of the median
 _OF_GROUPS = ("nccl-bw", "rccl-bw", "nccl-tests", "seeded-training")
 _BANDWIDTHS = ("busbw", "_bw", "bus_bandwidth")
@@ -87,7 +87,7 @@ def worst_nodes(shares: dict[str, dict[str, float]]) -> list[str]:
     for node, share in (item for of_benchmark in shares.values() for item in of_benchmark.items()):
         lowest[node] = min(share, lowest.get(node, share))
     trailing = sum(share < TRAILING for share in lowest.values())
-    return sorted(lowest, key=lowest.__getitem__)[: max(trailing, _LEAST_ROWS)]
+    return sorted(lowest, key=lowest.__getitem__)[: max(trailing, _LEAST_NODES)]
 
 
 def worst_sensors(cases: Cases) -> list[tuple[str, dict[str, Any]]]:
@@ -95,4 +95,4 @@ def worst_sensors(cases: Cases) -> list[tuple[str, dict[str, Any]]]:
     every = parts.sensors(cases)
     slowed = {gpu for gpu, read in every.items() if read["throttled_percent"].keys() - {POWER_CAP}}
     ordered = sorted(every.items(), key=lambda item: item[0] not in slowed)
-    return ordered[: max(len(slowed), _LEAST_ROWS)]
+    return ordered[: max(len(slowed), _LEAST_GPUS)]

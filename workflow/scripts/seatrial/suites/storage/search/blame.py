@@ -1,6 +1,6 @@
 """Whether storage or the client kept a run below its floor. Pure logic."""
 
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import counted, format_quantity
 from seatrial.core.result import Result
 from seatrial.suites.storage.training.evidence import BUSY_CPU_PERCENT
 
@@ -15,8 +15,9 @@ def blame(failed: Result, ceiling: Result) -> tuple[str, str]:
     own_au, most = ceiling.one("client_au"), ceiling.one("client_ceiling")
     cpu = max((m for m in failed.measurements if m.metric == "client_cpu"), key=lambda m: m.value)
     shown = [format_quantity(m.value, m.unit) for m in (au, rate, cpu, own_au, most)]
+    count = counted(failed.spec.ranks, "accelerator")
     evidence = (
-        f"With {failed.spec.ranks:,} accelerator(s), AU was {shown[0]} at {shown[1]}, and the "
+        f"With {count}, AU was {shown[0]} at {shown[1]}, and the "
         f"ranks used {shown[2]} of the busiest host's CPUs. With the data in memory, the same "
         f"ranks reached {shown[3]} AU, and {shown[4]} with no step time."
     )
