@@ -50,7 +50,7 @@ NOISES: dict[str, Callable[[Generator, Shape], Values]] = {
     "bad weeks": _bad_weeks,
     "wandering": _wandering,
 }
-# What is left of one GPU's speed in gemm-flops, by the number of weeks that are still to come.
+# What is left of one GPU's speed in one metric, by the number of weeks that are still to come.
 FAULTS: dict[str, Callable[[Values], Values]] = {
     "1% a week for 8": lambda left: 0.99 ** np.maximum(8 - left, 0),
     "1% a week for 12": lambda left: 0.99 ** np.maximum(12 - left, 0),
@@ -98,19 +98,17 @@ def trend_from(values: Values) -> Trend:
     return trend_of(Campaigns(snapshots, parts, copied=[set() for _ in snapshots]), 0.05)
 
 
-def _named(values: Values) -> set[str]:
-    return {x.worst.node for x in trend_from(values).drifts}
-
-
 def rates(nodes: int, weeks: int, noise: str, seeds: range) -> dict[str, float]:
     counts, left = Counter[str](), np.arange(weeks - 1, -1, -1.0)
     for seed in seeds:
         healthy = readings(nodes, weeks, noise, seed)
         counts["false alarm"] += trend_from(healthy).has_regressed
-        for name, fault in FAULTS.items():
-            values = healthy.copy()
-            values[:, : _METRICS["gemm-flops"], 0, 3] *= fault(left)[:, None]
-            counts[name] += "n0" in _named(values)
+        faulty = healthy.copy()
+        for number, fault in enumerate(FAULTS.values()):  # Each has a metric to itself.
+            faulty[:, number, 0, 3] *= fault(left)
+        found = {(x.metric.name, x.node, x.part) for x in trend_from(faulty).changes}
+        for number, name in enumerate(FAULTS):
+            counts[name] += (f"rate{number}", "n0", "gpu3") in found
         shifted = trend_from(healthy * np.where(left < 4, 0.9, 1)[:, None, None, None])
         counts["fleet 10% for 4: seen"] += shifted.has_regressed
         counts["a node named"] += bool(shifted.drifts)

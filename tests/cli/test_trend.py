@@ -115,7 +115,7 @@ def test_a_repair_ends_a_drift_unless_the_node_still_trails(weeks, trend):
         record_repair(folders[6], 6, node)
     found = trend()[1]
     assert found["drifting"] == ["n3"]
-    assert found["notes"] == ["run93 retested n[1-3] after a repair."]
+    assert found["notes"] == ["These nodes were repaired and retested: n[1-3]."]
 
 
 def test_nodes_come_and_go_without_moving_the_fleet(weeks, trend):
@@ -180,8 +180,9 @@ def test_campaigns_that_cannot_count_are_left_out_and_named(weeks, trend, tmp_pa
     expected |= {"broken": "not a valid plan", "unstarted": "no measurements"}
     assert reasons.keys() == expected.keys()
     assert all(text in reasons[name] for name, text in expected.items())
-    assert "run97 lacks 2 results, 1 of them damaged." in found["notes"]
-    assert "touched2 shares 6 results with an earlier campaign; each counts once." in found["notes"]
+    assert [x["missing_cases"] for x in found["campaigns"]][:4] == [0, 0, 2, 0]
+    assert "Some results are damaged in run97." in found["notes"]
+    assert found["notes"][-1].endswith("do not count, in touched0, touched1, touched2.")
 
 
 def test_two_campaigns_are_too_few_and_smoke_runs_are_labelled(weeks, trend, tmp_path):

@@ -16,8 +16,8 @@ import numpy as np
 from seatrial import __version__
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.limits import Status
-from seatrial.analysis.main_metrics import Candidate, main_metrics
-from seatrial.analysis.series import Location, Series
+from seatrial.analysis.main_metrics import Candidate, blamed_node, main_metrics, results_to_follow
+from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Ruling, Verdict
 from seatrial.core import plan as layout
 from seatrial.core.config.quantities import convert
@@ -144,9 +144,7 @@ def _identity(series: Series) -> tuple[str, str]:
 
 def _add_measurements(file: _File, results: CampaignResults) -> None:
     """The main metrics come first, so that they are the last to be left out."""
-    listed = [
-        x for x in results.series if x.role == "result" and not x.locations[0].spec.is_warm_up
-    ]
+    listed = results_to_follow(results)
     main = main_metrics(
         listed,
         lambda x: Candidate(
@@ -156,13 +154,14 @@ def _add_measurements(file: _File, results: CampaignResults) -> None:
     metrics = list(grouped(dict.fromkeys([*main, *listed]), _identity).items())
     room, without_nodes = _MOST_NODE_SAMPLES, 0
     for (suffix, labels), alike in metrics[:_MOST_FLEET_METRICS]:
-        values = np.concatenate([x.values * _in_base_unit(x.unit)[1] for x in alike])
+        with np.errstate(over="ignore"):
+            values = np.concatenate([x.values * _in_base_unit(x.unit)[1] for x in alike])
         for name, statistic in (("median", np.median), ("min", np.min), ("max", np.max)):
             file.add("fleet", float(statistic(values)), labels + _labels(statistic=name), suffix)
         if room < len(results.plan.fingerprints):
-            without_nodes += any(_node_of(x.locations[0]) for x in alike)
+            without_nodes += any(blamed_node(x.locations[0]) for x in alike)
             continue
-        nodes = [_node_of(location) for x in alike for location in x.locations]
+        nodes = [blamed_node(location) for x in alike for location in x.locations]
         best_first = np.argsort(-alike[0].sign * values).tolist()
         worst = {nodes[index]: index for index in best_first if nodes[index]}
         for node, index in sorted(worst.items()):
@@ -171,8 +170,3 @@ def _add_measurements(file: _File, results: CampaignResults) -> None:
     left_out = len(metrics[_MOST_FLEET_METRICS:])
     file.add("metrics_left_out", left_out, _labels(level="fleet"))
     file.add("metrics_left_out", left_out + without_nodes, _labels(level="node"))
-
-
-def _node_of(location: Location) -> str:
-    """A file system's rate is not that of its client."""
-    return "" if location.subject == "storage" else location.owner

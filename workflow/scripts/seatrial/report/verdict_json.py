@@ -12,10 +12,13 @@ from seatrial.report.for_programs import effect_of, iso_time, measured_between, 
 from seatrial.report.summary import Entry, Summary
 
 VERSION = 1  # Raise it if a key goes or changes its meaning, and not for a new key.
+_MOST_IN_FULL = 5_000  # findings of each list, the gravest first
+_SHORTENED = "The file has no room for the rest of this evidence; `seatrial evidence` gives it."
 
 
 def verdict_json(verdict: Verdict, summary: Summary) -> str:
     plan, times = verdict.results.plan, measured_between(verdict.results)
+    standing = (finding for entry in summary.entries for finding in entry.findings)
     return strict_json(
         {
             "version": VERSION,
@@ -38,11 +41,13 @@ def verdict_json(verdict: Verdict, summary: Summary) -> str:
             "criteria": [_criterion(x) for x in verdict.judgements],
             "causes": [_cause(entry) for entry in summary.entries],
             "findings": [
-                _finding(verdict, finding, effect=effect_of(verdict, finding))
-                for entry in summary.entries
-                for finding in entry.findings
+                _finding(verdict, x, number, effect=effect_of(verdict, x))
+                for number, x in enumerate(standing)
             ],
-            "waived": [_finding(verdict, x, waiver=_waiver(by)) for x, by in verdict.waived],
+            "waived": [
+                _finding(verdict, x, number, waiver=_waiver(by))
+                for number, (x, by) in enumerate(verdict.waived)
+            ],
             "waived_nodes": [
                 {"node": node, "waiver": _waiver(by)}
                 for node, by in verdict.exempt.waived_nodes.items()
@@ -52,7 +57,10 @@ def verdict_json(verdict: Verdict, summary: Summary) -> str:
     )
 
 
-def _finding(verdict: Verdict, finding: Finding, **more: Any) -> dict[str, Any]:
+def _finding(verdict: Verdict, finding: Finding, number: int, **more: Any) -> dict[str, Any]:
+    evidence = evidence_of(verdict, finding).as_json()
+    if number >= _MOST_IN_FULL:
+        evidence |= {"hardware": [], "commands": [], "notes": [_SHORTENED]}
     return {
         "id": finding.id,
         "node": finding.node or None,
@@ -63,7 +71,7 @@ def _finding(verdict: Verdict, finding: Finding, **more: Any) -> dict[str, Any]:
         "text": finding.text,
         "nodes": finding.nodes,
         "parts": finding.parts or ((finding.part,) if finding.part else ()),
-        "evidence": evidence_of(verdict, finding).as_json(),
+        "evidence": evidence,
     }
 
 

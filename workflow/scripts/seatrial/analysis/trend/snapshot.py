@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.main_metrics import blamed_node, results_to_follow
 from seatrial.analysis.pairing import identity
 from seatrial.analysis.peers import NodeType, node_types
-from seatrial.analysis.series import Location, Series
+from seatrial.analysis.series import Location
 from seatrial.analysis.verdict import Ruling, Verdict
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.document import digest, json_text
@@ -83,7 +84,7 @@ class Parts:
 
     def numbers(self, locations: list[Location]) -> Numbers:
         known = self._numbers
-        parts = (Part(x.spec.folder, _node_of(x), x.part) for x in locations)
+        parts = (Part(x.spec.folder, blamed_node(x), x.part) for x in locations)
         return np.array([known.setdefault(part, len(known)) for part in parts], np.int32)
 
     def listed(self) -> list[Part]:
@@ -124,10 +125,12 @@ def _readings(results: CampaignResults, parts: Parts) -> dict[Metric, list[Readi
     types, found = node_types(results), dict[Metric, list[Readings]]()
     locations: list[Location] = []
     by_type: list[tuple[NodeType | None, list[int], Numbers, str]] = []
-    for series in (x for x in results.series if _is_followed(results, x)):
+    for series in results_to_follow(results):
+        if series.is_a_count:  # Errors are no speed, and have findings of their own.
+            continue
         if series.locations != locations:  # The series of one family mostly have the same.
             locations, by_type = series.locations, []
-            kinds = [types.get(_node_of(location)) for location in locations]
+            kinds = [types.get(blamed_node(location)) for location in locations]
             for kind, chosen in grouped(range(len(locations)), kinds.__getitem__).items():
                 own = [locations[index] for index in chosen]
                 by_type.append((kind, chosen, parts.numbers(own), _settings(own[0].spec)))
@@ -139,18 +142,6 @@ def _readings(results: CampaignResults, parts: Parts) -> dict[Metric, list[Readi
             values = series.values[chosen].astype(np.float32)
             found.setdefault(metric, []).append(Readings(numbers, values))
     return found
-
-
-def _is_followed(results: CampaignResults, series: Series) -> bool:
-    """As in `compare`. A count of errors is no speed, and has findings of its own."""
-    spec = series.locations[0].spec
-    is_a_step = spec.is_warm_up or results.by_folder[spec.folder].prepares
-    return series.role == "result" and not series.is_a_count and not is_a_step
-
-
-def _node_of(location: Location) -> str:
-    """A client is not blamed for its file system."""
-    return "" if location.subject == "storage" else location.owner
 
 
 def _settings(spec: Spec) -> str:

@@ -105,19 +105,17 @@ def notes(trend: Trend) -> list[str]:
     campaigns, lines = trend.campaigns, []
     for why, folders in grouped(campaigns.left_out, campaigns.left_out.__getitem__).items():
         lines.append(f"Left out {_some([str(x) for x in folders])}: {why}")
-    for snapshot, copied in zip(campaigns.snapshots, campaigns.copied, strict=True):
-        if snapshot.missing:
-            damaged = f", {snapshot.damaged:,} of them damaged" if snapshot.damaged else ""
-            lines.append(f"{snapshot.name} lacks {counted(snapshot.missing, 'result')}{damaged}.")
-        if copied:
-            shared = counted(len(copied), "result")
-            lines.append(
-                f"{snapshot.name} shares {shared} with an earlier campaign; each counts once."
-            )
-        if repaired := {node for _, nodes in snapshot.repairs for node in nodes}:
-            lines.append(f"{snapshot.name} retested {fold(repaired)} after a repair.")
+    snapshots = campaigns.snapshots
+    if lacking := [x.name for x in reversed(snapshots) if x.missing]:
+        lines.append(f"Some cases have no result in {_some(lacking)}.")
+    if damaged := [x.name for x in reversed(snapshots) if x.damaged]:
+        lines.append(f"Some results are damaged in {_some(damaged)}.")
+    if copies := [x.name for x, copied in zip(snapshots, campaigns.copied, strict=True) if copied]:
+        lines.append(f"Results that are copies of earlier ones do not count, in {_some(copies)}.")
+    if repaired := {node for x in snapshots for _, nodes in x.repairs for node in nodes}:
+        lines.append(f"These nodes were repaired and retested: {fold(repaired)}.")
     for first, names in _new_settings(trend).items():
-        name = campaigns.snapshots[first].name
+        name = snapshots[first].name
         lines.append(f"{name} has new settings, so the history starts anew for {_some(names)}.")
     latest = [x for x in trend.courses if not np.isnan(x.median[-1])]
     if trend.is_judged and (young := [benchmark(x.metric) for x in latest if not x.is_judged]):
@@ -127,7 +125,7 @@ def notes(trend: Trend) -> list[str]:
             "With fewer than three nodes there is no fleet to compare with, so the cause of a "
             "drift may also be the software or the room."
         )
-    if campaigns.snapshots[0].scale == "smoke":
+    if snapshots[0].scale == "smoke":
         lines.append(
             "These are smoke runs, which show that the set-up works and judge no hardware."
         )
