@@ -189,7 +189,7 @@ class Hardware:
             return _identity(node, part, facts | {"guid": facts.get("uuid"), "uuid": ""}, note)
         if disk := inventory.known("disks").get(device := name.removeprefix("/dev/")):
             return _identity(node, part, disk | {"device": f"/dev/{device}"})
-        if re.fullmatch(r"cpu\d*|numa\d+", name) and (cpu := inventory.details.get("cpu")):
+        if re.fullmatch(r"cpu\d*|numa\d+", name.lower()) and (cpu := inventory.details.get("cpu")):
             return Identity(node, part, {"model": cpu["model"]})
         return _identity(node, part, {"serial": serial}) if serial else None
 

@@ -30,7 +30,9 @@ class NamedParts:
     def of(self, finding: Finding, node: str, origin: Origin) -> Iterator[Identity]:
         """The parts of this node that the finding is about."""
         worst = x.part if (x := finding.evidence or finding.measured) else ""
-        names = filter(None, [finding.part, worst, *finding.parts])
+        # A difference in the inventory is about "PART, PROPERTY".
+        differing = finding.about.partition(", ")[0] if finding.kind == "inventory" else ""
+        names = filter(None, [finding.part, worst, *finding.parts, differing])
         # A copy between two GPUs has both in its name.
         parts = dict.fromkeys(x for name in names for x in _gpus_in(name) or [name])
         for part in list(parts)[:_MOST_PARTS]:
@@ -54,7 +56,7 @@ class NamedParts:
         if not bus_id:
             models = {gpu["model"] for gpu in gpus}
             facts = {"model": models.pop()} if len(models) == 1 else {}
-            note = f"The case did not record which GPU it called {part}, so no serial is given."
+            note = f"Which GPU was called {part} is not recorded, so no serial number is given."
             return Identity(node, part, facts, note)
         identity = self._hardware.gpu(node, part, bus_id, serial, origin.time)
         if (name := next((x for x in on_bus if on_bus[x] == bus_id), part)) != part:
@@ -66,6 +68,9 @@ class NamedParts:
     ) -> tuple[str, str]:
         """A bus id, and how it is known. It is empty if the number could mean another GPU."""
         inventory, spec = self._hardware.inventory(node, origin.time), origin.spec
+        counted = f"No bus id was recorded, so {part} is counted along the PCI bus, from gpu0."
+        if origin.is_health_check:
+            return on_bus.get(part, ""), counted
         if not (spec and inventory and on_bus) or spec.suite not in ("node", "commands", BURN_IN):
             return "", ""
         choice, is_ours = _choice(spec.env), {"run", "program"}.isdisjoint(spec.settings)
@@ -84,8 +89,7 @@ class NamedParts:
         is_in_order = len(models) == 1 and not (len(on_bus) > 1 and min(models).startswith("AMD"))
         if choice or is_hidden or not is_in_order or seen - {on_bus.get(part)}:
             return "", ""
-        note = f"The case recorded no bus id, so {part} is counted along the PCI bus, from gpu0."
-        return on_bus.get(part, ""), note
+        return on_bus.get(part, ""), counted
 
     @cached_property
     def _with_bus_ids(self) -> dict[str, list[Result]]:

@@ -42,9 +42,10 @@ class CaseFiles:
     def gather(self, of_findings: dict[str, datetime | None]) -> dict[str, str]:
         """`of_findings` has the cases that findings rest on, each with the attempt's start."""
         own = dict.fromkeys(self._own_cases())
-        shared = [name for name in of_findings if name not in own]
         for name in sorted(own, key=lambda name: name not in of_findings):
             self._add_own(name)
+        added = {*own, *map(os.path.dirname, self._contents)}  # with their later readings
+        shared = [name for name in of_findings if name not in added]
         for name in shared[:_MOST_SHARED_CASES]:
             self._add_shared(name, of_findings[name])
         if rest := shared[_MOST_SHARED_CASES:]:

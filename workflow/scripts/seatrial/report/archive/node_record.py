@@ -12,6 +12,7 @@ from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.finding_evidence import FindingEvidence, evidence_of, sources_of
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.verdict import Verdict
+from seatrial.core.groups import grouped
 from seatrial.core.node_health import read_health
 from seatrial.report.remedies import instruction
 
@@ -49,6 +50,12 @@ class NodeRecord:
             replace(x, commands=tuple(from_an_archive(x.commands, x.origin.case, x.origin.spec)))
             for x in (evidence_of(self.verdict, x, for_node=self.node) for x in listed)
         ]
+
+    @property
+    def distinct(self) -> list[FindingEvidence]:
+        """A measurement that misses a limit often trails its peers too. That is said once."""
+        alike = grouped(self.evidence, lambda x: x.finding.evidence or x.finding.id)
+        return [own[0] for own in alike.values()]
 
     @property
     def cases(self) -> dict[str, datetime | None]:
