@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.rigs import mounts, needs
-from tests.rigs.site import CHECKOUT, Site, checkpointing, storage, training
+from tests.rigs.site import CHECKOUT, NODE, Site, checkpointing, storage, training
 
 pytestmark = pytest.mark.full
 
@@ -55,8 +55,11 @@ def test_a_campaign_needs_no_network_torch_root_plain_path_or_utf8_locale(tmp_pa
     campaign["inference"] = {"models": "random:tiny"}
     site.write(campaign)
     output = site.run(seatrial, "run")
-    assert "/site-packages/seatrial/pipeline/profiles/local" in output
-    assert f"to {site.data}/cosmoflow" in output
+    (log,) = folder.glob(".snakemake/log/*.snakemake.log")
+    assert "/site-packages/seatrial/pipeline/profiles/local" in log.read_text("utf-8")
+    assert f"Done: commands/own-{NODE}" in output
+    (log,) = site.results.glob("storage/datagen-cosmoflow-*/job.log")
+    assert f"to {site.data}/cosmoflow" in log.read_text("utf-8")
     last = {name: attempts[-1] for name, attempts in site.attempts().items()}
     not_run = {name: x.cause for name, x in last.items() if x.status != "measured"}
     assert {name.partition("/")[0] for name in not_run} == {"inference", "node", "storage"}

@@ -1,5 +1,6 @@
 """The whole loop: measure, suspect, confirm, judge, repair and retest."""
 
+import re
 import shlex
 
 import pytest
@@ -28,6 +29,8 @@ def test_of_five_slurm_nodes_the_slow_one_is_drained_repaired_and_accepted(site)
         flags = ["--", *site.snakemake_flags]
         said = site.run(*SEATRIAL, "run", *flags)
         assert "Verdict: reject" in said
+        # The later readings of each suspect share a job.
+        assert sorted(re.findall(r"\] Done: (\S+),", said)) == sorted(site.stored())
         assert "Measured again, and found healthy: node4" in said
         lists = [(site.results / name).read_text() for name in ("drain.txt", "suspects.txt")]
         assert lists == ["node2\n", "node2\n"]
@@ -42,7 +45,7 @@ def test_of_five_slurm_nodes_the_slow_one_is_drained_repaired_and_accepted(site)
 
         always.unlink()
         site.run(*shlex.split(next(x for x in refusal.splitlines() if "State=RESUME" in x)))
-        said = site.run(*retest)
+        said = site.run(*retest[: -len(flags)], "--strict", *flags)
     assert "Verdict: accept" in said
     changed = {name for name, stored in site.stored().items() if before.get(name) != stored}
     assert changed == {"inventory/node2", "node/command-own-node2"}

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import shutil
 import signal
 from datetime import timedelta
@@ -38,7 +39,7 @@ SWEEP, INVENTORY = "mpi/imb-allreduce-1x2", f"inventory/{NODE}"
 def first_run(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("site"))
     site.write(CAMPAIGN)
-    site.run(*SEATRIAL, "run", "--", "--cores", "4")
+    (site.folder / "said.txt").write_text(site.run(*SEATRIAL, "run", "--", "--cores", "4"))
     return site.folder, campaigns.snapshot(site.folder, tmp_path_factory.mktemp("copy"))
 
 
@@ -79,6 +80,19 @@ def test_jobs_never_overlap(site):
     spans = sorted((a.started, a.finished) for each in site.attempts().values() for a in each)
     assert len(spans) == 1 + 2 * 3 + 1
     assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(spans))
+
+
+def test_a_run_prints_a_line_for_each_case_and_leaves_snakemakes_to_its_log(site):
+    said = (site.folder / "said.txt").read_text()
+    progress = said.partition("\nMain figures:")[0].splitlines()
+    assert "8 of 8 cases to run" in progress[0]
+    assert "4 that the report counts and 4 preparing steps" in progress[1]
+    log = site.folder / progress[2].removeprefix("Snakemake's log is ")
+    assert "rule mpi_sweep:" in log.read_text()
+    ended = [re.fullmatch(r"\[(\d) of 8 done, .*\] Done: (\S+), in .*", x) for x in progress[3:]]
+    assert [int(x[1]) for x in ended] == [*range(1, 9)]
+    assert {x[2] for x in ended} == site.attempts().keys()
+    assert "Verdict: incomplete" in said
 
 
 def test_status_and_plan_find_nothing_left(site):

@@ -1,5 +1,6 @@
 """Refusals, cancellations and kills, on a SLURM without accounting."""
 
+import json
 import re
 import signal
 
@@ -102,6 +103,13 @@ def test_a_job_for_a_node_that_is_drained_meanwhile_does_not_wait_for_ever(site)
     gate = site.hold("/results/")  # Whichever case starts first keeps the other waiting.
     run = site.start_snakemake({"cluster": {"nodes": "node1"}, "node": ECHO})
     until(gate.with_name("gate-reached").exists, limit_s=200)
+    until(lambda: site.run("squeue", "--noheader", "--states=pending"))
+    status = json.loads(site.run(*SEATRIAL, "status", "--json"))
+    assert status["slurm_jobs"] == {"running": 1, "queued": 1}
+    notes = {case["state"]: case["note"] for case in status["cases"]}
+    assert (notes["running"][:5], "SLURM's queue" in notes["waiting"]) == ("since", True)
+    assert status["driver"]
+    assert status["time_left_s"]
     site.run("scontrol", "update", "nodename=node1", "state=drain", "reason=fan")
     gate.unlink()
     assert "DRAIN (fan" in site.finish(run, fails=True)
@@ -139,6 +147,8 @@ def test_a_preflight_that_waits_for_busy_nodes_can_be_interrupted(site):
     until(lambda: site.run("squeue", "--noheader", "--states=running"))
     run = site.start_snakemake(PAIR)
     until(lambda: site.run("squeue", "--noheader", "--states=pending").count("\n") == 2)
+    status = site.run(*SEATRIAL, "status", fails=True)
+    assert re.search(r"is in its preflight .* 2 jobs wait in SLURM's queue", status)
     clusters.driver_of(run).send_signal(signal.SIGINT)
     assert "interrupted" in site.finish(run, fails=True)
     assert site.run("squeue", "--noheader", "--states=pending") == ""

@@ -26,7 +26,12 @@ def main(words: list[str]) -> int:
     except Exception:
         screen.show([traceback.format_exc().rstrip()])
         return NO_VERDICT if "--strict" in own else 1
-    if "--strict" not in own:
+    return exit_code(code, display, is_strict="--strict" in own)
+
+
+def exit_code(code: int, display: RunDisplay, *, is_strict: bool) -> int:
+    """`code` is Snakemake's, which is 1 after a failed case, an error and an interruption alike."""
+    if not is_strict:
         return code or int(bool(display.verdict and display.verdict.errors))
     if display.was_interrupted:
         return INTERRUPTED

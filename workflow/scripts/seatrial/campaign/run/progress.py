@@ -142,10 +142,12 @@ class Progress:
 
     def _ask_batches(self, now_s: float) -> Iterator[Ending]:
         unended: list[tuple[str, str]] = []
-        while self._to_ask and len(unended) < MOST_FOLDERS_A_LOOK:
+        asked = 0
+        while self._to_ask and asked < MOST_FOLDERS_A_LOOK:
             job, name = self._to_ask.popleft()
             if not (started := self._started.get(job)) or name not in started.current:
                 continue
+            asked += 1
             if not (last := self._ending_in_batch(name)):
                 unended.append((job, name))
                 continue
