@@ -67,7 +67,7 @@ def test_what_rises_on_one_node_of_a_job_is_held_against_its_part(site, tmp_path
     assert (warning.node, warning.is_fault) == ("host2", True)
     assert gpu.serial in warning.text
     assert (site.results / "drain.txt").read_text().strip() == "host[1-2]"
-    assert "The health of 2 of 2 node(s)" in (site.results / "report.html").read_text()
+    assert "The health of 2 of 2 nodes" in (site.results / "report.html").read_text()
     assert "reseat" in (site.results / "report.md").read_text()
 
 
