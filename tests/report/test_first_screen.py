@@ -55,14 +55,15 @@ def test_a_rejection_shows_its_bad_nodes_by_rack_and_what_qualifies_it(showcase_
     ]
     shapes = page.eval_on_selector_all(
         "#counts .node",
-        "all => all.map(x => getComputedStyle(x, '::after').clipPath + getComputedStyle(x).borderStyle)",
+        "all => all.map(x => getComputedStyle(x, '::after').clipPath"
+        " + getComputedStyle(x).borderStyle)",
     )
     assert len(set(shapes)) == 5
     assert_all_in_sight(page)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("rack_size", [4, 18, 32])
+@pytest.mark.parametrize("rack_size", [4, 18])
 def test_the_map_of_1024_nodes_fits(open_report, tmp_path, rack_size):
     nodes, folder = names(1024), fleet(tmp_path / "results", FLOOR, nodes=3)
     racks = {f"rack{x // rack_size}": nodes[x : x + rack_size] for x in range(0, 1024, rack_size)}

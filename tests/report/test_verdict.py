@@ -45,7 +45,7 @@ def test_quantities_sort_by_size_and_not_by_digits(page):
         ["900 TFLOP/s", "1.2 PFLOP/s", "1.1 EFLOP/s"],
         ["800 Gb/s", "1.6 Tb/s"],
         ["999,000 tokens/s", "1.18 million tokens/s", "1.02 billion tokens/s"],
-        ["−12%", "-3%", "+2%", "11%"],
+        ["\N{MINUS SIGN}12%", "-3%", "+2%", "11%"],
     ]
     for texts in rising:
         sizes = page.evaluate("texts => texts.map(size)", texts)
