@@ -127,12 +127,15 @@ def test_nodes_come_and_go_without_moving_the_fleet(weeks, trend):
     def nodes(week):
         return NODES[week >= 8 : 4] + [f"slow{x}" for x in range(5) if week >= 5]
 
-    weeks(10, speed, nodes)
+    folders = weeks(10, speed, nodes)
     code, found = trend()
     assert (code, found["drifts"], found["shifts"]) == (0, [], [])
     assert [(x["node"], x["ended_by"]) for x in found["ended"]] == [
-        ("n1", "the latest campaign does not have the node")
+        ("n1", "the benchmark's latest campaign does not have the node")
     ]
+    for folder in folders[8:]:  # Campaigns of other benchmarks say nothing about n1.
+        shutil.rmtree(folder / "node")
+    assert trend()[1]["drifting"] == ["n1"]
 
 
 @pytest.mark.parametrize(

@@ -109,13 +109,16 @@ def _course(table: Table, least_readings: int) -> Course:
 def _findings(changes: list[Change], courses: list[Course], campaigns: Campaigns) -> list[Finding]:
     spans = {x.metric: np.flatnonzero(~np.isnan(x.median)) for x in courses}
     last_begun: dict[tuple[object, ...], int] = {}
+    latest: dict[str, int] = {}  # the last campaign that ran each family
     for metric, columns in spans.items():
+        latest[metric.family] = max(latest.get(metric.family, 0), int(columns[-1]))
         key = metric.whatever_the_settings
         last_begun[key] = max(last_begun.get(key, 0), int(columns[0]))
 
     def ended_by(change: Change) -> str:
-        if change.node and change.node not in campaigns.snapshots[-1].nodes:
-            return "the latest campaign does not have the node"
+        nodes = campaigns.snapshots[latest[change.metric.family]].nodes
+        if change.node and change.node not in nodes:
+            return "the benchmark's latest campaign does not have the node"
         if last_begun[change.metric.whatever_the_settings] > change.last:
             return "later campaigns have other settings"
         return ""
