@@ -37,7 +37,8 @@ class Coverage:
 
     def lacking_parts(self, cases: Iterable[CaseRecord], matched: Matched) -> dict[str, set[str]]:
         """For a criterion on all metrics, of which a healthy node may well lack one."""
-        gave = {x.locations[index].spec.folder for x in matched for index in matched[x]}
+        locations = {x.locations[index] for x in matched for index in matched[x]}
+        gave = {location.spec.folder for location in locations}
         own = (x for x in _of_its_families(cases, matched) if x.own_node and x.status == "measured")
         short = self._fewer(matched, by_part=True)
         for peers in grouped(own, lambda x: (x.spec.family, self._kinds.get(x.own_node))).values():

@@ -16,6 +16,7 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import convert, is_a_time, share
 from seatrial.core.config.slips import slip
 from seatrial.core.config.units import counted, format_quantity
+from seatrial.core.groups import grouped
 
 Baselines = Mapping[str, Mapping[str, float]]  # each file's content
 Limits = list[tuple[int, Values]]  # 1 for a floor and -1 for a ceiling; NaN where there is none
@@ -62,6 +63,15 @@ class _Miss(NamedTuple):
     series: Series
     position: int
     limit: float
+
+
+@dataclass(slots=True)
+class _Misses:
+    """Those of one part in one case."""
+
+    worst: _Miss
+    count: int = 0
+    is_in_doubt: bool = False
 
 
 def apply_limits(judgement: Judgement, matched: Matched, files: Baselines) -> None:
@@ -116,7 +126,7 @@ def hold_to(
     limit_is: str = "the limit",
 ) -> None:
     least = np.inf
-    missed: dict[tuple[str, str], list[_Miss]] = {}
+    missed: dict[Location, _Misses] = {}
     for series, chosen in matched.items():
         if not (limits := limits_of(series, chosen)):
             continue
@@ -141,13 +151,34 @@ def hold_to(
             judgement.worst = f"{series.benchmark} {series.name}: {value} {where}"
             if least < 0:
                 judgement.worst += f", {how_far}"
-        for index in np.flatnonzero(is_missed).tolist():
-            location = series.locations[chosen[index]]
-            key = location.owner, location.spec.folder
-            miss = _Miss(margin[index], series, chosen[index], limit[index])
-            missed.setdefault(key, []).append(miss)
-    judgement.missed += sum(map(len, missed.values()))
-    judgement.findings += [_finding(judgement.criterion, own, limit_is) for own in missed.values()]
+        _tally(missed, series, np.array(chosen)[is_missed], margin[is_missed], limit[is_missed])
+    judgement.missed += sum(x.count for x in missed.values())
+    by_case = grouped(missed.items(), lambda x: (x[0].owner, x[0].spec.folder))
+    judgement.findings += [
+        _finding(judgement.criterion, dict(x), limit_is) for x in by_case.values()
+    ]
+
+
+def _tally(
+    missed: dict[Location, _Misses],
+    series: Series,
+    indexes: NDArray[np.intp],
+    margins: Values,
+    limits: Values,
+) -> None:
+    """A whole fleet can miss a million limits, so each part keeps only its worst miss."""
+    # A second reading cannot take back an error that was counted.
+    may_be_noise = not series.is_a_count
+    for index, margin, limit in zip(
+        indexes.tolist(), margins.tolist(), limits.tolist(), strict=True
+    ):
+        if (own := missed.get(location := series.locations[index])) is None:
+            own = missed[location] = _Misses(_Miss(margin, series, index, limit))
+        elif margin < own.worst.margin:
+            own.worst = _Miss(margin, series, index, limit)
+        own.count += 1
+        if may_be_noise and limit:
+            own.is_in_doubt = True
 
 
 def _note_empty_times(judgement: Judgement, series: Series, indexes: list[int]) -> None:
@@ -175,19 +206,18 @@ def _baselines(
     return np.array([found[series.locations[index].part] for index in chosen], float)
 
 
-def _finding(criterion: Criterion, listed: list[_Miss], limit_is: str) -> Finding:
-    margin, series, index, limit = min(listed, key=lambda miss: miss.margin)
+def _finding(criterion: Criterion, missed: dict[Location, _Misses], limit_is: str) -> Finding:
+    margin, series, index, limit = min((x.worst for x in missed.values()), key=lambda x: x.margin)
     location, evidence = series.locations[index], series.evidence(index)
     value, how_far = past(evidence.value, limit, series.unit, limit_is)
     what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
     text = with_readings(f"{what} is {value}, {how_far}", evidence, limit) + series.crowding(index)
-    parts = sorted({x.series.locations[x.position].part for x in listed} - {""})
-    if len(listed) > 1:
-        text += f"; {len(listed):,} measurements miss the limit"
+    parts = sorted({x.part for x in missed} - {""})
+    if (count := sum(x.count for x in missed.values())) > 1:
+        text += f"; {count:,} measurements miss the limit"
         text += on_parts(parts)
     part = parts[0] if len(parts) == 1 else ""
-    # A second reading cannot take back an error that was counted.
-    is_in_doubt = any(x.limit and not x.series.is_a_count for x in listed)
+    is_in_doubt = any(x.is_in_doubt for x in missed.values())
     remedy = remedy_for(part) if location.owner else "check the set-up"
     return Finding(
         *("criterion", location.owner, text, location.spec.folder),

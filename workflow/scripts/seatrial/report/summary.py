@@ -62,6 +62,14 @@ class Summary:
 
 
 def summarize(verdict: Verdict) -> Summary:
+    """Every output asks for it, so it is kept with the verdict, as by `cached_property`."""
+    if "_summary" not in vars(verdict):
+        vars(verdict)["_summary"] = _summarize(verdict)
+    summary: Summary = vars(verdict)["_summary"]
+    return summary
+
+
+def _summarize(verdict: Verdict) -> Summary:
     states, found = node_states(verdict), entries(verdict)
     having = Counter(state for state, _ in states.values())
     counts: dict[NodeState, int] = {state: having[state] for state in get_args(NodeState)}
