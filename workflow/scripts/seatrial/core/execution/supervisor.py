@@ -151,6 +151,8 @@ class Supervisor:
         try:
             if self.benchmark.runs_steps:
                 known = {node: digest_for(x, measured=True) for node, x in facts.items()}
+                with (self.folder / LOG).open("a", encoding="utf-8") as log:
+                    log.write(_heading(started, "the attempt begins"))
                 delivery, command = self._run_steps(known)
             else:
                 with nccl_logs.kept(self._scratch_folder, self.folder, started):
@@ -283,7 +285,7 @@ class Supervisor:
                 if line.strip("=- \n"):
                     self._say(line.rstrip())
 
-            log.write(f"# {started:%Y-%m-%d %H:%M:%S} UTC: {shlex.join(command)}\n")
+            log.write(_heading(started, shlex.join(command)))
             wait = partial(wait_until_resumed, self.launch, self._say)
             return follow(command, self.launch.time_limit_s, on_line, at_limit=wait), first_lines
 
@@ -304,3 +306,8 @@ class Supervisor:
                 f"does not match the library, {mpi.library}."
             )
         return ending
+
+
+def _heading(started: datetime, text: str) -> str:
+    """The line that starts an attempt in the log. A finding's evidence finds its output by it."""
+    return f"# {started:%Y-%m-%d %H:%M:%S} UTC: {text}\n"
