@@ -1,30 +1,24 @@
 """The inputs, resources and hooks that the rules get, from the campaign's plan."""
 
 import inspect
-import logging
 import os
 import re
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, chdir, contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import snakemake.logging
 import snakemake.settings.types
 
 from seatrial.campaign import allocation
 from seatrial.campaign.file import load_campaign
+from seatrial.campaign.run.adapter.hooks import Finish, Hooks, without_traceback
 from seatrial.campaign.run.adapter.internals import check
 from seatrial.campaign.run.adapter.jobs import (
-    FailedJobs,
-    check_health_before,
     spare_outputs,
-    submit_through,
-    take_turns,
 )
 from seatrial.campaign.run.adapter.logger import handler_of
 from seatrial.campaign.run.adapter.options import (
@@ -36,7 +30,7 @@ from seatrial.campaign.run.adapter.options import (
 from seatrial.campaign.run.driver import JOB_LOG as JOB_LOG  # for the rules
 from seatrial.campaign.run.driver import Driver
 from seatrial.campaign.run.job_queue import JobQueue
-from seatrial.campaign.run.orphans import RESULTS_VARIABLE, supervisors
+from seatrial.campaign.run.orphans import RESULTS_VARIABLE
 from seatrial.campaign.run.readings import confirms
 from seatrial.campaign.run.run_plan import PREFLIGHT, RunPlan
 from seatrial.campaign.site import CLAIMED, REQUESTED, Request, Site
@@ -50,18 +44,8 @@ from seatrial.core.superseded import keep_copy
 _VERBS = {layout.RESULT: "measure", "manifest.json": "prepare"}
 
 
-@contextmanager
-def _without_traceback() -> Iterator[None]:
-    try:
-        yield
-    except (SeatrialError, OSError) as error:
-        sys.exit(f"seatrial: {explain(error)}")
-    except KeyboardInterrupt:
-        sys.exit("seatrial: interrupted")
-
-
-@_without_traceback()
-def connect(workflow: Any, config: Any, default: Path, finish: Callable[..., None]) -> "Adapter":
+@without_traceback()
+def connect(workflow: Any, config: Any, default: Path, finish: Finish) -> "Adapter":
     """The workflow's one adapter. Each `use rule ... from` a module reads the rules again."""
     check(snakemake, "snakemake")
     check(workflow, "workflow")
@@ -76,7 +60,7 @@ def connect(workflow: Any, config: Any, default: Path, finish: Callable[..., Non
 
 
 class Adapter:
-    def __init__(self, workflow: Any, config: Any, default: Path, finish: Callable[..., None]):
+    def __init__(self, workflow: Any, config: Any, default: Path, finish: Finish):
         """`finish` shows the verdict. It is passed in, as this layer may not import the report."""
         self._workflow, self.config, self._finish = workflow, config, finish
         self._is_module = not workflow.modifier.is_main_snakefile()
@@ -86,12 +70,10 @@ class Adapter:
         self._requests: dict[str, Request] = {}
         self._driver: Driver | None = None  # A dry run has none.
         self._checkpoint: Any = None
-        self._is_interrupted = False
         self._warn = snakemake.logging.logger.warning
         self._handler = handler_of(workflow)
         self._display = self._handler.display if self._handler else None
         if self._display:
-            self._finish = self._display.finish
             for log in workflow.logger_manager.get_logfile()[-1:]:
                 self._display.logs_to(Path(os.path.relpath(log)))
         if not self._in_job:
@@ -137,7 +119,7 @@ class Adapter:
         """The input of a suite's rules. It also forces a case whose output is out of date."""
         self._suites_with_rules.add(suite)
 
-        @_without_traceback()
+        @without_traceback()
         def inputs(wildcards: Any) -> list[str]:
             name, run_plan = f"{suite}/{wildcards.case}", self._run_plan
             is_due = name in run_plan.staleness.pending or run_plan.batch(name)
@@ -201,7 +183,7 @@ class Adapter:
         # A further `use rule` reads the rules again, and defines only those that it names.
         self._checkpoint = getattr(checkpoints, "suspects", self._checkpoint)
 
-        @_without_traceback()
+        @without_traceback()
         def inputs(wildcards: Any) -> list[str]:
             run_plan = self._run_plan
             is_due = run_plan.suspects_are_due or (self._is_forced and confirms(run_plan.plan))
@@ -230,7 +212,7 @@ class Adapter:
         return outputs
 
     @cached_property
-    @_without_traceback()
+    @without_traceback()
     def other_rules(self) -> list[tuple[str, str, str, str, bool]]:
         """The name, suite, output, pattern of cases and `localrule` of the rules still missing."""
         rules = []
@@ -248,7 +230,7 @@ class Adapter:
         return rules
 
     @cached_property
-    @_without_traceback()
+    @without_traceback()
     def _run_plan(self) -> RunPlan:
         """Made as Snakemake builds the DAG, since only then does it know whether jobs will run."""
         workflow, site = self._workflow, self._site
@@ -290,12 +272,7 @@ class Adapter:
             self._display.preflight(queue.as_last_seen if queue else dict)
         at_once = options.jobs if site.submits else options.cores
         self._driver = driver = Driver(site, self._warn, queue, jobs_at_once=at_once or 1)
-        if self._handler:
-            type(self._handler).end_idle_run = partial(self._end_idle_run, driver, Path.cwd())
-        # Snakemake ignores a module's `onstart:`, and a Snakefile that includes ours replaces it.
-        workflow._onstart = partial(self._begin, driver, workflow._onstart)
-        workflow._onsuccess = partial(self._end, driver, workflow._onsuccess)
-        workflow._onerror = partial(self._end, driver, workflow._onerror)
+        Hooks(workflow, driver, self._finish, self._handler).attach(is_module=self._is_module)
         return driver.run_plan
 
     def _protect(self, run_plan: RunPlan) -> None:
@@ -306,60 +283,3 @@ class Adapter:
         if (self._options.touch or self._executor == "touch") and not run_plan.report_is_current():
             for path in (*self.reports, self.suspected):  # Touched, they would pass for current.
                 Path(path).unlink(missing_ok=True)
-
-    @_without_traceback()
-    def _begin(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:
-        workflow = self._workflow
-        jobs = list(workflow.dag.needrun_jobs())
-        for job in jobs[:1]:
-            check(job, "job")
-            check(logging.makeLogRecord(job.get_log_error_info()), "job_error")
-        if self._site.submits:
-            submit_through(driver, workflow)
-            if not self._is_module:
-                # Jobs need no campaign file, and must not fail because it is being edited.
-                workflow.overwrite_configfiles.clear()
-        check_health_before(self.reports[0], driver, workflow)
-        if driver.run_plan.segments:
-            take_turns(driver, self.suspected, workflow)
-        users_hook(log)
-        driver.begin({str(path) for job in jobs for path in job.output})
-        if self._handler:
-            type(self._handler).end_idle_run = None
-            self._handler.display.begin(driver.run_plan, driver.schedule)
-        self._failed_jobs = FailedJobs(driver)
-        # First, so that a failure's cause is on record when the display hears of it.
-        snakemake.logging.logger.handlers.insert(0, self._failed_jobs)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._interrupt)
-
-    def _interrupt(self, *_: object) -> NoReturn:
-        """Snakemake would wait for its local jobs, which a signal to it alone does not reach."""
-        self._is_interrupted = True
-        if self._display:
-            self._display.interrupted()
-        # The cases that a batch has not begun are to stay waiting.
-        snakemake.logging.logger.removeHandler(self._failed_jobs)
-        for supervisor in supervisors(self._site.folder):
-            supervisor.terminate()
-        raise KeyboardInterrupt
-
-    @_without_traceback()
-    def _end_idle_run(self, driver: Driver, working_folder: Path) -> None:
-        """The target may be one result, and the stored plan then older than the campaign."""
-        assert self._display
-        with chdir(working_folder):
-            if not driver.run_plan.report_is_current():
-                driver.begin(())
-            self._display.begin(driver.run_plan, driver.schedule)
-            self._finish(self._site.folder, driver.run_plan.report_is_current)
-
-    @_without_traceback()
-    def _end(self, driver: Driver, users_hook: Callable[[Any], None], log: Any) -> None:
-        """The report's rule does not run after a failure, nor when the target is one result."""
-        with ExitStack() as steps:  # All of them run, last first, even if one fails.
-            steps.callback(users_hook, log)
-            steps.callback(self._finish, self._site.folder, self._run_plan.report_is_current)
-            steps.callback(driver.end)
-            if not self._is_interrupted:
-                driver.check_health()
