@@ -33,8 +33,8 @@ def campaign(tmp_path_factory):
 
 
 def test_crossing_groups_suspect_the_node_that_slows_the_rest(page):
-    suspects = page.locator("#suspects tr", has_text="the other groups of host3 are slow too")
-    assert [row.split()[0] for row in suspects.all_inner_texts()] == ["host3"]
+    groups = page.locator("#shared tr", has_text="the other groups of host3 are slow too")
+    assert [row.split()[0] for row in groups.all_inner_texts()] == ["host3", "host3"]
 
 
 def test_each_node_has_its_own_figure_and_a_unit_stays_text(page):
