@@ -31,7 +31,7 @@ def test_only_readings_alone_reject(tmp_path, criterion, alone, decision):
     screened(tmp_path, criterion)
     verdict = verdict_of(tmp_path)
     assert (verdict.decision, verdict.drain) == ("incomplete", set())
-    assert any("beside 3 other group(s)" in finding.text for finding in verdict.findings)
+    assert any("beside 3 other groups" in finding.text for finding in verdict.findings)
     assert set(suspected(load_results(tmp_path, first_readings=True)).cases) == set(SLOW)
     for name in SLOW:
         read_again(tmp_path, name, alone, alone)

@@ -1,11 +1,16 @@
 """The page shows only texts that Python made, so these check every number of the look-up."""
 
+import base64
+import json
+import zlib
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seatrial.core.config.units import format_beside, format_quantity
+from seatrial.report.heat_map import of_matrix
 from seatrial.report.levels import levels_of
 
 UNITS = st.sampled_from(["GFLOP/s", "B/s", "GiB", "ns", "s", "%", "errors", "tokens/s", ""])
@@ -64,3 +69,17 @@ def test_no_value_looks_equal_to_a_limit_of_its_own():
         bound = miss.removeprefix("above the limit of ")
         assert number(text) > number(bound)
         assert (number(text), number(bound)) == pytest.approx((value, limit), abs=0.0501)
+
+
+@pytest.mark.parametrize(("better", "worst"), [("higher", 1), ("lower", 90)])
+def test_a_large_matrix_keeps_the_worst_value_of_a_block_and_where_it_is(better, worst):
+    values, labels = np.full((1001, 1001), np.nan), [f"n{x}" for x in range(1001)]
+    values[992:, 992:1000] = 10
+    values[995, 997], values[1000, 993] = worst, worst
+    values[994, 992] = 91 - worst  # the best
+    packed = of_matrix(labels, labels, values, "us", better, [])
+    line, _, planes = zlib.decompress(base64.b64decode(packed)).partition(b"\n")
+    codes = np.frombuffer(planes, np.uint8).reshape(4, -1).T.copy().view("<u4").reshape(3, -1)
+    texts = json.loads(line)["levels"]["texts"]
+    cells = [(row, column, texts[level]) for row, column, level in codes.T.tolist()]
+    assert cells == [(995, 997, f"{worst} µs"), (1000, 993, f"{worst} µs")]

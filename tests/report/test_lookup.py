@@ -116,7 +116,7 @@ def test_a_node_shows_all_its_figures_beside_those_of_its_own_group(folder, open
 
 def test_a_heat_map_names_the_worst_part_under_the_pointer(folder, open_report):
     page = open_report(folder / "report.html")
-    cells = page.locator("#node-cublas-function ~ .heat-map").first.locator(".cells")
+    cells = page.locator(".heat-map", has_text="rate2").locator(".cells")
     box, tip = cells.bounding_box(), page.locator(".heat-map-tip")
     position = {"x": box["width"] * 776.5 / 1024, "y": box["height"] / 2}
     cells.hover(position=position)
@@ -132,6 +132,10 @@ def test_a_heat_map_names_the_worst_part_under_the_pointer(folder, open_report):
     )
     # The slower group is no worse than its own peers, so only that cell has the darkest colour.
     assert cells.locator("path[fill='#67001f']").get_attribute("d").count("M") == 1
+    cells.locator("..").press("ArrowRight")
+    expect(tip).not_to_contain_text("gpu0777")
+    page.keyboard.press("ArrowLeft")
+    expect(tip).to_contain_text("gpu0777 gpu3")
     cells.click(position=position)
     expect(page.locator("#lookup-node h3")).to_contain_text("gpu0777")
     expect(page.locator("#lookup-node h3")).to_be_in_viewport()

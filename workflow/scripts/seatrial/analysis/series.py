@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import parse_bytes
+from seatrial.core.config.units import counted, parse_bytes
 from seatrial.core.confirmation import LATER_READINGS
 from seatrial.core.faults import Evidence
 from seatrial.core.plan import Subject
@@ -83,8 +83,8 @@ class Series:
 
     def crowding(self, index: int) -> str:
         """For the end of a finding."""
-        text = f" (measured beside {self.locations[index].beside:,} other group(s), and not alone)"
-        return text if self.is_crowded(index) else ""
+        others = counted(self.locations[index].beside, "other group")
+        return f" (measured beside {others}, and not alone)" if self.is_crowded(index) else ""
 
     def evidence(self, index: int) -> Evidence:
         location = self.locations[index]

@@ -11,7 +11,7 @@ from seatrial.report.lookup_figures import Figures, Places, figures_of
 from seatrial.report.packing import pack
 from seatrial.report.summary import Summary
 
-BUDGET_BYTES = 6_000_000  # of the page
+BUDGET_BYTES = 5_000_000  # of a page that has to stay under 15 MB
 
 
 class Packed:

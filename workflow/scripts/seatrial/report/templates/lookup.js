@@ -14,7 +14,7 @@
 
   function findingsOf(own) {
     const items = own.map(x => element("li", {}, tag(x.effect, x.label), " ", element("b", {}, `${x.about}: `),
-      prose(x.text), " ", element("a", { href: `#finding-${x.id}` }, "Evidence")));
+      prose(x.text), " ", element("a", { href: `#finding-${x.id}`, className: "screen-only" }, "Evidence")));
     return [element("h4", {}, "Findings"),
       own.length ? element("ul", { id: "lookup-findings" }, items) : element("p", {}, "No finding names this node.")];
   }
@@ -78,7 +78,7 @@
   }
 
   function figuresOf(rows) {
-    const heading = element("h4", {}, "Figures, the worst first ", section.dataset.smoke && tag("smoke"));
+    const heading = element("h4", {}, rows.length ? "Figures, the worst first " : "Figures ", section.dataset.smoke && tag("smoke"));
     if (!rows.length) return [heading, element("p", {}, "The page holds no figure of this node.")];
     const isJudged = row => Boolean(row.figure.sign) && row.figure.count > 1;
     rows.sort((a, b) => !a.miss - !b.miss || isJudged(b) - isJudged(a) || b.loss - a.loss || collator.compare(a.name, b.name));
