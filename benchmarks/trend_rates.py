@@ -22,7 +22,7 @@ from seatrial.analysis.trend.drift import Trend, trend_of
 from seatrial.analysis.trend.snapshot import Metric, Part, Readings, Snapshot
 
 _METRICS = {"gemm-flops": 7, "mem-bw": 3, "matmul": 1}  # as many as the real ones have
-_TRENDS = {1: 100, 8: 200, 64: 100, 1024: 10}  # of each kind, by the number of nodes
+_TRENDS = {1: 100, 8: 200, 64: 100, 1024: 20}  # of each kind, by the number of nodes
 _FIRST_SEED = 100_000  # The method's thresholds were chosen on lower seeds.
 _START = datetime(2026, 1, 4, tzinfo=UTC)
 Shape = tuple[int, ...]  # weeks, metrics, nodes, GPUs

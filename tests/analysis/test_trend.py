@@ -63,6 +63,8 @@ def test_the_fleets_level_is_that_of_a_table_of_sums_whatever_is_missing():
     levels = random.normal(0, 0.1, 8)
     table = random.normal(0, 0.1, (60, 1)) + levels
     table[random.random(table.shape) < 0.2] = np.nan
+    table[20:] -= 1  # Most are slow, and join late.
+    table[20:, :5] = np.nan
     assert np.diff(fleet_levels(table)) == pytest.approx(np.diff(levels), abs=0.002)
 
 

@@ -114,6 +114,8 @@ def declines(table: Values, chance: Noise, least_loss: float, tests: int) -> lis
             for x in _in_window(packed[rows, -length:], chance, least_loss, tests):
                 row, x = int(rows[x.row]), x._replace(first=x.first + count - length)
                 readings = packed[row, -count:]
+                if length < count and x.before > np.sort(readings)[-3] + least_loss / 4:
+                    continue  # The window starts with a lucky reading.
                 if row not in found and _lasts(readings, x, chance, least_loss, tests):
                     x = _from_its_start(readings, x, chance, least_loss)
                     found[row] = x._replace(row=row, first=int(columns[row, x.first - count]))
@@ -196,13 +198,16 @@ def _without_spikes(readings: Values, most: Values, *, has_peers: bool) -> Value
             highest = np.maximum(highest, 0)
         nearest = np.clip(readings[:, end], lowest, highest)
         even[:, end] = np.where(np.abs(readings[:, end] - nearest) > most, nearest, even[:, end])
-    return even
+    # A dip beside two lucky readings must not become a third.
+    low, high = np.quantile(readings, [0.25, 0.75], axis=1, keepdims=True)
+    return np.clip(even, np.minimum(readings, low), np.maximum(readings, high))
 
 
 def _lasts(readings: Values, x: Decline, chance: Noise, least: float, tests: int) -> bool:
     """Whether it has more low readings, and more high ones before, than chance would line up."""
     is_low = readings < x.before - x.loss / 2
-    lows, highs = int(is_low[x.first :].sum()), int(np.sum(~is_low))
+    lows = int(is_low[x.first :].sum())
+    highs = int(np.sum(~is_low[: None if x.is_gradual else x.first]))
     if not is_low[-2:].all() or not highs:
         return False
     earlier = readings[~is_low] if highs >= _SHORTEST_WINDOW else readings[: x.first]
@@ -221,7 +226,14 @@ def _lasts(readings: Values, x: Decline, chance: Noise, least: float, tests: int
 
 def fleet_levels(table: Values) -> Values:
     """The level of a usual part in each column, whichever parts come and go (median polish)."""
-    levels = middle(table, axis=0)
+    # The start is each column's change from the parts' last readings. From the columns' medians,
+    # the polish would never learn that many newcomers are simply slower.
+    levels, offsets, level = np.full(table.shape[1], np.nan), np.full(len(table), np.nan), 0.0
+    for column, own in enumerate(table.T):
+        if (has := ~np.isnan(own)).any():
+            if not np.isnan(known := float(middle(own - offsets, axis=0))):
+                level = known
+            levels[column], offsets[has] = level, own[has] - level
     for _ in range(2):
         offsets = middle(table - levels, axis=1)
         levels = middle(table - offsets[:, None], axis=0)
