@@ -44,7 +44,7 @@ SMALLER = {
     "--host milvus.example.org --config 10m": "--num-vectors 500 --dimension 8",
 }
 # The report names the campaign's file, so it is written again when that has another name.
-MEASURES_NOTHING = r"Nothing to be done|report +1\nall +1\ntotal +2"
+MEASURES_NOTHING = r"no case to run|Nothing to be done|report +1\nall +1\ntotal +2"
 # For the first pattern that a command matches: whether it fails, and a pattern for its output.
 EXPECTED = {
     r"snakemake": (False, MEASURES_NOTHING),

@@ -328,7 +328,7 @@ def test_no_slip_on_snakemakes_command_line_costs_a_result(site):
     assert "Kept the earlier result of" in site.finish(run, fails=True)
     gate.unlink()
     assert contents(site) == before
-    assert "as a rerun failed" in (site.results / "report.html").read_text()
+    assert "rerun was cut short" in (site.results / "report.html").read_text()
 
     site.snakemake(SMALLER_SWEEP)
     assert "rule mpi_sweep" not in site.snakemake(CAMPAIGN, "--dry-run")

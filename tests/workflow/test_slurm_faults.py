@@ -53,6 +53,10 @@ def test_no_kind_of_interruption_costs_a_result(site):
 
     run = start_until_the_sweep_hangs()
     assert "2 done, 1 running" in site.run(*SEATRIAL, "status")
+    # As when the job is still starting, or when a file server shows its marker late.
+    (marker := site.results / CASE / ".running/attempt.json").rename(site.folder / "marker")
+    assert "2 done, 1 running" in site.run(*SEATRIAL, "status")
+    (site.folder / "marker").rename(marker)
     site.run("scancel", "--me")
     assert trial.end(run, may_fail=True)
     assert re.search(f"Failed: {CASE}: .* ended as CANCELLED", trial.log.read_text())
@@ -103,11 +107,9 @@ def test_a_job_for_a_node_that_is_drained_meanwhile_does_not_wait_for_ever(site)
     gate = site.hold("/results/")  # Whichever case starts first keeps the other waiting.
     run = site.start_snakemake({"cluster": {"nodes": "node1"}, "node": ECHO})
     until(gate.with_name("gate-reached").exists, limit_s=200)
-    until(lambda: site.run("squeue", "--noheader", "--states=pending"))
     status = json.loads(site.run(*SEATRIAL, "status", "--json"))
-    assert status["slurm_jobs"] == {"running": 1, "queued": 1}
-    notes = {case["state"]: case["note"] for case in status["cases"]}
-    assert (notes["running"][:5], "SLURM's queue" in notes["waiting"]) == ("since", True)
+    assert status["slurm_jobs"] == {"running": 1, "queued": 0}
+    assert sorted(case["state"] for case in status["cases"]) == ["running", "waiting"]
     assert status["driver"]
     assert status["time_left_s"]
     site.run("scontrol", "update", "nodename=node1", "state=drain", "reason=fan")

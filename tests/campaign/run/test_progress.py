@@ -1,6 +1,7 @@
 """What a run and `status` count, and the time that they give, on made-up nodes."""
 
 import json
+import re
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from seatrial.campaign.run.job_queue import name_ending
 from seatrial.campaign.run.progress import MOST_FOLDERS_A_LOOK, Progress
 from seatrial.campaign.run.schedule import SCHEDULE, Job, stored_schedule
 from seatrial.campaign.run.time_left import rounded
-from seatrial.cli import plan, status
+from seatrial.cli import plan, progress_text, status
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.running import mark_running
@@ -145,6 +146,15 @@ def test_the_time_left_leaves_out_what_a_failure_holds_back(cluster):
         sum(job.expected_s for job in storage_jobs)
     )
     assert run.time_left(0).in_full.endswith("not counting later readings of suspects")
+
+
+def test_a_burn_in_gives_its_hours_while_a_segment_runs(cluster):
+    run = begin(cluster, {"scale": "full", "burn_in": {"duration": "10 h", "segment": "5 h"}})
+    first, _ = (job.name for job in run.schedule.jobs if job.holds == "segment")
+    assert progress_text.burn_in(run, run.time_left(0)) == ""
+    run.job_started(first, 0, is_local=True)
+    said = progress_text.burn_in(run, run.time_left(4 * 3600))
+    assert re.fullmatch(r"Burn-in: about 6(\.\d)? h left of this run's 10(\.\d)? h\.", said)
 
 
 @pytest.mark.parametrize(

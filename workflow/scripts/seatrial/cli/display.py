@@ -125,10 +125,10 @@ class RunDisplay:
                     if not self._events.empty():
                         continue
                 if (now_s := time.monotonic()) >= next_look_s:
-                    next_look_s = now_s + _LOOK_S
+                    next_look_s, spent_s = now_s + _LOOK_S, time.thread_time()
                     self._draw(now_s)
-                    # A large run gets fewer looks, so that they take a twentieth of the time.
-                    next_look_s = max(next_look_s, now_s + 20 * (time.monotonic() - now_s))
+                    # A large run gets fewer looks, so that they take a twentieth of a core.
+                    next_look_s = max(next_look_s, now_s + 20 * (time.thread_time() - spent_s))
                 elif self._lines and not self._is_live:
                     self._flush()
             except Exception:
