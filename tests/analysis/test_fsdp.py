@@ -139,6 +139,8 @@ def test_a_missed_efficiency_is_shown_with_the_node_that_explains_it(
     entry = summarize(verdict).entries[0]
     assert (entry.effect, entry.is_shared, bool(verdict.shared)) == ("rejects", *[is_shared] * 2)
     assert (entry.nodes, entry.parts) == (((), ()) if is_shared else (("gpu0002",), ("gpu3",)))
+    cause = "the cluster misses" if is_shared else "a slow node makes its group miss"
+    assert summarize(verdict).headline == f"Do not sign: {cause} a criterion."
     assert entry.findings[0] in verdict.judgements[0].findings
     assert (set(verdict.suspects), verdict.drain) == ({"gpu0002"}, set())
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from seatrial.analysis.campaign import load_results
-from seatrial.analysis.findings import Finding
+from seatrial.analysis.findings import Finding, past
 from seatrial.analysis.verdict import judge
 from seatrial.core.config.acceptance import Acceptance, Criterion, Outliers
 from seatrial.core.execution.launch import Launch
@@ -57,8 +57,8 @@ def variations(results):
         yield replace(verdict, is_stale=True)
         if verdict.findings:
             fields = ("id", "kind", "node", "part", "text", "source")
-            past = [PastFinding(**{y: getattr(x, y) for y in fields}) for x in verdict.findings]
-            waiver = Decision(entry="waive", time=now(), user="me", reason="ok", findings=past)
+            seen = [PastFinding(**{y: getattr(x, y) for y in fields}) for x in verdict.findings]
+            waiver = Decision(entry="waive", time=now(), user="me", reason="ok", findings=seen)
             yield judge(replace(results, plan=plan, record=FaultRecord([], [waiver])))
 
 
@@ -121,8 +121,38 @@ def test_a_result_of_many_nodes_speaks_for_them_only_if_it_is_theirs_and_passes(
     add_case(tmp_path, f"{suite}/own-all", names(3), total, subject=subject)
     summary = summarize(verdict_of(tmp_path))
     assert (summary.counts["good"], summary.counts["untested"]) == (good, 3 - good)
-    assert ("No single node is to blame" in summary.explanation) == (rate < 10)
+    assert ("blames no single node" in summary.explanation) == (rate < 10)
     assert ("No criterion judges the nodes" in summary.explanation) == (suite == "storage")
+
+
+def test_an_accept_names_the_nodes_that_no_criterion_judges(tmp_path):
+    replan(fleet(tmp_path, LAX | {"group": "a"}, nodes=4), groups={"a": names(2)})
+    summary = summarize(verdict := verdict_of(tmp_path))
+    assert summary.explanation.endswith("No criterion judges gpu[0003-0004].")
+    assert summary.next_step.startswith("Check that the criteria cover")
+    assert verdict.summary == "Every criterion is met.", "A plugin's template may print it."
+
+
+def test_tests_that_are_complete_are_not_called_incomplete(tmp_path):
+    summary = summarize(verdict_of(fleet(tmp_path, FLEET, nodes=2)))
+    assert summary.headline == "Do not sign yet: not every criterion could be judged."
+
+
+def test_a_smoke_run_does_not_call_a_node_bad_for_its_speed(tmp_path):
+    replan(fleet(tmp_path, FLOOR, nodes=1, slow={("gpu0001", "gpu1"): 0.5}), scale="smoke")
+    summary = summarize(verdict_of(tmp_path))
+    assert summary.headline == "Do not sign: this smoke run falls short in speed."
+    assert summary.explanation.endswith("confirm its findings before any repair.")
+
+
+def test_storage_that_falls_short_is_named_in_full_with_a_way_to_measure_it_again(tmp_path):
+    fleet(tmp_path, {"metric": "total", "at_least": "10 GB/s"}, nodes=3)
+    for name, rate in (("a", 5), ("b", 7)):
+        total = [{"metric": "total", "value": rate}]
+        add_case(tmp_path, f"storage/own-{name}", names(3)[1:], total, subject="storage")
+    said = for_terminal(verdict_of(tmp_path))
+    assert "Rejects: storage/own-a, storage/own-b (no single node is blamed)" in said
+    assert "seatrial retest campaign.yaml gpu0002 --reason" in said
 
 
 def test_the_ends_of_a_bad_link_are_suspects_and_those_of_an_uplink_are_not(sound):
@@ -146,12 +176,28 @@ def test_a_slow_gpu_is_one_line_and_its_nodes_other_fault_is_another(tmp_path):
     assert gpus.remedy.startswith("Reset the GPU")
 
 
-def test_a_gpu_that_is_slow_and_hot_is_sent_to_its_cooling(sound):
-    slow = Finding("outlier", "gpu0001", "It is slow.", "x", "reset", "gpu1", is_serious=True)
-    hot = Finding("health", "gpu0001", "It is hot.", "x", "check cooling and power", "gpu1")
-    entries = summarize(having(sound, slow, hot, replace(slow, node="gpu0002"))).entries
-    remedies = [(*x.nodes, x.remedy.split()[0]) for x in entries]
-    assert remedies == [("gpu0001", "Check"), ("gpu0002", "Reset"), ("gpu0001", "Check")]
+@pytest.mark.parametrize(
+    ("part", "remedy", "is_the_cause"),
+    [
+        ("gpu1", "check cooling and power", True),
+        ("GPU 0000:3b:00.0", "reseat", True),
+        ("GPU 0000:1b:00.0", "reseat", False),
+    ],
+)
+def test_a_slow_gpu_that_is_hot_or_lacks_lanes_has_one_remedy(tmp_path, part, remedy, is_the_cause):
+    fleet(tmp_path, FLOOR, nodes=3, slow={(node, "gpu1"): 0.5 for node in names(2)})
+    with edited(tmp_path, "node/gemm-flops-gpu0001") as result:
+        result["details"] = {"parts": {"gpu0001 gpu1": {"bus_id": "0000:3b:00.0"}}}
+        result["health"] = [{"node": "gpu0001", "part": part, "text": "Odd.", "remedy": remedy}]
+    for node, lanes in zip(names(3), (8, 16, 16), strict=True):
+        details = {"system": {part: {"PCIe width": lanes}}}
+        add_case(tmp_path, f"node/system-info-{node}", [node], details=details)
+    verdict = verdict_of(tmp_path)
+    remedies = {(x.node, x.kind): x.remedy for x in verdict.findings}
+    assert remedies["gpu0001", "criterion"] == (remedy if is_the_cause else "reset")
+    assert remedies["gpu0002", "criterion"] == "reset"
+    assert remedies["gpu0001", "inventory"] == ("reseat" if "GPU" in part else "check the set-up")
+    assert sum(x.effect == "rejects" for x in summarize(verdict).entries) == 1 + is_the_cause
 
 
 def test_faults_are_merged_by_what_went_wrong_and_not_by_where_or_when(sound):
@@ -229,10 +275,21 @@ def test_a_near_miss_is_never_shown_as_its_limit(tmp_path):
     assert "| 860 GB/s | 649.7 GB/s | gpu0001 |" in markdown(verdict, own)
 
 
-def test_the_reference_is_not_called_wrong_if_nothing_has_figures(tmp_path):
+def test_a_gross_miss_is_a_multiple_and_a_percentage_is_rounded_as_elsewhere(tmp_path):
+    fleet(tmp_path, {"benchmark": "own", "metric": "rate", "at_most": "2 us"}, nodes=3)
+    on_each(tmp_path, "own", [1.5, 1500, 1.5], unit="us", better="lower")
+    missed, outlier = verdict_of(tmp_path).findings
+    assert missed.text == "rate is 1.50 ms, 750 times the limit of 2 µs"
+    assert "1,000 times the usual" in outlier.text
+    assert past(74.56, 90, "%") == ("74.5%", "below the limit of 90%")
+    assert past(90.04, 90, "%") == ("90.04%", "above the limit of 90%")
+
+
+def test_a_reference_that_matches_nothing_is_an_error_that_says_why(tmp_path):
     fleet(tmp_path, {"against": "reference"}, nodes=1)
     cases = json.loads((tmp_path / "plan.json").read_text())["cases"]
     replan(tmp_path, cases=cases[:1])
     verdict = verdict_of(tmp_path)
-    assert (verdict.decision, verdict.judgements[0].status) == ("incomplete", "not judged")
+    assert (verdict.decision, verdict.judgements[0].status) == ("incomplete", "error")
+    assert verdict.errors[0].endswith("as the cases give none to compare."), "So `run` exits 1."
     assert states(verdict) == {"gpu0001": "untested"}

@@ -120,7 +120,7 @@ def test_a_value_and_its_limit_always_read_in_their_true_order():
         texts = units.format_beside(value, limit, unit)
         own, bound = (convert(text.replace(",", ""), unit) for text in texts)
         assert (own < bound, own > bound) == (value < limit, value > limit), texts
-        assert (own, bound) == pytest.approx((value, limit), rel=0.006, abs=0.05 * (unit == "%"))
+        assert (own, bound) == pytest.approx((value, limit), rel=0.006, abs=0.1 * (unit == "%"))
 
 
 def test_a_share_is_not_rounded_to_nothing_to_all_or_to_a_limit():

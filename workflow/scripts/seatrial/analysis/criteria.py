@@ -99,8 +99,7 @@ class Judge:
         if pending or plan.is_partial or (not cases and plan.excluded):
             judgement.unjudged = f"No case has given such a measurement.{hint}"
         elif criterion.against and cases and not (criterion.metric or criterion.where):
-            # It names nothing that could be mistyped. These cases just give no such figures.
-            judgement.unjudged = "The campaign measures nothing that this criterion can compare."
+            judgement.error = "It matches no measurement, as the cases give none to compare."
         else:
             judgement.error = f"It matches no measurement.{hint}"
 

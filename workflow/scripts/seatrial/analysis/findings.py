@@ -8,7 +8,7 @@ from typing import Literal
 from seatrial.core.config.acceptance import Acceptance
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import share
-from seatrial.core.config.units import format_beside, format_quantity, format_share
+from seatrial.core.config.units import format_beside, format_number, format_quantity, format_share
 from seatrial.core.faults import Evidence
 from seatrial.core.health import Remedy
 
@@ -115,7 +115,14 @@ def past(value: float, limit: float, unit: str, limit_is: str = "the limit") -> 
     how_far = f"{'below' if value < limit else 'above'} {limit_is} of {bound}"
     if limit and unit not in ("%", "°C"):
         how_far = f"{format_share(abs(value / limit - 1))} {how_far}"
+        if times := many_times(value, limit):
+            how_far = f"{times} {limit_is} of {bound}"
     return shown, how_far
+
+
+def many_times(value: float, expected: float) -> str:
+    """`750 times`, which reads better than 74,900%. Empty below ten times."""
+    return f"{format_number(value / expected)} times" if 0 < 10 * expected <= value else ""
 
 
 def remedy_for(part: str) -> Remedy:

@@ -23,6 +23,7 @@ from seatrial.analysis.limits import Judgement
 from seatrial.analysis.noise import as_loss, as_share
 from seatrial.analysis.outliers import outliers
 from seatrial.analysis.peers import Fleet, symptoms
+from seatrial.analysis.physical_causes import with_physical_remedies
 from seatrial.analysis.screening import SERIOUS, Rules
 from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.quantities import share
@@ -124,7 +125,7 @@ def gather(results: CampaignResults) -> Gathered:
             f"{counted(len(kept), 'case keeps its', 'cases keep their')} earlier result, as a "
             f"rerun was cut short, such as {kept[0].spec.folder}."
         )
-    findings = [_identified(results, finding) for finding in found]
+    findings = with_physical_remedies(results, [_identified(results, x) for x in found])
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)), reference)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seatrial.analysis.findings import Finding, on_parts, remedy_for, with_readings
+from seatrial.analysis.findings import Finding, many_times, on_parts, remedy_for, with_readings
 from seatrial.analysis.noise import as_share, explains
 from seatrial.analysis.peers import Peers
 from seatrial.analysis.screening import SERIOUS, Rules, SlowRack, SlowSlot, screen
@@ -67,7 +67,8 @@ def _of_node(slow: Sequence[_Slow], allowed: Sequence[float]) -> Finding:
     text = f"{location.part} {series.name} is {value}"
     if evidence.value > 0:
         worse = format_share(abs(evidence.value / usual - 1), *allowed)
-        text += f", {worse} worse than the usual {of_peers}"
+        worse = many_times(evidence.value, usual) or f"{worse} worse than"
+        text += f", {worse} the usual {of_peers}"
     text = with_readings(text.strip(), evidence)
     parts = sorted({x.series.locations[x.position].part for x in slow} - {""})
     if len(slow) > 1:

@@ -87,6 +87,17 @@ class Verdict:
         return [*self.reasons, *self.errors, *self.shortfalls]
 
     @property
+    def summary(self) -> str:
+        """The decision in a sentence, for plugins' templates. The report has its own `summary`."""
+        if self.decision == "reject":
+            return "The cluster does not deliver what it must."
+        if self.decision == "incomplete":
+            return "Nothing rejects the cluster, but it cannot be accepted yet."
+        if self.waivers or self.exempt.failing:
+            return "The criteria are met, with exceptions."
+        return "Every criterion is met."
+
+    @property
     def has_criteria(self) -> bool:
         """`nodes_passing` alone holds no measurement to anything."""
         return any(not judgement.criterion.nodes_passing for judgement in self.judgements)

@@ -9,6 +9,7 @@ from seatrial.analysis.findings import Finding
 from seatrial.analysis.verdict import Ruling, Verdict, heading
 from seatrial.core.config.acceptance import Criterion
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
 from seatrial.report.remedies import instruction
@@ -17,6 +18,7 @@ Effect = Literal["rejects", "blocks", "warns"]
 _EFFECTS: dict[Ruling, Effect] = {"reject": "rejects", "incomplete": "blocks", "accept": "warns"}
 _REMEDIES: tuple[Remedy, ...] = get_args(Remedy)  # the mildest first
 _MOST_BENCHMARKS = 2  # that a cause names; a line names all
+_MOST_CASES = 3  # that say where an entry is; its lines name all
 _OF_PERFORMANCE = ("criterion", "reference", "outlier")
 # A number after these words says what went wrong. Any other only says how much, where or when.
 _NUMBER = re.compile(r"(\b(?:S?Xid|signal|code|status|error) -?\d+)|\d(?:[\d,.]*\d)?")
@@ -51,8 +53,13 @@ class Entry:
 
     @property
     def where(self) -> str:
-        """Its nodes in their short form, or else its parts or its case."""
-        return fold(self.nodes) or ", ".join(self.parts) or self.lines[0].findings[0].source
+        """Its nodes in their short form, or else its parts or its cases."""
+        if named := fold(self.nodes) or ", ".join(self.parts):
+            return named
+        cases = list(dict.fromkeys(finding.source for finding in self.findings))
+        if more := len(cases[_MOST_CASES:]):
+            return f"{', '.join(cases[:_MOST_CASES])} and {counted(more, 'more case')}"
+        return ", ".join(cases)
 
     @property
     def consequence(self) -> str:
@@ -71,12 +78,6 @@ class _Causes:
     def __init__(self, verdict: Verdict) -> None:
         self._verdict = verdict
         self._as_found = {x.id: x for x in verdict.findings if x.id in verdict.held_up}
-        self._physical = {
-            (x.node, x.part): x
-            for x in verdict.findings
-            if x.kind in ("health", "failed check")
-            and x.remedy in ("check cooling and power", "reseat")
-        }
         self._criteria: dict[str, Criterion] = {
             finding.id: x.criterion for x in verdict.judgements for finding in x.findings
         }
@@ -123,7 +124,8 @@ class _Causes:
 
     def _line(self, own: list[Finding]) -> Line:
         first, text = own[0], own[0].text
-        if _is_of_performance(first):
+        # A measurement of many nodes starts with its case, which mostly names the benchmark.
+        if _is_of_performance(first) and not text.startswith(f"{self._benchmark(first)}-"):
             text = f"{self._benchmark(first)}: {text}"
         if others := {self._benchmark(x) for x in own} - {self._benchmark(first)}:
             text = f"{text.rstrip('.')}; it also falls short in {_listed(others)}"
@@ -156,12 +158,8 @@ class _Causes:
         return f"Trails its peers in {benchmarks}{'' if is_confirmed else ' (not confirmed)'}"
 
     def _remedy(self, line: Line) -> str:
-        """A reset does not help a GPU that is slow because it is hot, or lacks PCIe lanes."""
-        worst = max(self._gravest(line.findings), key=lambda x: _REMEDIES.index(x.remedy))
-        causes = [self._physical.get((line.node, part)) for part in line.parts]
-        if _is_of_performance(worst) and worst.remedy in ("reset", "reboot") and all(causes):
-            worst = next(filter(None, causes), worst)
-        return instruction(worst)
+        gravest = self._gravest(line.findings)
+        return instruction(max(gravest, key=lambda x: _REMEDIES.index(x.remedy)))
 
     def _entry_key(self, line: Line) -> object:
         first = line.findings[0]

@@ -1,22 +1,30 @@
 """Whether to sign, in plain words, and what to do next."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from seatrial.analysis.burn_in.tables import hours
 from seatrial.analysis.verdict import Verdict, is_in_doubt
+from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted
 from seatrial.report.entries import Entry
-from seatrial.report.node_states import NodeState
+from seatrial.report.node_states import UNJUDGED, NodeState
 
 # A smoke run is too short for these to cast doubt on its set-up.
 _OF_SPEED = ("criterion", "outlier", "reference", "rack")
+_LONGEST_NAMES = 60  # in characters; beyond that, nodes are counted
 
 
 class Wording:
     def __init__(
-        self, verdict: Verdict, entries: Sequence[Entry], counts: Mapping[NodeState, int]
+        self,
+        verdict: Verdict,
+        entries: Sequence[Entry],
+        states: Mapping[str, tuple[NodeState, str]],
     ) -> None:
-        self._verdict, self._counts, self._plan = verdict, counts, verdict.results.plan
+        self._verdict, self._plan = verdict, verdict.results.plan
+        self._counts = Counter(state for state, _ in states.values())
+        self._unjudged = {node for node, (_, why) in states.items() if why == UNJUDGED}
         self._rejecting = [x for x in entries if x.effect == "rejects"]
         self._blocking = [x for x in entries if x.effect == "blocks"]
         self._cases = [case for case in verdict.results.cases if not case.prepares]
@@ -40,6 +48,12 @@ class Wording:
     def _has_exceptions(self) -> bool:
         return bool(self._verdict.waivers or self._verdict.exempt.failing)
 
+    @property
+    def _lacks_only_judgement(self) -> bool:
+        """Whether all was measured, so that another run would change nothing."""
+        gaps = sum(bool(x.gap) for x in self._verdict.judgements)
+        return not self._is_smoke and 0 < gaps == len(self._verdict.untested)
+
     def headline(self) -> str:
         verdict = self._verdict
         if verdict.decision == "reject":
@@ -58,6 +72,8 @@ class Wording:
             return "Do not sign yet: the campaign file has changed."
         if verdict.errors:
             return "Do not sign yet: a criterion cannot be applied."
+        if self._lacks_only_judgement:
+            return "Do not sign yet: not every criterion could be judged."
         if verdict.untested or self._is_smoke:
             return "Do not sign yet: the tests are not complete."
         if self._plan.is_partial:
@@ -66,7 +82,9 @@ class Wording:
 
     def _why_rejected(self) -> str:
         bad, every = self._counts["bad"], sum(self._counts.values())
-        if any(x.node for entry in self._rejecting for x in entry.findings):
+        if self._set_up_works and self._rejecting:
+            return "this smoke run falls short in speed"
+        if any(x.node and self._verdict.rejects(x) for y in self._rejecting for x in y.findings):
             if bad == every:
                 return "the node is bad" if every == 1 else f"all {every:,} nodes are bad"
             return f"{bad:,} of {every:,} nodes {'is' if bad == 1 else 'are'} bad"
@@ -97,10 +115,12 @@ class Wording:
             sentences += self._of_an_accept()
         if shared := [x for x in self._rejecting if x.is_shared]:
             if len(shared) == len(self._rejecting):
-                sentences.append("No single node is to blame for the rejection.")
+                sentences.append("The evidence blames no single node for the rejection.")
             else:
-                sentences.append("There is also a fault for which no single node is to blame.")
-        if self._is_smoke:
+                sentences.append("There is also a fault for which no single node is blamed.")
+        if self._set_up_works and (self._rejecting or self._blocking):
+            sentences.append("A smoke run is short, so confirm its findings before any repair.")
+        elif self._is_smoke:
             sentences.append("A smoke run is short, and judges no hardware by its speed.")
         elif verdict.decision == "incomplete" and not self._blocking and not verdict.drain:
             sentences.append("Nothing so far rejects the cluster, but that is not an acceptance.")
@@ -127,8 +147,12 @@ class Wording:
             sentences.append(f"{nodes} not pass, which `nodes_passing` allows.")
         if waivers := len(verdict.waivers):
             sentences.append(f"The criteria are met only with {counted(waivers, 'waiver')}.")
-        if not (self._counts["good"] or self._counts["waived"] or verdict.suspects):
+        if self._unjudged and not (self._counts["good"] or self._counts["waived"]):
             sentences.append("No criterion judges the nodes themselves.")
+        elif self._unjudged:
+            names = fold(self._unjudged)
+            names = names if len(names) <= _LONGEST_NAMES else counted(len(self._unjudged), "node")
+            sentences.append(f"No criterion judges {names}.")
         return sentences
 
     def next_step(self) -> str:
@@ -140,6 +164,8 @@ class Wording:
                 return "Keep jobs off the bad nodes, agree on their repair, and sign."
             if self._has_exceptions:
                 return "Agree on the exceptions with the vendor, and sign."
+            if self._unjudged:
+                return "Check that the criteria cover all that you paid for, and sign."
             return (
                 "Read the warnings, and sign." if verdict.warnings else "Sign, and keep the report."
             )
@@ -168,7 +194,12 @@ class Wording:
             return (
                 "Apply the remedies, then run `seatrial retest`. Or waive a finding with a reason."
             )
-        return "Apply the remedies, and measure again. Or waive a finding with a reason."
+        if all(x.kind == "wrong result" for entry in grave for x in entry.findings):
+            return "Find and remove the cause, then end the fault with `seatrial clear`."
+        return (
+            "Apply the remedies, then run `seatrial retest` on one node that took part. Or waive "
+            "a finding with a reason."
+        )
 
     def _to_complete(self) -> str:
         verdict = self._verdict
@@ -187,6 +218,8 @@ class Wording:
             )
         if set(self._plan.excluded) - verdict.exempt.excused:
             return "Test the excluded nodes too, or waive them with a reason."
+        if self._lacks_only_judgement:
+            return "Supply what the criterion lacks, or change it, and run the campaign again."
         if verdict.untested or self._is_smoke:
             return "Close the gaps that the reasons name, and run the campaign again."
         if self._plan.is_partial:

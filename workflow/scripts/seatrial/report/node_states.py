@@ -6,6 +6,7 @@ from typing import Literal
 from seatrial.analysis.verdict import Verdict, is_in_doubt
 
 NodeState = Literal["good", "suspect", "bad", "untested", "waived"]
+UNJUDGED = "not shown to meet any criterion"
 
 
 def node_states(verdict: Verdict) -> dict[str, tuple[NodeState, str]]:
@@ -50,7 +51,7 @@ def _rules(verdict: Verdict) -> Iterator[tuple[set[str], NodeState, str]]:
     waived = {node for x, _ in verdict.waived if not x.are_ends_sound for node in x.nodes}
     yield waived, "waived", "accepted with a waived finding"
     yield _judged(verdict), "good", "judged by the criteria, with no finding"
-    yield every, "untested", "not shown to meet any criterion"
+    yield every, "untested", UNJUDGED
 
 
 def _judged(verdict: Verdict) -> set[str]:

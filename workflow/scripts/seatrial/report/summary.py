@@ -73,7 +73,7 @@ def _summarize(verdict: Verdict) -> Summary:
     states, found = node_states(verdict), entries(verdict)
     having = Counter(state for state, _ in states.values())
     counts: dict[NodeState, int] = {state: having[state] for state in get_args(NodeState)}
-    wording = Wording(verdict, found, counts)
+    wording = Wording(verdict, found, states)
     return Summary(
         decision=verdict.decision,
         headline=wording.headline(),

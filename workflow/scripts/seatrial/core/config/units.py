@@ -116,6 +116,8 @@ def format_beside(value: float, limit: float, unit: str) -> tuple[str, str]:
             value > limit,
         ):
             break
+    if unit == "%" and not more and 10 <= value < limit:
+        own = format_quantity(value, unit).removesuffix("%")  # 74.56 reads 74.5% everywhere.
     gap = "" if unit == "%" else " "
     return f"{own}{gap}{own_name}".strip(), f"{bound}{gap}{name}".strip()
 
