@@ -6,11 +6,12 @@ import shutil
 
 import pytest
 
+from seatrial.analysis.evidence.reproduction import from_an_archive
 from seatrial.analysis.finding_evidence import evidence_of
 from seatrial.core import faults
 from seatrial.core.collective_search import GroupTest, Reading, Round
 from seatrial.core.errors import Defect
-from seatrial.core.health import HealthWarning
+from seatrial.core.health import MEANWHILE, HealthWarning
 from seatrial.core.node_health import CampaignHealth, Event, NodeHealth
 from seatrial.core.superseded import set_aside
 from tests.rigs import burn_ins, searches
@@ -182,13 +183,20 @@ def test_the_search_gives_the_tests_that_named_the_node(tmp_path):
 
 
 def test_a_burn_in_names_a_segment_that_the_node_ran_in(tmp_path):
-    made = burn_ins.MadeUp(tmp_path / "results", scatter=0.001, asked_s=3 * burn_ins.HOUR)
+    made = burn_ins.MadeUp(tmp_path / "results", scatter=0.001, asked_s=4 * burn_ins.HOUR)
     made.scale("products", 0.7, ["n2"], "gpu1")
     made.run(3).deaths["n2"] = made.clock_s - 1
-    found = evidence(made.run().run(nodes=["n1", "n3"]).planned(), "outlier")
-    assert found.origin.case == "burn_in/segment-0003"
+    folder = made.run().run(nodes=["n1", "n3"]).planned()
+    found = evidence(folder, "outlier")
     assert found.measured.value / found.measured.expected == pytest.approx(0.7, abs=0.02)
     assert "rests on 3 segments" in found.notes[0]
+    assert evidence(folder, "short burn-in").origin.case == "burn_in/segment-0003"
+
+
+def test_a_burn_in_names_the_segment_in_which_the_part_was_slow(tmp_path):
+    made = burn_ins.MadeUp(tmp_path / "results", scatter=0.001, asked_s=3 * burn_ins.HOUR)
+    made.scale("products", 0.5, ["n2"], "gpu1", 1.2 * burn_ins.HOUR, 1.9 * burn_ins.HOUR)
+    assert evidence(made.run(3).planned(), "outlier").origin.case == "burn_in/segment-0002"
 
 
 def test_a_dead_node_has_its_last_known_serial(tmp_path):
@@ -201,3 +209,101 @@ def test_the_sites_own_program_is_given_without_its_secrets(tmp_path):
     run = ["./xhpl", "two words", "--api-key", "hunter22"]
     respecified(with_hardware(tmp_path), CASE, settings={"run": run})
     assert shlex.split(lines(evidence(tmp_path))[-1]) == [*run[:3], "[removed]"]
+
+
+def test_a_fault_in_a_later_reading_has_that_readings_log_and_its_cases_command(tmp_path):
+    read_again(with_hardware(tmp_path, slow={}), CASE, 1)
+    (reading,) = (f"confirm/{x.name}" for x in (tmp_path / "confirm").iterdir())
+    wrong_result(tmp_path, 1, reading)
+    found = evidence(tmp_path, "wrong result")
+    assert (found.log_file, found.log_end().text) == (f"{reading}/log.txt", "bad sum")
+    assert lines(found)[0] == f"seatrial measure {tmp_path / CASE}/spec.json"
+
+
+def test_an_outliers_reading_is_not_rounded_to_the_limit_that_it_misses(tmp_path):
+    with edited(with_hardware(tmp_path, nodes=8), CASE) as result:
+        for measurement in result["measurements"]:
+            measurement["value"] = 649_700 if measurement["part"] == "gpu2" else 750_000
+    for node in set(names(8)) - {BAD}:
+        with edited(tmp_path, f"node/gemm-flops-{node}") as result:
+            for measurement in result["measurements"]:
+                measurement["value"] *= 1.1
+    assert "649.7 TFLOP/s" in dict(evidence(tmp_path, "outlier", CASE).measured.rows())["Reading"]
+
+
+def test_a_slow_slot_has_the_case_of_the_node_on_which_it_is_slowest(tmp_path):
+    slow = {(node, "gpu2"): 0.5 for node in names(8)} | {("gpu0007", "gpu2"): 0.48}
+    verdict = verdict_of(with_hardware(tmp_path, nodes=8, slow=slow))
+    slot = next(x for x in verdict.findings if x.kind == "outlier" and not x.node)
+    found = evidence_of(verdict, slot)
+    assert found.origin.spec.nodes == ("gpu0007",)
+
+
+def disk_case(folder, **settings):
+    with edited(with_hardware(folder, slow={}), f"inventory/{BAD}") as result:
+        disks = {name: {"serial": f"SN-{name}"} for name in ("nvme0n1", "nvme0n10", "sda")}
+        result["details"]["identity"]["disks"] = disks
+    rate = {"metric": "nvme0n10p1_seq_read_read_bw", "value": 1, "node": BAD, "part": "/scratch"}
+    add_case(folder, case := f"node/disk-benchmark-{BAD}", [BAD], [rate])
+    respecified(folder, case, settings=settings)
+    replan(folder, acceptance={"criteria": [{"metric": "*_read_bw", "at_least": "2 GB/s"}]})
+    return evidence(folder, source=case)
+
+
+def test_a_slow_folder_has_the_disk_that_holds_it(tmp_path):
+    disk = disk_case(tmp_path).hardware[1]
+    assert disk.facts == {"serial": "SN-nvme0n10", "device": "/dev/nvme0n10"}
+
+
+def test_a_command_that_overwrites_a_disk_says_so(tmp_path):
+    found = disk_case(tmp_path, erases=True, device="/dev/sda")
+    for commands in (found.commands, from_an_archive(found.commands, "x", found.origin.spec)):
+        again = [x for x in commands if "measure" in x.line.split()]
+        assert again
+        assert all("overwrites /dev/sda" in x.purpose and "--here" not in x.line for x in again)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"options": None}, {"options": {"limits": {"a": "b"}}}, {"state": {"gpus": [1]}}]
+)
+def test_a_damaged_health_check_costs_only_what_it_held(tmp_path, damage):
+    replan(with_hardware(tmp_path), dead={BAD: "It does not answer."})
+    health_state(tmp_path, BAD, at(1))
+    path = tmp_path / "inventory" / BAD / "health-state.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    found = evidence(tmp_path, "dead node")
+    assert (serials(found), lines(found)) == (["CHASSIS-gpu0003"], ["seatrial check"])
+
+
+def test_an_inventory_that_cannot_be_read_costs_only_the_serial_numbers(tmp_path):
+    (with_hardware(tmp_path) / "inventory" / BAD / "superseded/1-result.json").mkdir(parents=True)
+    found = evidence(tmp_path)
+    assert found.hardware == ()
+    assert "The serial numbers could not be read" in found.notes[0]
+    assert found.log_end().text == "output of gemm-flops-gpu0003"
+
+
+def test_the_log_of_a_case_is_read_once_for_all_of_its_nodes(tmp_path):
+    defect = Defect("wrong result", tuple(nodes := names(4)), "gpu2")
+    ending = {"status": "failed", "cause": "Wrong.", "defect": defect, "hosts": nodes}
+    attempted(with_hardware(tmp_path, slow={}), "mpi/sums", at(1), "bad sum", **ending)
+    verdict = verdict_of(tmp_path)
+    first, *others = (evidence_of(verdict, x) for x in verdict.findings if x.source == "mpi/sums")
+    assert first.log_end().text == "bad sum"
+    (tmp_path / "mpi/sums/log.txt").unlink()
+    assert [x.log_end().text for x in others] == ["bad sum"] * 3
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        f"Wrong.{MEANWHILE}gpu0001: gpu2 ({bus_id(2)}, serial SN-gpu0001-2) reported Xid 13.",
+        f"Wrong.{MEANWHILE}{BAD}: gpu2 ({bus_id(5)}, serial SN-gpu0003-5) reported Xid 13.",
+        f"gpu2 of {BAD} ({bus_id(2)}) differs from gpu2 of gpu0001 ({bus_id(6)}).",
+    ],
+    ids=["another node's", "numbered by the health check", "a peer"],
+)
+def test_another_gpu_of_the_same_name_in_a_faults_text_lends_it_nothing(tmp_path, cause):
+    ending = {"status": "failed", "cause": cause, "defect": Defect("wrong result", (BAD,), "gpu2")}
+    attempted(with_hardware(tmp_path, slow={}), CASE, at(1), **ending)
+    assert serials(evidence(tmp_path, "wrong result"))[1] == "SN-gpu0003-2"

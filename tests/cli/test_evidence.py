@@ -1,6 +1,7 @@
 """`seatrial evidence`: what a vendor gets, and what stays at the site."""
 
 import json
+import re
 import shlex
 import shutil
 import tarfile
@@ -8,6 +9,8 @@ import zipfile
 from pathlib import Path
 
 from seatrial.core.errors import Defect
+from seatrial.core.health import MEANWHILE
+from seatrial.core.result import Result
 from tests.rigs.campaigns import commands, measure_pending, output_of
 from tests.rigs.evidence import BAD, CASE, at, attempted, respecified, with_hardware
 from tests.rigs.fleets import add_case, names, read_again, replan
@@ -105,8 +108,13 @@ def test_a_healthy_a_dead_and_an_excluded_node_each_get_one(site):
     assert "node/mem-bw-gpu0004/result.json" in files
 
 
-def test_a_campaign_of_the_first_release_gets_one(site):
-    files = archive(site, shutil.copytree(STORED, site.results), "node1")
+def test_a_campaign_of_the_first_release_gets_one_with_the_manifest_that_its_case_reads(site):
+    folder = shutil.copytree(STORED, site.results)
+    replan(folder, acceptance={"criteria": [{"metric": "token_rate", "at_least": "1e9 tokens/s"}]})
+    files = archive(site, folder, "node1")
+    (spec,) = (x for name, x in files.items() if re.fullmatch("inference/.*/spec.json", name))
+    fetched = json.loads(spec)["settings"]["fetched_in"]
+    assert Result.model_validate_json(files[f"{fetched}/manifest.json"]).details["model"]
     assert "node/gemm-flops-node1/result.json" in files
     assert "The serial number was not recorded" in files["summary.txt"]
 
@@ -140,3 +148,29 @@ def test_its_command_runs_from_the_unpacked_archive(site):
     _, *words = shlex.split(finding["evidence"]["commands"][0]["command"])
     assert f"It ran on {NODE}." in output_of(site, *words)
     assert '<pre class="log">70</pre>' in files["evidence.html"]
+
+
+def test_a_variable_that_holds_a_benchmarks_name_spoils_no_command(site):
+    respecified(folder := with_hardware(site.results), CASE, env={"JOB_NAME": "gemm-flops"})
+    assert f"  seatrial measure {CASE}/spec.json\n" in archive(site, folder)["commands.txt"]
+
+
+def test_a_damaged_file_is_left_out_and_named(site):
+    folder = with_hardware(site.results)
+    (folder / CASE / "spec.json").write_text('{"env": null}')
+    (shelf := folder / "inventory" / BAD / "superseded").mkdir()
+    (shelf / "1-result.json").write_text('{"spec": null}')
+    files = archive(site, folder)
+    assert f"{CASE}/spec.json: it is damaged" in files["contents.txt"]
+    assert "superseded/1-result.json: it is damaged" in files["contents.txt"]
+    assert f"{CASE}/result.json" in files
+
+
+def test_a_shared_cases_cause_keeps_only_this_nodes_serial_numbers(site):
+    seen = (f"{x}: gpu1 (0000:19:00.0, serial SN-{x}-1) reported Xid 13." for x in names(4))
+    ending = {"status": "failed", "cause": f"Wrong.{MEANWHILE}{' '.join(seen)}", "hosts": names(4)}
+    folder, defect = with_hardware(site.results, slow={}), Defect("wrong result", (BAD,), "gpu1")
+    attempted(folder, "mpi/sums", at(1), defect=defect, **ending)
+    files = archive(site, folder)
+    assert "SN-gpu0003-1" in files["mpi/sums/attempts.jsonl"]
+    assert set(re.findall(r"SN-(gpu\d+)", "".join(files.values()))) == {BAD}

@@ -1,10 +1,13 @@
 """The command in a finding's evidence measures the right machine, or refuses."""
 
 import json
+import shutil
 
 import pytest
 
 from seatrial.core.execution.launch import Launch
+from seatrial.core.plan import fingerprint_path
+from seatrial.core.system.fingerprint import fingerprint as facts
 from tests.rigs.campaigns import commands, output_of
 from tests.rigs.site import NODE
 
@@ -37,9 +40,19 @@ def test_here_says_that_it_measures_another_machine(site):
     assert f"This measures {NODE}, and the spec is for elsewhere." in output
 
 
-def test_here_overwrites_no_disk_of_another_machine(site):
+def test_here_knows_a_node_that_the_campaign_calls_by_another_name(site):
+    case = case_for(site, ["rack1-3"], Launch(nodes_by_hostname={NODE: "rack1-3"}))
+    assert "Warning: This measures" not in output_of(site, "measure", case, "--here")
+
+
+def test_here_overwrites_a_disk_only_on_a_node_of_the_campaign(site):
     case = case_for(site, ["elsewhere"], erases=True, device=str(site.folder / "disk"))
+    (fingerprint := fingerprint_path(case.parents[1], NODE)).unlink(missing_ok=True)
     assert "that is another disk" in output_of(site, "measure", case, "--here", code=1)
+    fingerprint.parent.mkdir(parents=True, exist_ok=True)
+    fingerprint.write_text(json.dumps(facts()))
+    # It gets as far as the benchmark, which knows no such setting.
+    assert "unknown key 'erases'" in output_of(site, "measure", case, "--here", code=1)
 
 
 def test_a_copied_folder_without_slurm_says_what_to_do(site):
@@ -50,10 +63,14 @@ def test_a_copied_folder_without_slurm_says_what_to_do(site):
     assert "On elsewhere itself, add --direct." in output
 
 
-def test_it_does_not_wait_for_a_drained_node(site):
+def test_it_says_that_a_node_is_drained_and_still_asks_slurm_for_it(site):
     record = "NodeName=elsewhere RealMemory=1000 State=IDLE+DRAIN Reason=seatrial"
-    (scontrol := site.folder / "scontrol").write_text(f"#!/bin/sh\necho {record}\n")
-    scontrol.chmod(0o755)
+    asked = site.folder / "asked"
+    for name, script in {"scontrol": f"echo {record}", "srun": f": >{asked}; exit 1"}.items():
+        (site.folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (site.folder / name).chmod(0o755)
     case = case_for(site, ["elsewhere"], Launch(transport="slurm"))
+    (site.folder / "env").symlink_to(shutil.which("env"))
     site.environment["PATH"] = str(site.folder)
     assert "has elsewhere as IDLE+DRAIN" in output_of(site, "measure", case, code=1)
+    assert asked.exists()

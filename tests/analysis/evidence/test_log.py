@@ -26,8 +26,9 @@ def test_each_attempt_gets_only_its_own_lines(tmp_path, apart):
     assert ends == ["attempt 0", "attempt 1", "attempt 2"]
 
 
-def test_an_attempt_that_wrote_nothing_does_not_borrow_the_last_ones_lines(tmp_path):
-    attempted(tmp_path, CASE, at(0), "healthy")
+@pytest.mark.parametrize("lines", [1, 20_000, 600_000])
+def test_an_attempt_that_wrote_nothing_does_not_borrow_the_last_ones_lines(tmp_path, lines):
+    attempted(tmp_path, CASE, at(0), "healthy\n" * lines)
     facts = {"hosts": ("a",), "spec": "", "status": "failed"}
     append_attempt(tmp_path / CASE, Attempt(started=at(1), **facts))
     append_attempt(tmp_path / CASE, Attempt(started=at(2), finished=at(2), **facts))
@@ -54,7 +55,7 @@ def test_only_the_end_of_a_huge_log_is_read(tmp_path):
         log.write(b"\n\x1b[31mred\x1b[0m\n10%\r99%\r\n\xff\x00\x07\nlast\n")
     end = log_end(tmp_path, CASE, at(1))
     assert (end.text, end.is_cut) == ("red\n99%\n\ufffd\ufffd\nlast", True)
-    assert "does not show where" in log_end(tmp_path, CASE, at(0)).why_empty
+    assert "does not show which" in log_end(tmp_path, CASE, at(0)).why_empty
 
 
 def test_a_link_out_of_the_campaign_is_not_followed(tmp_path):
@@ -62,3 +63,9 @@ def test_a_link_out_of_the_campaign_is_not_followed(tmp_path):
     (log := tmp_path / "results" / CASE / "log.txt").rename(tmp_path / "private")
     log.symlink_to(tmp_path / "private")
     assert log_end(tmp_path / "results", CASE, at(0))[:2] == ("", "The log could not be read.")
+
+
+def test_a_failed_rerun_with_a_long_output_gets_its_end(tmp_path):
+    attempted(tmp_path, CASE, at(0), "healthy")
+    attempted(tmp_path, CASE, at(1), "trouble\n" * 20_000, status="failed")
+    assert log_end(tmp_path, CASE, at(1), most_lines=1).text == "trouble"

@@ -1,17 +1,17 @@
 """A finding's own evidence: its readings, its hardware, its log, and how to reproduce it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 from seatrial.analysis.evidence import reproduction
 from seatrial.analysis.evidence.hardware import Hardware, Identity, of_file_systems
-from seatrial.analysis.evidence.log import MOST_LINES, LogEnd, log_end
+from seatrial.analysis.evidence.log import MOST_LINES, LogEnd, Logs
 from seatrial.analysis.evidence.origin import Origin, Origins
 from seatrial.analysis.evidence.parts_named import NamedParts
 from seatrial.analysis.evidence.readings import Measured, Measurements
-from seatrial.analysis.evidence.redaction import for_specs
 from seatrial.analysis.evidence.reproduction import Command
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.verdict import Verdict
@@ -28,7 +28,7 @@ class FindingEvidence:
     hardware: tuple[Identity, ...]  # each node, followed by its parts
     commands: tuple[Command, ...]
     notes: tuple[str, ...]  # what was not recorded, and what has changed since
-    campaign_dir: Path
+    logs: Logs = field(repr=False)
 
     @property
     def time(self) -> datetime | None:
@@ -49,11 +49,10 @@ class FindingEvidence:
         """This reads the file. Secrets are removed, since the evidence is for passing on."""
         origin = self.origin
         if not (origin.log_folder and origin.time):
-            why = "A health check keeps no log." if origin.is_health_check else "It has no log."
-            return LogEnd("", why)
-        end = log_end(self.campaign_dir, origin.log_folder, origin.time, most_lines)
+            subject = "A health check" if origin.is_health_check else "This finding"
+            return LogEnd("", f"{subject} has no log.")
         specs = filter(None, [origin.spec, origin.result.spec if origin.result else None])
-        return end._replace(text=for_specs(specs).text(end.text)) if end.text else end
+        return self.logs.end(origin.log_folder, origin.time, specs, most_lines)
 
     def as_json(self) -> dict[str, Any]:
         """Without the log's text, which `log_end` reads."""
@@ -75,7 +74,10 @@ class Sources:
         self.origins = Origins(verdict.results, verdict.faults)
         self.hardware = Hardware(verdict.results, self.origins)
         self.parts = NamedParts(verdict.results, self.hardware)
-        self.measurements = Measurements(verdict.results)
+        waived = (finding for finding, _ in verdict.waived)
+        self.measurements = Measurements(verdict.results, [*verdict.findings, *waived])
+        self.folder = verdict.results.folder
+        self.logs = Logs(self.folder)
         self.gathered: dict[tuple[Finding, str], FindingEvidence] = {}
 
 
@@ -91,38 +93,44 @@ def evidence_of(verdict: Verdict, finding: Finding, *, for_node: str = "") -> Fi
     """With `for_node`, a finding of several nodes gives only that node's hardware and case."""
     sources = sources_of(verdict)
     if not (known := sources.gathered.get(key := (finding, for_node))):
-        known = sources.gathered[key] = _gather(sources, verdict.results.folder, finding, for_node)
+        known = sources.gathered[key] = _gather(sources, finding, for_node)
     return known
 
 
-def _gather(sources: Sources, folder: Path, finding: Finding, for_node: str) -> FindingEvidence:
-    measured = sources.measurements.of(finding)
-    slowest = measured.readings[0].label if measured else ""
-    origin = sources.origins.of(finding, for_node or (slowest if slowest in finding.ends else ""))
-    notes, nodes = list(origin.notes), finding.nodes
-    if for_node:
-        nodes = (for_node,)
-    elif len(nodes) > _ENDS_OF_A_LINK or finding.are_ends_sound or not nodes:
+def _gather(sources: Sources, finding: Finding, for_node: str) -> FindingEvidence:
+    measured, origin, hardware, notes = None, Origin(), list[Identity](), list[str]()
+    with _noting_errors(notes, "The readings"):
+        measured = sources.measurements.of(finding)
+    with _noting_errors(notes, "The files of its case"):
+        origin = sources.origins.of(finding, for_node or (measured.slowest if measured else ""))
+    notes += origin.notes
+    nodes = (for_node,) if for_node else finding.nodes
+    if not for_node and (len(nodes) > _ENDS_OF_A_LINK or finding.are_ends_sound or not nodes):
         nodes = ()
         notes.append("This finding singles out no node, so it gives no serial number.")
-    hardware = [
-        identity
-        for node in nodes
-        for identity in (
-            sources.hardware.node(node, origin.time),
-            *sources.parts.of(finding, node, origin),
-        )
-    ]
-    if origin.result and origin.result.spec.suite == "storage":
-        hardware += of_file_systems(origin.result)
+    with _noting_errors(notes, "The serial numbers"):
+        for node in nodes:
+            hardware.append(sources.hardware.node(node, origin.time))
+            hardware += sources.parts.of(finding, node, origin)
+        if origin.result and origin.result.spec.suite == "storage":
+            hardware += of_file_systems(origin.result)
     commands = []
     if origin.spec:
-        commands = reproduction.of_case(folder, origin.case, origin.spec, finding.node)
+        commands = reproduction.of_case(sources.folder, origin.case, origin.spec, finding.node)
     if finding.node and finding.kind in ("failed check", "health", "dead node", "missing hardware"):
         options = sources.origins.last_check(finding.node).get("options", {})
         commands += reproduction.of_health_check(finding.node, options)
     if not origin.time:
         notes.append("The time was not recorded.")
     return FindingEvidence(
-        finding, origin, measured, tuple(hardware), tuple(commands), tuple(notes), folder
+        finding, origin, measured, tuple(hardware), tuple(commands), tuple(notes), sources.logs
     )
+
+
+@contextmanager
+def _noting_errors(notes: list[str], what: str) -> Iterator[None]:
+    """Evidence reads files and details that the verdict does not. None may cost the report."""
+    try:
+        yield
+    except Exception as error:
+        notes.append(f"{what} could not be read: {error}")

@@ -1,9 +1,10 @@
 """`seatrial measure`: the one command that runs any case, for a rule and for a user alike."""
 
 import os
-import sys
+from contextlib import suppress
 from pathlib import Path
 
+from seatrial.campaign.suites import benchmark_of
 from seatrial.cli.main import parser_for
 from seatrial.cli.one_case import shared_scratch, supervise
 from seatrial.core.config.hosts import fold
@@ -11,7 +12,8 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
 from seatrial.core.execution.case_files import refresh_case
 from seatrial.core.execution.launch import Launch
-from seatrial.core.plan import LAUNCH, SPEC
+from seatrial.core.execution.supervisor import to_terminal
+from seatrial.core.plan import LAUNCH, SPEC, fingerprint_path
 from seatrial.core.spec import Spec
 from seatrial.core.system.machine import node_name
 
@@ -41,26 +43,28 @@ def measure(
     """`beside` counts the other groups of nodes that start with this case."""
     refresh_case(path if path.suffix != ".json" else path.parent)
     path = path / SPEC if path.is_dir() else path
-    spec, warning = Spec.load(path), ""
-    stored = path.with_name(LAUNCH)
+    spec, stored = Spec.load(path), path.with_name(LAUNCH)
+    campaign_dir = Path(os.path.abspath(path)).parent.parent.parent
     launch = Launch.load(stored) if stored.exists() and not here else Launch()
     if direct:
         _require_own_node(spec, launch)
         launch = _without_a_launcher(launch)
-    elif here and spec.nodes != (node_name(),):
-        warning = f"This measures {node_name()}, and the spec is for {fold(spec.nodes)}."
+    elif here and spec.nodes != (_own_name(stored),):
+        _spare_an_unknown_disk(spec, campaign_dir)
+        to_terminal(
+            f"Warning: This measures {node_name()}, and the spec is for {fold(spec.nodes)}."
+        )
     if here or direct:
-        spec = _on_this_machine(spec, is_another=bool(warning))
+        spec = _on_this_machine(spec)
     launch = launch.model_copy(update={"beside": beside})
-    campaign_dir = Path(os.path.abspath(path)).parent.parent.parent
-    if warning:
-        print(f"Warning: {warning}", file=sys.stderr)
     if out:
         supervise(spec, out, launch, campaign_dir=campaign_dir)
         return
     from seatrial.cli.tables import show_result  # A rule prints nothing, and need not load rich.
 
-    _require_usable(spec, launch)
+    if obstacle := _obstacle_in_slurm(spec, launch):
+        advice = "" if spec.nodes[1:] else f" On {spec.nodes[0]} itself, add --direct."
+        to_terminal(f"Warning: {obstacle}{advice}")
     # Other nodes see the results folder, and not this machine's temporary one.
     with shared_scratch(None if launch.transport == "local" else path.absolute().parent) as scratch:
         result = supervise(spec, scratch, launch, campaign_dir=campaign_dir)
@@ -87,28 +91,37 @@ def _without_a_launcher(launch: Launch) -> Launch:
     return Launch(**{name: getattr(launch, name) for name in kept})
 
 
-def _on_this_machine(spec: Spec, *, is_another: bool) -> Spec:
-    if is_another and spec.settings.get("erases"):
+def _own_name(stored: Path) -> str:
+    """The campaign's name for this machine. With --here, its launch.json need not be readable."""
+    with suppress(OSError, SeatrialError):
+        return Launch.load(stored).this_node()
+    return node_name()
+
+
+def _spare_an_unknown_disk(spec: Spec, campaign_dir: Path) -> None:
+    """`node.disk.erase` has confirmed the device for the campaign's nodes, and for no others."""
+    if spec.settings.get("erases") and not fingerprint_path(campaign_dir, node_name()).exists():
         raise SeatrialError(
             f"This spec overwrites {spec.settings.get('device')} of {fold(spec.nodes)}, and on "
             f"{node_name()} that is another disk. Use `seatrial node disk-benchmark` here."
         )
+
+
+def _on_this_machine(spec: Spec) -> Spec:
     # A burn-in has one rank on each node, which drives all of its GPUs.
     ranks = 1 if spec.suite == "burn_in" else spec.ranks
     return spec.model_copy(update={"nodes": (node_name(),), "shares": None, "ranks": ranks})
 
 
-def _require_usable(spec: Spec, launch: Launch) -> None:
-    """srun would wait in silence for a drained node, and a node at fault is often drained."""
-    if launch.transport != "slurm" or "SLURM_JOB_ID" in os.environ:
-        return
+def _obstacle_in_slurm(spec: Spec, launch: Launch) -> str:
+    """srun waits for a drained node, and a node at fault is often drained."""
+    if launch.transport != "slurm" or "SLURM_JOB_ID" in os.environ or benchmark_of(spec).on_driver:
+        return ""
     if launch.slurm_conf:
         os.environ["SLURM_CONF"] = launch.slurm_conf
-    advice = "" if spec.nodes[1:] else f" On {spec.nodes[0]} itself, add --direct."
     try:
         known = slurm.nodes()
     except SeatrialError as error:
-        raise SeatrialError(f"This case starts through SLURM. {error}{advice}") from None
-    faults = [known[x].fault if x in known else f"SLURM has no node {x}." for x in spec.nodes]
-    if faults := [fault for fault in faults if fault]:
-        raise SeatrialError(f"{' '.join(faults[:3])} No job can start there.{advice}")
+        return f"This case starts through SLURM. {error}"
+    faults = [known[x].fault for x in spec.nodes if x in known and known[x].fault]
+    return f"{' '.join(faults[:3])} The case waits until SLURM can start it." if faults else ""

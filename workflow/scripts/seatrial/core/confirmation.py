@@ -25,10 +25,16 @@ def reading_folder(case: str, first_digest: str, number: int) -> str:
     return f"{CONFIRM}/{case.replace('/', '.')}.{first_digest[:8]}.{number}"
 
 
+def case_of(folder: str) -> str:
+    """The case's own folder, given that or the folder of one of its later readings."""
+    parent, _, name = folder.partition("/")
+    return name.rsplit(".", 2)[0].replace(".", "/", 1) if parent == CONFIRM else folder
+
+
 def cases_with_readings(campaign_dir: Path) -> Iterator[str]:
     """Those that were measured again at some time, perhaps for an earlier result."""
     for name in os.listdir(folder) if (folder := campaign_dir / CONFIRM).is_dir() else ():
-        yield name.rsplit(".", 2)[0].replace(".", "/", 1)
+        yield case_of(f"{CONFIRM}/{name}")
 
 
 def planned_readings(campaign_dir: Path) -> set[str]:

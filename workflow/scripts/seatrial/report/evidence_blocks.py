@@ -12,8 +12,7 @@ from markupsafe import Markup
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.evidence.hardware import Identity
-from seatrial.analysis.evidence.log import MOST_LINES, LogEnd, log_end
-from seatrial.analysis.evidence.redaction import for_specs
+from seatrial.analysis.evidence.log import MOST_LINES, LogEnd, Logs
 from seatrial.analysis.evidence.reproduction import Command
 from seatrial.analysis.finding_evidence import FindingEvidence, evidence_of
 from seatrial.analysis.findings import Finding
@@ -136,5 +135,4 @@ def _packs(verdict: Verdict, every: list[Block], render: Render) -> Iterator[Pac
 def log_of_failure(results: CampaignResults, case: CaseRecord) -> LogEnd:
     """That of a failed case's last attempt."""
     last = read_attempts(results.folder / case.spec.folder)[-1]
-    end = log_end(results.folder, case.spec.folder, last.started)
-    return end._replace(text=for_specs([case.spec]).text(end.text))
+    return Logs(results.folder).end(case.spec.folder, last.started, [case.spec])

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from seatrial.analysis.evidence.redaction import for_specs
 from seatrial.core.attempts import read_attempts
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.files_within import open_within
 from seatrial.core.plan import LOG
+from seatrial.core.spec import Spec
 
 _HEADING = re.compile(rb"# (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC: [^\n]*\n?")
 # A site's program starts with its command line, which has no time.
@@ -19,9 +21,9 @@ _COMMAND = re.compile(rb"^# [^\n]* seatrial\.suites\.commands\.start [^\n]*\n?",
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)?|[ -/]*[0-~])")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _WINDOW_BYTES = 64 * 1024
-_SEARCHED_BYTES = 4 * 2**20  # for an attempt that later ones have followed
+_SEARCHED_BYTES = 4 * 2**20  # for an attempt whose output need not be the log's end
 MOST_LINES = 40
-_MIXED = "The log does not show where this attempt's output is among that of other attempts."
+_MIXED = "The log does not show which of its lines this attempt printed."
 
 
 class LogEnd(NamedTuple):
@@ -38,6 +40,25 @@ class LogEnd(NamedTuple):
         return LogEnd(end.partition("\n")[2] or end, is_cut=True)
 
 
+class Logs:
+    """A thousand findings may be of one attempt at a case on a thousand nodes."""
+
+    def __init__(self, campaign_dir: Path) -> None:
+        self._campaign_dir = campaign_dir
+        self._ends: dict[tuple[str, datetime, int], LogEnd] = {}
+
+    def end(
+        self, folder: str, started: datetime, specs: Iterable[Spec], most_lines: int = MOST_LINES
+    ) -> LogEnd:
+        """Without secrets, such as those in the variables and arguments of `specs`."""
+        if end := self._ends.get(key := (folder, started, most_lines)):
+            return end
+        end = log_end(self._campaign_dir, folder, started, most_lines)
+        end = end._replace(text=for_specs(specs).text(end.text)) if end.text else end
+        self._ends[key] = end
+        return end
+
+
 def log_end(
     campaign_dir: Path, folder: str, started: datetime, most_lines: int = MOST_LINES
 ) -> LogEnd:
@@ -50,7 +71,11 @@ def log_end(
             return LogEnd("", "The case was not started, so it has no log.")
         if (campaign_dir / folder / RUNNING).exists():
             starts.append(datetime.max.replace(tzinfo=UTC))
-        is_last = starts[-1:] in ([], [started])
+        # An attempt may fail before it writes its heading. The log's end is then another's.
+        is_doubtful = any(
+            x.started == started and x.status == "failed" and not x.defect for x in attempts[1:]
+        )
+        is_last = starts[-1:] in ([], [started]) and not is_doubtful
         with open_within(campaign_dir, f"{folder}/{LOG}") as file:
             has_marks = file.read(2) == b"# "
             size_bytes = file.seek(0, os.SEEK_END)
@@ -61,9 +86,8 @@ def log_end(
         return LogEnd("", "The results hold no log of this case.")
     except (OSError, SeatrialError):
         return LogEnd("", "The log could not be read.")
-    own = _output_of(
-        started, starts or [started], content, is_marked_earlier=skipped > 0 and has_marks
-    )
+    is_marked_earlier = skipped > 0 and has_marks and not is_doubtful
+    own = _output_of(started, starts or [started], content, is_marked_earlier=is_marked_earlier)
     if own is None:
         return LogEnd("", _MIXED)
     is_cut = len(own) > _WINDOW_BYTES or bool(skipped and content.startswith(own))
@@ -80,7 +104,7 @@ def _output_of(
 ) -> bytes | None:
     """None if the attempt's lines cannot be told from the others'.
 
-    `is_marked_earlier` says that an attempt's first line comes before this content.
+    `is_marked_earlier` says that the last attempt's heading comes before this content.
     """
     before, *rest = _HEADING.split(content)
     stamps, outputs = rest[::2], rest[1::2]

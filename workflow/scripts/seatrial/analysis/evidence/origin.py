@@ -2,18 +2,23 @@
 
 import json
 import math
+import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.findings import Finding
 from seatrial.core.attempts import read_attempts
 from seatrial.core.burn_in import SUITE as BURN_IN
+from seatrial.core.check.options import Options
 from seatrial.core.config.hosts import parse_hosts
-from seatrial.core.confirmation import LATER_READINGS, reading_folder
+from seatrial.core.config.units import counted
+from seatrial.core.confirmation import LATER_READINGS, case_of, reading_folder
 from seatrial.core.errors import SeatrialError
 from seatrial.core.faults import Fault
 from seatrial.core.groups import grouped
@@ -23,6 +28,8 @@ from seatrial.core.spec import Spec
 from seatrial.core.superseded import earlier_outputs
 
 HEALTH_STATE = "health-state.json"
+_OPTIONS = TypeAdapter(Options)
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
 
 
 @dataclass(frozen=True)
@@ -61,12 +68,12 @@ class Origins:
         if node not in self._checks:
             self._checks[node] = {}
             path = self._results.folder / inventory_folder(node) / HEALTH_STATE
-            with suppress(OSError, ValueError, KeyError, TypeError):
+            with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
                 stored = json.loads(path.read_bytes())
                 kept = ("bus_id", "name", "model", "serial", "uuid")
                 self._checks[node] = {
                     "time": datetime.fromisoformat(stored["time"]),
-                    "options": stored.get("options", {}),
+                    "options": asdict(_OPTIONS.validate_python(stored.get("options", {}))),
                 } | {
                     kind: [{key: x.get(key) for key in kept} for x in stored["state"][kind]]
                     for kind in ("gpus", "ports")
@@ -95,31 +102,31 @@ class Origins:
     def _of_fault(self, fault: Fault) -> Origin:
         if fault.check and fault.case == inventory_folder(fault.node):
             return Origin(time=fault.time, is_health_check=True)
-        if case := self._results.by_folder.get(fault.case):
+        if case := self._results.by_folder.get(case_of(fault.case)):
             for result in filter(None, [case.result, *case.later]):
                 if result.provenance.started == fault.time:
-                    folder = self._folder_of(case, result)
-                    return Origin(fault.case, case.spec, fault.time, folder, result)
+                    return Origin(case.spec.folder, case.spec, fault.time, fault.case, result)
         # Many nodes may have a fault from one attempt.
         if (key := (fault.case, fault.time)) not in self._earlier:
             self._earlier[key] = self._of_earlier_attempt(fault, case.spec if case else None)
         return self._earlier[key]
 
     def _of_earlier_attempt(self, fault: Fault, planned: Spec | None) -> Origin:
-        spec, notes = self._stored_spec(fault.case) or planned, []
+        name = case_of(fault.case)
+        spec, notes = self._stored_spec(name) or planned, []
         attempts = read_attempts(self._results.folder / fault.case)
         then = next((x for x in attempts if x.started == fault.time), None)
         if not spec:
-            notes.append(f"The spec of {fault.case} is gone, so no command can repeat that case.")
+            notes.append(f"The spec of {name} is gone, so no command can repeat that case.")
         elif then and set(then.hosts) != set(spec.nodes):
             spec = None
-            notes.append(f"{fault.case} is now planned on other nodes, so no command repeats it.")
+            notes.append(f"{name} is now planned on other nodes, so no command repeats it.")
         elif then and then.spec != spec_digest(spec):
             notes.append("The case's settings have changed since. The command uses the new ones.")
         if attempts and attempts[-1].started > fault.time:
             notes.append("The case has run again since. This is the attempt that found the fault.")
         return Origin(
-            *(fault.case, spec, fault.time, fault.case, self._earlier_result(fault)),
+            *(name, spec, fault.time, fault.case, self._earlier_result(fault)),
             notes=tuple(notes),
         )
 
@@ -173,13 +180,20 @@ class Origins:
                 own += [case] if started > repaired and started.timestamp() <= last_s else []
         if not own:
             return Origin(notes=("No segment of the burn-in counts for this node.",))
-        origin = self._of_case(own[-1], finding)
+        case, which = own[-1], "the last one"
+        # A part may have been slow, hot or faulty for a while, and healthy in the last segment.
+        if finding.kind != "short burn-in" and (times := _TIME.findall(finding.text)):
+            first = datetime.fromisoformat(min(times)).replace(tzinfo=UTC, microsecond=999_999)
+            begun = [x for x in own if x.result and x.result.provenance.started <= first]
+            case = (begun or own[:1])[-1]
+            which = f"{case.spec.case}, in which it was first seen"
+        origin = self._of_case(case, finding)
         if not own[1:]:
             return origin
         note = (
             f"This finding rests on {len(own):,} segments of the burn-in, from "
             f"{own[0].spec.case} to {own[-1].spec.case}. The time, the command and the log are "
-            "those of the last one."
+            f"those of {which}."
         )
         return replace(origin, notes=(note,))
 
@@ -197,7 +211,7 @@ class Origins:
             return Origin(notes=(f"The results hold no case of {finding.source}.",))
         case = next((x for x in cases if node in x.spec.nodes), cases[0])
         note = (
-            f"This finding rests on {len(cases):,} case(s). The time, the command and the log are "
-            f"those of one of them, {case.spec.case}."
+            f"This finding rests on {counted(len(cases), 'case')}. The time, the command and the "
+            f"log are those of {case.spec.case}."
         )
         return replace(self._of_case(case, finding), notes=(note,))

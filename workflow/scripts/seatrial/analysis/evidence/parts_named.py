@@ -14,9 +14,11 @@ from seatrial.analysis.evidence.hardware import BUS_ID, Hardware, Identity
 from seatrial.analysis.evidence.origin import Origin
 from seatrial.analysis.findings import Finding
 from seatrial.core.burn_in import SUITE as BURN_IN
+from seatrial.core.health import MEANWHILE
 from seatrial.core.result import Result
 
 _GPU = re.compile(r"(?<![a-z0-9])gpu\d+(?![a-z0-9])")
+_DISK = re.compile(r"(?:(nvme\d+n\d+)(?:p\d+)?|([sv]d[a-z]+)\d*)_(?:seq|rand)_")
 _CHOOSES_GPUS = re.compile(r"\w+_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|GPU_DEVICE_ORDINAL")
 _HIDDEN = "hides the others"  # as `gpu_access` warns
 _MOST_PARTS = 16
@@ -36,16 +38,27 @@ class NamedParts:
         # A copy between two GPUs has both in its name.
         parts = dict.fromkeys(x for name in names for x in _gpus_in(name) or [name])
         for part in list(parts)[:_MOST_PARTS]:
-            bus_id, serial = _in_text(part, finding.text) if node == finding.node else ("", "")
+            bus_id, serial = _in_text(finding, part) if node == finding.node else ("", "")
             if _GPU.fullmatch(part):
                 key = node, part, bus_id, serial, origin.case, origin.time
                 if key not in self._gpus:
                     self._gpus[key] = self._gpu(node, part, bus_id, serial, origin)
                 yield self._gpus[key]
+            elif disk := self._disk(finding, node, part, origin):
+                yield disk
             elif other := self._hardware.other(node, part, serial, origin.time):
                 yield other
             elif bus_id := bus_id or next(iter(re.findall(BUS_ID, part)), ""):
                 yield self._hardware.gpu(node, part, bus_id, serial, origin.time)
+
+    def _disk(self, finding: Finding, node: str, part: str, origin: Origin) -> Identity | None:
+        """The disk benchmark's part may be a folder. Its metrics start with that one's device."""
+        if not (origin.spec and origin.spec.benchmark == "disk-benchmark" and finding.evidence):
+            return None
+        if not (found := _DISK.match(finding.evidence.name)):
+            return None
+        disk = self._hardware.other(node, found[1] or found[2], "", origin.time)
+        return disk and replace(disk, part=part)
 
     def _gpu(self, node: str, part: str, bus_id: str, serial: str, origin: Origin) -> Identity:
         inventory, note = self._hardware.inventory(node, origin.time), ""
@@ -115,9 +128,11 @@ def _bus_id(result: Result | None, node: str, part: str) -> str:
     return str(own.get("bus_id", "")) if isinstance(own, dict) else ""  # A plugin's may differ.
 
 
-def _in_text(part: str, text: str) -> tuple[str, str]:
+def _in_text(finding: Finding, part: str) -> tuple[str, str]:
     """The bus id and the serial number that were read along with the fault."""
+    # What the health check saw meanwhile may be of other nodes, and has its own numbering.
+    text, node = finding.text.partition(MEANWHILE)[0], re.escape(finding.node)
     serial = r"(?:, serial ([^\s);]*[^\s);.]))?"
-    pattern = rf"(?<![\w/]){re.escape(part)}(?: of \S+)? (?:\(|is )({BUS_ID}){serial}"
+    pattern = rf"(?<![\w/]){re.escape(part)}(?: of {node})? (?:\(|is )({BUS_ID}){serial}"
     found = re.findall(pattern, text) or re.findall(rf"The GPU is at ({BUS_ID})()", text)
     return found[-1] if found else ("", "")

@@ -1,6 +1,6 @@
 """The numbers behind a finding, and what they were held against."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -43,12 +43,14 @@ class Measured:
     median_of: int = 0
     conditions: Conditions | None = None
     unlisted: int = 0  # readings beyond the listed ones
+    slowest: str = ""  # the node, if the readings are those of a rack or a slot
+    limit: float | None = None  # one that the value misses, whatever this finding compares it with
 
     def shown(self, value: float) -> str:
         """With enough digits to tell it from the limit."""
-        if self.expected is None:
-            return format_quantity(value, self.unit)
-        return format_beside(value, self.expected, self.unit)[0]
+        bounds = (x for x in (self.expected, self.limit) if x is not None)
+        texts = [format_beside(value, bound, self.unit)[0] for bound in bounds]
+        return max(texts, key=len) if texts else format_quantity(value, self.unit)
 
     def rows(self) -> Iterator[tuple[str, str]]:
         """Labels and texts, for a table."""
@@ -74,12 +76,15 @@ class Measured:
             {"value": x.value, "time": x.time and x.time.isoformat(), "label": x.label}
             for x in self.readings
         ]
-        return vars(self) | {"readings": readings, "conditions": self.conditions or {}}
+        public = {key: x for key, x in vars(self).items() if key not in ("slowest", "limit")}
+        return public | {"readings": readings, "conditions": self.conditions or {}}
 
 
 class Measurements:
-    def __init__(self, results: CampaignResults) -> None:
+    def __init__(self, results: CampaignResults, findings: Iterable[Finding]) -> None:
         self._results = results
+        self._limits = {x.evidence: x.expected for x in findings if x.expected_is == "the limit"}
+        self._by_place: dict[tuple[str, str, str], dict[tuple[object, ...], Series]] = {}
 
     def of(self, finding: Finding) -> Measured | None:
         """None for a finding that rests on no number, as a wrong result does."""
@@ -109,19 +114,24 @@ class Measurements:
             median=series.median if series and count else None,
             median_of=count,
             conditions=series.conditions if series else None,
+            limit=self._limits.get(evidence),
         )
 
     def _series(self, evidence: Evidence) -> Series | None:
         case = self._results.by_folder.get(evidence.case)
         family = case.spec.family_folder if case else ""
-        listed = self._by_name.get((family, evidence.name, evidence.unit), [])
+        listed = self._by_name.get(key := (family, evidence.name, evidence.unit), [])
         if len(listed) == 1:
             return listed[0]
-        for series in listed:
-            for index in np.flatnonzero(series.values == evidence.value).tolist():
-                if series.evidence(index) == evidence:
-                    return series
-        return None
+        if key not in self._by_place:  # as when the fleet has several models of GPU
+            self._by_place[key] = {
+                (at.spec.folder, at.node, at.part, value): series
+                for series in listed
+                for at, value in zip(series.locations, series.column, strict=True)
+            }
+        return self._by_place[key].get(
+            (evidence.case, evidence.node, evidence.part, evidence.value)
+        )
 
     @cached_property
     def _families(self) -> dict[str, list[Series]]:
@@ -192,4 +202,5 @@ def _of_many(finding: Finding, family: list[Series]) -> Measured | None:
         expected_is="the median of the other nodes" if ends else "the median of the other slots",
         conditions=series.conditions,
         unlisted=len(slowest[_MOST_LISTED:]),
+        slowest=slowest[0],
     )

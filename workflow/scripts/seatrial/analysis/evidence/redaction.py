@@ -44,6 +44,8 @@ _SIGNS = (
     *("token", "secret", "pass", "credential", "sig", "cookie", "authorization", "key", "bearer"),
     *("://", "hf_", "ghp_", "ghs_", "glpat-", "nvapi-", "sk-", "akia"),
 )
+# A failed case's cause quotes the health checks of all its nodes.
+_SERIAL = re.compile(r"(?<![\w.-])(([\w.-]+): [^\s:]+ \([^()\n]*serial )[^\s)]+")
 _SECRET_FLAG = re.compile(rf"--?[\w-]*{_SECRET}", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"(?:--env=|APPTAINERENV_)?([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
 # A shorter value would also match ordinary words.
@@ -65,9 +67,13 @@ def _is_opaque(value: str) -> bool:
 class Redactor:
     """It learns secrets from variables and command lines, and removes them wherever they occur."""
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        """`names` are no secrets even if a variable holds one, as the names of nodes."""
-        self._names, self._values = frozenset(names), set[str]()
+    def __init__(self, names: Iterable[str] = (), other_nodes: Iterable[str] = ()) -> None:
+        """`names` are those of nodes and cases. They stay, even if a variable holds one.
+
+        The serial numbers of `other_nodes` go.
+        """
+        self._other_nodes = frozenset(other_nodes)
+        self._names, self._values = "\n".join(names), set[str]()
 
     def learn(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
@@ -147,6 +153,10 @@ class Redactor:
     def _patterns(self, text: str) -> str:
         for value in sorted(self._values, key=len, reverse=True):
             text = text.replace(value, REMOVED)
+        if self._other_nodes and "serial " in text:
+            text = _SERIAL.sub(
+                lambda x: x[1] + REMOVED if x[2] in self._other_nodes else x[0], text
+            )
         lowered = text.lower()
         for pattern in _IN_TEXT if any(sign in lowered for sign in _SIGNS) else ():
             text = pattern.sub(rf"\1{REMOVED}", text)
@@ -156,7 +166,7 @@ class Redactor:
 def for_specs(specs: Iterable[Spec]) -> Redactor:
     """One that knows the secrets in their variables and arguments."""
     listed = list(specs)
-    redactor = Redactor(node for spec in listed for node in spec.nodes)
+    redactor = Redactor(name for spec in listed for name in (spec.folder, *spec.nodes))
     for spec in listed:
         redactor.content({"env": spec.env, "settings": spec.settings})
     return redactor

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from seatrial.analysis.evidence.redaction import for_specs
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.plan import SPEC
 from seatrial.core.spec import Spec
 
@@ -26,13 +27,14 @@ def of_case(campaign_dir: Path, folder: str, spec: Spec, node: str) -> list[Comm
     measure = ["seatrial", "measure", _as_argument(campaign_dir / folder / SPEC)]
     names = _names(spec.nodes)
     purpose = f"To run the case again on {names}, type this in the folder where the campaign ran"
-    commands = [Command(purpose, shlex.join(measure), needs_results=True)]
+    commands = [Command(purpose + caution(spec), shlex.join(measure), needs_results=True)]
     if spec.nodes[1:]:
         if node and spec.suite == BURN_IN:
             purpose = f"To load only its GPUs with checked matrix products, type this on {node}"
             commands.append(Command(purpose, "seatrial node gpu-burn"))
         return commands + _own_program(spec, names)
     purpose = f"Or type this on {names} itself, which also works while it is drained"
+    purpose += caution(spec)
     commands.append(Command(purpose, shlex.join([*measure, "--direct"]), needs_results=True))
     if spec.suite == "node" and "run" not in spec.settings:
         words = ["seatrial", "node", str(spec.settings.get("model") or spec.benchmark)]
@@ -50,18 +52,25 @@ def from_an_archive(commands: Iterable[Command], folder: str, spec: Spec | None)
     measure = ["seatrial", "measure", f"{folder}/{SPEC}"]
     if spec.nodes[1:]:
         purpose = (
-            f"This case needs {len(spec.nodes):,} nodes. The site can run it again, with its own "
+            f"{folder} needs {len(spec.nodes):,} nodes. The site can run it again, with its own "
             "results folder in place of RESULTS"
         )
         line = shlex.join(["seatrial", "measure", f"RESULTS/{folder}/{SPEC}"])
         return [Command(purpose, line, needs_results=True), *kept]
     here = f"To run the case again, type this in the unpacked archive on {spec.nodes[0]}"
+    if caution(spec):  # On another machine, the same device is another disk.
+        return [Command(here + caution(spec), shlex.join(measure), needs_results=True), *kept]
     bench = "If the node has another name now, or to measure another machine, type this there"
     return [
         Command(here, shlex.join(measure), needs_results=True),
         Command(bench, shlex.join([*measure, "--here"]), needs_results=True),
         *kept,
     ]
+
+
+def caution(spec: Spec) -> str:
+    """The disk was blank at the test, and may hold data by the time that someone reads this."""
+    return f". It overwrites {spec.settings.get('device')}" if spec.settings.get("erases") else ""
 
 
 @lru_cache(maxsize=16)
@@ -81,7 +90,7 @@ def _own_program(spec: Spec, names: str) -> list[Command]:
     redactor = for_specs([spec])
     purpose = f"The program that the case ran on {names}"
     if spec.settings.get("launcher"):
-        purpose += f", with {spec.ranks:,} MPI rank(s)"
+        purpose += f", with {counted(spec.ranks, 'MPI rank')}"
     if container := spec.settings.get("container"):
         purpose += f", in the image {redactor.text(container['image'])}"
     if spec.env:

@@ -19,9 +19,11 @@ from seatrial.core.attempts import ATTEMPTS, read_attempts
 from seatrial.core.config.units import MIB, format_bytes
 from seatrial.core.confirmation import CONFIRM
 from seatrial.core.document import json_text
+from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.nccl_logs import KEPT
 from seatrial.core.files_within import open_within
 from seatrial.core.plan import LAUNCH, LOG, LOGS, RESULT, SPEC, SUPERSEDED, inventory_folder
+from seatrial.core.spec import Spec
 
 EXCERPT = "result-excerpt.json"
 _LOG_BYTES, _FILE_BYTES, _ALL_BYTES = MIB // 4, 16 * MIB, 128 * MIB
@@ -48,6 +50,7 @@ class CaseFiles:
         shared = [name for name in of_findings if name not in added]
         for name in shared[:_MOST_SHARED_CASES]:
             self._add_shared(name, of_findings[name])
+        self._add_manifests([name for name in of_findings if name in own])
         if rest := shared[_MOST_SHARED_CASES:]:
             self.left_out.append(f"{len(rest):,} more shared cases, such as {rest[0]}")
         # A secret that one file names may stand without its name in an earlier one.
@@ -89,7 +92,7 @@ class CaseFiles:
             self._add_spec(name)
             for file in (f"{name}/{RESULT}", *self._matching(name, f"{SUPERSEDED}/*-{RESULT}")):
                 result = self._json(file)
-                if result and result.get("spec", {}).get("nodes") == [self._node]:
+                if result and result["spec"]["nodes"] == [self._node]:
                     self._add(file, result)
             if name == inventory_folder(self._node):
                 for file in (f"{name}/fingerprint.json", f"{name}/{HEALTH_STATE}"):
@@ -99,11 +102,19 @@ class CaseFiles:
                 self._add(file, self._log(file))
             self._add_nccl_logs(name)
 
+    def _add_manifests(self, cases: list[str]) -> None:
+        """A case cannot run again without what its preparing steps left, as where its model is."""
+        planned = {x.spec.folder: x for x in self._results.plan.cases}
+        needs = (need for name in cases if name in planned for need in planned[name].needs)
+        for name in dict.fromkeys(needs):
+            if planned[name].prepares:
+                self._add(file := f"{name}/{planned[name].output}", self._json(file))
+
     def _add_shared(self, case: str, started: datetime | None) -> None:
         for name in self._with_later_readings(case):
             self._add_spec(name)
             result, start = self._json(f"{name}/{RESULT}", is_limited=False), started
-            if result and self._node in result.get("spec", {}).get("nodes", ()):
+            if result and self._node in result["spec"]["nodes"]:
                 self._add(f"{name}/{EXCERPT}", self._excerpt(name, result))
                 if name != case or not start:
                     start = datetime.fromisoformat(result["provenance"]["started"])
@@ -183,8 +194,10 @@ class CaseFiles:
     def _json(self, file: str, *, is_limited: bool = True) -> dict[str, Any] | None:
         if not (read := self._read(file, _FILE_BYTES if is_limited else None)):
             return None
-        with suppress(ValueError):
+        with suppress(ValueError, SeatrialError):
             if read[1] and isinstance(content := json.loads(read[0]), dict):
+                if file.endswith((SPEC, RESULT)):
+                    Spec.model_validate(content.get("spec") if file.endswith(RESULT) else content)
                 return content
         why = "damaged" if read[1] else f"larger than {format_bytes(_FILE_BYTES, binary=True)}"
         self.left_out.append(f"{file}: it is {why}")

@@ -12,6 +12,7 @@ from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.finding_evidence import FindingEvidence, evidence_of, sources_of
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.verdict import Verdict
+from seatrial.core.confirmation import case_of
 from seatrial.core.groups import grouped
 from seatrial.core.node_health import read_health
 from seatrial.report.remedies import instruction
@@ -60,9 +61,10 @@ class NodeRecord:
     @property
     def cases(self) -> dict[str, datetime | None]:
         """Those that its findings rest on, each with the start of the attempt if that is known."""
-        found = {x.origin.case: x.time for x in reversed(self.evidence) if x.origin.case}
+        first_readings = (x for x in self.evidence[::-1] if x.origin.log_folder == x.origin.case)
+        found = {x.origin.case: x.time for x in first_readings}
         ordered = [x.origin.case for x in self.evidence if x.origin.case]
-        ordered += [case for x in self.evidence for case in x.finding.found_by]
+        ordered += [case_of(case) for x in self.evidence for case in x.finding.found_by]
         return {case: found.get(case) for case in ordered}
 
     @cached_property

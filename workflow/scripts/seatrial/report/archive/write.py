@@ -34,7 +34,8 @@ def archive_name(verdict: Verdict, node: str) -> str:
 def archive_files(record: NodeRecord) -> dict[str, str]:
     """The text of each file, by its path in the archive."""
     verdict, node, plan = record.verdict, record.node, record.verdict.results.plan
-    redactor = Redactor([*plan.fingerprints, *plan.excluded])
+    nodes = {*plan.fingerprints, *plan.excluded}
+    redactor = Redactor([plan.campaign, *nodes, *verdict.results.by_folder], nodes - {node})
     redactor.learn_from_shell(os.environ)
     cases = CaseFiles(verdict.results, node, redactor)
     files = cases.gather(record.cases)
