@@ -59,15 +59,16 @@ def test_a_row_shows_the_stored_au_its_floor_and_its_cache(campaign, page):
 
 
 def test_a_search_that_found_no_limit_claims_none(page):
-    assert "≥ 1 accelerators" in page.inner_text(".card[href='#capacity']")
+    assert "≥ 1 accelerator\n" in page.inner_text(".card[href='#capacity']")
     assert "No limit was reached" in page.inner_text(".card[href='#capacity']")
 
 
 def test_the_stall_is_the_stored_time_and_its_ruling_gives_reasons(campaign, page):
     result = result_of(campaign, "llama3")
     shown = page.inner_text(".card[href='#checkpoints'] strong").split()
-    assert float(shown[0]) == pytest.approx(value(result, "write_time"), rel=0.01)
-    assert shown[1:] == ["s", "stall"]
+    shown_s = float(shown[0]) * {"s": 1, "ms": 1e-3, "µs": 1e-6}[shown[1]]
+    assert shown_s == pytest.approx(value(result, "write_time"), rel=0.01)
+    assert shown[2:] == ["stall"]
     ruling = page.locator(f"#rules-{result.spec.case}").text_content()
     assert all(reason["text"] in ruling for reason in result.details["rules"]["reasons"])
 

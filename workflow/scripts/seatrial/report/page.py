@@ -99,7 +99,7 @@ def page(verdict: Verdict, sections: Sections) -> str:
         "summary": summary,
         "caveats": {kind: [x.text for x in summary.caveats if x.kind == kind] for kind in _CAVEATS},
         "commands": summary.commands,
-        "main_results": main_results(verdict.results),
+        "main_results": main_results(verdict.results, verdict.findings),
         "history": list(history(verdict)),
         "repeats": list(repeats(verdict)),
         "results": verdict.results,
