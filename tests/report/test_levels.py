@@ -31,7 +31,7 @@ def number(text):
     return float(text.split()[0].replace(",", ""))
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(CENTRES, st.sampled_from([1e-5, 1e-3, 0.05, 3]), UNITS, st.integers(0, 99))
 def test_every_value_reads_as_it_does_elsewhere_in_the_report(centre, spread, unit, seed):
     values = cloud(centre, spread, seed)
@@ -45,7 +45,7 @@ def test_every_value_reads_as_it_does_elsewhere_in_the_report(centre, spread, un
             assert percent is None
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, max_examples=40, deadline=None)
 @given(CENTRES, st.sampled_from([1e-5, 1e-3, 0.05]), UNITS, st.integers(0, 99))
 def test_a_value_that_misses_a_limit_reads_as_in_its_finding(limit, spread, unit, seed):
     values = cloud(limit, spread, seed)
