@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import yaml
 from seatrial.campaign.elapsed import schedule_of
 from seatrial.campaign.run.adapter.logger import LogHandler
 from seatrial.cli import display as display_module
-from seatrial.cli import drive
+from seatrial.cli import drive, progress_text
 from seatrial.cli.display import RunDisplay
 from seatrial.cli.screen import Screen
 from seatrial.core.attempts import Attempt, append_attempt
@@ -63,9 +64,9 @@ def run(out):
         yield Run(file.fileno())
 
 
-def record(folder, status="measured", **more):
+def record(folder, status="measured", took_s=1, **more):
     folder.mkdir(parents=True)
-    times = {"started": now(), "finished": now()}
+    times = {"started": (started := now()), "finished": started + timedelta(seconds=took_s)}
     append_attempt(folder, Attempt(hosts=(NODE,), spec="", status=status, **times, **more))
 
 
@@ -96,6 +97,12 @@ def test_a_failure_gives_its_cause_and_its_log_and_cannot_steer_the_terminal(sit
     assert f"Failed: {CASE}: It said \\x1b[2J.\n  Its log is {folder}/log.txt\n" in out.read_text()
     assert "CalledProcessError" not in out.read_text()
     assert not run.display.has_error
+
+
+def test_a_case_that_never_began_is_not_given_an_earlier_attempts_log(tmp_path):
+    record(tmp_path / CASE, "failed", took_s=0)
+    (tmp_path / CASE / "log.txt").write_text("earlier")
+    assert progress_text.failure(tmp_path, CASE, "It is down.") == f"Failed: {CASE}: It is down."
 
 
 @pytest.mark.parametrize(("log", "is_error"), [("report.log", True), (f"{CASE}/job.log", False)])

@@ -82,7 +82,7 @@ def test_no_kind_of_interruption_costs_a_result(site):
     with (site.folder / "planted/sitecustomize.py").open("a") as planted:
         planted.write(LINGER)
     run = trial.start()
-    until(lambda: "Ended 1 job(s)" in trial.log.read_text(), limit_s=200)
+    until(lambda: "Ended 1 job" in trial.log.read_text(), limit_s=200)
     (site.folder / "campaign.yaml").write_text("cluster: [")
     until(lambda: len(site.attempts()[CASE]) == 5, limit_s=200)
     assert trial.kill_job(run, 0).startswith("scancel rule_mpi_sweep")

@@ -48,7 +48,7 @@ def closing_lines(
 def _figures(verdict: "Verdict") -> Iterator[str]:
     from seatrial.report.main_results import main_results
 
-    if not (figures := main_results(verdict.results)):
+    if not (figures := main_results(verdict.results, verdict.findings)):
         return
     yield "\nMain figures:"
     shown = figures[:_MOST_FIGURES]

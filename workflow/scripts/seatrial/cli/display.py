@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _LOOK_S = 1.0
 _PATIENCE_S = 10  # A wait gets a line of its own once it has lasted this long.
-_MOST_FAILURES, _MOST_ERROR_LINES, _MOST_ASKED = 20, 12, 4
+_MOST_FAILURES, _MOST_CAUSES, _MOST_ERROR_LINES, _MOST_ASKED = 20, 3, 12, 4
 _STEPS = {"report": "Writing the report", "suspects": "Looking for suspects to measure again"}
 
 
@@ -165,7 +165,11 @@ class RunDisplay:
             if self._log and not self.is_verbose:
                 self._lines.append(f"Snakemake's log is {self._log}")
         if blocked := len(run_plan.blocked):
-            self._lines.append(f"The preflight has ruled out {counted(blocked, 'case')}.")
+            self._lines.append(
+                f"The preflight has ruled out {counted(blocked, 'case')}. The others go on."
+            )
+            causes = list(dict.fromkeys(run_plan.blocked.values()))
+            self._lines += [f"  {cause}" for cause in causes[:_MOST_CAUSES]]
 
     def _expect(self, schedule: Schedule, readings: Mapping[str, Case]) -> None:
         assert self._progress

@@ -10,7 +10,9 @@ from seatrial.campaign.run.progress import ON_NODES, Ending, Progress
 from seatrial.campaign.run.schedule import span
 from seatrial.campaign.run.tally import STATES, State
 from seatrial.campaign.run.time_left import TimeLeft, rounded
+from seatrial.core.attempts import read_attempts
 from seatrial.core.config.units import counted, format_seconds
+from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.slurm_jobs import Job
 from seatrial.core.plan import LOG
 
@@ -48,12 +50,14 @@ def log_end(log: Path, lines: int) -> list[str]:
 
 
 def failure(folder: Path, name: str, cause: str, job: str = "") -> str:
-    """With the log to read. A case that never began has none of its own."""
+    """With the log to read, if the case began."""
     job_log = folder / (job or name) / JOB_LOG
     cause = cause or " ".join(log_end(job_log, 3)) or "Its job failed, and recorded no cause."
-    for log in (folder / name / LOG, job_log):
-        with suppress(OSError):
-            if log.stat().st_size:
+    with suppress(OSError, SeatrialError):
+        # An attempt that took no time was recorded by the driver. Any log is an earlier attempt's.
+        has_begun = all(x.started != x.finished for x in read_attempts(folder / name)[-1:])
+        for log in (folder / name / LOG, job_log) if has_begun else ():
+            if log.exists() and log.stat().st_size:
                 return f"Failed: {name}: {cause}\n  Its log is {log}"
     return f"Failed: {name}: {cause}"
 

@@ -19,6 +19,7 @@ from seatrial.cli.strict import errors_apart_from_verdicts
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.hosts import fold, fold_for_slurm, parse_hosts
 from seatrial.core.config.settings import nearest
+from seatrial.core.config.units import counted
 from seatrial.core.confirmation import CONFIRM
 from seatrial.core.document import DamagedFileError
 from seatrial.core.errors import SeatrialError
@@ -66,9 +67,10 @@ def _retest(words: list[str]) -> None:
     decisions.decide(
         verdict, findings, entry="retest", reason=reason, nodes=sorted(nodes), replaces=replaces
     )
+    replaced = counted(len(replaces.keys() & planned), "result is", "results are")
     anew = ", and the burn-in starts anew there" if getattr(site.campaign, BURN_IN) else ""
     print(
-        f"Retesting {fold(nodes)}: {len(replaces.keys() & planned):,} result(s) are replaced"
+        f"Retesting {fold(nodes)}: {replaced} replaced"
         f"{anew}. If this is interrupted, `seatrial run {shlex.quote(str(path))}` goes on.",
         file=sys.stderr,
         flush=True,

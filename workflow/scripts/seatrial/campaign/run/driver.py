@@ -24,6 +24,7 @@ from seatrial.campaign.torch_cases import needs_torch_on_gpus
 from seatrial.core import plan as layout
 from seatrial.core.attempts import read_attempts
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.execution import slurm
@@ -63,7 +64,7 @@ class Driver:
             missing_ok=True
         )  # `seatrial status` would take it for ours.
         if ended := self.end_jobs():
-            say(f"Ended {ended} job(s) that an earlier run had left running.")
+            say(f"Ended {counted(ended, 'job')} that an earlier run had left running.")
         keep_faults(site.folder)  # while each attempt's spec is still beside it
         sweep(site.folder)
         remove_partial(site.folder)
@@ -134,7 +135,8 @@ class Driver:
                 self._say(f"{name} is out of date: {reason}. The earlier result is now {kept}.")
             keep_copy(output)
         if count := len(staleness.returning):
-            self._say(f"{count:,} earlier result(s) match again, and are back from superseded/.")
+            results = counted(count, "earlier result")
+            self._say(f"Back from superseded/, because the campaign matches again: {results}.")
         staleness.returning.clear()
 
     def _add_to_schedule(self, to_make: Collection[str], *, awaits_suspects: bool) -> None:

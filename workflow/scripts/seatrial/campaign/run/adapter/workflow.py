@@ -104,12 +104,16 @@ class Adapter:
 
         return site() if options.dryrun else slurm.patiently(site, self._warn)
 
+    @property
+    def shown(self) -> str:
+        """Where a job's output goes, besides its log."""
+        return ">/dev/null" if self._display and not self._display.is_verbose else ">&2"
+
     def command(self, arguments: str) -> str:
         """A rule's shell command. Its output reaches the log even after a signal."""
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         seatrial = f"{python} -P -m seatrial {arguments}"
-        shown = ">/dev/null" if self._display and not self._display.is_verbose else ">&2"
-        return f"trap : INT TERM; {seatrial} 2>&1 | (trap '' INT TERM; tee {{log}}) {shown}"
+        return f"trap : INT TERM; {seatrial} 2>&1 | (trap '' INT TERM; tee {{log}}) {self.shown}"
 
     def default_to(self, rule: str) -> None:
         workflow = self._workflow
