@@ -58,7 +58,7 @@ def test_a_campaign_needs_no_network_torch_root_plain_path_or_utf8_locale(tmp_pa
     (log,) = folder.glob(".snakemake/log/*.snakemake.log")
     assert "/site-packages/seatrial/pipeline/profiles/local" in log.read_text("utf-8")
     assert f"Done: commands/own-{NODE}" in output
-    (log,) = site.results.glob("storage/datagen-cosmoflow-*/job.log")
+    (log,) = site.results.glob("storage/datagen-cosmoflow*/job.log")
     assert f"to {site.data}/cosmoflow" in log.read_text("utf-8")
     last = {name: attempts[-1] for name, attempts in site.attempts().items()}
     not_run = {name: x.cause for name, x in last.items() if x.status != "measured"}
