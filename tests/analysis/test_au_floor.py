@@ -1,8 +1,8 @@
-"""Why a run missed its floor. The timings are worked out by hand, in steps of 0.1 s."""
+"""Why a run missed its floor. The timings follow from closed forms, in steps of 0.1 s."""
 
 import random
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
 from types import SimpleNamespace
@@ -26,8 +26,14 @@ STEP_S, BATCH_BYTES = 0.1, 50_000_000  # so a rank asks for 500 MB/s
 RELEASED = Path(__file__).parents[1] / "releases/format-1/results/stored/storage"
 
 
-def outcome(steps, *, ranks=2, start_steps=2, first_s=0.2, cache="evicted", cpus=0.1, **lost_s):
-    """Each rank's one epoch loses seconds at its `start`, or to `data`, `barrier` or `late`."""
+def outcome(
+    steps, *, ranks=2, start_steps=2, first_s=0.2, cache="evicted", cpus=0.1,
+    last_host="gpu0001", short_below=400, **lost_s,
+):  # fmt: skip
+    """Each rank's one epoch loses seconds at its `start`, or to `data`, `barrier` or `late`.
+
+    The last rank alone may wait longer: for its first batch, `last_first`, or later, `last_data`.
+    """
     start, data, barrier, late = (lost_s.get(x, 0) for x in ("start", "data", "barrier", "late"))
     compute_s = (steps - 1) * STEP_S
     settled_s = compute_s + data + barrier + late
@@ -36,14 +42,35 @@ def outcome(steps, *, ranks=2, start_steps=2, first_s=0.2, cache="evicted", cpus
         *(elapsed_s, cpus * elapsed_s, settled_s + start, data + start, barrier, late),
         start_s=start + (start_steps or 0) * settled_s / (steps - 1),
     )
-    own = metrics.Epoch(timing, steps, steps * BATCH_BYTES, Residency(1, 1, int(cache == "warm")))
+    # All the others wait at the barrier for what only the last rank loses.
+    first, alone = lost_s.get("last_first", 0), lost_s.get("last_data", 0)
+    last = replace(
+        timing,
+        elapsed_s=elapsed_s + first + alone,
+        counted_s=timing.counted_s + alone,
+        data_wait_s=timing.data_wait_s + alone,
+    )
+    others = replace(
+        last,
+        counted_s=last.counted_s + first,
+        data_wait_s=timing.data_wait_s,
+        barrier_wait_s=barrier + first + alone,
+        start_s=timing.start_s + first if start_steps else 0,
+    )
     (latency := Histogram()).add([1000])
+    residency = Residency(1, 1, int(cache == "warm"))
     records = [
-        metrics.RankRecord("gpu0001", frozenset(range(ranks)), 1, [own], latency, latency)
-    ] * ranks
-    details = {"steps_per_epoch": steps, "short_epoch": steps < 400}
-    details |= {"ranks": [[asdict(own)]] * ranks, "longest_waits": metrics.longest_waits(records)}
-    details |= {} if start_steps is None else {"start_steps": start_steps}
+        metrics.RankRecord(
+            *(host, frozenset(range(ranks)), 1),
+            *([metrics.Epoch(own, steps, steps * BATCH_BYTES, residency)], latency, latency),
+        )
+        for host, own in [("gpu0001", others)] * (ranks - 1) + [(last_host, last)]
+    ]
+    details = {"steps_per_epoch": steps, "short_epoch": steps < short_below}
+    details |= {"ranks": [[asdict(x) for x in record.epochs] for record in records]}
+    details |= {"longest_waits": metrics.longest_waits(records)}
+    if start_steps is not None:
+        details |= {"start_steps": start_steps, "short_below_steps": short_below}
     found = metrics.measurements(records, compute_s, 90, {"cache": cache})
     return Outcome(measurements=tuple(found), details=details)
 
@@ -73,11 +100,23 @@ CAUSES = [
     ({"steps": 501, "data": 20, "late": 3}, "storage", "would have missed the floor without that"),
     ({"steps": 501, "data": 1, "late": 20}, "client", "woke late for up to 28.2%"),
     ({"steps": 501, "data": 20, "cpus": 0.95}, "client", "used 95% of the CPUs of gpu0001"),
-    ({"steps": 501, "data": 20, "cache": "warm"}, "client", "in the page cache"),
+    ({"steps": 501, "data": 20, "cache": "warm", "cpus": 0.3}, "client", "in the page cache"),
+    ({"steps": 501, "data": 20, "cache": "warm", "cpus": 0.01}, "storage", "slow to open"),
+    # One mount is slow, and all the other ranks wait for it at the barrier.
+    ({"steps": 501, "last_data": 20, "ranks": 64, "last_host": "b"}, "storage", "On b, rank 63"),
+    ({"steps": 501, "last_first": 20, "ranks": 4}, "storage", "first batch took 15 s"),
+    ({"steps": 501, "last_first": 20, "late": 2}, "storage", "rank 1 waited 20 s"),
+    ({"steps": 8, "last_first": 1}, "storage", "rank 1 waited 1 s"),
+    # The barrier is slow, but 50 s of steps and twice 4 s of waits for data are only 86%.
+    ({"steps": 501, "data": 4, "barrier": 40}, "storage", "Storage set"),
     ({"steps": 501, "data": 0.1, "barrier": 20}, "client", "add up to only 0.3%"),
     # Each rank in turn waits for data, and holds up all the others.
-    ({"steps": 501, "data": 0.4, "barrier": 20, "ranks": 64}, "storage", "for the slowest rank"),
-    ({"steps": 8, "start": 0.1}, "short epoch", "AU would be 100.0%"),
+    ({"steps": 501, "data": 0.4, "barrier": 20, "ranks": 64}, "storage", "the ranks in turn"),
+    ({"steps": 8, "start": 0.1}, "short epoch", "up to 100.0%. It takes an epoch of 500"),
+    (
+        {"steps": 500, "start": 6, "start_steps": 32, "short_below": 3200},
+        *("short epoch", "an epoch of 3,200 steps"),
+    ),
     ({"steps": 3, "start": 0.1}, "short epoch", "too short to judge the storage"),
     ({"steps": 8, "start": 0.1, "data": 0.1}, "storage", "Storage set"),  # The later steps: 87.5%
     ({"steps": 8, "start": 0.5}, "storage", "Storage set"),  # too long for two batches
@@ -118,6 +157,15 @@ def test_storage_that_is_slow_throughout_is_never_excused_by_a_short_epoch():
         data_s = (steps - 1) * STEP_S * (1 / share - 1)
         found = missed(steps, data=data_s, start_steps=generator.randint(0, min(steps - 2, 8)))
         assert (found.limit, found.au) == ("storage", pytest.approx(100 * share))
+
+
+@pytest.mark.parametrize("readers", [2, 4, 8])
+@pytest.mark.parametrize(("share", "limit"), [(0.89, "storage"), (0.91, "short epoch")])
+def test_a_start_is_excused_only_on_storage_that_holds_the_floor(readers, share, limit):
+    """The readers share the storage, so their batches all arrive when the last is loaded."""
+    arrived_s = readers * STEP_S / share
+    found = missed(readers + 1, start=arrived_s - STEP_S, start_steps=readers)
+    assert found.limit == limit
 
 
 def test_a_run_of_the_first_release_is_explained():

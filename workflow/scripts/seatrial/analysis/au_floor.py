@@ -4,16 +4,19 @@ AU is the nominal time of an epoch's steps over the time that they took, without
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any, Literal, Self
+from statistics import median_low
+from typing import Literal
 
+from seatrial.analysis.mean_epoch import MeanEpoch
 from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.result import Result
 
 Limit = Literal["storage", "client", "short epoch", "unknown"]
 _BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
+_MANY_TIMES = 4
+_RULE_STEPS = 500  # of an epoch, in MLPerf's rules
 _WAITS = ("data_wait", "barrier_wait", "oversleep")
 _HEADINGS: dict[Limit, str] = {
     "storage": "Storage set the limit",
@@ -24,75 +27,12 @@ _HEADINGS: dict[Limit, str] = {
 _ADVICE: dict[Limit, str] = {
     "storage": "For a higher rate, check the file system, its network and its mount options. If "
     "one read is slow but the servers are idle, raise `reader.read_threads`.",
-    "client": "Spread the accelerators over more hosts, stop other work on them, and run again.",
+    "client": "Stop other work on the hosts, or spread the accelerators over more hosts, and run "
+    "again.",
     "short epoch": "Raise `dataset.num_files_train` or `train.total_training_steps` until an epoch "
-    "has 500 steps, and run again.",
+    "is long enough, and run again.",
     "unknown": "Check the run's settings, and measure it again.",
 }
-
-
-@dataclass(frozen=True)
-class MeanEpoch:
-    """One epoch, as the mean of a run's epochs and ranks."""
-
-    steps: int
-    step_time_s: float  # nominal
-    size_bytes: float  # that all ranks together read
-    first_batch_s: float  # the wait for it, which AU leaves out
-    counted_s: float
-    start_steps: int | None  # in which the read-ahead fills. Earlier releases did not time them.
-    start_s: float
-    is_short: bool = False
-
-    @classmethod
-    def of(cls, details: Mapping[str, Any]) -> Self | None:
-        if not (ranks := details.get("ranks")):
-            return None
-        epochs: Sequence[Mapping[str, Any]] = [epoch for rank in ranks for epoch in rank]
-
-        def mean(name: str) -> float:
-            return fmean(epoch["timing"].get(name, 0) for epoch in epochs)
-
-        steps, counted_s = details["steps_per_epoch"], mean("counted_s")
-        step_time_s = max(counted_s - sum(mean(f"{x}_s") for x in _WAITS), 0) / (steps - 1)
-        return cls(
-            steps=steps,
-            step_time_s=round(step_time_s, 9),
-            size_bytes=len(ranks) * fmean(epoch["size_bytes"] for epoch in epochs),
-            first_batch_s=max(mean("elapsed_s") - counted_s - step_time_s, 0),
-            counted_s=counted_s,
-            start_steps=details.get("start_steps"),
-            start_s=mean("start_s"),
-            is_short=details.get("short_epoch", False),
-        )
-
-    @property
-    def demand_bytes_per_s(self) -> float | None:
-        """What the accelerators would read if they never waited."""
-        return self.size_bytes / self.steps / self.step_time_s if self.step_time_s else None
-
-    @property
-    def later_steps(self) -> int:
-        """The counted steps after its start."""
-        return self.steps - 1 - (self.start_steps or 0)
-
-    @property
-    def start_loss_s(self) -> float:
-        """How much longer the steps at its start took than as many later ones."""
-        if not self.start_steps:
-            return 0
-        later = self.later_steps
-        usual_s = (self.counted_s - self.start_s) / later if later else self.step_time_s
-        return max(self.start_s - self.start_steps * usual_s, 0)
-
-    def au_without_start(self, floor: float) -> float:
-        """Storage that holds the floor loads the start's batches in a known time.
-
-        The first step hides a part of that. Any longer wait is the storage's own, and stays.
-        """
-        most_s = max((self.start_steps or 0) * 100 / floor - 1, 0) * self.step_time_s
-        spent_s = self.counted_s - min(self.start_loss_s, most_s)
-        return min(100 * (self.steps - 1) * self.step_time_s / spent_s, 100)
 
 
 @dataclass(frozen=True)
@@ -165,20 +105,25 @@ def shortfall(run: Result) -> Shortfall | None:
 
 
 def _limit(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> tuple[Limit, str]:
-    if why := _late_or_busy(run, waits):
+    # A run of an earlier release keeps its kind of finding. Another kind would have another id,
+    # and lose its waiver.
+    is_of_this_release = bool(epoch and epoch.start_steps is not None)
+    straggle = epoch.percent(epoch.straggle_s) if epoch and is_of_this_release else 0
+    if why := _late_or_busy(run, waits, straggle):
         return "client", why
-    au, is_of_today = run.one("au"), epoch and epoch.start_steps is not None
-    if epoch and not epoch.step_time_s:
+    if not epoch:
+        return "storage", _waited_for_data(run, waits, None)
+    if not epoch.step_time_s:
         return "unknown", "`train.computation_time` is 0, so no storage can hold a floor."
-    if why := _in_memory(run) or _at_the_barrier(run, waits):
-        if is_of_today:
+    if why := _in_memory(run, epoch) or _at_the_barrier(run, waits, epoch):
+        if is_of_this_release:
             return "client", why
-        # Another kind of finding would have another id, and lose its waiver.
         return "unknown", f"{why} The release that measured the run held it against the storage."
-    if epoch and epoch.start_steps and epoch.au_without_start(au.floor or 0) >= (au.floor or 0):
-        return "short epoch", _lost_at_the_start(epoch, au.floor or 0)
-    why = _waited_for_data(run, waits)
-    if epoch and not is_of_today and epoch.is_short:
+    floor = run.one("au").floor or 0
+    if epoch.start_steps and epoch.au_without_start(floor) >= floor:
+        return "short epoch", _lost_at_the_start(epoch, floor)
+    why = _waited_for_data(run, waits, epoch)
+    if epoch.is_short and not is_of_this_release:
         why += (
             f" An epoch has only {epoch.steps:,} steps, and the release that measured the run did "
             "not record how much of the wait fell at an epoch's start."
@@ -186,14 +131,14 @@ def _limit(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> 
     return "storage", why
 
 
-def _late_or_busy(run: Result, waits: Mapping[str, float]) -> str:
+def _late_or_busy(run: Result, waits: Mapping[str, float], straggle: float) -> str:
     """Empty if the wait for data alone would have missed the floor, on hosts with CPUs to spare."""
     au = run.one("au")
     # The wait at the barrier is for the slowest rank, which one of these two holds up. In the
     # means, which are all that the first release kept, many healthy ranks would hide that rank.
     longest = run.details.get("longest_waits") or waits
-    waited, late = longest.get("data_wait", 0), longest.get("oversleep", 0)
-    by_storage = (100 - au.value) * waited / (waited + late) if late else 100
+    waited, late = longest.get("data_wait", 0) + straggle, longest.get("oversleep", 0)
+    by_storage = (100 - au.value) * waited / (waited + late) if late > 0 else 100
     if late > _LATE_PERCENT and by_storage <= 100 - (au.floor or 0):
         up_to = "up to " if longest is not waits and run.spec.ranks > 1 else ""
         return (
@@ -206,43 +151,84 @@ def _late_or_busy(run: Result, waits: Mapping[str, float]) -> str:
     return ""
 
 
-def _in_memory(run: Result) -> str:
+def _is_cached(run: Result) -> bool:
     is_warm = run.one("au").conditions.get("cache") == "warm"
     probes = (m for m in run.measurements if m.metric == "cache_resident")
-    if is_warm and min((x for m in probes for x in m.samples), default=0) >= 99:
+    return is_warm and min((x for m in probes for x in m.samples), default=0) >= 99
+
+
+def _in_memory(run: Result, epoch: MeanEpoch) -> str:
+    """A read from memory keeps a CPU busy. A rank that idles waits for the file system instead."""
+    if _is_cached(run) and all(x.cpu_s >= x.data_wait_s / 2 for x in epoch.ranks):
         return "The whole dataset was in the page cache, as `cache: warm` asks."
     return ""
 
 
-def _at_the_barrier(run: Result, waits: Mapping[str, float]) -> str:
+def _at_the_barrier(run: Result, waits: Mapping[str, float], epoch: MeanEpoch) -> str:
     """Storage holds a run up for no longer than the waits for data of all its ranks together."""
-    au, ranks = run.one("au"), len(run.details.get("ranks", ()))
-    at_most = ranks * waits.get("data_wait", 0)
-    if not ranks or at_most > min(100 - (au.floor or 0), (100 - au.value) / 2):
+    au = run.one("au")
+    at_most = epoch.percent(sum(x.data_wait_s for x in epoch.ranks) + epoch.straggle_s)
+    if 100 * au.value / (au.value + at_most) < (au.floor or 0) or at_most > (100 - au.value) / 2:
         return ""
-    return (
-        f"The ranks woke late or waited for each other for {100 - au.value - at_most / ranks:.1f}% "
-        f"of the time, while all their waits for data add up to only {at_most:.1f}%."
+    lost = waits.get("barrier_wait", 0) + waits.get("oversleep", 0)
+    text = (
+        f"The ranks woke late or waited for each other for {lost:.1f}% of the time, while all "
+        f"their waits for data add up to only {at_most:.1f}%."
     )
+    return f"{text} MPI's barrier may be slow: check the network that it uses."
 
 
 def _lost_at_the_start(epoch: MeanEpoch, floor: float) -> str:
-    text = f"An epoch has only {epoch.steps:,} steps, and starts with nothing read ahead."
-    if not epoch.later_steps:
-        return f"{text} It may end before the readers catch up, even if storage is fast enough."
-    au = format_quantity(epoch.au_without_start(floor), "%")
-    return f"{text} Without the wait that this causes, AU would be {au}."
+    text = f"An epoch of {epoch.steps:,} steps starts with nothing read ahead."
+    if epoch.later_steps:
+        au = format_quantity(epoch.au_without_start(floor), "%")
+        text += f" Without the wait that this causes, AU could be up to {au}."
+    else:
+        text += " It may end before the readers catch up, even if storage is fast enough."
+    enough = max(epoch.short_below_steps, _RULE_STEPS)
+    return f"{text} It takes an epoch of {enough:,} steps to tell whether storage holds the floor."
 
 
-def _waited_for_data(run: Result, waits: Mapping[str, float]) -> str:
+def _waited_for_data(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> str:
     text = f"The ranks waited for data for {waits.get('data_wait', 0):.1f}% of the time"
     if (barrier := waits.get("barrier_wait", 0)) >= 0.05 and run.spec.ranks > 1:
         text += f", and {barrier:.1f}% for the slowest rank"
-    text += "."
+    sentences = [f"{text}."]
+    if epoch and epoch.ranks[1:]:
+        sentences += _who_waited(run, epoch)
     if (late := waits.get("oversleep", 0)) > _LATE_PERCENT:
-        text += (
-            f" They also woke late for {late:.1f}%, but would have missed the floor without that."
+        sentences.append(
+            f"The ranks also woke late for {late:.1f}%, but would have missed the floor without "
+            "that."
         )
     if cpus := [m.value for m in run.measurements if m.metric == "client_cpu"]:
-        text += f" They used at most {math.ceil(max(cpus))}% of a host's CPUs."
-    return text
+        sentences.append(f"The ranks used at most {math.ceil(max(cpus))}% of a host's CPUs.")
+    if _is_cached(run):
+        sentences.append(
+            "The data was in the page cache, but a rank was mostly idle while it waited, as it is "
+            "when a file is slow to open."
+        )
+    return " ".join(sentences)
+
+
+def _who_waited(run: Result, epoch: MeanEpoch) -> Iterator[str]:
+    """All ranks have about the same AU, so only their waits show one slow mount among many."""
+    waits_s = [x.data_wait_s + x.first_batch_behind_s for x in epoch.ranks]
+    longest_s, usual_s = max(waits_s), median_low(waits_s)
+    longest, usual, straggle = (
+        format_quantity(x, "s") for x in (longest_s, usual_s, epoch.straggle_s)
+    )
+    if epoch.straggle_s >= epoch.lost_s / _MANY_TIMES:
+        yield f"The wait for the last rank's first batch took {straggle} of each epoch."
+    if longest_s >= max(epoch.lost_s / 2, _MANY_TIMES * usual_s):
+        rank = f"rank {waits_s.index(longest_s)}"
+        host = next(m.node for m in run.measurements if m.part == rank)
+        yield (
+            f"On {host}, {rank} waited {longest} for data in each epoch, and the median rank "
+            f"{usual}, so check that host's mount and link first."
+        )
+    elif longest_s < epoch.lost_s / _MANY_TIMES:
+        yield (
+            "No single rank waited long for data, so slow reads hit the ranks in turn. A slow MPI "
+            "barrier can look the same, and would also slow a run with `cache: warm`."
+        )

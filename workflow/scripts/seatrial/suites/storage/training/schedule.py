@@ -52,8 +52,12 @@ class Schedule:
         Otherwise four workers would load all of a four-step epoch during the first step,
         and any storage would score 100%.
         """
+        return self.steps < self.short_below_steps
+
+    @property
+    def short_below_steps(self) -> int:
         workers = self.readers if self.workload.pattern == "pytorch" else 0
-        return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _MIN_BATCHES_AHEAD)
+        return _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _MIN_BATCHES_AHEAD)
 
     @property
     def start_steps(self) -> int:
