@@ -12,7 +12,7 @@ from seatrial.report import node_links
 from seatrial.report.legends import legend_below
 from seatrial.report.main_results import main_results
 from seatrial.suites.node import report as node_report
-from tests.rigs.fleets import FLOOR, fleet, names
+from tests.rigs.fleets import FLOOR, add_case, fleet, names, read_again, verdict_of
 from tests.rigs.showcase import write_showcase
 
 RELEASED = Path(__file__).parents[1] / "releases/format-1/results/stored"
@@ -35,10 +35,47 @@ def test_the_main_figures_show_the_worst_of_what_is_at_fault(tmp_path):
         assert words in at_fault[anchor].detail
 
 
-def test_a_fleet_that_is_slow_everywhere_does_not_look_healthy(tmp_path):
-    (found,) = main_results(load_results(fleet(tmp_path, FLOOR | {"at_least": "800 TFLOP/s"})))
+@pytest.mark.parametrize("metric", ["rate0", "rate*"])
+def test_a_fleet_that_is_slow_everywhere_does_not_look_healthy(tmp_path, metric):
+    criterion = FLOOR | {"metric": metric, "at_least": "800 TFLOP/s"}
+    (found,) = main_results(load_results(fleet(tmp_path, criterion)))
     assert found.is_at_fault
     assert found.detail.endswith("the limit is 800 TFLOP/s.")
+
+
+def add_ping_pong(folder):
+    conditions = {"engine": "native", "transport": "TCP"}
+    time = {"metric": "latency", "unit": "us", "better": "lower"}
+    times = [
+        time | {"value": value, "conditions": conditions | {"size_bytes": size}}
+        for size, value in ((8, 2), (1024, 5.0004))
+    ]
+    add_case(folder, "mpi/imb-pingpong-2x1", names(2), times, subject="cluster")
+
+
+def test_a_healthy_figure_does_not_stand_alone_for_a_benchmark_that_misses_a_criterion(tmp_path):
+    add_ping_pong(fleet(tmp_path, {"benchmark": "mpi", "metric": "latency", "at_most": "5 us"}))
+    verdict = verdict_of(tmp_path)
+    found = [x for x in main_results(verdict.results, verdict.findings) if x.suite == "mpi"]
+    assert [(x.value, x.is_at_fault) for x in found] == [("5.0004 µs", True), ("2 µs", False)]
+    assert "at 1,024 bytes" in found[0].label
+
+
+def test_a_sweep_that_was_measured_again_shows_the_median_and_not_its_first_reading(tmp_path):
+    add_ping_pong(fleet(tmp_path))
+    read_again(tmp_path, "mpi/imb-pingpong-2x1", 3, 4)
+    assert main_results(load_results(tmp_path))[-1].value == "6 µs"
+
+
+def test_the_figure_of_one_kind_of_device_among_several_names_that_kind(tmp_path):
+    rates = [(7e5, {"device": "H100"}), (3e5, {"device": "A100"})]
+    fleet(tmp_path)
+    for node, (value, conditions) in zip(names(2), rates, strict=True):
+        rate = {"metric": "bf16_flops", "value": value, "unit": "GFLOP/s", "node": node}
+        rate["conditions"] = conditions | {"precision": "bf16"}
+        add_case(tmp_path, f"node/more-{node}", [node], [rate], benchmark="gemm-flops")
+    (found,) = main_results(load_results(tmp_path))
+    assert (found.label, found.value) == ("Matrix product, bf16, H100", "700 TFLOP/s")
 
 
 def test_smoke_and_cpu_figures_say_so_and_need_no_matplotlib():

@@ -50,7 +50,7 @@ class Judge:
         sensors = [x for x in results.sensors if x.metric == (criterion.metric or "").lower()]
         offered = [x for x in (*results.series, *sensors) if wanted in ("", x.suite, x.benchmark)]
         named = [x for x in offered if is_like(x.metric, criterion.metric) and self._counts(x)]
-        named = [x for x in named if not _is_lower_by_design(x, criterion)]
+        named = [x for x in named if not is_lower_by_design(x, criterion)]
         judgement.matched = matched = {
             series: chosen
             for series in named
@@ -147,7 +147,7 @@ def _in_cases(series: Series, folders: set[str] | None) -> list[int]:
     return [index for index, x in enumerate(series.locations) if x.spec.folder in folders]
 
 
-def _is_lower_by_design(series: Series, criterion: Criterion) -> bool:
+def is_lower_by_design(series: Series, criterion: Criterion) -> bool:
     """One figure for `*_flops` is meant for the bursts, and would fail a healthy sustained rate."""
     prefix = _LOWER_BY_DESIGN.get(series.benchmark) if series.suite == "node" else None
     if not prefix or criterion.against or criterion.baseline_file:

@@ -1,16 +1,20 @@
 """A campaign's few main figures, for the page's cards, the terminal and Markdown."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.criteria import is_lower_by_design
+from seatrial.analysis.findings import Finding
 from seatrial.analysis.series import Series, is_like
 from seatrial.core.config.quantities import convert
 from seatrial.core.config.units import format_beside, format_quantity
+from seatrial.core.result import Measurement
 
 _USUAL_COUNT = 8
 TRAILING = 0.9  # of the median
@@ -24,19 +28,63 @@ class MainResult:
     detail: str
     anchor: str  # the id of its section in the page, without the "#"
     is_at_fault: bool = False  # whether it shows a fault, a missed limit or a part that trails
+    benchmark: str = ""  # that it stands for. Empty if it stands for its whole suite.
 
 
-def main_results(results: CampaignResults) -> list[MainResult]:
-    """A built-in suite gives them in its module `main_results`, which loads no matplotlib."""
+def main_results(results: CampaignResults, findings: Iterable[Finding] = ()) -> list[MainResult]:
+    """A built-in suite gives them in its module `main_results`, which loads no matplotlib.
+
+    With the verdict's findings, no healthy figure stands alone for a benchmark that misses a
+    criterion in another figure.
+    """
     found: list[MainResult] = []
     for suite in dict.fromkeys(case.spec.suite for case in results.cases):
         package = f"seatrial.suites.{suite}"
         if suite.isidentifier() and find_spec(package) and find_spec(f"{package}.main_results"):
             found += import_module(f"{package}.main_results").main_results(results)
-    found = _few(found)
+    found = _few(_with_misses(found, results, findings))
     if results.plan.scale == "smoke":
         return [replace(x, label=f"{x.label} (smoke run)") for x in found]
     return found
+
+
+def _with_misses(
+    found: list[MainResult], results: CampaignResults, findings: Iterable[Finding]
+) -> list[MainResult]:
+    """Puts a benchmark's worst miss before its figures, unless one of those shows a fault."""
+    found = list(found)
+    for finding in sorted((x for x in findings if x.kind == "criterion"), key=lambda x: -x.loss):
+        case, measured = results.by_folder.get(finding.source), finding.evidence or finding.measured
+        if not (case and measured):
+            continue
+        spec = case.spec
+        benchmark = case.details["of"] if spec.is_set else spec.benchmark
+        own = [x for x in found if x.suite == spec.suite and x.benchmark in ("", benchmark)]
+        if not own or any(x.is_at_fault for x in own):
+            continue
+        value = format_quantity(measured.value, measured.unit)
+        if finding.expected is not None:
+            value = format_beside(measured.value, finding.expected, measured.unit)[0]
+        alike = (x for x in results.series if x.name == measured.name)
+        devices = (x.conditions.get("device") for x in alike if _is_from(x, finding.source))
+        label = on_device(f"{benchmark}, {measured.name}", next(devices, None))
+        miss = replace(own[0], label=label, value=value, detail=f"{finding.sentence}.")
+        found.insert(found.index(own[0]), replace(miss, is_at_fault=True))
+    return found
+
+
+def _is_from(series: Series, folder: str) -> bool:
+    return any(x.spec.folder == folder for x in series.locations)
+
+
+def counted_value(results: CampaignResults, case: CaseRecord, first: Measurement) -> float:
+    """The value that the verdict uses. If the case was measured again, it may not be the first."""
+    for series in (x for x in results.series if x.metric == first.metric) if case.later else ():
+        for index, readings in series.readings.items():
+            is_its_own = series.locations[index].spec == case.spec and readings[0] == first.value
+            if is_its_own and series.conditions.items() <= first.conditions.items():
+                return series.column[index]
+    return first.value
 
 
 def _few(found: list[MainResult]) -> list[MainResult]:
@@ -90,13 +138,14 @@ def shown(value: float, series: Series, results: CampaignResults) -> str:
 
 
 def _strictest_limit(series: Series, results: CampaignResults) -> float | None:
-    """Of the criteria that name this very metric, and hold its worst value to a figure."""
+    """Of the criteria that match this metric, and hold its worst value to a figure."""
     spec, limits = series.worst[0].spec, []
     for x in results.plan.acceptance.criteria:
         group = results.plan.groups.get(x.group.lower(), ()) if x.group else spec.nodes
         if (
             (limit := x.at_least if series.better == "higher" else x.at_most)
-            and (x.metric or "").lower() == series.metric.lower()
+            and is_like(series.metric, x.metric)
+            and not is_lower_by_design(series, x)
             and (x.benchmark or "").lower() in ("", series.suite, series.benchmark)
             and is_like(spec.case, x.case)
             and series.holds(x.where)

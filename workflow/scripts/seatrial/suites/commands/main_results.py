@@ -17,4 +17,6 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
     for series, worst in shown[:_MOST_COMMANDS]:
         label, detail = f"{series.benchmark}, {series.name}", f"Measured {worst.where}."
         anchor = f"commands-{series.benchmark}"
-        yield MainResult("commands", label, worst.value, detail, anchor, worst.is_at_fault)
+        yield MainResult(
+            "commands", label, worst.value, detail, anchor, worst.is_at_fault, series.benchmark
+        )

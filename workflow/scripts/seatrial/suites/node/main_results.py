@@ -17,9 +17,14 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
     if odd := min(others, key=lambda x: worst[x].standing, default=None):
         titles[odd] = f"{odd.benchmark}, {odd.name}"
     for series, title in titles.items():
-        label, own = on_device(title, series.conditions.get("device")), worst[series]
+        device = series.conditions.get("device")
+        label, own = on_device(title, device), worst[series]
+        if any(x.conditions.get("device") != device for x in worst if x.name == series.name):
+            label += f", {device}"  # The figure says nothing about the fleet's other devices.
         detail, anchor = f"Measured {own.where}.", f"node-{series.benchmark}"
-        yield MainResult("node", label, own.value, detail, anchor, own.is_at_fault)
+        yield MainResult(
+            "node", label, own.value, detail, anchor, own.is_at_fault, series.benchmark
+        )
 
 
 def _matrix_product(worst: dict[Series, Worst]) -> tuple[Series, str] | None:

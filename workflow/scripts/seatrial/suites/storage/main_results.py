@@ -61,6 +61,7 @@ def _capacity(results: CampaignResults, case: CaseRecord) -> MainResult:
         detail=limit_of(results, case) + _cache(count.conditions["cache"]),
         anchor="capacity",
         is_at_fault=not count.value,
+        benchmark="search",
     )
 
 
@@ -79,7 +80,7 @@ def _training(case: CaseRecord, more_missed: int) -> MainResult:
     if more_missed > 0:
         detail += f" {counted(more_missed, 'more case misses its', 'more cases miss their')} floor."
     label, value = f"Storage, {case.spec.case}", f"{format_quantity(au.value, '%')} AU"
-    return MainResult("storage", label, value, detail, "storage", _margin(case) < 0)
+    return MainResult("storage", label, value, detail, "storage", _margin(case) < 0, "training")
 
 
 def _checkpoint(case: CaseRecord) -> MainResult:
@@ -90,4 +91,5 @@ def _checkpoint(case: CaseRecord) -> MainResult:
     if case.result and case.result.warnings:
         detail += " It has a warning."
     value = f"{format_quantity(time.value, time.unit)} {word}"
-    return MainResult("storage", f"Checkpoint, {case.spec.case}", value, detail, "checkpoints")
+    label = f"Checkpoint, {case.spec.case}"
+    return MainResult("storage", label, value, detail, "checkpoints", benchmark="checkpointing")
