@@ -50,3 +50,21 @@ def test_utilization_follows_the_closed_form(
     if missed := shortfall(result):
         assert missed.limit == "storage"
         assert missed.demand_bytes_per_s == pytest.approx(100 / au * rate, rel=0.02)
+
+
+def test_one_ranks_slow_first_batch_is_the_storages_though_the_other_waits_at_the_barrier(site):
+    params = {"dataset.num_files_train": 20, "train.computation_time": 0.02, "train.epochs": 1}
+    case = site.generate(training(params=params, accelerators=2))["training"]
+    site.plant(
+        "import time\n"
+        "def stall(*arguments, read=os.preadv):\n"
+        "    os.preadv = read\n"
+        "    if sys.modules['mpi4py.MPI'].COMM_WORLD.rank == 1:\n"
+        "        time.sleep(1.5)\n"
+        "    return read(*arguments)\n"
+        "os.preadv = stall"
+    )
+    missed = shortfall(site.measure(case))
+    assert missed.shares["barrier_wait"] > missed.shares["data_wait"]
+    assert missed.limit == "storage"
+    assert "rank 1 waited" in missed.why
