@@ -98,6 +98,7 @@ def test_a_rate_above_the_need_is_not_left_to_contradict_the_miss():
 CAUSES = [
     ({"steps": 501, "data": 20}, "storage", "waited for data for 28.6%"),
     ({"steps": 501, "data": 20, "late": 3}, "storage", "would have missed the floor without that"),
+    ({"steps": 501, "data": 20, "late": 20}, "storage", "and the client lost time too"),
     ({"steps": 501, "data": 1, "late": 20}, "client", "woke late for up to 28.2%"),
     ({"steps": 501, "data": 20, "cpus": 0.95}, "client", "used 95% of the CPUs of gpu0001"),
     ({"steps": 501, "data": 20, "cache": "warm", "cpus": 0.3}, "client", "in the page cache"),

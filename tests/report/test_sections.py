@@ -12,7 +12,7 @@ from seatrial.report import node_links
 from seatrial.report.legends import legend_below
 from seatrial.report.main_results import main_results
 from seatrial.suites.node import report as node_report
-from tests.rigs.fleets import FLOOR, add_case, fleet, names, read_again, verdict_of
+from tests.rigs.fleets import FLOOR, add_case, fleet, names, on_each, read_again, verdict_of
 from tests.rigs.showcase import write_showcase
 
 RELEASED = Path(__file__).parents[1] / "releases/format-1/results/stored"
@@ -76,6 +76,12 @@ def test_the_figure_of_one_kind_of_device_among_several_names_that_kind(tmp_path
         add_case(tmp_path, f"node/more-{node}", [node], [rate], benchmark="gemm-flops")
     (found,) = main_results(load_results(tmp_path))
     assert (found.label, found.value) == ("Matrix product, bf16, H100", "700 TFLOP/s")
+
+
+def test_a_sites_command_among_the_node_benchmarks_is_called_by_its_name(tmp_path):
+    rates = [(x, {"command": "scratch"}) for x in (100, 50, 100)]
+    on_each(fleet(tmp_path), "command", rates)
+    assert main_results(load_results(tmp_path))[-1].label == "scratch, rate"
 
 
 def test_smoke_and_cpu_figures_say_so_and_need_no_matplotlib():

@@ -77,6 +77,8 @@ class Shortfall:
     def heading(self) -> str:
         if self.limit == "short epoch" and self.epoch and not self.epoch.later_steps:
             return "The epoch was too short to judge the storage"
+        if self.limit == "storage" and self.waits.get("oversleep", 0) > _LATE_PERCENT:
+            return "Storage set the limit, and the client lost time too"
         return _HEADINGS[self.limit]
 
     @property

@@ -66,8 +66,9 @@ def _with_misses(
         if finding.expected is not None:
             value = format_beside(measured.value, finding.expected, measured.unit)[0]
         alike = (x for x in results.series if x.name == measured.name)
-        devices = (x.conditions.get("device") for x in alike if _is_from(x, finding.source))
-        label = on_device(f"{benchmark}, {measured.name}", next(devices, None))
+        label = f"{benchmark}, {measured.name}"
+        if series := next((x for x in alike if _is_from(x, finding.source)), None):
+            label = on_device(title_of(series), series.conditions.get("device"))
         miss = replace(own[0], label=label, value=value, detail=f"{finding.sentence}.")
         found.insert(found.index(own[0]), replace(miss, is_at_fault=True))
     return found
@@ -95,6 +96,12 @@ def _few(found: list[MainResult]) -> list[MainResult]:
         ranked.append((0 if x.is_at_fault else turns[x.suite], index))
     count = max(_USUAL_COUNT, sum(x.is_at_fault for x in found))
     return [found[index] for index in sorted(index for _, index in sorted(ranked)[:count])]
+
+
+def title_of(series: Series) -> str:
+    """In the node suite, all the site's commands share one benchmark, so each gives its name."""
+    name = series.conditions.get("command") if series.benchmark == "command" else None
+    return f"{name or series.benchmark}, {series.name}"
 
 
 def on_device(label: str, device: object) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from seatrial.analysis import parts
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.series import Series
-from seatrial.report.main_results import MainResult, Worst, on_device, worst_of
+from seatrial.report.main_results import MainResult, Worst, on_device, title_of, worst_of
 
 
 def main_results(results: CampaignResults) -> Iterator[MainResult]:
@@ -15,7 +15,7 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
     # Those two may be healthy on a node that fails another benchmark.
     others = (x for x in worst if x not in titles and worst[x].is_at_fault)
     if odd := min(others, key=lambda x: worst[x].standing, default=None):
-        titles[odd] = f"{odd.benchmark}, {odd.name}"
+        titles[odd] = title_of(odd)
     for series, title in titles.items():
         device = series.conditions.get("device")
         label, own = on_device(title, device), worst[series]
