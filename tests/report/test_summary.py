@@ -197,7 +197,29 @@ def test_a_slow_gpu_that_is_hot_or_lacks_lanes_has_one_remedy(tmp_path, part, re
     assert remedies["gpu0001", "criterion"] == (remedy if is_the_cause else "reset")
     assert remedies["gpu0002", "criterion"] == "reset"
     assert remedies["gpu0001", "inventory"] == ("reseat" if "GPU" in part else "check the set-up")
-    assert sum(x.effect == "rejects" for x in summarize(verdict).entries) == 1 + is_the_cause
+    rejecting = [x for x in summarize(verdict).entries if x.effect == "rejects"]
+    assert len(rejecting) == 1 + is_the_cause
+    assert any("Odd" in line.text for x in rejecting for line in x.lines) == is_the_cause
+
+
+def test_what_follows_from_a_finding_is_in_its_line_unless_it_is_graver(sound):
+    dead = Finding("dead node", "gpu0001", "gpu0001 is down.", "x", "reboot", is_serious=True)
+    short = replace(dead, kind="short burn-in", text="It lacks 4 h.", remedy="measure again")
+    client = Finding("client", "", "a: AU is low.", "storage/a", "measure again")
+    invalid = Finding("invalid run", "", "a: Too few files.", "storage/a", "check the set-up")
+    verdict = having(sound, dead, short, client, invalid)
+    assert [x.cause for x in summarize(verdict).entries] == [
+        "gpu0001 is down. It lacks 4 h",
+        "a: AU is low. The storage rules call the run INVALID: Too few files",
+    ]
+    assert "There was no sign of life: gpu0001 is down." in verdict.decisive
+    graver = having(sound, client, replace(invalid, is_serious=True))
+    assert [x.effect for x in summarize(graver).entries] == ["blocks", "warns"]
+
+
+def test_a_node_that_is_named_like_its_gpu_is_still_named():
+    slow = Finding("outlier", "gpu2", "gpu1 is slow, on gpu1, gpu2", "x", "reboot")
+    assert replace(slow, parts=("gpu1", "gpu2")).sentence.startswith("gpu2 gpu1 is slow")
 
 
 def test_faults_are_merged_by_what_went_wrong_and_not_by_where_or_when(sound):
@@ -215,7 +237,8 @@ def test_a_terminal_names_every_bad_node_of_a_thousand_and_says_what_it_cuts(sou
     nodes = names(1024)
     verdict = having(sound, *(fault(x, cause.format(n)) for n, x in enumerate(nodes)))
     said = for_terminal(verdict)
-    assert len(said.splitlines()) < 140
+    assert len(list(filter(None, lines := said.splitlines()))) < 140
+    assert lines[-3:-1] == ["", lines[0]], "The verdict is repeated above the next step."
     if cause == "Xid 79":
         assert "Rejects: gpu[0001-1024]." in said
         assert "Not shown here: 984 more lines of this cause. See report.md." in said

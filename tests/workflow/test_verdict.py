@@ -52,7 +52,7 @@ def test_hardware_that_was_expected_by_mistake_is_not_missing(site):
     met = at_least("1 MB/s")
     site.snakemake(met | {"cluster": {"expect": {"memory": "900 TiB"}}}, fails=True)
     code, said = verdict(site)
-    assert (code, f"Hardware is missing on {NODE}" in said) == (1, True)
+    assert (code, f"Rejects: {NODE}. Hardware is missing" in said) == (1, True)
     measure_pending(site, met)
     assert verdict(site)[0] == 0
 

@@ -66,12 +66,19 @@ class Finding:
     expected: float | None = None  # what its value was held against, in the same unit
     expected_is: str = ""  # in words, such as "the limit"
     measured: Evidence | None = None  # its value, where no series holds that as `evidence`
+    explained_by: tuple[str, ...] = ()  # its parts, as named by findings of heat or lost lanes
+
+    @property
+    def names_its_node(self) -> bool:
+        """A node may be called gpu1, as one of its GPUs is."""
+        is_named = self.node in re.findall(r"[\w.-]*\w|$", self.text)
+        return is_named and not (self.node and self.node in (self.part, *self.parts))
 
     @property
     def sentence(self) -> str:
         """Its text, with its node if the text does not name that."""
         text = self.text.rstrip(".")
-        return text if self.node in re.findall(r"[\w.-]*\w|$", text) else f"{self.node} {text}"
+        return text if self.names_its_node else f"{self.node} {text}"
 
     @property
     def nodes(self) -> tuple[str, ...]:

@@ -7,8 +7,8 @@ from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.findings import Finding
 from seatrial.core.health import Remedy
 
-_PHYSICAL = ("reseat", "check cooling and power")
-_OF_SPEED = ("criterion", "reference", "outlier", "network", "collective")
+PHYSICAL = ("reseat", "check cooling and power")
+OF_SPEED = ("criterion", "reference", "outlier", "network", "collective")
 _GUESSES = ("reset", "reboot", "check the cable")  # for a slow part of which no more is known
 
 
@@ -17,25 +17,26 @@ def with_physical_remedies(results: CampaignResults, findings: Sequence[Finding]
     known: dict[tuple[str, str], Remedy] = {
         (x.node, x.part): x.remedy
         for x in findings
-        if x.kind in ("health", "failed check") and x.node and x.part and x.remedy in _PHYSICAL
+        if x.kind in ("health", "failed check") and x.node and x.part and x.remedy in PHYSICAL
     }
 
-    def cause(finding: Finding, part: str) -> Remedy | None:
+    def known_as(finding: Finding, part: str) -> str:
         # system-info names a GPU by its bus id, and a port with its kind.
         names = part, f"GPU {_bus_id(results, finding, part)}", f"RDMA {part}"
-        return next(filter(None, (known.get((finding.node, name)) for name in names)), None)
+        return next((name for name in names if (finding.node, name) in known), "")
 
-    def remedy(x: Finding) -> Remedy:
+    def explained(x: Finding) -> Finding:
         part, _, fact = x.about.rpartition(", ")
-        if (x.kind, fact) == ("inventory", "PCIe width"):
-            return "reseat" if known.get((x.node, part)) == "reseat" else x.remedy
-        if x.kind not in _OF_SPEED or x.remedy not in _GUESSES:
-            return x.remedy
-        causes = [cause(x, name) for name in x.parts or [x.part]]
-        return (all(causes) and causes[0]) or x.remedy
+        if (x.kind, fact, known.get((x.node, part))) == ("inventory", "PCIe width", "reseat"):
+            return replace(x, remedy="reseat")
+        if x.kind not in OF_SPEED or x.remedy not in _GUESSES:
+            return x
+        if not all(names := tuple(known_as(x, name) for name in x.parts or [x.part])):
+            return x
+        return replace(x, remedy=known[x.node, names[0]], explained_by=names)
 
     nodes = {node for node, _ in known}
-    return [replace(x, remedy=remedy(x)) if x.node in nodes else x for x in findings]
+    return [explained(x) if x.node in nodes else x for x in findings]
 
 
 def _bus_id(results: CampaignResults, finding: Finding, part: str) -> str:

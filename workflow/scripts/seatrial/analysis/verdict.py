@@ -146,9 +146,8 @@ class Verdict:
         lines = []
         for kind in _HEADINGS:
             if listed := [x for x in self.findings if x.kind == kind and self.effect(x) == effect]:
-                example = f": {listed[0].text.rstrip('.')}" if len(listed) == 1 else ""
                 gravest = max(listed, key=lambda x: x.is_serious)
-                lines.append(f"{heading(gravest)}{on_nodes(listed)}{example}.")
+                lines.append(f"{heading(gravest)}{_where_and_what(listed)}.")
         return lines
 
     @cached_property
@@ -232,11 +231,11 @@ class Verdict:
             )
         if unlinked := self.exempt.unlinked - excused:
             lines.append(f"The links were measured without {fold(unlinked)}.")
-        return lines + [
-            f"The criterion '{x.criterion}' is not fully judged. {x.gap}"
-            for x in self.judgements
-            if x.gap
-        ]
+        for gap, own in grouped((x for x in self.judgements if x.gap), lambda x: x.gap).items():
+            names = ", ".join(f"'{x.criterion}'" for x in own)
+            which = f"criteria {names} are" if own[1:] else f"criterion {names} is"
+            lines.append(f"The {which} not fully judged. {gap}")
+        return lines
 
     @cached_property
     def shortfalls(self) -> list[str]:
@@ -304,7 +303,18 @@ def _first(lines: list[str], singular: str, plural: str) -> list[str]:
 
 def _worst(judgement: Judgement) -> str:
     lead = "The worst: " if judgement.missed > 1 and judgement.findings else ""
+    named = f"{judgement.criterion.benchmark} {judgement.criterion.metric}: "
+    if judgement.worst.startswith(named):  # The criterion has just said that.
+        return f"{'The worst is' if lead else 'It measured'} {judgement.worst.removeprefix(named)}."
     return f"{lead}{judgement.worst}."
+
+
+def _where_and_what(findings: list[Finding]) -> str:
+    """A lone finding is quoted, without the time at which it was recorded."""
+    if findings[1:]:
+        return on_nodes(findings)
+    text = re.sub(r"^[\d-]+ [\d:]+ UTC: ", "", findings[0].text.rstrip("."))
+    return f"{'' if findings[0].names_its_node else on_nodes(findings)}: {text}"
 
 
 def heading(finding: Finding) -> str:

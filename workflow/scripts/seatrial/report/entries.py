@@ -12,6 +12,7 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted
 from seatrial.core.groups import grouped
 from seatrial.core.health import Remedy
+from seatrial.report.companions import addition, companions
 from seatrial.report.remedies import instruction
 
 Effect = Literal["rejects", "blocks", "warns"]
@@ -81,11 +82,14 @@ class _Causes:
         self._criteria: dict[str, Criterion] = {
             finding.id: x.criterion for x in verdict.judgements for finding in x.findings
         }
+        shown = (verdict.held_up.get(x.id, x) for x in verdict.findings)
+        self._ordered = sorted(shown, key=self._order)
+        self._companions = companions(self._ordered, self._gravity)
 
     def entries(self) -> list[Entry]:
-        held_up = self._verdict.held_up
-        ordered = sorted((held_up.get(x.id, x) for x in self._verdict.findings), key=self._order)
-        lines = (self._line(own) for own in grouped(ordered, self._line_key).values())
+        taken = {x.id for own in self._companions.values() for x in own}
+        leads = (x for x in self._ordered if x.id not in taken)
+        lines = (self._line(own) for own in grouped(leads, self._line_key).values())
         alike = [self._entry(own) for own in grouped(lines, self._entry_key).values()]
         return sorted(alike, key=lambda x: (self._gravity(x.lines[0].findings[0]), x.is_spared))
 
@@ -129,7 +133,17 @@ class _Causes:
             text = f"{self._benchmark(first)}: {text}"
         if others := {self._benchmark(x) for x in own} - {self._benchmark(first)}:
             text = f"{text.rstrip('.')}; it also falls short in {_listed(others)}"
+        for more in filter(None, map(addition, self._with(own))):
+            text = f"{text.rstrip('.')}. {more}"
         return Line(first.node, first.nodes, _parts(first), text, own)
+
+    def _with(self, own: Sequence[Finding]) -> list[Finding]:
+        return [x for finding in own for x in self._companions.get(finding.id, ())]
+
+    def _in_full(self, line: Line) -> Line:
+        """With its companions, and with each finding as the verdict has it."""
+        every = [*line.findings, *self._with(line.findings)]
+        return replace(line, findings=[self._as_found.get(x.id, x) for x in every])
 
     def _gravest(self, own: Sequence[Finding]) -> list[Finding]:
         """A part that misses a criterion is named for that, whatever else it trails."""
@@ -188,10 +202,7 @@ class _Causes:
             effect=effect,
             is_shared=not first.node,
             is_spared=effect == "warns" and self._gravity(first) < 2,
-            lines=[
-                replace(line, findings=[self._as_found.get(x.id, x) for x in line.findings])
-                for line in lines
-            ],
+            lines=[self._in_full(line) for line in lines],
         )
 
 
@@ -216,4 +227,5 @@ def _pattern(finding: Finding) -> str:
     if finding.kind in ("inventory", "symptom"):  # Their numbers are versions and sizes.
         return text
     text = re.sub(r" \((?:[\da-fA-F:.]+|[\da-fA-F:., ]*serial [^()]*)\)", "", text)
-    return _NUMBER.sub(lambda number: number[1] or "", text)
+    text = _NUMBER.sub(lambda number: number[1] or "", text)
+    return re.sub(r"s\b", "", text)  # "1 element differs" is as "2 elements differ".

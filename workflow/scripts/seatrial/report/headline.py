@@ -51,7 +51,7 @@ class Wording:
     @property
     def _lacks_only_judgement(self) -> bool:
         """Whether all was measured, so that another run would change nothing."""
-        gaps = sum(bool(x.gap) for x in self._verdict.judgements)
+        gaps = len({x.gap for x in self._verdict.judgements} - {""})
         return not self._is_smoke and 0 < gaps == len(self._verdict.untested)
 
     def headline(self) -> str:

@@ -20,6 +20,7 @@ from seatrial.report.summary import Entry, Line, Summary, summarize
 # What a terminal shows at most. The caveats are counted by kind.
 _MOST_ENTRIES, _MOST_LINES, _MOST_WARNING_ENTRIES, _MOST_IDS = 40, 40, 5, 6
 _MOST_REASONS, _MOST_CAVEATS, _MOST_NOTES = 20, 20, 5
+_SCREEN_LINES = 24
 # Control characters, those that reverse the direction of text, and halves of a character.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MARKUP = r"[\\`|<\[]|&(?=#?\w+;)|(?<![\w*])[*_](?=\S)|\*(?=\S.*\*)|~(?=.*~)"
@@ -35,7 +36,18 @@ def for_terminal(verdict: Verdict) -> str:
     return "\n".join(map(printable, _for_terminal(summarize(verdict))))
 
 
-def _for_terminal(summary: Summary) -> Iterator[str]:
+def _for_terminal(summary: Summary) -> list[str]:
+    lines = [*_opening(summary)]
+    gap = [""] if any(x.effect != "warns" or x.is_spared for x in summary.entries) else []
+    commands = [f"{purpose}: {command}" for purpose, command in summary.commands.items()]
+    for block in filter(None, [*_first_entries(summary), commands]):
+        lines += [*gap, *block]
+    if gap and len(lines) >= _SCREEN_LINES:  # The first line has scrolled away.
+        lines += [*gap, lines[0]]
+    return [*lines, f"Next step: {summary.next_step}"]
+
+
+def _opening(summary: Summary) -> Iterator[str]:
     yield f"Verdict: {summary.decision}. {summary.headline}"
     yield f"  {summary.explanation}"
     yield f"  {summary.tally}"
@@ -43,9 +55,6 @@ def _for_terminal(summary: Summary) -> Iterator[str]:
     for kind, own in grouped(summary.caveats, lambda x: x.kind).items():
         most = _MOST_NOTES if kind == "note" else _MOST_CAVEATS
         yield from _cut([str(caveat) for caveat in own], most, f"more {kind}")
-    yield from _first_entries(summary)
-    yield from (f"{purpose}: {command}" for purpose, command in summary.commands.items())
-    yield f"Next step: {summary.next_step}"
 
 
 def _cut(texts: Sequence[str], most: int, rest: str) -> Iterator[str]:
@@ -54,7 +63,7 @@ def _cut(texts: Sequence[str], most: int, rest: str) -> Iterator[str]:
         yield f"  Not shown here: {counted(more, rest)}. See {MARKDOWN}."
 
 
-def _first_entries(summary: Summary) -> Iterator[str]:
+def _first_entries(summary: Summary) -> Iterator[list[str]]:
     """Each entry that is shown names all its nodes, even if their lines do not fit."""
     bad = {node for node, state in summary.nodes.items() if state == "bad"}
 
@@ -68,15 +77,15 @@ def _first_entries(summary: Summary) -> Iterator[str]:
     for entry in shown:
         most = 1 + (min(spare, 2) if is_minor(entry) else spare)
         spare -= len(entry.lines[1:most])
-        yield _heading(entry)
-        yield from (f"  {_line(line, MARKDOWN)}" for line in entry.lines[:most])
+        lines = [f"  {_line(line, MARKDOWN)}" for line in entry.lines[:most]]
         if more := len(entry.lines[most:]):
-            yield f"  Not shown here: {counted(more, 'more line')} of this cause. See {MARKDOWN}."
-        yield f"  Remedy: {entry.remedy}"
+            left_out = counted(more, "more line")
+            lines.append(f"  Not shown here: {left_out} of this cause. See {MARKDOWN}.")
+        yield [_heading(entry), *lines, f"  Remedy: {entry.remedy}"]
     if rest := entries[len(shown) :]:
         nodes = fold({node for entry in rest for node in entry.nodes})
         causes = counted(len(rest), "more cause")
-        yield f"Not shown here: {causes}{nodes and f', on {nodes}'}. See {MARKDOWN}."
+        yield [f"Not shown here: {causes}{nodes and f', on {nodes}'}. See {MARKDOWN}."]
 
 
 def _heading(entry: Entry) -> str:
@@ -91,7 +100,9 @@ def _line(line: Line, rest_is: str) -> str:
     listed = f"{'ids' if ids[1:] else 'id'} {', '.join(ids[:_MOST_IDS])}"
     if more := len(ids[_MOST_IDS:]):
         listed += f" and {more:,} more in {rest_is}"
-    node = f"{line.node}: " if line.node else ""
+    starts_with_it = line.text.removeprefix("node ").startswith(f"{line.node} ")
+    is_said = starts_with_it and line.findings[0].names_its_node
+    node = f"{line.node}: " if line.node and not is_said else ""
     return f"{node}{line.text.rstrip('.')}. ({line.findings[0].source}, {listed})"
 
 
@@ -167,7 +178,7 @@ def markdown(verdict: Verdict, shown: Sequence[Series]) -> str:
 def _tables(
     verdict: Verdict, summary: Summary, shown: Sequence[Series]
 ) -> Iterator[tuple[str, list[str], Sequence[Sequence[object]]]]:
-    main = [(x.label, x.value, x.detail) for x in main_results(verdict.results)]
+    main = [(x.label, x.value, x.detail) for x in main_results(verdict.results, verdict.findings)]
     yield "Main results", ["What", "Result", "Detail"], main
     judged = [(x.criterion, x.status, x.checked, x.worst) for x in verdict.judgements]
     yield "Criteria", ["Criterion", "Status", "Measurements", "Worst"], judged
