@@ -7,6 +7,7 @@ from functools import partial
 from benchmarks.bare_fsdp import Loop
 from benchmarks.steps import Bench
 from benchmarks.table import Row, Target, in_turns
+from seatrial.core.config.units import counted
 from seatrial.core.execution.gpu_workers import GpuWorkers, Worker
 from seatrial.core.system.machine import node_name
 from seatrial.suites.node.distributed import Rank
@@ -30,7 +31,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             steps=steps, seconds=0, model=model, batch_size=size, length=None, max_shards=128
         )
         pairs = workers.run(partial(_pairs, run=run), turns * bench.rounds)[0]
-        work = f"{model} under FSDP, {len(workers.hosts)} rank(s) on {where}"
+        work = f"{model} under FSDP, {counted(len(workers.hosts), 'rank')} on {where}"
         yield Row(work, "a bare FSDP loop", "tokens/s", Target.within(0.03), pairs)
 
 

@@ -85,7 +85,7 @@ def test_a_fault_is_confirmed_whether_it_repeats_or_struck_once(tmp_path, first,
     verdict = confirm(tmp_path, **{B: later})
     assert blamed(verdict) == ("reject", [("wrong result", B, "gpu1")])
     assert (verdict.drain, to_repeat(tmp_path)) == ({B}, [case(B)])
-    assert f"5 peer(s) in {runs} runs. Its state first differs at step 7" in verdict.reasons[0]
+    assert f"5 peers in {runs} runs. Its state first differs at step 7" in verdict.reasons[0]
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ def test_real_hpl_on_two_slurm_nodes_decides_the_verdict(site, monkeypatch):
         summary = (site.folder / "hpccoutf.txt").read_text()
         rate = 1000 * float(re.search(r"HPL_Tflops=(\S+)", summary)[1])
         assert result.one("rate").value == pytest.approx(rate, rel=1e-3)
-        assert "2 process(es) on node[1-2]" in [check.evidence for check in result.checks]
+        assert "2 processes on node[1-2]" in [check.evidence for check in result.checks]
         assert verdict(site, with_floor(rate * 0.99), monkeypatch) == 0
         assert verdict(site, with_floor(rate * 1.01), monkeypatch) == 1
 

@@ -30,5 +30,5 @@ def test_one_flipped_bit_names_its_node_and_step_and_the_healthy_nodes_agree(sit
     assert (site.results / "drain.txt").read_text() == "host2\n"
     (fault,) = read_record(site.results).faults
     assert (fault.kind, fault.node, fault.part) == ("wrong result", "host2", "cpu")
-    assert "2 peer(s) in 1 of 6 runs. Its state first differs at step 7" in fault.text
+    assert "2 peers in 1 of 6 runs. Its state first differs at step 7" in fault.text
     assert "2 of 3 agree" in (site.results / "report.html").read_text()

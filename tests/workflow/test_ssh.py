@@ -168,7 +168,7 @@ def test_the_same_command_completes_a_campaign_after_a_hang_a_ctrl_c_and_a_kill(
         rank.suspend()  # so that it cannot finish once the gate opens
     gate.unlink()
 
-    assert "Ended 1 job(s)" in site.snakemake(sweep | {"node": node})
+    assert "Ended 1 job" in site.snakemake(sweep | {"node": node})
     assert site.stored().items() > before.items()
     assert not psutil.wait_procs(ranks, 10)[1]
     attempts = site.attempts()[SWEEP]

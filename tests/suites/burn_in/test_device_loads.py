@@ -118,7 +118,7 @@ def test_a_changed_byte_and_a_lost_write_are_found(file, monkeypatch):
         byte = os.pread(other.fileno(), 1, 3 * BLOCK + 7)[0]
         os.pwrite(other.fileno(), bytes([byte ^ 1]), 3 * BLOCK + 7)
     (wrong,) = (x.wrong for x in taken(steps, 8) if x.wrong)
-    assert wrong.startswith("1 byte(s)")
+    assert "differs from what was written in 1 byte," in wrong
     assert f"offset {3 * BLOCK + 7:,}. A second read was wrong too." in wrong
     with monkeypatch.context() as patched:
         patched.setattr(os, "pwrite", lambda _, content, offset: len(content))

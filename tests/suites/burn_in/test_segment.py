@@ -88,7 +88,7 @@ def test_the_others_go_on_when_one_node_is_wrong_one_sees_wrong_sums_and_one_die
         ("dead node", "host3", ""),
     }
     assert found["wrong result", "", ""].among == hosts[:3]
-    assert "1 element(s) differ" in found["wrong result", "host1", "cpu"].text
+    assert "1 element differs" in found["wrong result", "host1", "cpu"].text
     # The shared loads had other nodes earlier, so their rates alone would not compare.
     assert log.alone.keys() == {"products", "memory"}
     assert not list(site.data.iterdir())

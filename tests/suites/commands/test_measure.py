@@ -70,7 +70,7 @@ def test_a_command_that_did_not_work_fails_and_blames_nothing(measure, run, more
 def test_ranks_form_one_job_under_the_campaigns_mpi_and_the_worst_counts(measure):
     result = measure([sys.executable, "-c", SIZE], ranks_per_node=2, figures=[RATE])
     assert (result.one("rate").value, sorted(result.one("rate").samples)) == (2, [2, 3])
-    assert f"2 process(es) on {NODE}" in [check.evidence for check in result.checks]
+    assert f"2 processes on {NODE}" in [check.evidence for check in result.checks]
 
 
 def test_a_program_gets_the_cores_and_neither_snakemakes_threads_nor_a_job(measure, monkeypatch):

@@ -101,7 +101,7 @@ def test_a_shells_operator_may_be_an_argument_if_it_is_quoted(run):
         ([{"fail_on": "("}], {}, "no regular expression"),
         ([{"container": {"runtime": "pyxis"}}], {}, "pyxis is a plugin of SLURM"),
         ([{"container": {"runtime": "docker"}, "nodes": 2}], {}, "use apptainer or pyxis"),
-        ([{"ranks_per_node": 3}], {"cluster": {"nodes": "a:2"}}, "a has 2 slot(s)"),
+        ([{"ranks_per_node": 3}], {"cluster": {"nodes": "a:2"}}, "a has 2 slots"),
         ([{"name": "matmul"}], {"node": {"benchmarks": "matmul"}}, "already has a benchmark"),
         ([{}, {"name": "x-a"}], {"cluster": {"nodes": "b a-b"}}, "would both be commands/x-a-b"),
     ],

@@ -104,7 +104,7 @@ def test_the_warm_up_cannot_answer_for_timed_calls_that_did_nothing(site, engine
     ranks.plant(site, "skip", count=2048, after=10)
     campaign = {"benchmarks": "imb-alltoall", "iterations": 5, "engines": engine}
     cause = site.refusal(site.plan({"mpi": campaign})["imb-alltoall"])
-    assert "of 2,048 bytes delivered 4,096 wrong byte(s) on rank 0" in cause
+    assert "of 2,048 bytes delivered 4,096 wrong bytes on rank 0" in cause
 
 
 @pytest.mark.parametrize("engine", ENGINES)

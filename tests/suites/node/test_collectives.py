@@ -51,7 +51,7 @@ def test_one_wrong_element_on_one_rank_fails_the_case(site, name, function):
     cause = site.refusal(case := site.node("nccl-bw", collectives={"operations": name}))
     assert read_attempts(case)[-1].defect == Defect("wrong result", (NODE,))  # and no device
     assert f"the {name} is right on {NODE}" in cause
-    assert "1 element(s) of 1,024 bytes differ" in cause
+    assert "1 element differs in 1,024 bytes" in cause
 
 
 # The other rank misses it, and ends, before their parent has seen its death.

@@ -178,7 +178,7 @@ def test_a_failed_check_blames_no_part(alone, monkeypatch, owner, name, broken, 
 
 def test_too_little_memory_never_gives_a_smaller_model(alone, monkeypatch):
     run(alone, model="llama-70b", length=2**20)
-    assert "llama-70b: in 1 shard(s) it needs about" in alone.joint.not_run[0]
+    assert "llama-70b: in 1 shard it needs about" in alone.joint.not_run[0]
     assert not alone.joint.measurements
     memory = measure.psutil.virtual_memory()._replace(available=1000)
     monkeypatch.setattr(measure.psutil, "virtual_memory", lambda: memory)

@@ -65,7 +65,7 @@ def test_a_gpu_on_the_bus_that_torch_cannot_use_is_a_fault(site, case):
     facts = {"vendor": "0x10de", "device": "0x2330", "class": "0x030200"}
     files = {f"0000:3b:00.0/{name}": text for name, text in facts.items()}
     site.prefix = mounts.planted(site.folder / "pci", "/sys/bus/pci/devices", files)
-    assert "has 1 GPU(s), and torch can use 0" in site.refusal(case)
+    assert "has 1 GPU, and torch can use 0" in site.refusal(case)
 
 
 def test_without_torch_it_is_not_run(site, case):
@@ -94,4 +94,4 @@ def test_one_flipped_bit_in_a_later_product_fails_the_burn_in(site):
         "def wrong(a, b, out):\n    right(a, b, out=out)\n"
         "    out.view(torch.int8)[3, 4] ^= next(calls) == 7\ntorch.mm = wrong"
     )
-    assert "1 element(s) differed" in site.refusal(site.node("gpu-burn"))
+    assert "1 element differed" in site.refusal(site.node("gpu-burn"))

@@ -87,7 +87,7 @@ def test_training_that_does_not_train_fails(
 @pytest.mark.full
 def test_ranks_that_do_not_share_their_gradients_fail(site):
     site.plant("import torch\ntorch.nn.parallel.DistributedDataParallel = lambda x: x")
-    assert "2 set(s) of weights" in site.refusal(case(site, "squeezenet1_1", modes="data-parallel"))
+    assert "2 sets of weights" in site.refusal(case(site, "squeezenet1_1", modes="data-parallel"))
 
 
 @pytest.mark.full

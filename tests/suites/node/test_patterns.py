@@ -75,7 +75,7 @@ def test_a_stuck_bit_is_a_wrong_result_with_its_offset(measure, monkeypatch, stu
     with pytest.raises(SeatrialError) as caught:
         measure()
     where = f"the first at offset {5 * 2 * MIB + 24:#x}, in bits 0x0000010000000000"
-    assert f"1 word(s) of the pattern '{found_by}' differ, {where}" in str(caught.value)
+    assert f"The pattern '{found_by}' is wrong in 1 word, {where}" in str(caught.value)
     assert caught.value.defect == Defect("wrong result", (NODE,), "cpu")
 
 

@@ -115,7 +115,7 @@ def test_throughput_spans_the_models_that_converged(score, tmp_path):
     ("logs", "cause"),
     [
         ([], "holds no log"),
-        (five()[:4], "Too few runs: 4 run(s), and a score needs 5"),
+        (five()[:4], "Too few runs: 4 runs, and a score needs 5"),
         ([*five()[:4], re.sub(".*run_stop.*", "", log_of(9))], "result_4.txt has no run_stop"),
         ([*five()[:4], re.sub(".*staging_stop.*", "", log_of(9))], "has no staging_stop"),
         ([*five()[:4], log_of(9)[:-30]], "has a broken event in line"),

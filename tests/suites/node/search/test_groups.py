@@ -73,7 +73,7 @@ def round_of(**others):
         ([PROGRESS], [], "hung", "no all-reduce in 5 s"),
         ([READY], [], "hung", "no all-reduce in 5 s"),
         ([READY], [SeatrialError("Bad " + "x" * 999 + " cause.")], "failed", "x cause."),
-        ([READY], [{"wrong": 2}], "wrong", "2 element(s) of a sum were wrong, as seen on d"),
+        ([READY], [{"wrong": 2}], "wrong", "wrong in up to 2 elements, as seen on d"),
         ([SeatrialError("Its peer left.")], ["dead"], "lost", "It is gone."),
         ([READY], [{"unfit": "No memory."}, SeatrialError("")], "lost", "No memory."),
     ],

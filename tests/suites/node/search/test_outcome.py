@@ -24,7 +24,7 @@ def journal(*readings, rails=(), **more):
 
 def test_a_round_has_one_line():
     (finished,) = journal(reading("a", rate=2), reading("b", rate=380), reading("c", "hung")).rounds
-    assert line(3, finished) == "round 3: 3 test(s), 2 to 380 GB/s, 1 hung"
+    assert line(3, finished) == "round 3: 3 tests, 2 to 380 GB/s, 1 hung"
 
 
 def test_a_wrong_sum_that_the_conclusion_leaves_out_is_recorded_all_the_same():

@@ -132,7 +132,7 @@ def test_too_little_space_is_refused_before_anything_is_written(site):
     script = '"$@"; status=$?; echo "left: $(ls -A "$0")."; exit $status'
     site.prefix = [*mounts.small_disk(site.data, "size=3m"), "sh", "-c", script, str(site.data)]
     output = site.run(*SEATRIAL, "measure", case, fails=True)
-    assert "Not enough free space for 8 file(s)" in output
+    assert "Not enough free space for 8 files" in output
     assert "left: ." in output
 
 

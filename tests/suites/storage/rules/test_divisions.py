@@ -28,7 +28,7 @@ def check(ruling, division, text):
     ("changes", "files", "memory_gib", "division", "text"),
     [
         ({}, 14_000, 64, "CLOSED", "No parameter is changed"),
-        ({}, 13_999, 64, "INVALID", "500 steps of 4 accelerator(s) take 14,000"),
+        ({}, 13_999, 64, "INVALID", "500 steps of 4 accelerators take 14,000"),
         ({}, 14_000, 512, "INVALID", "512 GiB of memory is 18,750"),
         ({"params": {"reader.read_threads": 16}}, 42_000, 64, "CLOSED", "read_threads is 16"),
         ({"params": {"reader.odirect": True}}, 42_000, 64, "CLOSED", "only with unet3d"),

@@ -11,6 +11,7 @@ from seatrial.cli.one_case import supervise
 from seatrial.cli.tables import show_result
 from seatrial.core.benchmark import Scope
 from seatrial.core.config.settings import validated
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.system.machine import node_name
 from seatrial.suites.node.models.names import MODELS
@@ -40,7 +41,7 @@ def main(words: list[str]) -> int:
     if "failed" in statuses or "measured" not in statuses:
         unmeasured = len(statuses) - statuses.count("measured")
         raise SeatrialError(
-            f"{unmeasured} of {len(statuses)} case(s) failed or gave no measurements."
+            f"{unmeasured} of {counted(len(statuses), 'case')} failed or gave no measurements."
         )
     return 0
 

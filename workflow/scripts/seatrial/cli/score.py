@@ -10,7 +10,7 @@ from pathlib import Path
 
 from seatrial.cli import tables
 from seatrial.cli.main import parser_for
-from seatrial.core.config.units import KIB
+from seatrial.core.config.units import KIB, counted
 from seatrial.core.config.user_files import read_json
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.plan import LOGS, SUPERSEDED
@@ -76,12 +76,12 @@ def _mode(folder: Path, runs: list[Run]) -> str:
 def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -> None:
     is_throughput, required = (mode or _mode(folder, runs)) == "throughput", runs[0].workload.runs
     needed = asked or (scoring.LEAST_RUNS if runs[0].is_smoke else required)
-    notes, units = [], f" on {runs[0].units:,} unit(s) each" if runs[0].units else ""
+    notes, units = [], f" on {counted(runs[0].units, 'unit')} each" if runs[0].units else ""
     if is_throughput:
-        times, counted = scoring.time_to_train_all(runs, needed)
-        title = f"throughput, the time to train all of {len(counted):,} models{units}"
+        times, scored = scoring.time_to_train_all(runs, needed)
+        title = f"throughput, the time to train all of {len(scored):,} models{units}"
     else:
-        times, counted = scoring.time_to_solution(runs, needed), runs
+        times, scored = scoring.time_to_solution(runs, needed), runs
         title = f"time to solution, the olympic mean of {len(runs):,} runs{units}"
     factor = 1.0 if is_throughput else _factor(folder / "scaling.json")
     print(f"{folder}: {runs[0].benchmark}, {title}")
@@ -95,7 +95,7 @@ def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -
         print(f"With staging:    {factor * times.with_staging_s:.3f} s")
     if factor != 1:
         notes.append(f"scaling.json multiplies these by {factor:g}.")
-    if len(counted) < required or (len(counted) > required and not is_throughput):
+    if len(scored) < required or (len(scored) > required and not is_throughput):
         notes.append(f"The rules ask for {required} runs, so this is not a score by the rules.")
     whole = str(RECIPES["full"].samples[0])
     if runs[0].benchmark == "cosmoflow" and not runs[0].is_smoke:

@@ -5,6 +5,7 @@ from pathlib import Path
 from seatrial.analysis.campaign import load_results
 from seatrial.analysis.confirmation import suspected
 from seatrial.cli.main import parser_for
+from seatrial.core.config.units import counted
 from seatrial.core.confirmation import SUSPECTED
 from seatrial.core.files import write_whole
 
@@ -18,4 +19,5 @@ def main(words: list[str]) -> None:
     for case, why in found.cases.items():
         print(f"To measure again: {case}: {why}")
     if found.over_budget:
-        print(f"`confirm` leaves no time to measure {len(found.over_budget):,} more case(s) again.")
+        cases = counted(len(found.over_budget), "more case")
+        print(f"`confirm` leaves no time to measure {cases} again.")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from seatrial.core.config.hosts import deal, groups
+from seatrial.core.config.units import counted
 from seatrial.core.document import digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
@@ -131,7 +132,9 @@ class Scope:
     def ranks(self, per_node: int) -> int:
         for node in self.nodes:
             if (slots := self.slots.get(node) or per_node) < per_node:
-                raise SeatrialError(f"ranks_per_node is {per_node}; {node} has {slots} slot(s).")
+                raise SeatrialError(
+                    f"ranks_per_node is {per_node}; {node} has {counted(slots, 'slot')}."
+                )
         return per_node * len(self.nodes)
 
     def groups(self, sizes: Iterable[int | None]) -> dict[str, "Scope"]:

@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from seatrial.core.config.units import counted
 from seatrial.core.confirmation import LATER_READINGS, cases_with_readings, reading_folder
 from seatrial.core.document import DamagedFileError
 from seatrial.core.plan import PLAN, RESULT, Plan, case_state, result_digest
@@ -137,9 +138,9 @@ class Peers:
         assert self.usual
         wrong = [trace for trace in member.traces if trace.digest != self.usual.digest]
         return (
-            f"The seeded training on {member.label} differs from that of {len(self.agreeing):,} "
-            f"peer(s) in {len(wrong)} of {len(member.traces)} runs. Its state first differs "
-            f"{wrong[0].departure(self.usual)}."
+            f"The seeded training on {member.label} differs from that of "
+            f"{counted(len(self.agreeing), 'peer')} in {len(wrong)} of {len(member.traces)} runs. "
+            f"Its state first differs {wrong[0].departure(self.usual)}."
         )
 
     @cached_property

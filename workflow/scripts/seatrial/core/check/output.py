@@ -8,6 +8,7 @@ from typing import Any
 from seatrial.core.check.findings import Judgement
 from seatrial.core.check.options import Options
 from seatrial.core.check.table import Finding, listing
+from seatrial.core.config.units import counted
 
 STATUSES = ("OK", "WARNING", "CRITICAL", "UNKNOWN")  # Nagios's, by exit code
 _MOST_SUMMARY = 200
@@ -38,9 +39,10 @@ def summary(state: dict[str, Any], judgement: Judgement) -> str:
         text, end = findings[0].text, f" Remedy: {findings[0].remedy}.{more}"
     else:
         gpus = sum(x.get("status") == "read" for x in state["gpus"])
-        of_all = f" of {len(state['gpus'])}" if gpus < len(state["gpus"]) else ""
+        of_some = f"{gpus} of " if gpus < len(state["gpus"]) else ""
         ports = sum(x["active"] for x in state["ports"])
-        text = f"no findings in {gpus}{of_all} GPU(s), {ports} active RDMA port(s) and the host."
+        text = f"no findings in {of_some}{counted(len(state['gpus']), 'GPU')}, "
+        text += f"{counted(ports, 'active RDMA port')} and the host."
         end = " Not everything could be read." if judgement.unread else ""
     if len(text := f"{STATUSES[code]}: {text}") + len(end) > _MOST_SUMMARY:
         text = f"{text[: _MOST_SUMMARY - len(end) - 3]}..."

@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from seatrial.core.config.units import format_bytes
+from seatrial.core.config.units import counted, format_bytes
 from seatrial.core.errors import SeatrialError
 
 
@@ -28,6 +28,6 @@ def check_free_space(
 ) -> None:
     if lack := shortage(root, files, size_bytes, freed):
         raise SeatrialError(
-            f"Not enough free space for {files:,} file(s) in {root}: {lack}. "
+            f"Not enough free space for {counted(files, 'file')} in {root}: {lack}. "
             "Free some space, or choose a folder on a larger file system."
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pynvml
 
+from seatrial.core.config.units import counted
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.system import nvml
 from seatrial.core.system.gpus import Maker, gpus, maker_of
@@ -109,7 +110,7 @@ def judge(access: Access, opened: Sequence[str], node: str, reason: str = "") ->
     # A limit that is exceeded is not in force, as the runtime's variable outside a container.
     limits = {why: most for why, most in _limits(access).items() if count <= most < whole}
     cause, most = min(limits.items(), key=lambda x: x[1], default=("", whole))
-    shortfall = f"{node} has {whole} GPU(s), and torch can use {count}."
+    shortfall = f"{node} has {counted(whole, 'GPU')}, and torch can use {count}."
     if cause and most == 0:
         raise SeatrialError(f"{shortfall} {cause} leaves it none. Give the job the node's GPUs.")
     if cause and len(opened) >= most:

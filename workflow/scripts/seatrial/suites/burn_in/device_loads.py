@@ -16,7 +16,7 @@ import psutil
 import torch
 from torch import distributed
 
-from seatrial.core.config.units import GIB, MIB, format_bytes
+from seatrial.core.config.units import GIB, MIB, counted, format_bytes
 from seatrial.core.execution.agent_channel import Channel
 from seatrial.core.execution.gpu_workers import Worker
 from seatrial.core.system.devices import Device, failures_named
@@ -79,7 +79,8 @@ def products(device: Device, scale: str) -> Iterator[Step]:
 
     def step() -> Step:
         count, times_s = repeated.run()
-        wrong = f"{count:,} element(s) differ from those of the first product." if count else ""
+        differ = counted(count, "element differs", "elements differ")
+        wrong = f"{differ} from the first product." if count else ""
         return Step(len(times_s) * repeated.product.gflop / 1e3, wrong)
 
     first = step()
@@ -169,7 +170,8 @@ def allreduces(worker: Worker, scale: str, is_wanted: Callable[[], bool]) -> Ite
                 distributed.all_reduce(buffer.copy_(own))
                 differing += buffer.ne_(expected).sum().long()
             distributed.all_reduce(vote.fill_(_VOTE if is_wanted() else 0))
-            wrong = f"{count:,} element(s) differ." if (count := int(differing)) else ""
+            count = int(differing)
+            wrong = f"{counted(count, 'element differs', 'elements differ')}." if count else ""
             set_up = SetUp(about)
             if not number and worker.device.is_gpu:
                 crosses_nodes = worker.hosts[0] != worker.hosts[-1]

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from seatrial.core.benchmark import Job
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.execution import nccl_logs
 from seatrial.core.execution.agents import Agents, Task
 from seatrial.core.groups import grouped
@@ -168,7 +169,7 @@ class Loads:
         left = grouped((x.task for x in alive if x not in failed), lambda task: task.node)
         parts = {node: [task.part for task in tasks] for node, tasks in left.items()}
         sound = {node: own for node, own in parts.items() if node not in at_fault}
-        self.journal.say(f"Starting the loads again on {len(sound):,} node(s).")
+        self.journal.say(f"Starting the loads again on {counted(len(sound), 'node')}.")
         self._form(sound, group.loads, old, group.restarts + 1)
         self._apart({x: own for x, own in parts.items() if x in at_fault}, group.loads, old)
 

@@ -10,7 +10,7 @@ from typing import Literal
 from seatrial.core import owned
 from seatrial.core.benchmark import Job
 from seatrial.core.burn_in import PROGRESS, Devices, Loss, Progress, SegmentLog
-from seatrial.core.config.units import format_seconds
+from seatrial.core.config.units import counted, format_seconds
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import agents
 from seatrial.core.execution.agents import Agents, Task
@@ -96,7 +96,7 @@ class _Run:
         books.began_s, self._journal.has_begun, self._stage = self._began_s, True, "together"
         self._journal.has_news = True
         nodes, length = len(self._pool.nodes), format_seconds(seconds)
-        self._steps.say(f"{nodes:,} node(s) are under load for {length}.")
+        self._steps.say(f"{counted(nodes, 'node is', 'nodes are')} under load for {length}.")
         self._wait(
             lambda: loads.is_steady and all(map(books.is_done, loads.meters)),
             seconds + timing.MAKE_UP_S,

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from seatrial.core import owned
-from seatrial.core.config.units import format_bytes
+from seatrial.core.config.units import counted, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.agent_channel import Channel
 from seatrial.core.files import naming
@@ -134,6 +134,6 @@ def _differences(file: BlockFile, index: int, expected: memoryview) -> str:
     count, offset = np.count_nonzero(differs), start + int(differs.argmax())
     again = "right" if bytes(file.read(index)) == bytes(expected) else "wrong too"
     return (
-        f"{count:,} byte(s) of {file.path} differ from those written, the first at offset "
-        f"{offset:,}. A second read was {again}."
+        f"{file.path} differs from what was written in {counted(count, 'byte')}, the first at "
+        f"offset {offset:,}. A second read was {again}."
     )

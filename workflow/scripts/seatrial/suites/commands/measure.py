@@ -8,6 +8,7 @@ from pathlib import Path
 
 from seatrial.core.benchmark import Job
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.errors import CutShortError, SeatrialError
 from seatrial.core.execution import launchers
 from seatrial.core.execution.cores import Affinity, Cores, require_cores
@@ -172,7 +173,7 @@ def _cores(command: CommandRun, launch: Launch, handover: Handover) -> Cores:
 
 def _ranks_and_hosts(spec: Spec, handover: Handover) -> Check:
     found = Counter(path.name.split()[1] for path in _started(handover))
-    evidence = f"{found.total()} process(es) on {fold(found) or 'no node'}"
+    evidence = f"{counted(found.total(), 'process', 'processes')} on {fold(found) or 'no node'}"
     if not (held := found == spec.ranks_by_node()):
         evidence = f"expected {spec.ranks} on {fold(spec.nodes)}, and found {evidence}."
     return require(held, "ranks and hosts", evidence)

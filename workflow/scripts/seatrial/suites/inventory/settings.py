@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from seatrial.core.config.settings import Memory, Settings
-from seatrial.core.config.units import MIB, format_bytes
+from seatrial.core.config.units import MIB, counted, format_bytes
 from seatrial.core.system.rail_choice import Choice, choose, missing_rails, unused
 
 # The firmware and the kernel reserve about 1.6% of memory. One missing DIMM of 32 is 3.1% more.
@@ -70,8 +70,8 @@ class Expect(Settings):
         start, ports = f"cluster.expect.rdma_ports is {self.rdma_ports}", facts["rdma_ports"]
         if (found := len(choose(ports).rails)) < self.rdma_ports:
             yield (
-                f"{start}, and the node has {found} compute rail(s), so its other ports were "
-                "counted too. If a rail is missing, name them all in cluster.rails."
+                f"{start}, and the node has {counted(found, 'compute rail')}, so its other ports "
+                "were counted too. If a rail is missing, name them all in cluster.rails."
             )
         elif idle := unused(ports, (), self.rdma_ports):
             yield f"{start}, so these ports without a link count as unused: {', '.join(idle)}."

@@ -9,7 +9,7 @@ import numpy as np
 from mpi4py import MPI
 
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import MIB
+from seatrial.core.config.units import MIB, counted
 from seatrial.core.execution.world import library
 from seatrial.core.groups import grouped
 from seatrial.core.result import Conditions
@@ -74,7 +74,7 @@ class Placement:
                     break
         for (sharing, count), hosts in crowded.items():
             yield (
-                f"{sharing} ranks shared {count} CPU(s) on {fold(hosts)}, so these "
+                f"{sharing} ranks shared {counted(count, 'CPU')} on {fold(hosts)}, so these "
                 "times measure the operating system's scheduler and not MPI."
             )
 

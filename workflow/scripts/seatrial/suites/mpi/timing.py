@@ -8,6 +8,7 @@ from types import ModuleType
 import numpy as np
 from mpi4py import MPI
 
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 from seatrial.core.faults import shared_by
 from seatrial.suites.mpi import python_engine
@@ -98,7 +99,8 @@ class Timer:
             sender = f" from {self.hosts[1 - rank]}" if self.recipe.needs_two_ranks else ""
             raise CollectiveError(
                 f"{self.recipe.name} of {exchange.size_bytes:,} bytes delivered "
-                f"{counts[rank]:,} wrong byte(s){sender} on rank {rank} ({self.hosts[rank]})"
-                f"{others}. Suspect the memory, the network or the MPI library.",
+                f"{counted(counts[rank], 'wrong byte')}{sender} on rank {rank} "
+                f"({self.hosts[rank]}){others}. "
+                "Suspect the memory, the network or the MPI library.",
                 shared_by(self.hosts[:2] if self.recipe.needs_two_ranks else self.hosts),
             )

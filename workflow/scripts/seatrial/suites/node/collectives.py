@@ -8,6 +8,7 @@ import torch
 from torch import distributed
 
 from seatrial.core.benchmark import Job
+from seatrial.core.config.units import counted
 from seatrial.core.result import Outcome
 from seatrial.suites.node.checked import OPERATIONS, CheckedCollective
 from seatrial.suites.node.clock import time_calls
@@ -53,7 +54,8 @@ def _measure_size(rank: Rank, name: str, count: int) -> None:
     distributed.barrier()
     (total_s,) = time_calls(rank.device, lambda: collective.call(COLLECTIVE_ITERATIONS), 1)
     if wrong := collective.check():
-        evidence = f"{wrong:,} element(s) of {size_bytes:,} bytes differ, as {rank.own.label} saw."
+        differ = counted(wrong, "element differs", "elements differ")
+        evidence = f"{differ} in {size_bytes:,} bytes, as {rank.own.label} saw."
         rank.joint.verify(False, f"the {name} is right", evidence)
     time_s = fmean(rank.allgather(total_s)) / COLLECTIVE_ITERATIONS
     rate = size_bytes / time_s / 1e9

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 import torch
 
 from seatrial.core.benchmark import Job
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system.devices import Device, failures_named, node_devices
@@ -29,7 +30,7 @@ def working_on(device: Device, node: str, memory_advice: str = "") -> Iterator[R
     device.select()
     with failures_named(device, node, memory_advice), sensors.watching(device.bus_id, recorder):
         yield recorder
-    print(f"{device.part}: {len(recorder.measurements)} measurement(s)", flush=True)
+    print(f"{device.part}: {counted(len(recorder.measurements), 'measurement')}", flush=True)
 
 
 def in_turn(devices: Sequence[Device], node: str, work: Work, advice: str = "") -> list[Recorder]:

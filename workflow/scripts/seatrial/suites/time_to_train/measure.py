@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from seatrial.core import owned
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import format_bytes
+from seatrial.core.config.units import counted, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.gpu_workers import GpuWorkers
 from seatrial.core.result import Check, Conditions, Measurement, Outcome
@@ -64,8 +64,8 @@ def _assignment(job: Job, settings: RunSettings, world: "World", ranks: int) -> 
     models, devices = (x.models, x.devices) if (x := settings.throughput) else (1, ranks)
     if ranks % devices or ranks > models * devices:
         raise SeatrialError(
-            f"{models:,} models on {devices:,} device(s) each do not fill these {ranks:,} evenly. "
-            "Change throughput or nodes."
+            f"{models:,} models on {counted(devices, 'device')} each do not fill these "
+            f"{ranks:,} evenly. Change throughput or nodes."
         )
     if len(names[0]) < (batch := devices * (method.batch_size or RECIPES[scale].batch_size)):
         raise SeatrialError(
@@ -128,12 +128,12 @@ def _outcome(
 def _of_throughput(runs: list[Run], needed: int, of: Conditions) -> tuple[list[Measurement], str]:
     """The score, or why there is none. Failing would lose the logs, and retry until lucky."""
     try:
-        times, counted = scoring.time_to_train_all(runs, needed)
+        times, scored = scoring.time_to_train_all(runs, needed)
     except SeatrialError as error:
         return [], str(error)
-    found = measurements.of_times("time_to_train_all", times, of | {"models": len(counted)})
+    found = measurements.of_times("time_to_train_all", times, of | {"models": len(scored)})
     trained = Measurement(
-        metric="models_trained", value=len(counted), unit="models", better="higher", conditions=of
+        metric="models_trained", value=len(scored), unit="models", better="higher", conditions=of
     )
     return [*found, trained], ""
 
@@ -186,7 +186,7 @@ def _placement(work: Assignment, results: list[WorkerResult]) -> str:
     size = format_bytes(sum(x.source.size_bytes for x in results[: work.devices]))
     text = (
         f"{sum(map(len, work.names)):,} files, {size}, start in {named(work.root)}. They are "
-        f"split at random among a model's {work.devices:,} rank(s). Each rank "
+        f"split at random among a model's {counted(work.devices, 'rank')}. Each rank "
     )
     if not work.staged:
         return text + "reads its share in place, in a new order each epoch."

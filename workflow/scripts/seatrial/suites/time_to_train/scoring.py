@@ -34,7 +34,7 @@ def elapsed(runs: Sequence[Run]) -> Times:
 
 def time_to_solution(runs: Sequence[Run], needed: int) -> Times:
     """The olympic mean. A run that does not converge counts as the slowest, and two void it."""
-    _require_alike(runs, needed, "run(s)")
+    _require_alike(runs, needed, "run" if len(runs) == 1 else "runs")
     if len(failed := [run for run in runs if not run.converged]) > 1:
         workload = runs[0].workload
         raise SeatrialError(

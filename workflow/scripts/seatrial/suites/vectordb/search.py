@@ -9,6 +9,7 @@ from typing import Any
 import psutil
 
 from seatrial.core.benchmark import Job
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.case_files import load_output
 from seatrial.core.result import Conditions, Measurement, Outcome
@@ -114,6 +115,7 @@ def _measurements(summary: dict[str, Any], conditions: Conditions) -> Iterator[M
 def _warnings(point: Point, timings: list[ClientLog], summary: dict[str, Any]) -> Iterator[str]:
     cores = min(point.processes, len(machine.usable_cpus()))
     if sum(log.cpu_s for log in timings) > _BUSY * cores * summary["total_time_seconds"]:
-        yield f"With {point.processes} process(es) the clients were busy, and may set the limit."
+        processes = counted(point.processes, "process", "processes")
+        yield f"With {processes} the clients were busy, and may set the limit."
     if summary["recall_queries"] < _MIN_RECALL_QUERIES:
         yield f"Recall is from fewer than {_MIN_RECALL_QUERIES} queries; search for longer."

@@ -8,6 +8,7 @@ from seatrial.core.check import xids
 from seatrial.core.check.evidence import rises
 from seatrial.core.check.options import Options
 from seatrial.core.check.reading import read_state
+from seatrial.core.config.units import counted
 from seatrial.core.errors import Defect, SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system.devices import Device, node_devices
@@ -80,7 +81,7 @@ def _burn(seconds: float, device: Device, recorder: Recorder, step: InStep) -> N
         count, own_times_s = repeated.run()
         products += len(own_times_s)
         if count:
-            evidence = f"{count:,} element(s) differed after {elapsed_s:.0f} s."
+            evidence = f"{counted(count, 'element')} differed after {elapsed_s:.0f} s."
             recorder.verify(False, "every product is the same", evidence)
         times_s = intervals.setdefault(int(_INTERVALS * elapsed_s / seconds), [])
         times_s += own_times_s

@@ -13,7 +13,7 @@ import torch
 from torch import distributed
 
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import GIB, format_bytes
+from seatrial.core.config.units import GIB, counted, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system import machine
@@ -86,9 +86,9 @@ def _measure_on(run: FsdpRun, scale: str, rank: Rank) -> None:
     workload = layout.workload
     if not _fits(layout, rank):
         return
-    counted = counted_operations(workload)
-    evidence = f"{workload.operations:,} in a rank's step, and by torch's counter {counted:,}"
-    joint.require(counted == workload.operations, "the count of operations is right", evidence)
+    by_torch = counted_operations(workload)
+    evidence = f"{workload.operations:,} in a rank's step, and by torch's counter {by_torch:,}"
+    joint.require(by_torch == workload.operations, "the count of operations is right", evidence)
     layout.precision.select()
     trainer = Trainer(rank.device, workload, layout.shards, layout.precision.dtype)
     (probe,) = trainer.batches(1)
@@ -108,7 +108,8 @@ def _fits(layout: Layout, rank: Rank) -> bool:
     needed_bytes *= layout.ranks_per_device
     needs = f"needs about {format_bytes(needed_bytes)} of each device's memory"
     if needed_bytes > (least_bytes := min(x.memory_bytes for x in layout.members)):
-        why = f"in {layout.shards} shard(s) it {needs}, which is {format_bytes(least_bytes)}."
+        shards = counted(layout.shards, "shard")
+        why = f"in {shards} it {needs}, which is {format_bytes(least_bytes)}."
         rank.joint.skip(workload.model, f"{why} {_SMALLER}")
         return False
     # A GPU that runs out says so. The kernel would end some process, and not always ours.

@@ -9,7 +9,7 @@ import psutil
 import torch
 
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import GIB, MIB, format_bytes
+from seatrial.core.config.units import GIB, MIB, counted, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
 from seatrial.core.system.devices import Device
@@ -96,7 +96,8 @@ def differences(
             index = int(is_wrong.argmax())
             offset, bits = (first + index) * _WORD_BYTES, int(flipped[index]) % 2**64
             earliest = f"the first at offset {offset:#x}, in bits {bits:#018x}"
-    return f"{count:,} word(s) of the pattern '{pattern.name}' differ, {earliest}." if count else ""
+    words = counted(count, "word")
+    return f"The pattern '{pattern.name}' is wrong in {words}, {earliest}." if count else ""
 
 
 def measure(job: Job) -> Outcome:

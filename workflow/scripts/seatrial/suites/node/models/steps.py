@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from seatrial.core.benchmark import Job
+from seatrial.core.config.units import counted
 from seatrial.core.result import Outcome, Role
 from seatrial.core.system.devices import node_devices
 from seatrial.suites.node.clock import mark, seconds_between
@@ -128,7 +129,9 @@ class _StepTimer:
         self.rank.joint.require(is_sound, "it trains", evidence)
         if self.run.data_parallel:
             count = len(set(self.rank.allgather(after)))
-            self.rank.joint.verify(count == 1, "the ranks agree", f"{count} set(s) of weights")
+            self.rank.joint.verify(
+                count == 1, "the ranks agree", f"{counted(count, 'set')} of weights"
+            )
         return times_ms
 
     @torch.no_grad()

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from seatrial.core.benchmark import Job
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.errors import CutShortError, SeatrialError
 from seatrial.core.execution import launchers
 from seatrial.core.execution.handover import Handover
@@ -102,7 +103,8 @@ def gpus_of_each(found: Sequence[Probed]) -> int:
     for x in found:
         if not 0 < x.listed <= x.in_driver:
             raise SeatrialError(
-                f"{x.node} has {x.gpus} GPU(s), and this job can use {min(x.listed, x.in_driver)}. "
+                f"{x.node} has {counted(x.gpus, 'GPU')}, and this job can use "
+                f"{min(x.listed, x.in_driver)}. "
                 "Run `seatrial check` there, and look at CUDA_VISIBLE_DEVICES."
             )
     fewest, most = (choose(found, key=lambda x: x.listed) for choose in (min, max))

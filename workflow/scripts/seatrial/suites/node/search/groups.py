@@ -6,7 +6,7 @@ from typing import Any
 
 from seatrial.core.collective_search import Ending, GroupTest, Reading, Round
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_bytes, format_seconds
+from seatrial.core.config.units import counted, format_bytes, format_seconds
 from seatrial.core.execution.agents import Agents, Task
 from seatrial.core.system.awake import AwakeClock
 from seatrial.suites.node.search.settings import SearchRun, Work
@@ -78,7 +78,7 @@ class _Group:
         lost = tuple(node for node in self.test.nodes if node in gone)
         if self.saw_wrong:
             most, nodes = max(self.saw_wrong.values()), fold(self.saw_wrong)
-            note = f"Up to {most:,} element(s) of a sum were wrong, as seen on {nodes}."
+            note = f"A sum was wrong in up to {counted(most, 'element')}, as seen on {nodes}."
             return Reading(test=self.test, ending="wrong", lost=lost, note=note)
         if lost:
             return Reading(test=self.test, ending="lost", lost=lost, note=gone[lost[0]])

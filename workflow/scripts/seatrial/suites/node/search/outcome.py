@@ -12,6 +12,7 @@ from seatrial.core.collective_search import (
     Unsettled,
 )
 from seatrial.core.config.hosts import fold
+from seatrial.core.config.units import counted
 from seatrial.core.faults import wrong_result
 from seatrial.core.health import HealthWarning
 from seatrial.core.result import Check, Outcome
@@ -24,7 +25,7 @@ _OF_ONE_NODE = ("node", "adapter", "nvlink")
 def line(number: int, finished: Round) -> str:
     readings = finished.readings
     rates = [x.rate for x in readings if x.rate is not None]
-    words = [f"round {number}: {len(readings):,} test(s)"]
+    words = [f"round {number}: {counted(len(readings), 'test')}"]
     if rates:
         words.append(" to ".join(dict.fromkeys(f"{x:.3g}" for x in (min(rates), max(rates)))))
         words[-1] += " GB/s"
@@ -62,7 +63,7 @@ def outcome_of(
         layout=journal.layout, rounds=journal.rounds, conclusion=conclusion.model_copy(update=more)
     )
     health = (*_wrong_results(conclusion, readings), *_over_tcp(journal))
-    evidence = f"every element on every rank after every call, in {len(readings):,} test(s)"
+    evidence = f"every element on every rank after every call, in {counted(len(readings), 'test')}"
     is_right = not any(reading.ending == "wrong" for reading in readings)
     return Outcome(
         checks=(Check(name="the allreduce is right", evidence=evidence),) if is_right else (),

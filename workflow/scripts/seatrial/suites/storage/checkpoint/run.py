@@ -9,7 +9,7 @@ from pathlib import Path
 
 from seatrial.core import in_use
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import GIB, KIB, format_bytes
+from seatrial.core.config.units import GIB, KIB, counted, format_bytes
 from seatrial.core.execution.world import World
 from seatrial.core.result import Check, Conditions, Outcome, require
 from seatrial.core.system import machine, shared_names
@@ -173,6 +173,7 @@ def _check_work(
             yield require(
                 moved_bytes == count * stored_bytes,
                 f"every byte was {done}",
-                f"{moved_bytes:,} bytes, where {count} checkpoint(s) have {count * stored_bytes:,} "
+                f"{moved_bytes:,} bytes, where "
+                f"{counted(count, 'checkpoint has', 'checkpoints have')} {count * stored_bytes:,} "
                 f"in {count * files:,} files{synced}",
             )

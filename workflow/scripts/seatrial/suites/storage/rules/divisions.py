@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import format_bytes, format_quantity
+from seatrial.core.config.units import counted, format_bytes, format_quantity
 from seatrial.core.document import Record
 from seatrial.core.result import Conditions
 from seatrial.core.system.machine import file_system
@@ -89,8 +89,8 @@ def training(run: TrainingRun, ranks: Mapping[str, int], memory_bytes: int, file
         ),
         rule(
             files >= for_steps,
-            f"The dataset has {files:,} files; {sizing.RULE_STEPS} steps of {count:,} "
-            f"accelerator(s) take {for_steps:,}.",
+            f"The dataset has {files:,} files; {sizing.RULE_STEPS} steps of "
+            f"{counted(count, 'accelerator')} take {for_steps:,}.",
         ),
         rule(
             len(set(ranks.values())) == 1,

@@ -8,7 +8,7 @@ from statistics import fmean, harmonic_mean
 
 from seatrial.core.attempts import read_attempts
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import format_seconds
+from seatrial.core.config.units import counted, format_seconds
 from seatrial.core.plan import RESULT, SPEC, result_digest
 from seatrial.core.result import Measurement, Outcome, Result
 from seatrial.core.spec import Spec
@@ -108,7 +108,8 @@ def _consecutive(runs: Sequence[Result], starts: Sequence[datetime]) -> Iterator
         if after.started < before.started:
             faults.append(f"the run before {which} was made again later")
         elif between := sum(before.started < start < after.started for start in starts):
-            faults.append(f"{between} other or failed storage job(s) came before {which}")
+            jobs = counted(between, "other or failed storage job")
+            faults.append(f"{jobs} came before {which}")
         elif pause_s > max((before.finished - before.started).total_seconds(), _MAX_PAUSE_S):
             faults.append(f"a pause of {format_seconds(pause_s)} came before {which}")
     if faults:

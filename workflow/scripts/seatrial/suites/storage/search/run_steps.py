@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seatrial.core.benchmark import Job, Scope
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import counted, format_quantity
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.case_files import load_output
 from seatrial.core.execution.steps import Steps
@@ -48,7 +48,8 @@ def measure(job: Job, steps: Steps) -> Outcome:
     limit, evidence = "none", f"The search stopped at {most:,}, a bound set by {bound}."
     if failed:
         limit, evidence = blame(results[failed], ceiling)
-    steps.say(f"{held:,} accelerator(s) hold the floor. Limit: {limit}. {evidence}")
+    holding = counted(held, "accelerator holds", "accelerators hold")
+    steps.say(f"{holding} the floor. Limit: {limit}. {evidence}")
 
     run, confirmed = request.run, results.get(Trial("confirm", held))
     deciding = [x for x in (confirmed, failed and results[failed]) if x]

@@ -1,5 +1,6 @@
 """How many files a run needs, how many steps it makes of them, and how long that takes."""
 
+from seatrial.core.config.units import counted
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Cost
 from seatrial.suites.storage.dataset.layout import Shape
@@ -44,7 +45,8 @@ def steps_per_epoch(workload: Workload, accelerators: int, files: int) -> int:
     # Utilization leaves out the first step, so one step would measure nothing.
     if steps < 2:
         raise SeatrialError(
-            f"Too few files: {files:,} make {steps} step(s) for {accelerators} accelerator(s) "
+            f"Too few files: {files:,} make {counted(steps, 'step')} for "
+            f"{counted(accelerators, 'accelerator')} "
             f"with batches of {workload.batch_size}, and a run needs two. Set "
             f"dataset.num_files_train to {files_to_fill(workload, accelerators, 2):,} or more."
         )
