@@ -16,11 +16,12 @@ from seatrial.cli import drive, progress_text
 from seatrial.cli.display import RunDisplay
 from seatrial.cli.screen import Screen
 from seatrial.core.attempts import Attempt, append_attempt
+from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.slurm_jobs import Job
 from seatrial.core.files import write_whole
 from seatrial.core.result import now
 from tests.rigs.campaigns import planned
-from tests.rigs.site import CHECKOUT, NODE
+from tests.rigs.site import CHECKOUT, NODE, storage, training
 from tests.rigs.waiting import until
 
 RESULTS = CHECKOUT / "tests/releases/format-1/results/stored"
@@ -82,9 +83,40 @@ def test_the_default_campaign_prints_under_60_lines(site, run, out):
         run.display.finish(shutil.copytree(RESULTS, site.folder / "real"), lambda: True)
         run.close()
     lines = (text := out.read_text()).splitlines()
-    assert [x.split("Done: ")[1].split(",")[0] for x in lines if "Done: " in x] == [*run_plan.cases]
+    measured = [name for name, case in run_plan.cases.items() if not case.prepares]
+    assert [x.split("Done: ")[1].split(",")[0] for x in lines if "Done: " in x] == measured
     assert text.index("Main figures:") < text.index("Verdict: ") < text.index("Next step: ")
-    assert len(lines) < 60
+    # These results have fewer notes and warnings than a busy machine's may have.
+    assert len(lines) + 12 < 60
+
+
+@pytest.mark.parametrize(
+    ("status", "took_s", "is_shown"),
+    [("measured", 59, False), ("measured", 60, True), ("not run", 1, True), ("failed", 1, True)],
+)
+def test_a_preparing_step_gets_a_line_unless_it_succeeds_quickly(
+    site, run, out, status, took_s, is_shown
+):
+    with planned(site, storage(training())) as run_plan:
+        run.begin(run_plan)
+        name = next(name for name, case in run_plan.cases.items() if case.prepares)
+        run.start(run_plan.folder / name / "job.log")
+        record(run_plan.folder / name, status, took_s)
+        run.log(event="job_finished", job_id=1)
+        run.close()
+    assert (name in out.read_text()) == is_shown
+
+
+def test_a_report_that_cannot_be_written_does_not_cost_the_verdict(tmp_path, run, out):
+    folder = shutil.copytree(RESULTS, tmp_path / "results")
+    (folder / "report.html").unlink(missing_ok=True)
+    (folder / "report.html").mkdir()
+    with pytest.raises((OSError, SeatrialError)):
+        run.display.finish(folder, lambda: False)
+    run.close(has_failed=True)
+    assert "\nVerdict: incomplete" in out.read_text()
+    assert out.read_text().splitlines()[-1].startswith("The report was not written.")
+    assert drive.exit_code(1, run.display, is_strict=True) == 3
 
 
 def test_a_failure_gives_its_cause_and_its_log_and_cannot_steer_the_terminal(site, run, out):

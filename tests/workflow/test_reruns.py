@@ -89,9 +89,11 @@ def test_a_run_prints_a_line_for_each_case_and_leaves_snakemakes_to_its_log(site
     assert "4 that the report counts and 4 preparing steps" in progress[1]
     log = site.folder / progress[2].removeprefix("Snakemake's log is ")
     assert "rule mpi_sweep:" in log.read_text()
-    ended = [re.fullmatch(r"\[(\d) of 8 done, .*\] Done: (\S+), in .*", x) for x in progress[3:]]
-    assert [int(x[1]) for x in ended] == [*range(1, 9)]
-    assert {x[2] for x in ended} == site.attempts().keys()
+    ended = [re.fullmatch(r"\[(\d) of 8 done, .*\] Done: (\S+), in .*", x) for x in progress[3:-1]]
+    assert [int(x[1]) for x in ended] == sorted({int(x[1]) for x in ended})
+    # A preparing step gets a line only if it is slow.
+    assert site.stored().keys() <= {x[2] for x in ended} <= site.attempts().keys()
+    assert progress[-1] == "The run has ended: 8 done, 0 running, 0 failed, 0 waiting."
     assert "Verdict: incomplete" in said
 
 

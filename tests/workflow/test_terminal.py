@@ -55,7 +55,7 @@ def on_a_terminal(tmp_path_factory):
         tmux("send-keys", f"seq 20; {shlex.join(SEATRIAL)} run --strict", "Enter")
         see("running", rf"\d s  {CASE}")
         tmux("resize-window", "-x", "16", "-y", "40")
-        see("narrow", r"Time left: abo…\s+\d+ s  no…")
+        see("narrow", r"Time left: at …\s+\d+ s  no…")
         tmux("resize-window", "-x", "100", "-y", "40", ";", "send-keys", "C-z")
         see("stopped", "Stopped")
         tmux("send-keys", 'fg; echo "code $?"', "Enter")
@@ -72,7 +72,7 @@ def on_a_terminal(tmp_path_factory):
 def test_a_terminal_shows_the_progress_once_and_then_only_the_verdict(on_a_terminal):
     _, panes = on_a_terminal
     assert "1 of 2 done, 1 running, 0 failed  [##########..........]" in panes["running"]
-    assert "Time left: about 10 min" in panes["running"]
+    assert "Time left: at least 5 s, not counting commands of unknown" in panes["running"]
     shown = {stage: pane.count("1 of 2 done") for stage, pane in panes.items()}
     assert shown == {"running": 1, "narrow": 1, "stopped": 0, "continued": 1, "ended": 0}
     assert re.search(r"(?s)2 done, .*Verdict: reject.*The report is .*code 1", panes["ended"])

@@ -145,7 +145,45 @@ def test_the_time_left_leaves_out_what_a_failure_holds_back(cluster):
     assert before_s - run.time_left(0).seconds == pytest.approx(
         sum(job.expected_s for job in storage_jobs)
     )
-    assert run.time_left(0).in_full.endswith("not counting later readings of suspects")
+    assert run.time_left(0).in_full.endswith(" or later readings of suspects")
+
+
+def finish(run, cluster, name, took_s):
+    begun = attempt(cluster, name)
+    ended = {"status": "measured", "finished": begun.started + timedelta(seconds=took_s)}
+    append_attempt(cluster.folder / name, begun.model_copy(update=ended))
+    run.job_ended(name, has_failed=False)
+
+
+def test_the_time_left_follows_the_pace_of_each_family(cluster, outside):
+    run = begin(cluster, COMMANDS)
+    jobs = {job.name: job for job in run.schedule.jobs}
+    before_s, planned_s = run.time_left(0).seconds, jobs[A1].rounds[0][A1]
+    for node, took_s in (("n1", 400), ("n2", 10), ("n3", 9000)):
+        finish(run, cluster, f"commands/a-{node}", took_s)
+    # The last `a` counts as their median, and every `b` as planned.
+    after_s = before_s - 3 * jobs[A1].expected_s + 400 - planned_s
+    assert run.time_left(0).seconds == pytest.approx(after_s)
+    assert outside.json()["time_left_s"] == pytest.approx(after_s)
+    run.job_started("commands/a-n4", 0, is_local=True)
+    assert (run.time_left(800).late, run.time_left(900).late) == ((), ("commands/a-n4",))
+
+
+@pytest.mark.parametrize(
+    ("campaign", "family"),
+    [
+        ({"commands": [{"name": "a", "run": "true"}]}, "commands/a"),
+        ({"node": campaigns.commands(a="true")}, "node/command-a"),
+    ],
+)
+def test_a_command_of_unknown_duration_counts_once_it_has_run_somewhere(cluster, campaign, family):
+    run = begin(cluster, campaign)
+    run.job_started(f"{family}-n1", 0, is_local=True)
+    left = run.time_left(6 * 3600)
+    assert re.match(r"at least \d+ s, not counting commands of unknown duration", left.in_full)
+    assert not left.late
+    finish(run, cluster, f"{family}-n1", 3600)
+    assert str(run.time_left(0)) == "about 3 h"
 
 
 def test_a_burn_in_gives_its_hours_while_a_segment_runs(cluster):
@@ -223,6 +261,23 @@ def test_a_look_reads_few_folders_and_comes_to_each_in_turn(cluster, monkeypatch
     for name in names:
         fail(cluster, name)
     assert [len(run.look({}, 4)) for _ in range(4)] == [MOST_FOLDERS_A_LOOK] * 3 + [0]
+
+
+def test_a_look_reads_one_folder_while_the_storage_is_measured(cluster, monkeypatch):
+    schedule = begin(cluster, WITH_STEPS).schedule
+    *_, storage_job = (x.name for x in schedule.jobs if x.name.startswith("storage/"))
+    commands = {x.name: 1.0 for x in schedule.jobs if x.name.startswith("node/")}
+    batch = Job(name=BATCH, holds="rounds", start_s=3, rounds=(commands,))
+    run = following(cluster, schedule.model_copy(update={"jobs": (*schedule.jobs, batch)}))
+    read = []
+    monkeypatch.setattr(progress, "read_attempts", lambda x: read.append(x) or [])
+    for job in (BATCH, storage_job):
+        run.job_started(job, 0, is_local=True)
+    run.look({}, 1)
+    assert len(read) == 1
+    run.job_ended(storage_job, has_failed=False)
+    run.look({}, 2)
+    assert len(read) == 1 + len(commands) == 5
 
 
 def test_status_takes_slurms_word_for_a_job_whose_files_say_nothing(cluster, outside):

@@ -12,6 +12,7 @@ from seatrial.campaign.suites import benchmark_of
 from seatrial.core.confirmation import CONFIRM
 from seatrial.core.execution import overheads
 from seatrial.core.groups import grouped
+from seatrial.core.placement import Placement
 from seatrial.core.plan import Case
 
 _PROBES_AT_ONCE = 64
@@ -64,7 +65,23 @@ def schedule_of(run_plan: RunPlan, jobs_at_once: int, forced: Sequence[str] = ()
         driver_s=driver_s + 2 * probes * overheads.PROBE_S,
         uses_slurm=site.submits,
         awaits_suspects=run_plan.suspects_are_due,
+        guessed=tuple(
+            sorted({x.spec.family_folder for x in run_plan.cases.values() if _is_guess(x, site)})
+        ),
     )
+
+
+def _is_guess(case: Case, site: Site) -> bool:
+    """Whether its time is only the default for a program that may take a second or a day."""
+    spec = case.spec
+    if (spec.suite, spec.benchmark) == ("node", "command"):
+        return True
+    section = getattr(site.campaign, spec.suite, None)
+    if spec.suite == "commands":
+        section = next(x for x in section or () if x.name == spec.benchmark)
+    if not isinstance(section, Placement) or section.expected_time:
+        return False
+    return bool(case.cost and case.cost.seconds == section.expected_s)
 
 
 def _jobs(cases: Mapping[str, Case], batches: Mapping[str, Batch], site: Site) -> Iterator[Job]:
@@ -93,6 +110,7 @@ def _job(name: str, whole: Case, rounds: Sequence[Round], site: Site) -> Job:
         holds=holds,
         owner=owner,
         start_s=overheads.JOB_S["local" if on_driver else site.transport],
+        loads_storage=whole.shared_storage,
         rounds=tuple({x: _case_s(case) for x, case in each.items()} for each in rounds),
     )
 

@@ -15,19 +15,26 @@ if TYPE_CHECKING:
 _MOST_FIGURES = 20
 
 
-def judged(folder: Path, report_is_current: Callable[[], bool]) -> "Verdict":
+def judged(folder: Path) -> "Verdict":
     from seatrial.analysis.campaign import load_results
     from seatrial.analysis.verdict import judge
+
+    return judge(load_results(folder))
+
+
+def update_report(verdict: "Verdict", report_is_current: Callable[[], bool]) -> None:
     from seatrial.report.write import write_report
 
-    verdict = judge(load_results(folder))
     if not report_is_current():
         write_report(verdict)
-    return verdict
 
 
 def closing_lines(
-    verdict: "Verdict", told: Container[str] = (), most_failures: int | None = None
+    verdict: "Verdict",
+    told: Container[str] = (),
+    most_failures: int | None = None,
+    *,
+    has_report: bool = True,
 ) -> Iterator[str]:
     """`told` holds the cases whose failure the run has shown already."""
     from seatrial.report.plain import for_terminal
@@ -40,9 +47,13 @@ def closing_lines(
     for case in cases:
         if rerun := case.failed_rerun:
             yield f"Kept the earlier result of {case.spec.folder}. Its rerun failed: {rerun.cause}"
-    yield from _figures(verdict)
+    if has_report:  # Otherwise the figures may be what it failed on.
+        yield from _figures(verdict)
     yield for_terminal(verdict)
-    yield f"The report is {folder / REPORT}"
+    if has_report:
+        yield f"The report is {folder / REPORT}"
+    else:
+        yield f"The report was not written. `seatrial report {folder}` tries again."
 
 
 def _figures(verdict: "Verdict") -> Iterator[str]:
@@ -62,7 +73,7 @@ def _figures(verdict: "Verdict") -> Iterator[str]:
 
 def finish(folder: Path, report_is_current: Callable[[], bool]) -> None:
     """For a workflow that Snakemake's own command runs."""
-    verdict = judged(folder, report_is_current)
+    update_report(verdict := judged(folder), report_is_current)
     print(*closing_lines(verdict), sep="\n", file=sys.stderr)
     if verdict.errors:
         sys.exit(1)

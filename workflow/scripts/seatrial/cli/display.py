@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _LOOK_S = 1.0
 _PATIENCE_S = 10  # A wait gets a line of its own once it has lasted this long.
+_QUICK_S = 60  # A preparing step that succeeds within this time gets no line.
 _MOST_FAILURES, _MOST_CAUSES, _MOST_ERROR_LINES, _MOST_ASKED = 20, 3, 12, 4
 _STEPS = {"report": "Writing the report", "suspects": "Looking for suspects to measure again"}
 
@@ -40,7 +41,7 @@ class RunDisplay:
     def __init__(self, screen: Screen, *, is_verbose: bool) -> None:
         self._screen, self.is_verbose = screen, is_verbose
         self.verdict: Verdict | None = None
-        self.has_error = self.was_interrupted = False
+        self.has_error = self.was_interrupted = self._has_report = False
         self._events = queue.SimpleQueue[Callable[[], None] | None]()  # safe in a signal handler
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._lines: list[str] = []  # to print with the next drawing
@@ -92,7 +93,9 @@ class RunDisplay:
 
     def finish(self, folder: Path, report_is_current: Callable[[], bool]) -> None:
         self._events.put(partial(self._enter, "Judging the results"))
-        self.verdict = closing.judged(folder, report_is_current)
+        self.verdict = closing.judged(folder)
+        closing.update_report(self.verdict, report_is_current)
+        self._has_report = True
 
     def close(self, *, has_failed: bool) -> None:
         """Print what is left, and the verdict if there is one."""
@@ -100,7 +103,10 @@ class RunDisplay:
         self._events.put(None)
         self._thread.join()
         if self.verdict:
-            self._screen.show(list(closing.closing_lines(self.verdict, self._told, _MOST_FAILURES)))
+            lines = closing.closing_lines(
+                self.verdict, self._told, _MOST_FAILURES, has_report=self._has_report
+            )
+            self._screen.show(list(lines))
 
     def _shortened(self, text: str) -> str:
         lines = text.strip().splitlines()
@@ -205,7 +211,13 @@ class RunDisplay:
         endings, self._endings = self._endings, []
         self._told.update(x.name for x in endings if x.state == "failed")
         if not self._is_live:
-            self._lines += [progress_text.ending_line(x, progress.folder, left) for x in endings]
+            tally = progress.tally
+            self._lines += [
+                progress_text.ending_line(x, progress.folder, left)
+                for x in endings
+                if tally.kind(x.name) != "preparation"
+                or tally.took_s.get(x.name, math.inf) >= _QUICK_S
+            ]
             return
         for ending in endings:
             if ending.state == "failed":
@@ -271,9 +283,7 @@ class RunDisplay:
         if progress := self._progress:
             self._endings += progress.end()
             self._tell_endings(progress, None)
-            # Otherwise the last case's line has said it all.
-            is_news = self._is_live or progress.tally.counts["done"] < progress.tally.total
-            if progress.schedule.jobs and is_news:
+            if progress.schedule.jobs:
                 self._lines.append(f"The run has ended: {progress.tally.line()}.")
         is_explained = self.has_error or self.was_interrupted
         if has_failed and not is_explained and not (progress and progress.tally.counts["failed"]):

@@ -88,10 +88,8 @@ def _follow_jobs(folder: Path, tally: Tally, found: Activity, schedule: Schedule
                 is_repeated = is_queued or (
                     has_nodes and last and last.cut_short and name == job.name
                 )
-                if last and last.status != "failed":
-                    tally.set(name, "done")
-                elif last and not is_repeated:
-                    tally.set(name, "failed", last.cause)
+                if last and not (last.status == "failed" and is_repeated):
+                    tally.conclude(name, last)
                 else:
                     unended.append(name)
             for name in unended:

@@ -17,7 +17,8 @@ from seatrial.core.plan import Case
 from seatrial.core.system import shared_names
 
 # Only a batch's cases have to be asked whether they have ended, and the file system may be the one
-# under test. So a look reads no more than this many folders, however large the run is.
+# under test. So a look reads no more than this many folders, however large the run is, and only
+# one while a case loads the shared storage.
 MOST_FOLDERS_A_LOOK = 16
 ON_NODES = ("CONFIGURING", "RUNNING", "COMPLETING")  # SLURM's states of a job that has its nodes
 
@@ -89,7 +90,7 @@ class Progress:
             with suppress(OSError, SeatrialError):
                 last = self.schedule.last_attempt(self.folder, name)
             if last:
-                self._conclude(name, last)
+                self.tally.conclude(name, last)
             elif has_failed is None:
                 self.tally.set(name, "waiting")
                 continue
@@ -107,7 +108,8 @@ class Progress:
         for name, started in self._started.items():
             if found := queue.get(name):
                 self._follow(started, found, now_s)
-        return list(self._ask_batches(now_s))
+        is_under_test = any(x.has_nodes and x.job.loads_storage for x in self._started.values())
+        return list(self._ask_batches(now_s, 1 if is_under_test else MOST_FOLDERS_A_LOOK))
 
     def time_left(self, now_s: float) -> TimeLeft:
         spent_s = {name: now_s - since_s for name, since_s in self.running_since_s.items()}
@@ -140,10 +142,10 @@ class Progress:
                 # First in line, as a short case may have ended by now.
                 self._to_ask.appendleft((started.job.name, name))
 
-    def _ask_batches(self, now_s: float) -> Iterator[Ending]:
+    def _ask_batches(self, now_s: float, most: int) -> Iterator[Ending]:
         unended: list[tuple[str, str]] = []
         asked = 0
-        while self._to_ask and asked < MOST_FOLDERS_A_LOOK:
+        while self._to_ask and asked < most:
             job, name = self._to_ask.popleft()
             if not (started := self._started.get(job)) or name not in started.current:
                 continue
@@ -151,7 +153,7 @@ class Progress:
             if not (last := self._ending_in_batch(name)):
                 unended.append((job, name))
                 continue
-            self._conclude(name, last)
+            self.tally.conclude(name, last)
             del self.running_since_s[name]
             started.current.remove(name)
             if not started.current:
@@ -172,6 +174,3 @@ class Progress:
 
     def _ending(self, name: str, last: Attempt | None, job: str) -> Ending:
         return Ending(name, last, job, self.tally.states[name], self.tally.counts.copy())
-
-    def _conclude(self, name: str, last: Attempt) -> None:
-        self.tally.set(name, "failed" if last.status == "failed" else "done", last.cause)

@@ -24,6 +24,7 @@ class Job(Record):
     holds: Holds
     owner: str = ""  # the node, or the group of a segment
     start_s: float
+    loads_storage: bool = False  # the shared storage
     rounds: tuple[dict[str, float], ...]  # the expected seconds of the cases that run at once
 
     @property
@@ -43,6 +44,7 @@ class Schedule(Document):
     driver_s: float = 0  # the preflight, the last health check, the verdict and the report
     uses_slurm: bool = False  # whether the jobs wait in its queue
     awaits_suspects: bool = False  # whether later readings may still be added
+    guessed: tuple[str, ...] = ()  # the families of commands and plugins with no `expected_time`
     # How many attempts each case had before this run. A node's clock cannot tell: it may be wrong.
     earlier_attempts: dict[str, int] = Field(default_factory=dict)
 

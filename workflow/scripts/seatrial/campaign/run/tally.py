@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
-from seatrial.core.attempts import read_attempts
+from seatrial.core.attempts import Attempt, read_attempts
 from seatrial.core.config.units import counted
 from seatrial.core.confirmation import (
     LATER_READINGS,
@@ -38,6 +38,7 @@ class Tally:
         self.cases = {case.spec.folder: case for case in plan.cases}
         self.states: dict[str, State] = {}
         self.causes: dict[str, str] = {}  # of the failures
+        self.took_s: dict[str, float] = {}  # of the cases that this run has measured
         self.counts = Counter[State]()
         for name in self.cases:
             self._add(name, is_done=name not in unfinished)
@@ -66,6 +67,12 @@ class Tally:
             self.counts[self.states[name]] -= 1
         self.states[name], self.causes[name] = state, cause
         self.counts[state] += 1
+
+    def conclude(self, name: str, last: Attempt) -> None:
+        """The case has ended in this run."""
+        self.set(name, "failed" if last.status == "failed" else "done", last.cause)
+        if last.status == "measured" and last.finished:
+            self.took_s[name] = max((last.finished - last.started).total_seconds(), 0)
 
     def kind(self, name: str) -> Kind:
         if name != (case := self.cases[name]).spec.folder:

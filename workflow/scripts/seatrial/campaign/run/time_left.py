@@ -1,7 +1,9 @@
-"""The time that a run still needs: the plan's estimate, for the cases that have not ended."""
+"""The time that a run still needs: the plan's estimate, corrected by the cases that have ended."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import median
 
 from seatrial.campaign.run.schedule import Job, Schedule, span
 from seatrial.campaign.run.tally import Tally
@@ -45,19 +47,25 @@ def time_left(
     """A run that has begun will not repeat its failed cases. The next run will."""
     held_back = tally.held_back() if has_begun else {}
     ended = ("done", "failed") if has_begun else ("done",)
-    jobs, late, is_unknown = list[Job](), list[str](), False
+    jobs, late, is_unknown, is_guess = list[Job](), list[str](), False, False
+    paces, guessed = _paces(schedule, tally), set(schedule.guessed)
     for job in schedule.jobs:
         rounds, start_s = [], job.start_s
         for each in job.rounds:
             left_s = {}
-            for name, expected_s in each.items():
+            for name, planned_s in each.items():
                 if tally.states.get(name, "done") in ended or name in held_back:
                     continue
-                spent_s = running_for_s.get(name, 0)
-                left_s[name] = max(expected_s - spent_s, 0)
-                is_unknown |= not tally.cases[name].cost
                 if tally.states[name] == "running":
                     start_s = 0
+                case, spent_s = tally.cases[name], running_for_s.get(name, 0)
+                family = case.spec.family_folder
+                if family not in paces and (family in guessed or not case.cost):
+                    left_s[name], is_unknown = 0.0, True
+                    is_guess |= family in guessed
+                    continue
+                expected_s = planned_s * paces.get(family, 1)
+                left_s[name] = max(expected_s - spent_s, 0)
                 if spent_s > 2 * expected_s + _LATE_S:
                     late.append(name)
             if left_s:
@@ -65,7 +73,7 @@ def time_left(
         if rounds:
             jobs.append(job.model_copy(update={"rounds": tuple(rounds), "start_s": start_s}))
     left = span(jobs, schedule.jobs_at_once)
-    leaves_out = []
+    leaves_out = ["commands of unknown duration"] if is_guess else []
     if schedule.uses_slurm and jobs:
         leaves_out.append("the wait in SLURM's queue")
     if schedule.awaits_suspects:
@@ -75,3 +83,15 @@ def time_left(
     return TimeLeft(
         left.elapsed_s + driver_s, left.segments_s, tuple(late), is_unknown, tuple(leaves_out)
     )
+
+
+def _paces(schedule: Schedule, tally: Tally) -> dict[str, float]:
+    """For each family with a measured case: the usual ratio of the real time to the planned.
+
+    One family tells nothing of another, and a segment of a burn-in lasts as long as it is told to.
+    """
+    ratios = defaultdict[str, list[float]](list)
+    for each in (x for job in schedule.jobs if job.holds != "segment" for x in job.rounds):
+        for name in (x for x in each if x in tally.took_s):
+            ratios[tally.cases[name].spec.family_folder].append(tally.took_s[name] / each[name])
+    return {family: median(own) for family, own in ratios.items()}
