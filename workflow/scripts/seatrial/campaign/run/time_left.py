@@ -30,9 +30,11 @@ class TimeLeft:
 
     @property
     def in_full(self) -> str:
-        return (
-            f"{self}, not counting {' or '.join(self.leaves_out)}" if self.leaves_out else str(self)
-        )
+        if not self.leaves_out:
+            return str(self)
+        *first, last = self.leaves_out
+        listed = f"{', '.join(first)} or {last}" if first else last
+        return f"{self}, not counting {listed}"
 
 
 def rounded(seconds: float) -> str:
