@@ -134,6 +134,6 @@ def _differences(file: BlockFile, index: int, expected: memoryview) -> str:
     count, offset = np.count_nonzero(differs), start + int(differs.argmax())
     again = "right" if bytes(file.read(index)) == bytes(expected) else "wrong too"
     return (
-        f"{file.path} differs from what was written in {counted(count, 'byte')}, the first at "
+        f"{file.path} differs from what was written in {counted(int(count), 'byte')}, the first at "
         f"offset {offset:,}. A second read was {again}."
     )
