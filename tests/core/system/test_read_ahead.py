@@ -70,3 +70,38 @@ time.sleep(60)
         parent.kill()
     assert len(workers) >= 2
     until(lambda: have_ended(workers))
+
+
+def test_a_system_that_allows_one_more_process_loses_no_item():
+    script = """
+forks = [os.fork]
+def fork():
+    if not forks:
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+    return forks.pop()()
+os.fork = fork
+values, readers = zip(*read_ahead(lambda x: (x, os.getpid()), range(1000)))
+print(list(values) == list(range(1000)), len(set(readers)))
+"""
+    assert run(script) == ("True 2", "")
+
+
+def test_ctrl_c_during_a_fork_is_not_lost():
+    """Python ignores an exception in the hooks that it runs around a fork, such as logging's."""
+    script = """
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+try:
+    list(read_ahead(str, range(1000)))
+except KeyboardInterrupt:
+    print("interrupted", psutil.Process().children())
+"""
+    assert run(script) == ("interrupted []", "")
+
+
+def test_a_worker_runs_none_of_its_parents_signal_handlers():
+    script = """
+signal.signal(signal.SIGTERM, lambda *_: print("handled", flush=True))
+os.register_at_fork(after_in_child=lambda: signal.raise_signal(signal.SIGTERM))
+print(list(read_ahead(abs, range(1000))) == list(range(1000)))
+"""
+    assert run(script) == ("True", "")

@@ -1,11 +1,11 @@
-"""Map a function over many items on several cores, without a way to hang or to lose an item."""
+"""Map a function over many items on several cores. A worker that dies loses no item."""
 
 import os
 import pickle
 import signal
 import threading
-from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, TypeVar
 
 Item = TypeVar("Item")
@@ -27,9 +27,10 @@ def read_ahead(
         yield from map(read, items)
         return
     try:
-        with suppress(OSError):  # The system may allow no more processes.
+        # The system may allow no more processes.
+        with _signals_held() as mask, suppress(OSError):
             for first in range(count):
-                workers.append(_start(read, items[first::count], [x for _, x in workers]))
+                workers.append(_start(read, items[first::count], [x for _, x in workers], mask))
         for index, item in enumerate(items):
             values = _next_of(workers[index % count][1]) if index % count < len(workers) else ()
             yield values[0] if values else read(item)
@@ -48,8 +49,22 @@ def _worker_count(items: int) -> int:
     return min(len(os.sched_getaffinity(0)), items // _LEAST_ITEMS_EACH, _MOST_WORKERS)
 
 
+@contextmanager
+def _signals_held() -> Iterator[set[int]]:
+    """Python drops a KeyboardInterrupt that comes during a fork's hooks. Gives the former mask."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        yield set(mask)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _start(
-    read: Callable[[Item], object], items: Sequence[Item], other_pipes: list[BinaryIO]
+    read: Callable[[Item], object],
+    items: Sequence[Item],
+    other_pipes: list[BinaryIO],
+    signal_mask: set[int],
 ) -> tuple[int, BinaryIO]:
     reading, writing = os.pipe()
     pipe = open(reading, "rb")  # noqa: SIM115
@@ -57,6 +72,10 @@ def _start(
         if pid := os.fork():
             return pid, pipe
         try:
+            for number in signal.valid_signals():
+                if callable(signal.getsignal(number)):  # That handler acts for the parent.
+                    signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, signal_mask)
             # With no reader left, the next write ends a worker whose parent was killed.
             for inherited in (pipe, *other_pipes):
                 inherited.close()
