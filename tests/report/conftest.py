@@ -1,11 +1,14 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from seatrial.cli.main import main
 from tests.rigs import needs
 from tests.rigs.showcase import write_showcase
+
+PATIENCE_MS = 120_000  # for a machine under load; only a failing test waits so long
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -30,14 +33,18 @@ def open_report(browser, tmp_path):
     """Opens a report away from its folder. It may load nothing else, and no script may fail."""
     opened = []
 
-    def open_it(path, width=1280, height=720):
+    def open_it(path, width=1280, height=720, **options):
         address = shutil.copy(path, tmp_path / f"alone{len(opened)}.html").as_uri()
-        page = browser.new_page(offline=True, viewport={"width": width, "height": height})
+        size = {"width": width, "height": height}
+        page = browser.new_page(offline=True, viewport=size, **options)
+        page.set_default_timeout(PATIENCE_MS)
         opened.append((page, address, events := []))
         page.on("request", lambda request: events.append(request.url))
         page.on("console", lambda message: events.append(message.text))
         page.on("pageerror", lambda error: events.append(error.stack))
         page.goto(address)
+        # Heat maps are drawn after the page has loaded, and move all that is below them.
+        page.wait_for_function("!document.querySelector('[aria-busy], .lookup form[hidden]')")
         return page
 
     yield open_it

@@ -9,6 +9,18 @@ from tests.rigs.fleets import FLOOR, fleet, names, replan
 
 LAST_EDGE = "all => Math.max(...all.map(x => x.getBoundingClientRect().bottom))"
 ESSENTIALS = "#verdict, #counts, #next-step, #fleet-map"
+# The widths of its paragraph at which the mark after some code starts a line.
+LONE_FULL_STOPS = """code => {
+  const mark = new Range(), style = code.closest("p").style;
+  mark.setStart(code.nextSibling, 0);
+  mark.setEnd(code.nextSibling, 1);
+  const widths = Array.from({ length: 300 }, (_, i) => 300 + i).filter(width => {
+    style.width = `${width}px`;
+    return mark.getBoundingClientRect().left < code.getBoundingClientRect().right - 1;
+  });
+  style.width = "";
+  return widths;
+}"""
 
 
 def words(page, selector):
@@ -38,6 +50,8 @@ def test_it_says_whether_to_sign(open_report, tmp_path, scale, excluded, headlin
     page = open_report(folder / "report.html")
     assert words(page, "#verdict .headline").startswith(headline)
     assert words(page, "#counts ul") == counts
+    is_for_receipt = "does not support accepting" in page.text_content("#signatures")
+    assert is_for_receipt == (headline != "You can sign")
     assert page.locator("#fleet-map a").all_inner_texts() == [*names(3), *excluded]
     assert_all_in_sight(page)
 
@@ -48,6 +62,8 @@ def test_a_rejection_shows_its_bad_nodes_by_rack_and_what_qualifies_it(showcase_
     assert words(page, "#verdict .headline") == "Do not sign: 5 of 32 nodes are bad."
     assert "1 waiver, 1 repair," in words(page, "#verdict")
     assert "seatrial retest" in page.locator("#next-step code").all_inner_texts()
+    assert page.eval_on_selector("#next-step code", LONE_FULL_STOPS) == []
+    assert "matrix side: 16,384" in page.text_content("#node-gemm-flops + p")
     bad = page.eval_on_selector_all("#fleet-map .bad", "all => all.map(x => [x.title, x.hash])")
     assert bad == [
         [f"gpu{node:02}: bad (rack{rack})", f"#node=gpu{node:02}"]

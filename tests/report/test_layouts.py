@@ -23,14 +23,13 @@ AWKWARD = '</style><img src=x> "a" \\ {b}'
 
 
 def settle(page):
-    page.wait_for_function("!document.querySelector('[aria-busy]')")
-    page.evaluate("new Promise(x => requestAnimationFrame(() => requestAnimationFrame(x)))")
+    """A new width takes a frame to be seen, one to redraw the heat maps and one to mark boxes."""
+    for _ in range(4):
+        page.evaluate("new Promise(x => requestAnimationFrame(x))")
 
 
 def faults_with_all_open(page):
     page.eval_on_selector_all("details", "all => all.forEach(x => x.open = true)")
-    page.wait_for_function("!document.querySelector('[aria-busy]')")
-    page.evaluate("new Promise(x => requestAnimationFrame(x))")
     settle(page)
     return page.evaluate(LAYOUT_FAULTS)
 
@@ -42,6 +41,7 @@ def faults_on_paper(page, paper):
     page.emulate_media(media="print")
     width = int((PAPER_MM[paper] - 2 * MARGIN_MM) / 25.4 * 96)
     page.set_viewport_size({"width": width, "height": 900})
+    settle(page)
     return page.evaluate(LAYOUT_FAULTS)
 
 
@@ -96,6 +96,7 @@ def test_every_section_reads_on_a_phone_and_on_a_screen(open_report, showcase):
 def test_every_section_prints_legibly_after_a_page_for_signing(showcase_page, paper, tmp_path):
     sheets = printed(showcase_page, paper, pdf := tmp_path / "report.pdf")
     expected = ["Do not sign", "5 bad", "ticket 4711", "ticket 4702", "Name Date Signature"]
+    expected += ["Bad: gpu[03,07,18,21,30].", "reject, so this report does not support accepting"]
     assert [text for text in expected if text not in sheets[0]] == []
     statuses = dict(re.findall(r"(Contract \S+) \(.*?\) (met|not met|not judged)", sheets[0]))
     assert statuses.keys() == {criterion["name"] for criterion in CRITERIA}

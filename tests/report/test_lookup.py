@@ -13,7 +13,6 @@ from seatrial.report import lookup
 from tests.rigs.fleets import FLOOR, add_case, edited, fleet, names, replan, whole
 
 pytestmark = pytest.mark.full
-expect.set_options(timeout=30_000)
 NODES = names(1024)
 NEW, OLD = NODES[:1000], NODES[1000:]  # two groups, of which the second has half the speed
 MARKUP = "</script><img src=x>"
@@ -130,6 +129,8 @@ def test_a_heat_map_names_the_worst_part_under_the_pointer(folder, open_report):
             f"({1 - value / usual:.1%} worse)",
         ]
     )
+    below = page.locator(".heat-map", has_text="rate2").locator("p")
+    expect(below).to_contain_text("The worst cell is that of gpu0777 gpu3. rate2: ")
     # The slower group is no worse than its own peers, so only that cell has the darkest colour.
     assert cells.locator("path[fill='#67001f']").get_attribute("d").count("M") == 1
     cells.locator("..").press("ArrowRight")
@@ -141,18 +142,16 @@ def test_a_heat_map_names_the_worst_part_under_the_pointer(folder, open_report):
     expect(page.locator("#lookup-node h3")).to_be_in_viewport()
 
 
-def test_a_tap_on_the_links_names_the_pair_and_offers_its_nodes(showcase, browser):
-    size = {"width": 390, "height": 800}
-    with browser.new_context(offline=True, has_touch=True, viewport=size) as phone:
-        (page := phone.new_page()).goto((showcase / "report.html").as_uri())
-        matrix = page.locator(".heat-map", has_text="Bandwidth on mlx5_0/1").first
-        (outline := matrix.locator(".marked").first).scroll_into_view_if_needed()
-        box = outline.bounding_box()
-        page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-        expect(page.locator(".heat-map-tip b")).to_have_text("gpu09 and gpu20")
-        page.get_by_role("link", name="Look up gpu20").tap()
-        expect(page.locator("#lookup-findings")).to_contain_text("between gpu09 and gpu20")
-        assert any(metric.startswith("links ") for metric, _ in figures(page))
+def test_a_tap_on_the_links_names_the_pair_and_offers_its_nodes(showcase, open_report):
+    page = open_report(showcase / "report.html", 390, 800, has_touch=True)
+    matrix = page.locator(".heat-map", has_text="Bandwidth on mlx5_0/1").first
+    (outline := matrix.locator(".marked").first).scroll_into_view_if_needed()
+    box = outline.bounding_box()
+    page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    expect(page.locator(".heat-map-tip b")).to_have_text("gpu09 and gpu20")
+    page.get_by_role("link", name="Look up gpu20").tap()
+    expect(page.locator("#lookup-findings")).to_contain_text("between gpu09 and gpu20")
+    assert any(metric.startswith("links ") for metric, _ in figures(page))
 
 
 def test_a_page_says_what_it_lacks(tmp_path, monkeypatch, browser, open_report):
@@ -169,6 +168,7 @@ def test_a_page_says_what_it_lacks(tmp_path, monkeypatch, browser, open_report):
     expect(page.locator(".heat-map", has_text="too large for one page")).to_have_count(1)
     expect(page.locator("#lookup-node")).to_contain_text("This is a smoke run")
     with browser.new_context(offline=True, java_script_enabled=False) as without:
+        without.set_default_timeout(120_000)
         (page := without.new_page()).goto((folder / "report.html").as_uri())
         assert "need JavaScript" in page.locator(".lookup").inner_text()
         assert "needs JavaScript" in page.locator(".heat-map").first.inner_text()

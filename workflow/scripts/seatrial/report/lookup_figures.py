@@ -14,6 +14,7 @@ from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.groups import grouped
 from seatrial.core.result import shared_conditions
+from seatrial.report.conditions import in_words
 from seatrial.report.levels import levels_of
 from seatrial.report.packing import Codes
 
@@ -115,7 +116,7 @@ def _missed_limits(series: Series, verdict: Verdict) -> Values:
 
 
 def _as_text(conditions: dict[str, Any]) -> dict[str, str]:
-    return {key: str(value) for key, value in conditions.items()}
+    return {key: in_words(key, value) for key, value in conditions.items()}
 
 
 class Places:

@@ -19,6 +19,7 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted, format_bytes, format_number, format_quantity
 from seatrial.core.result import now, shared_conditions
 from seatrial.report import grouping
+from seatrial.report.conditions import in_words
 from seatrial.report.main_results import main_results
 from seatrial.report.summary import summarize
 
@@ -52,6 +53,7 @@ _FILTERS = {
     "counted": counted,
     "fold": fold,
     "shared_conditions": shared_conditions,
+    "in_words": in_words,
     "number": format_number,
     "time": lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC",
     "quoted": lambda path: shlex.quote(str(path)),

@@ -4,7 +4,7 @@
 // loss, id) for every value. `describe(id)` gives the lines and the nodes of one of them.
 {
   const { element, count, linkTo, lossOf, distanceOf, percent, grouped } = packing;
-  const MOST_METRICS = 40, LEAST_CELL_PX = 4, LABEL_PX = 18, TEXT_CELL_PX = 76;
+  const MOST_METRICS = 40, LEAST_CELL_PX = 4, LABEL_PX = 18, TEXT_CELL_PX = 76, NOTABLE_PERCENT = 5;
   // From the least loss in percent that gets the colour. Colour-blind readers can tell them apart.
   const SHADES = [
     [20, "#67001f", "20% worse or more"], [10, "#c6372f", "10–20% worse"], [5, "#f08f62", "5–10% worse"], [3, "#fbd3b8", "3–5% worse"],
@@ -145,13 +145,23 @@
     return Object.assign(band, { first, height });
   }
 
-  function legendOf(source, cells) {
+  // On paper nothing can be pointed at, and the label nearest to a cell may be another part's.
+  function worstOf(source, { losses, ids }) {
+    const worst = ids.reduce((most, id, cell) => id >= 0 && (most < 0 || losses[cell] > losses[most]) ? cell : most, -1);
+    // The worst pair of a matrix may be a faulty node and a healthy one.
+    if (source.isMatrix || worst < 0 || losses[worst] < NOTABLE_PERCENT) return "";
+    const [where, value, comparison] = source.describe(ids[worst]).lines;
+    return `The worst cell is that of ${where}. ${value}, which is ${comparison}.`;
+  }
+
+  function legendOf(source, cells, skipsLabels) {
     const key = (fill, label) => {
       const svg = svgElement("svg", { viewBox: "0 0 1 1" });
       svg.append(svgElement("rect", { width: 1, height: 1, fill }));
       return element("span", {}, svg, label);
     };
-    const notes = [...source.notes, cells.isReduced && "A cell that stands for several shows the worst."].filter(Boolean).join(" ");
+    const notes = [...source.notes, cells.isReduced && "A cell that stands for several shows the worst.",
+      skipsLabels && "Not every cell has a label.", worstOf(source, cells)].filter(Boolean).join(" ");
     return [element("div", { className: "legend" }, SHADES.map(([, fill, label]) => key(fill, label)), cells.ids.includes(-1) && key("#fff", "not measured")),
       element("p", { className: "soft" }, notes, element("span", { className: "screen-only" }, " Point at a cell or tap it to see its figure."))];
   }
@@ -179,7 +189,7 @@
     grid.append(element("div"), ticks);
     listen(grid, bands, source, cells);
     figure.querySelector(".drawing")?.remove();
-    figure.append(element("div", { className: "drawing" }, grid, legendOf(source, cells)));
+    figure.append(element("div", { className: "drawing" }, grid, legendOf(source, cells, every > 1 || height > 1)));
   }
 
   const cursor = svgElement("rect", { class: "cursor", width: 1, height: 1 });

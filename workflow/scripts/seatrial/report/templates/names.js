@@ -1,6 +1,6 @@
 // A browser breaks a line at any hyphen, even in gemm-flops or gpu[01-04], and no style turns that
 // off. So each such name gets an element that keeps it whole, for as long as it fits on a line.
-const SHORT_NAME = 20, LONG_PATH = 40;
+const SHORT_NAME = 20, SHORT_CODE = 24, LONG_PATH = 40;
 const UNTOUCHED = "script, style, noscript, textarea, select, datalist, svg, text-run";
 const mayBreak = word => word.length > SHORT_NAME || /.[-/[\]|?]./.test(word);
 
@@ -26,6 +26,8 @@ function keepNamesWhole(node) {
     for (const word of words) run.append(...isName(word) ? keptWhole(word) : [word]);
     run.normalize();
     node.replaceWith(run);
+  } else if (node.localName === "code" && node.textContent.length <= SHORT_CODE) {
+    node.classList.add("whole"); // It stays inline, so that a full stop after it stays with it.
   } else if (node.nodeType === Node.ELEMENT_NODE && !node.matches(UNTOUCHED)) {
     const isClosed = node.localName === "details" && !node.open;
     for (const child of isClosed ? node.querySelectorAll(":scope > summary") : [...node.childNodes]) keepNamesWhole(child);

@@ -66,7 +66,7 @@ const packing = (() => {
     const varies = valueOf => listed.some(x => valueOf(x) !== valueOf(listed[0]));
     const keys = [...new Set(listed.flatMap(x => Object.keys(x.conditions)))].filter(key => varies(x => x.conditions[key]));
     const hasFamilies = varies(x => x.family);
-    return x => [...hasFamilies ? [x.family.replace(/-\*$/, "")] : [], ...keys.filter(key => key in x.conditions).map(key => `${key} ${x.conditions[key]}`)];
+    return x => [...hasFamilies ? [x.family.replace(/-\*$/, "")] : [], ...keys.filter(key => key in x.conditions).map(key => x.conditions[key])];
   }
 
   const linkTo = node => `#node=${encodeURIComponent(node)}`;
