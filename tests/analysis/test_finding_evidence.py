@@ -277,6 +277,9 @@ def test_a_damaged_health_check_costs_only_what_it_held(tmp_path, damage):
 
 def test_an_inventory_that_cannot_be_read_costs_only_the_serial_numbers(tmp_path):
     (with_hardware(tmp_path) / "inventory" / BAD / "superseded/1-result.json").mkdir(parents=True)
+    assert serials(evidence(tmp_path)) == ["CHASSIS-gpu0003", "SN-gpu0003-2"]
+    with edited(tmp_path, f"inventory/{BAD}") as result:
+        result["details"]["identity"] = 7
     found = evidence(tmp_path)
     assert found.hardware == ()
     assert "The serial numbers could not be read" in found.notes[0]

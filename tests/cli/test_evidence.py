@@ -12,8 +12,8 @@ from seatrial.core.errors import Defect
 from seatrial.core.health import MEANWHILE
 from seatrial.core.result import Result
 from tests.rigs.campaigns import commands, measure_pending, output_of
-from tests.rigs.evidence import BAD, CASE, at, attempted, respecified, with_hardware
-from tests.rigs.fleets import add_case, names, read_again, replan
+from tests.rigs.evidence import BAD, CASE, at, attempted, bus_id, respecified, with_hardware
+from tests.rigs.fleets import add_case, edited, names, read_again, replan
 from tests.rigs.site import NODE
 
 STORED = Path(__file__).parents[1] / "releases/format-1/results/stored"
@@ -174,3 +174,15 @@ def test_a_shared_cases_cause_keeps_only_this_nodes_serial_numbers(site):
     files = archive(site, folder)
     assert "SN-gpu0003-1" in files["mpi/sums/attempts.jsonl"]
     assert set(re.findall(r"SN-(gpu\d+)", "".join(files.values()))) == {BAD}
+
+
+def test_an_unreadable_or_odd_inventory_stops_nothing(site):
+    folder = with_hardware(site.results)
+    (shelf := folder / "inventory" / BAD / "superseded").mkdir()
+    (shelf / "1-result.json").mkdir()
+    (shelf / "2-result.json").write_text('{"format": 99}')
+    assert "SN-gpu0003-2" in archive(site, folder)["summary.txt"]
+    for identity in (None, {"node": None, "gpus": {bus_id(2): None}, "disks": []}):
+        with edited(folder, f"inventory/{BAD}") as result:
+            result["details"]["identity"] = identity
+        assert "GPU-gpu0003-2" in archive(site, folder)["summary.txt"]

@@ -48,3 +48,9 @@ def test_a_value_on_a_launchers_line_goes_from_the_whole_log_however_it_is_quote
 def test_a_nodes_name_is_no_secret():
     (redactor := Redactor(["gpu-node-01"])).learn({"MASTER_ADDR": "gpu-node-01"})
     assert redactor.text("gpu-node-01 is slow") == "gpu-node-01 is slow"
+
+
+def test_a_heading_without_a_command_stays():
+    log = "# 2026-01-01 00:00:00 UTC: the attempt begins\n"
+    assert Redactor().text(log) == log
+    assert "hunter2" not in Redactor().text(log.replace("\n", " -i hunter2\n"))

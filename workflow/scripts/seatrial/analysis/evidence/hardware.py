@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any
 
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.evidence.earlier_results import earlier_results
 from seatrial.analysis.evidence.origin import Origins
 from seatrial.core.attempts import read_attempts
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import RESULT, inventory_folder
 from seatrial.core.result import Result
-from seatrial.core.superseded import earlier_outputs
 
 BUS_ID = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 # By the key in `as_json` and in the inventory, in the order in which they are shown.
@@ -77,7 +77,8 @@ class Inventory:
 
     def known(self, kind: str) -> Mapping[str, Any]:
         """Serial numbers and firmware, which earlier releases did not record."""
-        return dict(self.details.get("identity", {}).get(kind, {}))
+        known = (self.details.get("identity") or {}).get(kind) or {}
+        return {name: facts for name, facts in known.items() if facts is not None}
 
     @cached_property
     def gpus(self) -> list[dict[str, Any]]:
@@ -148,7 +149,7 @@ class Hardware:
     def _stored(self, node: str) -> Iterator[Inventory]:
         case = self._results.by_folder.get(inventory_folder(node))
         path = self._results.folder / inventory_folder(node) / RESULT
-        results = [x.result for x in earlier_outputs(path)]
+        results = list(earlier_results(path))
         with suppress(OSError, SeatrialError):  # That of an excluded node is not in the plan.
             results.append(case.result if case and case.result else Result.load(path))
         return (Inventory(x.provenance.started, x.details) for x in results if x.details)

@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.evidence.earlier_results import earlier_results
 from seatrial.analysis.findings import Finding
 from seatrial.core.attempts import read_attempts
 from seatrial.core.burn_in import SUITE as BURN_IN
@@ -25,7 +26,6 @@ from seatrial.core.groups import grouped
 from seatrial.core.plan import RESULT, SPEC, inventory_folder, result_digest, spec_digest
 from seatrial.core.result import Result
 from seatrial.core.spec import Spec
-from seatrial.core.superseded import earlier_outputs
 
 HEALTH_STATE = "health-state.json"
 _OPTIONS = TypeAdapter(Options)
@@ -140,7 +140,7 @@ class Origins:
         with suppress(OSError, SeatrialError):
             if (result := Result.load(path)).provenance.started == fault.time:
                 return result
-        earlier = (x.result for x in earlier_outputs(path))
+        earlier = earlier_results(path)
         return next((x for x in earlier if x.provenance.started == fault.time), None)
 
     def _of_health_check(self, finding: Finding) -> Origin:

@@ -29,7 +29,9 @@ _NAMED = re.compile(
 )
 # The line with which a log gives the command that started a job. It holds all its variables.
 _LAUNCH = re.compile(
-    r"(# [\d-]{10} [\d:]{8} UTC: |^# (?=.* seatrial\.suites\.commands\.start ))(.*)", re.MULTILINE
+    r"(# [\d-]{10} [\d:]{8} UTC: (?!the attempt begins$)"
+    r"|^# (?=.* seatrial\.suites\.commands\.start ))(.*)",
+    re.MULTILINE,
 )
 _IN_TEXT = (
     _NAMED,
