@@ -72,3 +72,8 @@ def test_the_fleets_level_is_that_of_a_table_of_sums_whatever_is_missing():
 def test_the_threshold_is_near_students_t_and_never_below(freedom, published):
     """At a one-sided probability of 0.001, which is 3.090 standard deviations."""
     assert published * 0.995 < student(3.090, freedom) < published * 1.15
+
+
+def test_the_dips_of_a_healthy_fleet_are_no_unconfirmed_declines():
+    for seed in range(3):
+        assert not trend_rates.trend_from(trend_rates.readings(64, 16, "skewed", seed)).unconfirmed

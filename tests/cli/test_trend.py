@@ -9,6 +9,7 @@ import pytest
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.trend.campaigns import campaign_folders, load_campaigns
 from seatrial.cli.main import main
+from tests.rigs.fleets import add_case, edited, names
 from tests.rigs.weeks import LATENCY, RATE, record_repair, write_week
 
 NODES = [f"n{number}" for number in range(1, 7)]
@@ -228,6 +229,7 @@ def test_only_its_own_page_is_replaced(weeks, trend, tmp_path, capsys):
         "results nothing": "There is no folder nothing.",
         "empty": "Neither empty nor a folder in it",
         "results --least-effect 5": "--least-effect",
+        "results --least-efect 5%": "unrecognized arguments",
     }.items():
         assert main(["trend", "--json", *words.split()]) == 3
         output = capsys.readouterr()
@@ -244,3 +246,56 @@ def test_only_one_campaign_is_loaded_at_a_time(weeks, tmp_path):
     counts = []
     load_campaigns(campaign_folders(weeks(2)), loaded)
     assert counts == [0, 0]
+
+
+@pytest.mark.parametrize("nodes", [NODES[:1], NODES[:2], NODES])
+def test_two_weeks_at_half_speed_are_neither_steady_nor_the_fleets_fault(
+    weeks, trend, nodes, tmp_path
+):
+    weeks(6, lambda week, node, _: 0.5 if week >= 4 and node == "n1" else 1, lambda week: nodes)
+    code, found = trend()
+    assert (code, found["outcome"], found["drifts"], found["shifts"]) == (2, "unconfirmed", [], [])
+    assert [(x["node"], x["since_campaign"]) for x in found["unconfirmed"]] == [("n1", "run95")]
+    assert "1 node has fallen too recently" in found["headline"]
+    assert 'class="banner wary"' in (tmp_path / "trend.html").read_text()
+
+
+def test_a_steady_file_system_says_nothing_about_the_nodes(weeks, trend):
+    folders = weeks(6, nodes=lambda week: NODES[:3])
+    for folder in folders[:4]:
+        shutil.rmtree(folder / "node")
+    code, found = trend()
+    assert (code, found["outcome"]) == (2, "too few")
+    for folder in folders[4:]:
+        shutil.rmtree(folder / "node")
+    code, found = trend()
+    assert (code, "No node drifts" in found["headline"]) == (0, False)
+
+
+def test_a_week_that_never_got_a_plan_does_not_end_the_weekly_trend(weeks, trend, tmp_path):
+    limit = {"acceptance": {"criteria": [{"metric": "rate", "at_least": "600 GB/s"}]}}
+    folders = weeks(
+        *(5, lambda week, node, _: 0.5 if (week, node) == (4, "n2") else 1),
+        more=lambda week: limit,
+    )
+    (failed := tmp_path / "results" / "failed").mkdir()
+    code, found = trend(*folders, failed)
+    assert (code, [x["folder"] for x in found["left_out"]]) == (0, [str(failed)])
+    assert "The latest campaign, run95, finds these nodes bad: n2." in found["notes"]
+
+
+def test_a_measurement_of_several_nodes_starts_anew_on_other_hardware(weeks, trend):
+    both = names(2)
+    for week, folder in enumerate(weeks(10, nodes=lambda week: both)):
+        rate = {"metric": "busbw", "value": 400 if week < 5 else 200, "role": "result"}
+        add_case(folder, "mpi/allreduce-2x1", both, [rate], subject="cluster")
+        for node in both if week >= 5 else ():
+            with edited(folder, f"inventory/{node}") as result:
+                result["details"]["cpu"]["model"] = "another"
+        with edited(folder, "mpi/allreduce-2x1") as result:
+            result["provenance"]["fingerprints"] = dict.fromkeys(both, "x")
+    code, found = trend()
+    assert (code, found["shifts"]) == (0, [])
+    assert found["notes"] == [
+        "run94 has new settings or hardware, so the history starts anew for allreduce-2x1."
+    ]

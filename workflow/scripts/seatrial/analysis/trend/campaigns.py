@@ -27,11 +27,12 @@ def campaign_folders(given: Sequence[Path]) -> list[Path]:
     for path in given:
         if not path.is_dir():
             raise SeatrialError(f"There is no folder {path}. Name one like results.")
-        plans = [path / PLAN] if (path / PLAN).exists() else sorted(path.glob(f"*/{PLAN}"))
-        if not plans:
+        inner = [] if (path / PLAN).exists() else sorted(path.glob(f"*/{PLAN}"))
+        if not (inner or given[1:] or (path / PLAN).exists()):
             raise SeatrialError(f"Neither {path} nor a folder in it holds a campaign's {PLAN}.")
-        for plan in plans:
-            found.setdefault(plan.parent.resolve(), plan.parent)
+        # A run that failed in its preflight leaves a folder without a plan. It is left out later.
+        for folder in [plan.parent for plan in inner] or [path]:
+            found.setdefault(folder.resolve(), folder)
     return list(found.values())
 
 
@@ -63,6 +64,8 @@ def load_campaigns(folders: Sequence[Path], announce: Callable[[Path], None]) ->
 
 
 def _load(folder: Path, parts: Parts) -> Snapshot:
+    if not (folder / PLAN).exists():
+        raise SeatrialError(f"It has no {PLAN}, so no campaign has started there.")
     results = load_results(folder)
     if results.plan.is_partial:
         raise SeatrialError("A run with --only measures chosen nodes, and not the fleet.")

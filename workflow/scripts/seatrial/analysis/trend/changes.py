@@ -1,7 +1,7 @@
 """The lasting changes in one metric's table, and whether each is a node's or the fleet's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from seatrial.analysis.noise import Values, middle
 from seatrial.analysis.trend.declines import Decline, Noise, declines, fleet_levels
 from seatrial.analysis.trend.snapshot import Metric, Part
 from seatrial.analysis.trend.tables import Table
+from seatrial.core.groups import grouped
 
 _THE_FLEET = Part("", "", "")
 
@@ -44,6 +45,10 @@ class Search:
     parts: int  # in all tables together
     metrics: int
     repairs: dict[str, int]
+    allows_for_dips: bool = True  # If not, two low readings of a part are enough.
+
+    def _noise(self, scores: Values, peers: int) -> Noise:
+        return replace(Noise.of(scores, peers), allows_for_dips=self.allows_for_dips)
 
     def in_fleet(self, table: Table) -> Iterator[Change]:
         """Each part against the fleet, and the fleet against its own past."""
@@ -74,7 +79,7 @@ class Search:
 
     def _behind(self, table: Table, relative: Values, peers: int) -> list[Decline]:
         """A new part may be slower than the old. A part that still trails its peers is not well."""
-        chance = Noise.of(relative, peers)
+        chance = self._noise(relative, peers)
         since_repair = self._since_repair(table, relative)
         found = {x.row: x for x in declines(since_repair, chance, self.least_loss, self.parts)}
         rows = np.flatnonzero((np.isnan(since_repair) & ~np.isnan(relative)).any(axis=1))
@@ -98,10 +103,11 @@ class Search:
                 yield from self._shifts(table, scores, where)
             return
         scores = self._since_repair(table, table.scores)
-        found = declines(scores, Noise.of(scores, 1), self.least_loss, self.parts)
+        found = declines(scores, self._noise(scores, 1), self.least_loss, self.parts)
         nodes = {part.node for part in table.parts}
         if len(nodes) > 1:
             shifts = list(self._shifts(table, fleet_levels(table.scores), _THE_FLEET))
+            shifts = [x for x in shifts if _is_on_every_node(table, x)]
             if shifts and {table.parts[x.row].node for x in found} in (nodes, set()):
                 yield from shifts
                 return
@@ -119,6 +125,16 @@ class Search:
             for x in declines(row, Noise.of(row, 1), self.least_loss, tests):
                 x = x._replace(before=way * x.before, loss=way * x.loss)
                 yield _change(table, x, part, np.exp(table.metric.sign * scores))
+
+
+def _is_on_every_node(table: Table, shift: Change) -> bool:
+    """The median of two nodes also moves if only one of them does."""
+    scores = table.scores
+    shares = (
+        middle(scores[:, : shift.first], 1) - middle(scores[:, shift.first :], 1)
+    ) / shift.loss
+    rows = grouped(np.flatnonzero(~np.isnan(shares)), lambda row: table.parts[row].node)
+    return all(np.median(shares[own]) > 0.25 for own in rows.values())
 
 
 def _change(

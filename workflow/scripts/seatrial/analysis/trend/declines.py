@@ -42,6 +42,7 @@ class Noise:
     freedom: float  # the degrees of freedom behind `sigma`; 0 if each row has to show its own
     # For each reading, how far it lies above both its neighbours or, if negative, below both.
     spikes: Values
+    allows_for_dips: bool = True  # whether bad readings may line up by chance
 
     @classmethod
     def of(cls, table: Values, nodes: int) -> "Noise":
@@ -62,6 +63,8 @@ class Noise:
         return cls(sigma, max(freedom, 1), np.sort(spikes[~np.isnan(spikes)]))
 
     def share_of_dips(self, depth: float) -> float:
+        if not self.allows_for_dips:
+            return 0
         count = max(len(self.spikes), 1)
         seen = int(np.searchsorted(self.spikes, -depth)) / count
         return max(seen, min(_ASSUMED_BAD_READINGS, 0.5 / count))

@@ -1,7 +1,7 @@
 """The nodes that drift, and the shifts that are no one node's."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from seatrial.analysis.trend.tables import Table, tables_of
 from seatrial.core.groups import grouped
 
 LEAST_WITHOUT_PEERS = 5  # campaigns
+_STEEP = 3  # times the least effect. A large healthy fleet always has some smaller pair of dips.
 
 
 class Course(NamedTuple):
@@ -47,6 +48,8 @@ class Trend:
     courses: list[Course]
     changes: list[Change]
     findings: list[Finding]  # the greatest loss first
+    # Of nodes that do not drift: steep declines that may yet be a few bad readings.
+    unconfirmed: list[Finding]
 
     @cached_property
     def drifts(self) -> list[Finding]:
@@ -66,8 +69,15 @@ class Trend:
 
     @property
     def is_judged(self) -> bool:
-        """Whether anything that the latest campaign measured has been measured often enough."""
-        return any(x.is_judged and not np.isnan(x.median[-1]) for x in self.courses)
+        """Whether the latest measurements have a long enough history, and those of nodes too."""
+        of_nodes = [x for x in self.courses if x.metric.node_type]
+        return _is_judged(self.courses) and (not of_nodes or _is_judged(of_nodes))
+
+
+def _is_judged(courses: list[Course]) -> bool:
+    lasts = [np.flatnonzero(~np.isnan(x.median))[-1] for x in courses]
+    latest = max(lasts, default=0)
+    return any(x.is_judged and last == latest for x, last in zip(courses, lasts, strict=True))
 
 
 def trend_of(campaigns: Campaigns, least_effect: float) -> Trend:
@@ -77,12 +87,19 @@ def trend_of(campaigns: Campaigns, least_effect: float) -> Trend:
         for metric, own in snapshot.readings.items()
     }
     search = Search(as_loss(least_effect), sum(sizes.values()), len(sizes), repairs(campaigns))
-    courses, changes = [], list[Change]()
+    hasty = replace(search, least_loss=_STEEP * search.least_loss, allows_for_dips=False)
+    courses, changes, recent = [], list[Change](), list[Change]()
     for table in tables_of(campaigns):
         has_peers = bool(np.median(table.nodes[table.nodes > 0][-3:]) >= LEAST_PEERS)
         changes += search.in_fleet(table) if has_peers else search.alone(table)
+        if table.metric.node_type:
+            recent += hasty.in_fleet(table) if has_peers else hasty.alone(table)
         courses.append(_course(table, LEAST_READINGS if has_peers else LEAST_WITHOUT_PEERS))
-    return Trend(campaigns, least_effect, courses, changes, _findings(changes, courses, campaigns))
+    findings = _findings(changes, courses, campaigns)
+    drifting = {x.worst.node for x in findings if not x.ended_by}
+    recent = [x for x in recent if x.node and x.node not in drifting]
+    unconfirmed = [x for x in _findings(recent, courses, campaigns) if not x.ended_by]
+    return Trend(campaigns, least_effect, courses, changes, findings, unconfirmed)
 
 
 def repairs(campaigns: Campaigns) -> dict[str, int]:
@@ -120,7 +137,7 @@ def _findings(changes: list[Change], courses: list[Course], campaigns: Campaigns
         if change.node and change.node not in nodes:
             return "the benchmark's latest campaign does not have the node"
         if last_begun[change.metric.whatever_the_settings] > change.last:
-            return "later campaigns have other settings"
+            return "later campaigns have other settings or hardware"
         return ""
 
     found = []

@@ -22,6 +22,7 @@ from seatrial.core.plan import result_digest
 from seatrial.core.spec import Scale, Spec
 
 Numbers = NDArray[np.int32]
+Hardware = tuple[tuple[str, ...], ...]  # the models of the CPU and GPUs of each type of node
 
 
 class Part(NamedTuple):
@@ -41,7 +42,7 @@ class Metric(NamedTuple):
     sign: int  # 1 if higher is better, and -1 if lower is
     node_type: NodeType | None  # None if it is of no single node
     conditions: tuple[Any, ...]  # those that describe the work, as pairs
-    settings: str  # a digest, with the method
+    settings: str  # a digest, with the method and, without a node type, the hardware
 
     @property
     def device(self) -> str:
@@ -125,15 +126,26 @@ def _readings(results: CampaignResults, parts: Parts) -> dict[Metric, list[Readi
     types, found = node_types(results), dict[Metric, list[Readings]]()
     locations: list[Location] = []
     by_type: list[tuple[NodeType | None, list[int], Numbers, str]] = []
+    hardware: dict[str, Hardware] = {}  # by case
+
+    def kind_of(location: Location) -> tuple[NodeType | None, Hardware]:
+        """A file system is the same whichever nodes are its clients."""
+        if (kind := types.get(blamed_node(location))) or location.subject == "storage":
+            return kind, ()
+        if (spec := location.spec).folder not in hardware:
+            known = {types[node] for node in spec.nodes if node in types}
+            hardware[spec.folder] = tuple(sorted({(x.cpu, *x.gpus) for x in known}))
+        return None, hardware[spec.folder]
+
     for series in results_to_follow(results):
         if series.is_a_count:  # Errors are no speed, and have findings of their own.
             continue
         if series.locations != locations:  # The series of one family mostly have the same.
             locations, by_type = series.locations, []
-            kinds = [types.get(blamed_node(location)) for location in locations]
-            for kind, chosen in grouped(range(len(locations)), kinds.__getitem__).items():
+            kinds = [kind_of(location) for location in locations]
+            for (kind, models), chosen in grouped(range(len(kinds)), kinds.__getitem__).items():
                 own = [locations[index] for index in chosen]
-                by_type.append((kind, chosen, parts.numbers(own), _settings(own[0].spec)))
+                by_type.append((kind, chosen, parts.numbers(own), _settings(own[0].spec, models)))
         for kind, chosen, numbers, settings in by_type:
             metric = Metric(
                 *(f"{series.suite}/{series.family}", series.name, series.unit, series.sign),
@@ -144,10 +156,10 @@ def _readings(results: CampaignResults, parts: Parts) -> dict[Metric, list[Readi
     return found
 
 
-def _settings(spec: Spec) -> str:
+def _settings(spec: Spec, hardware: Hardware) -> str:
     """A new library may be the very cause of a drift, and a moved folder is no other workload."""
     settings = {key: x for key, x in spec.settings.items() if key != "library"}
     if spec.suite == BURN_IN:  # Each segment has its own, and its rates do not depend on them.
         settings = {}
     without_paths = re.sub(r'(?<=")/(?:[^"\\]|\\.)*', "", json_text(settings))
-    return digest([spec.method, without_paths])
+    return digest([spec.method, without_paths, hardware])

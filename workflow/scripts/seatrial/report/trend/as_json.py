@@ -23,6 +23,7 @@ def trend_json(trend: Trend, page: Path) -> str:
             "page": str(page),
             "drifting": sorted({x.worst.node for x in trend.drifts}),
             "drifts": [_finding(trend, x) for x in trend.drifts],
+            "unconfirmed": [_finding(trend, x) for x in trend.unconfirmed],
             "shifts": [_finding(trend, x) for x in trend.shifts],
             "ended": [_finding(trend, x) | {"ended_by": x.ended_by} for x in trend.ended],
             "notes": wording.notes(trend),

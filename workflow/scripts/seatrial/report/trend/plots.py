@@ -30,8 +30,10 @@ def plots_of(trend: Trend) -> list[Plot]:
     """The metrics that changed come first, and then the main ones of each benchmark."""
     courses = {x.metric: x for x in trend.courses}
     alike = grouped(trend.courses, lambda x: x.metric.whatever_the_settings)
-    changed = [courses[x.worst.metric] for x in (*trend.drifts, *trend.shifts, *trend.ended)]
-    drifts = grouped((x for x in trend.changes if x.node), lambda x: x.metric)
+    findings = (*trend.drifts, *trend.unconfirmed, *trend.shifts, *trend.ended)
+    changed = [courses[x.worst.metric] for x in findings]
+    every = (*trend.changes, *(x.worst for x in trend.unconfirmed))
+    drifts = grouped((x for x in every if x.node), lambda x: x.metric)
     plots, drawn = [], set[object]()
     for course in (*changed, *main_metrics(trend.courses, _candidate)):
         if course.metric not in drawn:

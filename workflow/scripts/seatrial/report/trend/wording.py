@@ -13,7 +13,7 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted, format_quantity
 from seatrial.core.groups import grouped
 
-Outcome = Literal["declined", "steady", "too few"]
+Outcome = Literal["declined", "unconfirmed", "steady", "too few"]
 _MOST_PARTS, _MOST_NAMES = 4, 5
 
 
@@ -26,7 +26,11 @@ class Row(NamedTuple):
 
 
 def outcome(trend: Trend) -> Outcome:
-    return "declined" if trend.has_regressed else "steady" if trend.is_judged else "too few"
+    if trend.has_regressed:
+        return "declined"
+    if trend.unconfirmed:
+        return "unconfirmed"
+    return "steady" if trend.is_judged else "too few"
 
 
 def day(snapshot: Snapshot) -> str:
@@ -44,9 +48,16 @@ def headline(trend: Trend) -> str:
             f"{LEAST_READINGS} campaigns with the same settings, or {LEAST_WITHOUT_PEERS} on fewer "
             "than three nodes. `seatrial compare` shows what changed between two."
         )
-    nodes = {x.worst.node for x in trend.drifts}
-    text = counted(len(nodes), "node drifts", "nodes drift") if nodes else "No node drifts"
-    text += f" in {span}."
+    if nodes := {x.worst.node for x in trend.drifts}:
+        text = f"{counted(len(nodes), 'node drifts', 'nodes drift')} in {span}."
+    elif not any(x.metric.node_type and x.is_judged for x in trend.courses):
+        text = f"No single node was measured often enough to show a drift, in {span}."
+    elif trend.unconfirmed:
+        text = f"No drift is confirmed in {span}."
+    else:
+        text = f"No node drifts in {span}."
+    if fallen := {x.worst.node for x in trend.unconfirmed}:
+        text += f" {counted(len(fallen), 'node has', 'nodes have')} fallen too recently to be sure."
     if worse := {x.worst.metric.family for x in trend.shifts if x.worst.loss > 0}:
         text += f" The cluster as a whole has become worse in {counted(len(worse), 'benchmark')}."
     return text
@@ -93,6 +104,7 @@ def tables(trend: Trend) -> Iterator[tuple[str, list[Finding]]]:
     """Those that have rows, each with its title."""
     for title, findings in (
         ("Nodes that drift", trend.drifts),
+        ("Declines that later campaigns have yet to confirm", trend.unconfirmed),
         ("Shifts of the whole fleet, the network or storage", trend.shifts),
         ("Earlier changes, which no longer count", trend.ended),
     ):
@@ -106,6 +118,10 @@ def notes(trend: Trend) -> list[str]:
     for why, folders in grouped(campaigns.left_out, campaigns.left_out.__getitem__).items():
         lines.append(f"Left out {_some([str(x) for x in folders])}: {why}")
     snapshots = campaigns.snapshots
+    if bad := snapshots[-1].drain:  # One bad week is no drift, but the headline must not hide it.
+        lines.append(
+            f"The latest campaign, {snapshots[-1].name}, finds these nodes bad: {fold(bad)}."
+        )
     if lacking := [x.name for x in reversed(snapshots) if x.missing]:
         lines.append(f"Some cases have no result in {_some(lacking)}.")
     if damaged := [x.name for x in reversed(snapshots) if x.damaged]:
@@ -116,11 +132,13 @@ def notes(trend: Trend) -> list[str]:
         lines.append(f"These nodes were repaired and retested: {fold(repaired)}.")
     for first, names in _new_settings(trend).items():
         name = snapshots[first].name
-        lines.append(f"{name} has new settings, so the history starts anew for {_some(names)}.")
+        lines.append(
+            f"{name} has new settings or hardware, so the history starts anew for {_some(names)}."
+        )
     latest = [x for x in trend.courses if not np.isnan(x.median[-1])]
     if trend.is_judged and (young := [benchmark(x.metric) for x in latest if not x.is_judged]):
         lines.append(f"Measured too few times to show a drift: metrics of {_some(young)}.")
-    if any(not x.worst.has_peers for x in trend.drifts):
+    if any(not x.worst.has_peers for x in (*trend.drifts, *trend.unconfirmed)):
         lines.append(
             "With fewer than three nodes there is no fleet to compare with, so the cause of a "
             "drift may also be the software or the room."
