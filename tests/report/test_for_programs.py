@@ -1,6 +1,7 @@
 """verdict.json, metrics.prom, measurements.csv and `compare --json`."""
 
 import csv
+import json
 import math
 import re
 import subprocess
@@ -183,3 +184,42 @@ def test_compare_prints_json_alone_and_keeps_its_exit_codes(tmp_path, capsys):
     for command in (["compare", str(old)], ["verdict"]):
         assert main([*command, str(tmp_path / "nothing"), "--json"]) == 3
         assert capsys.readouterr().out == ""
+
+
+def test_a_users_own_verdict_json_and_metrics_prom_are_kept(tmp_path, capsys):
+    """Earlier releases wrote neither, so a site's script may have."""
+    folder, names = fleet(tmp_path, nodes=2), ("verdict.json", "metrics.prom")
+    (folder / "verdict.json.yours").write_text("older")
+    for name in names:
+        (folder / name).write_text(f"my {name}")
+    for _ in range(2):
+        assert main(["report", str(folder)]) == 0
+    assert {x.name: x.read_text() for x in folder.glob("*.yours*")} == {
+        "verdict.json.yours": "older",
+        "verdict.json.yours-2": "my verdict.json",
+        "metrics.prom.yours": "my metrics.prom",
+    }
+    assert capsys.readouterr().err.count("was not written by Seatrial") == 2
+    assert all("seatrial" in (folder / name).read_text() for name in names)
+
+
+def test_a_report_that_fails_half_way_leaves_programs_no_earlier_accept(tmp_path):
+    folder = fleet(tmp_path, FLOOR, confirm_s=0)
+    assert main(["report", str(folder)]) == 0
+    assert outputs.strict_json((folder / "verdict.json").read_text())["verdict"] == "accept"
+    (folder / "node/gemm-flops-gpu0001/result.json").unlink()
+    (folder / "measurements.csv").unlink()
+    (folder / "measurements.csv").mkdir()
+    assert main(["report", str(folder)]) == 1
+    assert outputs.strict_json((folder / "verdict.json").read_text())["verdict"] == "incomplete"
+    assert 'verdict="accept"} 0' in (folder / "metrics.prom").read_text()
+
+
+def test_json_of_a_changed_campaign_file_is_no_accept(site, capsys, monkeypatch):
+    fleet(site.results, FLOOR, confirm_s=0)
+    campaign = {"node": {"benchmarks": ["cpu-stream"]}, "accept": [FLOOR]}
+    (site.folder / "campaign.yaml").write_text(json.dumps(campaign))
+    monkeypatch.chdir(site.folder)
+    assert main(["verdict", "campaign.yaml", "--json"]) == 2
+    found = outputs.strict_json(capsys.readouterr().out)
+    assert (found["verdict"], "changed" in " ".join(found["reasons"])) == ("incomplete", True)

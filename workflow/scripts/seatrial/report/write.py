@@ -10,6 +10,7 @@ from seatrial.campaign.suites import suite_named, suite_names
 from seatrial.core import plan as layout
 from seatrial.core.config.hosts import fold
 from seatrial.core.files import write_whole
+from seatrial.core.report_files import keep_foreign_files
 from seatrial.report import plain
 from seatrial.report.junit import junit
 from seatrial.report.page import Sections, page
@@ -29,7 +30,14 @@ def _sections(results: CampaignResults) -> Sections:
 
 
 def write_report(verdict: Verdict) -> None:
-    results, folder = verdict.results, verdict.results.folder
+    """What programs act on comes first, so that a later failure leaves them no earlier verdict."""
+    results, folder, summary = verdict.results, verdict.results.folder, summarize(verdict)
+    keep_foreign_files(folder)
+    for name, nodes in ((layout.SUSPECTS, verdict.suspects), (layout.DRAIN, verdict.drain)):
+        write_whole(folder / name, f"{fold(nodes)}\n" if nodes else "", durable=False)
+    write_whole(folder / layout.VERDICT, verdict_json(verdict, summary), durable=False)
+    write_whole(folder / layout.METRICS, prometheus(verdict, summary), durable=False)
+    write_whole(folder / layout.JUNIT, junit(verdict), durable=False)
     sections, headlines = _sections(results), list[Series]()
     write_measurements(results, folder / layout.MEASUREMENTS)
     for suite, module in sections.items():
@@ -37,11 +45,5 @@ def write_report(verdict: Verdict) -> None:
         headlines += getattr(module, "headlines", parts.headlines)(own)
         if write_files := getattr(module, "write_files", None):
             write_files(results)
-    for name, nodes in ((layout.SUSPECTS, verdict.suspects), (layout.DRAIN, verdict.drain)):
-        write_whole(folder / name, f"{fold(nodes)}\n" if nodes else "", durable=False)
     write_whole(folder / layout.MARKDOWN, plain.markdown(verdict, headlines), durable=False)
-    write_whole(folder / layout.JUNIT, junit(verdict), durable=False)
-    summary = summarize(verdict)
-    write_whole(folder / layout.VERDICT, verdict_json(verdict, summary), durable=False)
-    write_whole(folder / layout.METRICS, prometheus(verdict, summary), durable=False)
     write_whole(folder / layout.REPORT, page(verdict, sections))
