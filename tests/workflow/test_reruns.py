@@ -39,6 +39,8 @@ SWEEP, INVENTORY = "mpi/imb-allreduce-1x2", f"inventory/{NODE}"
 def first_run(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("site"))
     site.write(CAMPAIGN)
+    site.results.mkdir(parents=True)
+    (site.results / "verdict.json").write_text("mine")
     (site.folder / "said.txt").write_text(site.run(*SEATRIAL, "run", "--", "--cores", "4"))
     return site.folder, campaigns.snapshot(site.folder, tmp_path_factory.mktemp("copy"))
 
@@ -95,6 +97,10 @@ def test_a_run_prints_a_line_for_each_case_and_leaves_snakemakes_to_its_log(site
     assert site.stored().keys() <= {x[2] for x in ended} <= site.attempts().keys()
     assert progress[-1] == "The run has ended: 8 done, 0 running, 0 failed, 0 waiting."
     assert "Verdict: incomplete" in said
+
+
+def test_a_run_keeps_a_verdict_json_of_the_users(site):
+    assert (site.results / "verdict.json.yours").read_text() == "mine"
 
 
 def test_status_and_plan_find_nothing_left(site):

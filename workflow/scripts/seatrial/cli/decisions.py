@@ -12,6 +12,7 @@ from seatrial.core import faults
 from seatrial.core.config.hosts import parse_hosts
 from seatrial.core.errors import SeatrialError
 from seatrial.core.faults import Decision, PastFinding
+from seatrial.core.report_files import remove_reports
 from seatrial.core.result import now
 
 
@@ -65,4 +66,5 @@ def decide(verdict: Verdict, findings: Iterable[Finding], **decided: Any) -> Non
         time=now(), user=user, findings=tuple(noted), verdict=verdict.decision, **decided
     )
     faults.keep_faults(verdict.results.folder)
+    remove_reports(verdict.results.folder)  # A retest may fail before its run gets that far.
     faults.append(verdict.results.folder, decision)

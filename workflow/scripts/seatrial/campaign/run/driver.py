@@ -33,6 +33,7 @@ from seatrial.core.faults import keep_faults
 from seatrial.core.files import holds, remove_partial, write_whole
 from seatrial.core.moves import record_working_folder
 from seatrial.core.plan import Case
+from seatrial.core.report_files import keep_foreign_files, remove_reports
 from seatrial.core.superseded import bring_back, keep_copy, set_aside
 from seatrial.core.system.probe import UNSEEN
 
@@ -93,10 +94,10 @@ class Driver:
     def begin(self, to_make: Collection[str]) -> None:
         """Write the specs before any job starts. `to_make` holds the outputs of all jobs."""
         run_plan, folder = self.run_plan, self._site.folder
+        keep_foreign_files(folder)
         # Should this run be killed, it must not leave a report of other results.
         if any(Path(x).is_relative_to(folder) for x in to_make) or not run_plan.report_is_current():
-            for name in layout.REPORTS:
-                (folder / name).unlink(missing_ok=True)
+            remove_reports(folder)
         if run_plan.suspects_are_due or not confirms(run_plan.plan):
             (folder / SUSPECTED).unlink(missing_ok=True)
         record_working_folder(folder)
