@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from seatrial.analysis.conditions import in_words
 from seatrial.analysis.noise import Values
 from seatrial.analysis.peers import Fleet, NodeType, Peers, is_compared
 from seatrial.analysis.series import Location, Series
@@ -14,7 +15,6 @@ from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.groups import grouped
 from seatrial.core.result import shared_conditions
-from seatrial.report.conditions import in_words
 from seatrial.report.levels import levels_of
 from seatrial.report.packing import Codes
 

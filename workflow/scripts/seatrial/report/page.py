@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from seatrial import __version__
 from seatrial.analysis import findings, links, parts
+from seatrial.analysis.conditions import in_words
 from seatrial.analysis.confirmation import repeats
 from seatrial.analysis.history import history
 from seatrial.analysis.verdict import Verdict
@@ -19,7 +20,6 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted, format_bytes, format_number, format_quantity
 from seatrial.core.result import now, shared_conditions
 from seatrial.report import grouping
-from seatrial.report.conditions import in_words
 from seatrial.report.main_results import main_results
 from seatrial.report.summary import summarize
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from seatrial.analysis import collective_search
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.conditions import in_words
 from seatrial.analysis.family import LEAST_PEERS
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.series import Series
@@ -54,7 +55,7 @@ class Measured:
 
     def rows(self) -> Iterator[tuple[str, str]]:
         """Labels and texts, for a table."""
-        conditions = ", ".join(f"{key} {x}" for key, x in (self.conditions or {}).items())
+        conditions = ", ".join(in_words(*x) for x in (self.conditions or {}).items())
         yield "Metric", f"{self.metric} ({conditions})" if conditions else self.metric
         texts = []
         for value, time, label in self.readings:

@@ -1,6 +1,6 @@
 import pytest
 
-from seatrial.report.conditions import in_words
+from seatrial.analysis.conditions import in_words
 
 
 @pytest.mark.parametrize(
