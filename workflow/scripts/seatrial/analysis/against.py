@@ -17,7 +17,7 @@ from seatrial.analysis.outliers import outliers
 from seatrial.analysis.peers import Fleet, is_compared
 from seatrial.analysis.reference import Floors
 from seatrial.analysis.screening import Rules
-from seatrial.analysis.series import Location, Matched
+from seatrial.analysis.series import Location, Matched, locations_of
 from seatrial.core.config.quantities import share
 from seatrial.core.config.units import format_beside, format_share
 from seatrial.core.errors import SeatrialError
@@ -74,7 +74,7 @@ def fleet(judgement: Judgement, results: CampaignResults, peers: Fleet) -> None:
 
 
 def _locations(matched: Matched) -> set[Location]:
-    return {series.locations[index] for series in matched for index in matched[series]}
+    return set(locations_of(matched))
 
 
 def _with_peers(matched: Matched) -> Matched:

@@ -7,7 +7,7 @@ from statistics import median_high
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.peers import NodeType
-from seatrial.analysis.series import Matched
+from seatrial.analysis.series import Matched, locations_of
 from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.groups import grouped
 
@@ -37,7 +37,7 @@ class Coverage:
 
     def lacking_parts(self, cases: Iterable[CaseRecord], matched: Matched) -> dict[str, set[str]]:
         """For a criterion on all metrics, of which a healthy node may well lack one."""
-        locations = {x.locations[index] for x in matched for index in matched[x]}
+        locations = locations_of(matched)
         gave = {location.spec.folder for location in locations}
         own = (x for x in _of_its_families(cases, matched) if x.own_node and x.status == "measured")
         short = self._fewer(matched, by_part=True)
@@ -64,7 +64,7 @@ class Coverage:
             part = series.locations[0].part
             if re.fullmatch(r"gpu\d+", part) and part not in series.metric:
                 by_gpu.add(series.family)
-        for found in {x.locations[index] for x, chosen in matched.items() for index in chosen}:
+        for found in locations_of(matched):
             seen.setdefault(found.spec.folder, {}).setdefault(found.node, set()).add(found.part)
         lacking, short = set[str](), set[str]()
         for case in cases:
@@ -80,7 +80,7 @@ class Coverage:
     def _fewer(self, matched: Matched, *, by_part: bool) -> set[str]:
         """A node may lack a port, a disk or a pair of GPUs. Ranks are dealt out unevenly."""
         own = (x for x in matched if x.locations[0].subject != "storage" and x.locations[0].node)
-        given = Counter(x.locations[index] for x in own for index in matched[x])
+        given = locations_of({x: matched[x] for x in own})
         counts = Counter[tuple[str, str, str]]()
         for location, count in given.items():
             counts[location.spec.family, location.spec.case, location.node] += (

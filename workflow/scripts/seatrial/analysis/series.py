@@ -2,11 +2,13 @@
 
 import re
 from array import array
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -151,6 +153,16 @@ Matched = dict[Series, list[int]]  # for each, which of its locations count
 @lru_cache(maxsize=16)
 def _integers(count: int) -> tuple[int, ...]:
     return tuple(range(count))
+
+
+def locations_of(matched: Matched) -> Counter[Location]:
+    """How many of the measurements each location gave. Most series of a case share theirs."""
+    found = Counter[Location]()
+    for (locations, chosen), alike in groupby((x.locations, matched[x]) for x in matched):
+        times = sum(1 for _ in alike)
+        for index in chosen:
+            found[locations[index]] += times
+    return found
 
 
 def is_like(name: str, pattern: str | None) -> bool:

@@ -18,6 +18,7 @@ from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted
 from seatrial.core.faults import Decision, Fault
 from seatrial.core.groups import grouped
+from seatrial.core.system.garbage import without_garbage_collection
 
 Ruling = Literal["accept", "reject", "incomplete"]
 _HEADINGS: dict[Kind, str] = {
@@ -330,6 +331,7 @@ def is_in_doubt(case: CaseRecord) -> bool:
     return bool(rerun and not (rerun.cut_short or rerun.defect or case.prepares))
 
 
+@without_garbage_collection()
 def judge(results: CampaignResults) -> Verdict:
     found = gather(results)
     exempt = exemptions(results, found.judgements, found.findings)

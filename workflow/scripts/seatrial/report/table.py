@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.series import Location
 from seatrial.core.files import replacing
@@ -33,14 +35,20 @@ def write_measurements(results: CampaignResults, path: Path) -> None:
         where = _cells(spec.suite, spec.benchmark, spec.case, location.node, location.part)
         return where, _cells(results.plan.campaign, time and iso_time(time))
 
+    locations: list[Location] = []
     with replacing(path, durable=False) as file:
         file.write(f"{_cells(*COLUMNS)}\n".encode())
         for series in results.with_sensors:
+            if series.locations != locations:  # The metrics of a benchmark mostly share them.
+                locations = series.locations
+                around = [ends(location) for location in locations]
             conditions = "; ".join(f"{key}={value}" for key, value in series.conditions.items())
-            metric, scale = _cells(series.metric), series.locations[0].spec.scale
+            metric, scale = _cells(series.metric), locations[0].spec.scale
             rest = _cells(series.unit, series.better, series.floor, scale, conditions)
-            pairs = zip(map(ends, series.locations), series.column, strict=True)
-            rows = (f"{where},{metric},{value},{rest},{when}\n" for (where, when), value in pairs)
+            # This gives every digit, as repr() does, in a tenth of the time.
+            values = to_json(series.column.tolist())[1:-1].decode().split(",")
+            pairs = zip(around, values, strict=True)
+            rows = [f"{where},{metric},{value},{rest},{when}\n" for (where, when), value in pairs]
             file.write("".join(rows).encode())
 
 

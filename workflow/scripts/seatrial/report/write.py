@@ -11,6 +11,7 @@ from seatrial.core import plan as layout
 from seatrial.core.config.hosts import fold
 from seatrial.core.files import write_whole
 from seatrial.core.report_files import keep_foreign_files
+from seatrial.core.system.garbage import without_garbage_collection
 from seatrial.report import plain
 from seatrial.report.junit import junit
 from seatrial.report.page import Sections, page
@@ -29,6 +30,7 @@ def _sections(results: CampaignResults) -> Sections:
     return sections
 
 
+@without_garbage_collection()
 def write_report(verdict: Verdict) -> None:
     """What programs act on comes first, so that a later failure leaves them no earlier verdict."""
     results, folder, summary = verdict.results, verdict.results.folder, summarize(verdict)
