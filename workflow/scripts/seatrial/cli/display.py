@@ -57,7 +57,7 @@ class RunDisplay:
         self._thread.start()
 
     def say(self, text: str) -> None:
-        self._events.put(partial(self._lines.append, text))
+        self._events.put(partial(self._say, text))
 
     def error(self, text: str) -> None:
         self.has_error = True
@@ -154,6 +154,12 @@ class RunDisplay:
         self._screen.show(self._lines, live)
         self._lines.clear()
 
+    def _say(self, text: str) -> None:
+        """After the cases that ended before it."""
+        if self._progress and self._endings:
+            self._tell_endings(self._progress, self._progress.time_left(time.monotonic()))
+        self._lines.append(text)
+
     def _enter(self, step: str) -> None:
         self._step, self._step_since_s = step, time.monotonic()
 
@@ -182,9 +188,7 @@ class RunDisplay:
         before = self._progress.tally.counts["waiting"]
         self._progress.expect(schedule, readings)
         if (more := self._progress.tally.counts["waiting"] - before) > 0:
-            self._lines.append(
-                f"Suspects are measured again: {counted(more, 'later reading')} to run."
-            )
+            self._say(f"Suspects are measured again: {counted(more, 'later reading')} to run.")
 
     def _job_of(self, log: Path) -> str:
         job = "/".join(log.parts[-3:-1])
