@@ -172,3 +172,12 @@ def test_a_page_says_what_it_lacks(tmp_path, monkeypatch, browser, open_report):
         (page := without.new_page()).goto((folder / "report.html").as_uri())
         assert "need JavaScript" in page.locator(".lookup").inner_text()
         assert "needs JavaScript" in page.locator(".heat-map").first.inner_text()
+
+
+def test_a_warning_stays_a_warning_beside_a_finding_that_rejects(showcase_page):
+    look_up(showcase_page, "gpu07", "gpu07")
+    items = showcase_page.locator("#lookup-node li")
+    expect(items.filter(has_text="below the limit of 50 GB/s").locator(".tag")).to_have_text(
+        "Rejects"
+    )
+    expect(items.filter(has_text="8 of its 16 PCIe lanes").locator(".tag")).to_have_text("Warning")

@@ -18,6 +18,7 @@ from seatrial.report.remedies import instruction
 Effect = Literal["rejects", "blocks", "warns"]
 _EFFECTS: dict[Ruling, Effect] = {"reject": "rejects", "incomplete": "blocks", "accept": "warns"}
 _REMEDIES: tuple[Remedy, ...] = get_args(Remedy)  # the mildest first
+CONSEQUENCES = {"rejects": "Rejects", "blocks": "Blocks signing", "warns": "Warning"}
 _MOST_BENCHMARKS = 2  # that a cause names; a line names all
 _MOST_CASES = 3  # that say where an entry is; its lines name all
 _OF_PERFORMANCE = ("criterion", "reference", "outlier")
@@ -65,9 +66,7 @@ class Entry:
     @property
     def consequence(self) -> str:
         """Its effect in words."""
-        if self.is_spared:
-            return "Allowed by nodes_passing"
-        return {"rejects": "Rejects", "blocks": "Blocks signing", "warns": "Warning"}[self.effect]
+        return "Allowed by nodes_passing" if self.is_spared else CONSEQUENCES[self.effect]
 
 
 def entries(verdict: Verdict) -> list[Entry]:

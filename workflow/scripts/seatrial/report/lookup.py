@@ -7,6 +7,8 @@ from seatrial.analysis import health_checks, inventory
 from seatrial.analysis.findings import Finding
 from seatrial.analysis.series import Series
 from seatrial.analysis.verdict import Verdict
+from seatrial.report.entries import CONSEQUENCES
+from seatrial.report.for_programs import effect_of
 from seatrial.report.lookup_figures import Figures, Places, figures_of
 from seatrial.report.packing import pack
 from seatrial.report.summary import Summary
@@ -96,9 +98,12 @@ def _findings(verdict: Verdict, summary: Summary) -> Iterator[tuple[Iterable[str
             "text": text,
         }
 
+    effects = {x.id: effect_of(verdict, x) for x in verdict.findings}
     for entry in summary.entries:
         for x in entry.findings:
-            yield x.nodes, shown(x, entry.effect, entry.consequence, entry.remedy)
+            effect = effects[x.id]
+            label = entry.consequence if effect == entry.effect else CONSEQUENCES[effect]
+            yield x.nodes, shown(x, effect, label, entry.remedy)
     for x, decision in verdict.waived:
         yield x.nodes, shown(x, "waived", "Waived", decision.signature)
 
