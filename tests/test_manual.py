@@ -63,7 +63,7 @@ EXPECTED = {
     r"seatrial report": (False, r"results/acceptance/report.html"),
     r"seatrial evidence": (False, r"Wrote \S*evidence-\S+\.tar\.gz"),
     r"seatrial verdict .*--json": (True, r'"verdict": "incomplete"'),  # It is a smoke run.
-    r"seatrial compare .*--json": (False, r'"format": 1'),
+    r"seatrial compare .*--json": (False, r'"regression": false'),
     r"seatrial trend": (True, r"Too few"),
     r"seatrial measure .*--out": (False, r"\A\Z"),  # It prints nothing, and keeps the result.
     r"seatrial measure": (False, r"imb-barrier-1x2: measured(?s:.*)avg_time"),

@@ -27,7 +27,7 @@ def test_under_slurm_one_fetch_serves_all_nodes_and_the_slow_device_is_drained(s
     assert "srun" not in json.loads(manifest.read_text())["provenance"]["command"]
     site.prefix = []
     said = site.run(*SEATRIAL, "verdict", site.results, fails=True)
-    assert "node3: gpu1 token_rate" in said
+    assert "node3: llm: gpu1 token_rate" in said
     assert "Performance outliers on node3" in said
     assert (site.results / "drain.txt").read_text() == "node3\n"
     assert "6 × made-up GPU" in (site.results / "report.html").read_text()

@@ -218,7 +218,8 @@ def test_a_dataset_of_five_times_the_memory_is_sampled_and_not_evicted(site):
         [e["residency"] for e in x] for x in zip(*result.details["ranks"], strict=True)
     )
     assert sum(probe["files"] for probe in first) == 256
-    assert all(probe["resident_bytes"] == probe["probed_bytes"] > 0 for probe in second)
+    # An eviction would leave none. The kernel may reclaim a few pages at any time.
+    assert all(probe["resident_bytes"] > 0.9 * probe["probed_bytes"] > 0 for probe in second)
     assert result.measurements[0].conditions["cache"] == "resident"
 
 
