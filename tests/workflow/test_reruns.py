@@ -86,7 +86,8 @@ def test_jobs_never_overlap(site):
 
 def test_a_run_prints_a_line_for_each_case_and_leaves_snakemakes_to_its_log(site):
     said = (site.folder / "said.txt").read_text()
-    progress = said.partition("\nMain figures:")[0].splitlines()
+    notice, *progress = said.partition("\nMain figures:")[0].splitlines()
+    assert notice.endswith("was not written by Seatrial. It is now verdict.json.yours.")
     assert "8 of 8 cases to run" in progress[0]
     assert "4 that the report counts and 4 preparing steps" in progress[1]
     log = site.folder / progress[2].removeprefix("Snakemake's log is ")
