@@ -10,6 +10,7 @@ from seatrial import __version__
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.execution import suspension
 from seatrial.core.system.garbage import import_quickly
+from seatrial.core.system.interrupts import raise_again_if_dropped
 
 _STOP_SIGNALS = [x for x in signal.Signals if x.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 # These commands answer with the exit codes 1 and 2, so their errors need another.
@@ -75,6 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
+    raise_again_if_dropped()
     suspension.watch()
     try:
         return _dispatch(words)

@@ -33,6 +33,7 @@ from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.spec import Spec
 from seatrial.core.system.garbage import import_quickly
 from seatrial.core.system.home import cache_elsewhere_if_read_only
+from seatrial.core.system.interrupts import raise_again_if_dropped
 
 _HEARTBEAT_S, _CONNECT_S = 2, 30
 _UNACKNOWLEDGED_MS = 120_000  # after which the supervisor's host counts as gone
@@ -215,6 +216,7 @@ def _take_node(handover: Handover, launch: Launch, preload: list[str], around: E
 
 def main(scratch: str, folder: str) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    raise_again_if_dropped()
     handover = Handover(Path(scratch))
     handover.entries()  # This host may remember the folder of an earlier attempt.
     with suppress(OSError):  # Outside a campaign, the node may lack that folder.

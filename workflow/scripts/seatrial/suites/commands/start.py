@@ -27,6 +27,7 @@ from seatrial.core.plan import LAUNCH, SPEC
 from seatrial.core.result import Outcome
 from seatrial.core.spec import Spec
 from seatrial.core.system.gpus import gpus, maker_of
+from seatrial.core.system.interrupts import raise_again_if_dropped
 from seatrial.core.system.machine import THREAD_VARIABLES, share_cores, usable_cpus
 from seatrial.suites.commands.specs import CommandRun
 
@@ -156,6 +157,7 @@ def _alone(program: list[str], launch: Launch, scratch: Path) -> int:
 
 
 def main(scratch: str, folder: str) -> int:
+    raise_again_if_dropped()
     handover = Handover(Path(scratch))
     handover.entries()  # This host may remember the folder of an earlier attempt.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]

@@ -40,6 +40,7 @@ from seatrial.core.confirmation import CONFIRM, SUSPECTED
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.execution import slurm
 from seatrial.core.superseded import keep_copy
+from seatrial.core.system.interrupts import raise_again_if_dropped
 
 _VERBS = {layout.RESULT: "measure", "manifest.json": "prepare"}
 
@@ -272,6 +273,7 @@ class Adapter:
             workflow.executor_settings.jobname_prefix = site.job_prefix  # as `seatrial run` sets it
         # The DAG is built under asyncio, whose own handler would wait for the preflight to end.
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        raise_again_if_dropped()
         if self._display:
             self._display.preflight(queue.as_last_seen if queue else dict)
         at_once = options.jobs if site.submits else options.cores
