@@ -24,9 +24,9 @@ def probes(case):
 
 @pytest.mark.alone
 def test_it_finds_throttled_storage_to_be_the_limit_and_resumes(site):
-    rate, sample_bytes, step_s = 10e6, 100_000, 0.0406
+    rate, sample_bytes, step_s = 2.4e6, 100_000, 0.08
     params = {
-        "dataset.num_files_train": 280,
+        "dataset.num_files_train": 140,
         "dataset.record_length_bytes": sample_bytes,
         "train.computation_time": step_s,
         "train.total_training_steps": 35,
@@ -44,8 +44,9 @@ def test_it_finds_throttled_storage_to_be_the_limit_and_resumes(site):
 
     result = site.measure(case)
     assert finished.items() <= probes(case).items()
-    # AU is the rate over the demand, and cosmoflow's floor is 70%: 5.8 accelerators.
-    assert abs(value(result, "accelerators") - rate / (0.7 * sample_bytes / step_s)) < 1
+    # AU is at most the rate over the demand: 96% for two and 64% for three, at a floor of 70%.
+    # So short an epoch, and a busy host, take some points off both.
+    assert value(result, "accelerators") == rate // (0.7 * sample_bytes / step_s) == 2
     assert result.details["limit"] == "storage"
     assert value(result, "client_ceiling") > 5 * rate
     assert value(result, "au") >= 70
