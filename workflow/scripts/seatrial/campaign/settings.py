@@ -32,6 +32,7 @@ _NEWER_KEYS = (
     *("node.dcgm", "node.nvbandwidth", "node.nccl_tests"),
     *("node.gemm_duration", "node.gpus_at_once", "node.loopback", "node.models.batch_sizes"),
     *("node.seeded", "node.fsdp", "node.search", "node.collectives.search"),
+    "storage.rules",
 )
 
 

@@ -35,6 +35,7 @@ from seatrial.suites.storage.training.workloads import (
 DEFAULT_DATA_DIR = "data"
 
 Cache = Annotated[Literal["evict", "warm"], choice("cache setting", ["evict", "warm"])]
+Rules = Annotated[Literal["v2.0", "v3.0"], choice("version of the rules", ["v2.0", "v3.0"])]
 # None stands for `search`.
 AcceleratorCount = Annotated[
     Count | None,
@@ -164,6 +165,11 @@ class StorageSettings(SuiteSettings):
         "evict",
         description="`evict` keeps the page cache out of a training result. "
         "`warm` fills it first, and labels the result.",
+    )
+    rules: Rules | None = Field(
+        None,
+        description="The version of MLPerf Storage's rules to follow. Left out: the one that each "
+        "workload comes from, and v2.0 for checkpoints.",
     )
     datagen_ranks_per_node: Count = Field(8, description="Ranks that write a dataset.")
     container: Container | None = Field(None, description="Run this suite's ranks in an image.")

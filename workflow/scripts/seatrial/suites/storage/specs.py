@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from seatrial.core.document import Record
 from seatrial.suites.storage.checkpoint.models import Checkpoints
 from seatrial.suites.storage.dataset.layout import DatasetLocation, Shape
 from seatrial.suites.storage.params import Params
-from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Cache, StorageSettings
+from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Cache, Rules, StorageSettings
 from seatrial.suites.storage.training.sizing import files_by_rules
 from seatrial.suites.storage.training.workloads import Workload
 
@@ -31,7 +33,19 @@ class CheckpointLocation(Record):
         return Path(self.folder, self.below)
 
 
-class TrainingRun(Record):
+class _Ruled(Record):
+    rules: Rules | None = None  # None: the campaign names no version
+
+    @model_serializer(mode="wrap")
+    def _without_unnamed_rules(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A spec from before that key keeps its bytes, and so its digest."""
+        content: dict[str, Any] = serialize(self)
+        if not self.rules:
+            content.pop("rules", None)
+        return content
+
+
+class TrainingRun(_Ruled):
     model: str
     accelerator: str
     workload: Workload
@@ -89,7 +103,7 @@ class SearchRequest(Record):
     datagen_ranks: int
 
 
-class CheckpointRun(Record):
+class CheckpointRun(_Ruled):
     model: str
     workload: Checkpoints
     writes: int

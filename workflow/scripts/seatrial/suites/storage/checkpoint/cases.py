@@ -65,6 +65,7 @@ def planned_run(settings: StorageSettings, entry: Checkpointing, scope: Scope) -
         reads=reads,
         place=CheckpointLocation.of(entry.model, chosen, settings, data_dir),
         container=settings.container.name if settings.container else None,
+        rules=settings.rules,
     )
     changes = chosen.changes(checkpoints(entry.model, scope.scale, {}))
     parts = [entry.model, f"x{ranks}", f"on{entry.nodes}" if entry.nodes else None]

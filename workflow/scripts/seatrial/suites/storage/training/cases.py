@@ -122,6 +122,7 @@ def run_of(settings: StorageSettings, entry: Training, scope: Scope) -> Training
         if writes
         else None,
         container=settings.container.name if settings.container else None,
+        rules=settings.rules,
     )
 
 
