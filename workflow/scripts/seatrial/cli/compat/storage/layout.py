@@ -4,7 +4,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -13,16 +13,18 @@ import yaml
 
 from seatrial import __version__
 from seatrial.cli.compat.storage import summary
-from seatrial.cli.compat.storage.log import STATUS, also_to_files, log
+from seatrial.cli.compat.storage.log import STATUS, Exit, also_to_files, log
+from seatrial.cli.compat.storage.results_dir import checked_name, submitter_folder
 from seatrial.core.document import json_text
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.files import write_whole
-from seatrial.core.result import Result
+from seatrial.core.result import Result, now
 from seatrial.core.spec import Spec
 from seatrial.suites.storage.specs import CheckpointRun, DatasetRequest, TrainingRun
 from seatrial.suites.storage.table import DATAGEN, TRAINING
 
 SUMMARY, CONFIG, METADATA = "summary.json", "dlio_config/config.yaml", "_metadata.json"
+_EXIT_STATUSES = {"measured": 0, "failed": int(Exit.FAILURE), "unfinished": None}
 
 
 def stamp() -> str:
@@ -90,15 +92,40 @@ def _type(options: Namespace) -> str:
     return "vector_database" if options.program == "vectordb" else str(options.program)
 
 
+def _is_v3(options: Namespace) -> bool:
+    return vars(options).get("dialect") == "v3.0"
+
+
+def description_path(options: Namespace) -> Path:
+    """Of the system's description, in v3.0's tree."""
+    submitter = submitter_folder(Path(options.results_dir), options.division, options.organization)
+    return submitter / "systems" / f"{options.systemname}.yaml"
+
+
+def parent_of(options: Namespace) -> Path:
+    """The folder that holds a command's runs."""
+    root = Path(options.results_dir).absolute()
+    below = Path(_type(options), vars(options).get("model", ""))
+    if options.program != "checkpointing":
+        below /= options.command
+    if not _is_v3(options):
+        return root / below
+    if options.command == "datasize" and not (options.program == "training" and options.systemname):
+        # The rules have no place for it, and would count it as a run.
+        return root / ".mlps" / _type(options) / options.model / "datasize"
+    submitter = submitter_folder(root, options.division, options.organization)
+    return submitter / "results" / checked_name(options.systemname, "--systemname") / below
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     options: Namespace
+    started: datetime = field(default_factory=now)
 
     @classmethod
     def create(cls, options: Namespace) -> Self:
-        parent = Path(options.results_dir, _type(options), vars(options).get("model", ""))
-        parent = parent.absolute() / ("" if options.program == "checkpointing" else options.command)
+        parent = parent_of(options)
         while True:
             try:
                 (path := parent / stamp()).mkdir(parents=True)
@@ -125,15 +152,37 @@ class RunFolder:
         write_whole(self.path / name, text, durable=False)
 
     def write_metadata(self, **facts: Any) -> None:
-        metadata = {
+        metadata: dict[str, Any] = {
             "benchmark_type": _type(self.options),
-            "args": vars(self.options),
+            "args": {
+                k: str(v) if isinstance(v, Path) else v for k, v in vars(self.options).items()
+            },
             "run_datetime": self.path.name,
             "run_result_output": str(self.path),
             "written_by": f"seatrial {__version__}",
         }
+        if _is_v3(self.options):
+            metadata |= self._newer_metadata(facts)
         name = f"{_type(self.options)}_{self.path.name}{METADATA}"
         self._write(name, json_text(metadata | facts))
+
+    def _newer_metadata(self, facts: Mapping[str, Any]) -> dict[str, Any]:
+        """v3.0's keys. It has no code image and no provenance.json, which describe its own code."""
+        get, parameters = vars(self.options).get, facts.get("combined_params", {})
+        if "num_files_train" in facts:
+            dataset = {key: facts[key] for key in ("num_files_train", "num_subfolders_train")}
+            parameters = {"dataset": dataset | {"total_disk_bytes": facts["size_bytes"]}}
+        return {
+            "model": get("model"),
+            "command": self.options.command,
+            "num_processes": get("num_accelerators") or get("num_processes"),
+            "accelerator": get("accelerator_type"),
+            "result_dir": str(self.path),
+            "parameters": parameters,
+            "override_parameters": facts.get("params_dict", {}),
+            "invocation_start_time": self.started.astimezone().replace(tzinfo=None).isoformat(),
+            "exit_status": _EXIT_STATUSES[facts.get("status", "measured")],
+        }
 
     def write_config(self, spec: Spec, params: Mapping[str, str]) -> None:
         overrides = [f"++workload.{key}={value}" for key, value in params.items()]
