@@ -2,13 +2,14 @@
 
 import importlib.util
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from seatrial.core.config.settings import Bytes, Count, MeanBytes, choice
+from seatrial.core.config.settings import Bytes, Count, MeanBytes, choice, nearest, one_of
 from seatrial.core.config.units import GIB, MIB
 from seatrial.core.spec import Scale
 from seatrial.suites.storage.formats.jpeg import LONGEST_SIDE
@@ -210,7 +211,12 @@ MODELS = {
 _PAIRS: dict[tuple[str, str], dict[str, Any]] = {
     ("unet3d", "a100"): {"step_time_s": 0.636},
     ("unet3d", "h100"): {"step_time_s": 0.323},
-    ("unet3d", "b200"): {"step_time_s": 0.162, "checkpoints": False, "rules": "v3.0"},
+    ("unet3d", "b200"): {
+        "step_time_s": 0.162,
+        "checkpoints": False,
+        "default_files": 7200,
+        "rules": "v3.0",
+    },
     ("resnet50", "a100"): {"step_time_s": 0.435},
     ("resnet50", "h100"): {"step_time_s": 0.224},
     ("cosmoflow", "a100"): {"step_time_s": 0.00551},
@@ -219,19 +225,94 @@ _PAIRS: dict[tuple[str, str], dict[str, Any]] = {
     ("retinanet", "mi355"): {"step_time_s": 0.0634, "batch_size": 32},
 }
 ACCELERATORS = sorted({accelerator for _, accelerator in _PAIRS})
+# Accelerators that MLPerf has not timed, each with the timed one that has the same processor.
+SAME_PROCESSOR = {
+    "a800": "a100",
+    "h200": "h100",
+    "h800": "h100",
+    "gh200": "h100",
+    "gb200": "b200",
+}
+_NAMED = [*ACCELERATORS, *SAME_PROCESSOR]
+_NAME = "[a-z0-9][a-z0-9_.-]{0,31}"
+_STEP_TIME = "train.computation_time"
+_PARQUET = "its dataset is Parquet, and Seatrial writes and reads only " + ", ".join(_FORMATS)
+
+
+def model_name(value: Any) -> str:
+    if (name := str(value).strip().lower()) in ("dlrm", "flux"):
+        raise ValueError(f"{name} is not supported: {_PARQUET}")
+    return one_of("model", MODELS)(value)
+
+
+def accelerator_name(value: Any) -> str:
+    """Any name that can be part of a case's folder. `check_pair` says whether it has a time."""
+    name = str(value).strip().lower()
+    if type(value) not in (str, int) or not re.fullmatch(_NAME, name):
+        raise ValueError(
+            "expected one accelerator, such as h100, or a name of your own with at most 32 "
+            "letters, digits, '-', '_' and '.'"
+        )
+    return name
+
+
+ModelName = Annotated[str, choice("model", MODELS), BeforeValidator(model_name)]
+Accelerator = Annotated[
+    str,
+    BeforeValidator(accelerator_name),
+    WithJsonSchema({"anyOf": [{"enum": _NAMED}, {"type": "string"}]}),
+]
 
 
 def accelerators_of(model: str) -> list[str]:
     return [accelerator for name, accelerator in _PAIRS if name == model]
 
 
-def table_row(model: str, accelerator: str) -> Model:
-    if (model, accelerator) not in _PAIRS:
+def is_mlperf_pair(model: str, accelerator: str) -> bool:
+    """Whether MLPerf has timed this model on this accelerator. No other pair is in its rules."""
+    return (model, accelerator) in _PAIRS
+
+
+def _timed_as(model: str, accelerator: str) -> str | None:
+    name = SAME_PROCESSOR.get(accelerator, accelerator)
+    return name if is_mlperf_pair(model, name) else None
+
+
+def check_pair(model: str, accelerator: str, params: Mapping[str, Any]) -> None:
+    """A run needs a step time: MLPerf's, or one in `params`, which has dotted keys."""
+    if _timed_as(model, accelerator) or _STEP_TIME in params:
+        return
+    own = f"set the parameter {_STEP_TIME} to the seconds that a step takes on it"
+    if accelerator in _NAMED:
         raise ValueError(
-            f"MLPerf has no step time for {model} on {accelerator}; "
-            f"it has one for {', '.join(accelerators_of(model))}"
+            f"MLPerf has no step time for {model} on {accelerator}; it has one for "
+            f"{', '.join(accelerators_of(model))}. To emulate {accelerator}, {own}"
         )
-    return replace(MODELS[model], **_PAIRS[model, accelerator])
+    raise ValueError(
+        f"unknown accelerator '{accelerator}'; the nearest is '{nearest(accelerator, _NAMED)}' "
+        f"(valid: {', '.join(_NAMED)}). For an accelerator of your own, {own}"
+    )
+
+
+def outside_rules(model: str, accelerator: str, chosen: Workload) -> str:
+    """Why the accelerator is outside MLPerf's rules, and whose step time it has. Empty if not."""
+    if is_mlperf_pair(model, accelerator):
+        return ""
+    whose, lender = "the site's own", _timed_as(model, accelerator)
+    if lender and chosen.step_time_s == table_row(model, lender).step_time_s:
+        whose = (
+            f"that of {lender}, which has the same processor. If {accelerator} is faster, it asks "
+            f"more of storage: set {_STEP_TIME} to what you measure"
+        )
+    return (
+        f"{model} on {accelerator} is outside MLPerf's rules, which give it no step time. "
+        f"The step time of {chosen.step_time_s:g} s is {whose}."
+    )
+
+
+def table_row(model: str, accelerator: str) -> Model:
+    """A pair without a step time of MLPerf's has 0, so that the site's own shows as a change."""
+    return replace(MODELS[model], **_PAIRS.get((model, _timed_as(model, accelerator) or ""), {}))
 
 
 def workload(model: str, accelerator: str, scale: Scale, params: Mapping[str, Any]) -> Workload:
