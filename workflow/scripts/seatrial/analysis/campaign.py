@@ -28,6 +28,7 @@ from seatrial.core.plan import (
     Plan,
     Status,
     Subject,
+    label_of,
     require_plan,
     spec_digest,
 )
@@ -36,6 +37,7 @@ from seatrial.core.seeded_comparison import Peers, compare
 from seatrial.core.seeded_training import BENCHMARK as SEEDED_TRAINING
 from seatrial.core.spec import Spec
 from seatrial.core.system.garbage import without_garbage_collection
+from seatrial.core.variant import Variant
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class CaseRecord:
     later: Sequence[Result] = ()  # the readings that a run took to confirm the result
     later_failure: str = ""  # why one of those is missing, if it was attempted
     awaits_readings: bool = False  # whether a run has planned them, and was cut short or goes on
+    variant: Variant | None = None
+    data_folder: str | None = None
+
+    @property
+    def label(self) -> str:
+        """Its name for people. Programs and paths have `spec.case`."""
+        return label_of(self.spec, self.variant)
 
     @property
     def is_missing(self) -> bool:
@@ -210,6 +219,8 @@ def load_results(
             *(result, failures, stored.is_damaged, case.subject, stored.later),
             later_failure=failure.cause if failure else "",
             awaits_readings=bool(result and name in due and is_open),
+            variant=case.variant,
+            data_folder=case.data_folder,
         )
     cases = list(records.values())
     waiting = (x for x in cases if x.is_missing and x.status == "waiting")

@@ -4,7 +4,6 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
@@ -14,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seatrial.core.config.hosts import fold
-from seatrial.core.config.units import counted, parse_bytes
+from seatrial.core.config.units import counted
 from seatrial.core.confirmation import LATER_READINGS
 from seatrial.core.faults import Evidence
-from seatrial.core.plan import Subject
+from seatrial.core.plan import Subject, label_of
 from seatrial.core.result import Better, Conditions, Role
 from seatrial.core.spec import Spec
+from seatrial.core.variant import Variant, holds
 
 READINGS = 1 + len(LATER_READINGS)
 _SEARCH = ("search_width", "batch_size", "processes")
@@ -32,6 +32,11 @@ class Location:
     part: str
     subject: Subject | None = "node"
     beside: int = 0  # the other groups that ran during its first reading
+    variant: Variant | None = None
+
+    @property
+    def case_label(self) -> str:
+        return label_of(self.spec, self.variant)
 
     @cached_property
     def owner(self) -> str:
@@ -101,8 +106,13 @@ class Series:
         )
 
     def holds(self, where: Mapping[str, str]) -> bool:
-        """Whether it has these conditions, as a user writes them."""
-        return all(_holds(self.conditions.get(key.lower()), x) for key, x in where.items())
+        """Whether it has these conditions or settings, as a user writes them."""
+        return not where or holds(where, self.conditions, self.locations[0].variant)
+
+    @property
+    def family_label(self) -> str:
+        """`family`, for people."""
+        return self.locations[0].case_label if self.locations[0].variant else self.family
 
     @property
     def is_a_count(self) -> bool:
@@ -167,11 +177,3 @@ def locations_of(matched: Matched) -> Counter[Location]:
 
 def is_like(name: str, pattern: str | None) -> bool:
     return pattern is None or fnmatchcase(name.lower(), pattern.lower())
-
-
-def _holds(condition: object, wanted: str) -> bool:
-    if isinstance(condition, int | float):
-        for parse in (float, parse_bytes):
-            with suppress(ValueError):
-                return parse(wanted) == condition
-    return condition is not None and is_like(str(condition), wanted)

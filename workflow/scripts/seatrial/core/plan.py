@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,7 @@ from seatrial.core.result import Result
 from seatrial.core.spec import Scale, Spec
 from seatrial.core.system.mounts import FileSystem, from_facts
 from seatrial.core.system.mpi_install import Mpi
+from seatrial.core.variant import Variant
 
 PLAN = "plan.json"
 SPEC = "spec.json"
@@ -62,6 +64,10 @@ def result_digest(folder: Path) -> str | None:
     return file_digest(folder / RESULT)
 
 
+def label_of(spec: Spec, variant: Variant | None) -> str:
+    return variant.label_of(spec.case) if variant else spec.case
+
+
 class Cost(Record):
     seconds: float  # expected, on healthy hardware
     files: int = 0  # that it puts on storage
@@ -96,6 +102,17 @@ class Case(Record):
     not_counted: tuple[str, ...] = ()
     # Only in a stored plan: its nodes are those of the case before, and its spec names the first.
     same_nodes: bool = False
+    variant: Variant | None = None
+
+    @property
+    def label(self) -> str:
+        """Its name for people. Programs and paths have `spec.case`."""
+        return label_of(self.spec, self.variant)
+
+    @property
+    def family_label(self) -> str:
+        """`spec.family_folder`, for people."""
+        return f"{self.spec.suite}/{self.label}" if self.variant else self.spec.family_folder
 
     @property
     def prepares(self) -> bool:
@@ -138,6 +155,14 @@ class Plan(Document):
     mounts: dict[str, tuple[Mount, ...]] = Field(default_factory=dict)  # at each data folder
     burn_in_s: float = 0  # for how long each node of the burn-in has to be under load
     burn_in_nodes: tuple[str, ...] = ()
+
+    def shown(self, folder: str) -> str:
+        """A case's folder for people, as `storage/resnet50-h100-x1 read_threads=8`."""
+        return self._labels.get(folder, folder)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return {x.spec.folder: x.family_label for x in self.cases if x.variant}
 
     def burn_in_shortfall_s(self, loaded_s: float) -> float:
         """What a node lacks that has been under load for so long. Rounding leaves it none."""

@@ -43,6 +43,8 @@ class Spec(Document):
     @property
     def family(self) -> str:
         """The case's name with a `*` for its node or group, which is the same on all nodes."""
+        if self.suite == "storage":  # Its names hold users' words, and never a node's.
+            return self.case
         if self.suite == "burn_in":  # Its segments are one family.
             return self.case.rpartition("-")[0] + "-*"
         if len(self.nodes) == 1 and f"-{self.case}".endswith(f"-{self.nodes[0]}"):
