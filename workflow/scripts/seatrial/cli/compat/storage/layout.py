@@ -27,8 +27,13 @@ SUMMARY, CONFIG, METADATA = "summary.json", "dlio_config/config.yaml", "_metadat
 _EXIT_STATUSES = {"measured": 0, "failed": int(Exit.FAILURE), "unfinished": None}
 
 
-def stamp() -> str:
-    return f"{datetime.now().astimezone():%Y%m%d_%H%M%S}"
+def stamp(moment: datetime | None = None) -> str:
+    return f"{(moment or now()).astimezone():%Y%m%d_%H%M%S}"
+
+
+def _local(moment: datetime) -> str:
+    """Without a zone, as in summary.json."""
+    return moment.astimezone().replace(tzinfo=None).isoformat()
 
 
 def _nested(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -96,6 +101,11 @@ def _is_v3(options: Namespace) -> bool:
     return vars(options).get("dialect") == "v3.0"
 
 
+def has_tree(options: Namespace) -> bool:
+    """Whether runs are filed by division and system. Without an organization they cannot be."""
+    return _is_v3(options) and options.organization is not None
+
+
 def description_path(options: Namespace) -> Path:
     """Of the system's description, in v3.0's tree."""
     submitter = submitter_folder(Path(options.results_dir), options.division, options.organization)
@@ -105,14 +115,16 @@ def description_path(options: Namespace) -> Path:
 def parent_of(options: Namespace) -> Path:
     """The folder that holds a command's runs."""
     root = Path(options.results_dir).absolute()
-    below = Path(_type(options), vars(options).get("model", ""))
+    below = Path(_type(options), vars(options).get("model") or "")
+    if options.program == "vectordb" and has_tree(options):
+        below = Path(_type(options), "milvus", options.index_type)
     if options.program != "checkpointing":
         below /= options.command
-    if not _is_v3(options):
+    if not has_tree(options):
         return root / below
     if options.command == "datasize" and not (options.program == "training" and options.systemname):
         # The rules have no place for it, and would count it as a run.
-        return root / ".mlps" / _type(options) / options.model / "datasize"
+        return root / ".mlps" / "datasize" / below
     submitter = submitter_folder(root, options.division, options.organization)
     return submitter / "results" / checked_name(options.systemname, "--systemname") / below
 
@@ -122,6 +134,7 @@ class RunFolder:
     path: Path
     options: Namespace
     started: datetime = field(default_factory=now)
+    finished: datetime | None = None  # None: when its metadata is written
 
     @classmethod
     def create(cls, options: Namespace) -> Self:
@@ -180,7 +193,8 @@ class RunFolder:
             "result_dir": str(self.path),
             "parameters": parameters,
             "override_parameters": facts.get("params_dict", {}),
-            "invocation_start_time": self.started.astimezone().replace(tzinfo=None).isoformat(),
+            "invocation_start_time": _local(self.started),
+            "invocation_end_time": _local(self.finished or now()),
             "exit_status": _EXIT_STATUSES[facts.get("status", "measured")],
         }
 
