@@ -1,18 +1,21 @@
-"""A set of runs: their mean, and whether they are the consecutive runs that the rules ask for."""
+"""A set of runs: their mean, its score, and whether they make a result under the rules."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from statistics import fmean, harmonic_mean
+from typing import Any
 
 from seatrial.core.attempts import read_attempts
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import counted, format_seconds
+from seatrial.core.config.units import GIB
 from seatrial.core.plan import RESULT, SPEC, result_digest
 from seatrial.core.result import Measurement, Outcome, Result
 from seatrial.core.spec import Spec
-from seatrial.suites.storage.rules.divisions import RUNS, Reason, Ruling, rule
+from seatrial.suites.storage.rules import sequence
+from seatrial.suites.storage.rules.divisions import ONE_PHASE
+from seatrial.suites.storage.rules.ruling import V2, Reason, Ruling, note, rule
+from seatrial.suites.storage.rules.sequence import RUNS, Call
 from seatrial.suites.storage.specs import RunSet
 from seatrial.suites.storage.table import DATASIZE, SET, TRAINING
 
@@ -24,9 +27,17 @@ _MEANS: dict[str, Callable[[Sequence[float]], float]] = {
     "read_time": fmean,
     "read_rate": harmonic_mean,
 }
-_SCORES = ("samples_per_second", "write_rate", "read_rate")
+_REPEATABLE = ("samples_per_second", "write_rate", "read_rate")
+# What is published of each metric: its name, its unit, and how many of ours make one of those.
+_SCORES = {
+    "samples_per_second": ("throughput", "samples/s", 1),
+    "bytes_per_second": ("read bandwidth", "GiB/s", GIB),
+    "write_rate": ("write bandwidth", "GiB/s", GIB),
+    "write_time": ("write duration", "s", 1),
+    "read_rate": ("read bandwidth", "GiB/s", GIB),
+    "read_time": ("read duration", "s", 1),
+}
 _TOLERANCE = 0.05
-_MAX_PAUSE_S = 600  # the pause that is allowed between two runs, however short they are
 
 
 def measure(job: Job) -> Outcome:
@@ -51,31 +62,75 @@ def _starts(suite: Path) -> Iterator[datetime]:
 
 def sum_up(warm_up: Result | None, runs: Sequence[Result], starts: Sequence[datetime]) -> Outcome:
     """`starts` holds the start of every job on that storage, including these runs."""
-    all_runs = [*filter(None, [warm_up]), *runs]
-    means = list(_means(runs))
-    rulings = [Ruling.model_validate(run.details["rules"]) for run in runs]
-    reasons = [*_merged_reasons(rulings), *_consecutive(all_runs, starts)]
-    if runs[0].spec.benchmark == TRAINING.name:
-        reasons += _training(warm_up, runs)
+    means, rulings = list(_means(runs)), list(map(_ruling, runs))
+    version, is_training = rulings[0].version, runs[0].spec.benchmark == TRAINING.name
+    reasons = list(_merged_reasons(rulings))
+    if is_training:
+        reasons += _training(version, warm_up, runs, starts)
     else:
-        reasons += _checkpointing(means)
+        reasons += _checkpointing(version, runs, starts)
     warnings = [warning for run in runs for warning in run.warnings]
-    for score in (m for m in means if m.metric in _SCORES and len(m.samples) > 1):
-        off = [abs(sample / score.value - 1) for sample in score.samples]
-        spread = f"{100 * min(off):.1f}% to {100 * max(off):.1f}%"
-        text = f"A run must come within 5% of the mean {score.metric}; they are {spread} from it."
-        reasons.append(rule(min(off) <= _TOLERANCE, text))
+    for mean in (m for m in means if m.metric in _REPEATABLE and len(m.samples) > 1):
+        off = [abs(sample / mean.value - 1) for sample in mean.samples]
+        if is_training and version == V2:
+            spread = f"{100 * min(off):.1f}% to {100 * max(off):.1f}%"
+            text = (
+                f"A run must come within 5% of the mean {mean.metric}; they are {spread} from it."
+            )
+            reasons.append(rule(min(off) <= _TOLERANCE, text))
         if max(off) > _TOLERANCE:
-            warnings.append(f"A run's {score.metric} is {100 * max(off):.0f}% from the mean.")
+            warnings.append(f"A run's {mean.metric} is {100 * max(off):.0f}% from the mean.")
     return Outcome(
         warnings=tuple(dict.fromkeys(warnings)),
         measurements=tuple(means),
         details={
             "of": runs[0].spec.benchmark,
-            "rules": Ruling.of(rulings[0].version, reasons).model_dump(),
+            "rules": Ruling.of(version, reasons).model_dump(),
+            "scores": list(_scores(version, means)),
             "changed_parameters": runs[0].details["changed_parameters"],
         },
     )
+
+
+def latest_checkpoint_runs(runs: Sequence[Result]) -> list[Result]:
+    """Of calls in the order of their start, those that make the latest result.
+
+    That is the last call that reads and the last that wrote before it. v2.0 also averages the
+    like calls that came right before them, up to five of each phase.
+    """
+    calls, version = list(map(_call, runs)), _ruling(runs[-1]).version
+    last = max((n for n, call in enumerate(calls) if call.reads), default=len(calls) - 1)
+    writer = max((n for n, call in enumerate(calls[: last + 1]) if call.writes), default=last)
+    if version != V2:
+        return [runs[n] for n in sorted({writer, last})]
+    first, writes, reads = writer, calls[writer].writes, calls[last].reads
+    while first and not sequence.break_between(version, calls[first - 1], calls[first]):
+        first -= 1
+    alike = [
+        n
+        for n in range(first, last + 1)
+        if calls[n].writes in (0, writes) and calls[n].reads in (0, reads)
+    ]
+    writers = [n for n in alike if calls[n].writes][-RUNS:] or [writer]
+    readers = [n for n in alike if calls[n].reads and n >= writers[0]][-RUNS:]
+    return [runs[n] for n in sorted({*writers, *readers, last})]
+
+
+def _ruling(run: Result) -> Ruling:
+    return Ruling.model_validate(run.details["rules"])
+
+
+def _call(run: Result) -> Call:
+    counts = (run.spec.settings.get(key, 0) for key in ("writes", "reads"))
+    return Call(run.provenance.started, run.provenance.finished, *counts)
+
+
+def _scores(version: str, means: Sequence[Measurement]) -> Iterator[dict[str, Any]]:
+    unscored = "bytes_per_second" if version == V2 else "samples_per_second"
+    values = {mean.metric: mean.value for mean in means if mean.metric != unscored}
+    for metric, (name, unit, size) in _SCORES.items():
+        if metric in values:
+            yield {"name": name, "value": values[metric] / size, "unit": unit}
 
 
 def _means(runs: Sequence[Result]) -> Iterator[Measurement]:
@@ -95,39 +150,25 @@ def _merged_reasons(rulings: Sequence[Ruling]) -> Iterator[Reason]:
     for number, ruling in enumerate(rulings, start=1):
         for reason in ruling.reasons:
             numbers.setdefault(reason, []).append(str(number))
+    numbers.pop(ONE_PHASE, None)  # The set has a rule of its own about the phases.
     for reason, which in numbers.items():
         prefix = f"Run {', '.join(which)}: " if len(which) < len(rulings) else ""
-        yield Reason(division=reason.division, text=prefix + reason.text)
+        yield reason.model_copy(update={"text": prefix + reason.text})
 
 
-def _consecutive(runs: Sequence[Result], starts: Sequence[datetime]) -> Iterator[Reason]:
-    faults = []
-    for before, after in itertools.pairwise(run.provenance for run in runs):
-        which = f"the run of {after.started:%Y-%m-%d %H:%M:%S} UTC"
-        pause_s = (after.started - before.finished).total_seconds()
-        if after.started < before.started:
-            faults.append(f"the run before {which} was made again later")
-        elif between := sum(before.started < start < after.started for start in starts):
-            jobs = counted(between, "other or failed storage job")
-            faults.append(f"{jobs} came before {which}")
-        elif pause_s > max((before.finished - before.started).total_seconds(), _MAX_PAUSE_S):
-            faults.append(f"a pause of {format_seconds(pause_s)} came before {which}")
-    if faults:
-        yield rule(False, f"The runs are not consecutive: {'; '.join(faults)}. Repeat them all.")
-    else:
-        yield rule(True, "The runs are consecutive.")
-    hosts = {(run.provenance.hosts, *sorted(run.provenance.fingerprints.items())) for run in runs}
-    same = len(hosts) == 1
-    yield rule(same, f"The runs used {'the same' if same else 'other'} hosts.")
+def _have_the_same_hosts(runs: Sequence[Result]) -> bool:
+    return len({(x.provenance.hosts, *sorted(x.provenance.fingerprints.items())) for x in runs}) < 2
 
 
-def _training(warm_up: Result | None, runs: Sequence[Result]) -> Iterator[Reason]:
-    yield rule(
-        bool(warm_up) and len(runs) == RUNS,
-        f"A result needs a warm-up and {RUNS} runs; this has {'a' if warm_up else 'no'} warm-up "
-        f"and {len(runs)}.",
-    )
-    details = [run.details for run in (warm_up, *runs) if run]
+def _training(
+    version: str, warm_up: Result | None, runs: Sequence[Result], starts: Sequence[datetime]
+) -> Iterator[Reason]:
+    all_runs = [*filter(None, [warm_up]), *runs]
+    yield from sequence.consecutive(version, list(map(_call, all_runs)), starts)
+    same = _have_the_same_hosts(all_runs)
+    yield rule(same, f"The runs used {'the same' if same else 'other'} hosts.", "2.1.9")
+    yield sequence.run_count(bool(warm_up), len(runs))
+    details = [run.details for run in all_runs]
     datasets = {(x["dataset"], x["files"]) for x in details}
     yield rule(len(datasets) == 1, f"The runs must share one dataset; they read {len(datasets)}.")
     seeds = {x["seed"] for x in details}
@@ -135,11 +176,17 @@ def _training(warm_up: Result | None, runs: Sequence[Result]) -> Iterator[Reason
     yield rule(len(seeds) == len(details), text)
 
 
-def _checkpointing(means: Sequence[Measurement]) -> Iterator[Reason]:
-    counts = {m.metric: len(m.samples) for m in means}
-    writes, reads = counts.get("write_time", 0), counts.get("read_time", 0)
-    yield rule(
-        writes == reads == RUNS,
-        f"A result needs {RUNS} runs of each phase; this has {writes} that write and {reads} "
-        "that read.",
-    )
+def _checkpointing(
+    version: str, runs: Sequence[Result], starts: Sequence[datetime]
+) -> Iterator[Reason]:
+    calls = list(map(_call, runs))
+    yield from sequence.phases(version, calls)
+    if len(calls) > 1:
+        yield from sequence.consecutive(version, calls, starts)
+    # Other hosts may read than wrote: the read stands for taking over from a host that failed.
+    writers = [run for run, call in zip(runs, calls, strict=True) if call.writes]
+    if not _have_the_same_hosts(writers):
+        yield note("The runs that wrote used other hosts.", "2.1.9")
+    if len(writers) > 1 and version != V2:
+        text = f"This is the mean of {len(writers)} runs. A submission holds only one of them."
+        yield note(text, "2.1.23")
