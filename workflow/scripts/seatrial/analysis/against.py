@@ -164,6 +164,11 @@ def _note_gaps(
             judgement.lacking.setdefault(text, set()).add(case.own_node)
         else:
             judgement.unjudged = f"{name} has no case with the settings of {case.spec.folder}."
+    judged = {location.spec.folder for location in judgement.judged}
+    of_storage = (x for x in found.matches if x.new.is_storage and x.new.case.spec.folder in judged)
+    if changed := list(dict.fromkeys(str(x) for match in of_storage for x in match.changed)):
+        listed = "; ".join(changed[:_MOST_WARNINGS])
+        judgement.warnings.append(f"Compared with {name}, although {listed}.")
     if not found.compared:
         judgement.unjudged = f"{name} has none of these measurements."
     elif found.new:

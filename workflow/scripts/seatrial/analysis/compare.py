@@ -10,6 +10,7 @@ import numpy as np
 
 from seatrial.analysis import inventory, noise
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.case_settings import Difference
 from seatrial.analysis.family import LEAST_PEERS, Pool
 from seatrial.analysis.noise import Mask, Values
 from seatrial.analysis.pairing import Pair, Unpaired, identity, paired
@@ -22,6 +23,7 @@ from seatrial.core.groups import grouped
 _LEAST_FOR_A_SPREAD, _NEIGHBOURS = 5, 7
 _LEAST_FOR_A_SHIFT = 8
 _MOST_OF_OTHERS = 0.04  # A wider scatter among metrics is a regression of many of them.
+_MOST_CAUSES = 5
 _FALSE_ALARMS = 0.005  # in a whole comparison, were its noise normal
 
 
@@ -33,6 +35,7 @@ class Move:
     gain: float  # the median over those locations, as a share of the old; negative if it is worse
     means: str  # what changed about how it was measured
     is_confirmed: bool  # False for an odd reading of one part, which no other measurement confirms
+    settings: tuple[Difference, ...] = ()  # in which its two cases differ
 
     @property
     def locations(self) -> list[Location]:
@@ -61,12 +64,22 @@ class Counts(NamedTuple):
 @dataclass
 class Comparison(Unpaired):
     compared: int = 0
+    labels: dict[str, str] = field(default_factory=dict)  # for people, by the folders of OLD
     moves: list[Move] = field(default_factory=list)
     inventory: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
 
     @property
     def has_regressed(self) -> bool:
         return bool(self.lost) or any(x.gain < 0 and x.is_confirmed for x in self.moves)
+
+    @property
+    def explained(self) -> list[str]:
+        return [f"{self.labels.get(x, x)} is not paired: {why}." for x, why in self.causes.items()]
+
+    @property
+    def changed(self) -> list[Difference]:
+        """The settings that differ in what was compared, each once."""
+        return list({str(x): x for match in self.matches for x in match.changed}.values())
 
     @property
     def shown(self) -> list[Move]:
@@ -87,10 +100,13 @@ def compare(
     if old.plan.scale != new.plan.scale:
         raise SeatrialError(f"A {old.plan.scale} run does not compare with a {new.plan.scale} run.")
     comparison = Comparison(inventory=inventory.changes(*map(inventory.facts, (old, new))))
+    comparison.labels = {x.spec.folder: x.family_label for x in old.plan.cases if x.variant}
     pairs = paired(old, new, only, comparison)
     comparison.compared = sum(len(pair.new) for pair in pairs)
     if not (pairs or comparison.lost):
-        raise SeatrialError(f"{old.folder} and {new.folder} have no measurement in common.")
+        lines = [f"{old.folder} and {new.folder} have no measurement in common."]
+        lines += comparison.explained[:_MOST_CAUSES]
+        raise SeatrialError(" ".join(lines) if only else "\n".join(lines))
     sigmas = noise.sigmas(_FALSE_ALARMS, comparison.compared)
     moved = dict(_of_fleets(new, pairs, least_effect))
     for family in grouped((x for x in pairs if x not in moved), lambda x: x.now.family).values():
@@ -251,7 +267,10 @@ def _moves(pair: Pair, moved: Mask, confirmed: Mask) -> Iterator[Move]:
 
 def _move(pair: Pair, mask: Mask, *, is_confirmed: bool, is_by_crowding: bool) -> Move:
     was, now = pair.was.conditions, pair.now.conditions
-    means = [f"{x} was {was.get(x)}, and is {now[x]}" for x in now if was.get(x) != now[x]]
+    named = {x.key.rpartition(".")[2] for x in pair.settings}
+    others = (x for x in now if was.get(x) != now[x] and x.rpartition(".")[2] not in named)
+    means = [str(x) for x in pair.settings if not x.follows]
+    means += [f"{x} was {was.get(x)}, and is {now[x]}" for x in others]
     if is_by_crowding:
         means.append("only the worse of the two was measured beside other groups")
     return Move(
@@ -261,4 +280,5 @@ def _move(pair: Pair, mask: Mask, *, is_confirmed: bool, is_by_crowding: bool) -
         gain=float(np.median(pair.gains[mask])),
         means="; ".join(means),
         is_confirmed=is_confirmed,
+        settings=pair.settings,
     )

@@ -3,6 +3,7 @@
 from seatrial.core.config.units import format_bytes
 
 _NAMES = {"side": "matrix side", "seconds": "duration", "gpus": "GPUs"}
+_SIZES = ("_bytes", "_bytes_stdev", "transfer_size", "model_size", "shrink_to", "host_memory")
 
 
 def in_words(key: str, value: object, separator: str = " ") -> str:
@@ -15,6 +16,19 @@ def in_words(key: str, value: object, separator: str = " ") -> str:
         elif key == "seconds":
             text += " s"
     return f"{name.replace('_', ' ')}{separator}{text}"
+
+
+def setting_in_words(key: str, value: object) -> str:
+    """A setting's value, as a campaign file could give it."""
+    if value is None:
+        return "left out"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(setting_in_words(key, x) for x in value)}]"
+    if isinstance(value, int | float) and key.endswith(_SIZES):
+        return _exact_size(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _exact_size(size_bytes: float) -> str:

@@ -8,13 +8,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.case_settings import FILE_SYSTEM, Difference
+from seatrial.analysis.counterparts import Match, counterparts
 from seatrial.analysis.noise import Mask, Values
-from seatrial.analysis.series import Matched, Series
+from seatrial.analysis.series import Location, Matched, Series
 from seatrial.core.groups import grouped
 
 # Conditions that describe the system and not the workload. A change in one may be the regression.
 _SYSTEM = ("device", "library", "transport", "binding", "threads", "file_system", "cores", "cache")
+_OF_STORAGE = (*_SYSTEM, "runs")  # A set's mean is of the same work, however many its runs.
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Unpaired:
     left_out: set[str] = field(default_factory=set)  # nodes that NEW excludes or does not list
     new: set[str] = field(default_factory=set)  # families with measurements that OLD lacks
     uncompared: set[str] = field(default_factory=set)  # their cases of which OLD has none at all
+    causes: dict[str, str] = field(default_factory=dict)  # why a family is unmatched, if known
+    matches: list[Match] = field(default_factory=list)  # compared, though name or settings differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class Pair:
     old: list[int]
     new: list[int]
     is_same_part: bool = True  # Otherwise each new part stands beside OLD's median part.
+    settings: tuple[Difference, ...] = ()  # in which their cases differ
 
     @cached_property
     def gains(self) -> Values:
@@ -81,38 +87,140 @@ class Pair:
 
 
 def identity(series: Series) -> tuple[object, ...]:
-    work = sorted(item for item in series.conditions.items() if item[0] not in _SYSTEM)
+    ignored = _OF_STORAGE if series.suite == "storage" else _SYSTEM
+    work = sorted(item for item in series.conditions.items() if item[0] not in ignored)
     return series.suite, series.family, series.metric, series.unit, *work
 
 
-def _pairs(old: CampaignResults, new: CampaignResults, unpaired: Unpaired) -> list[Pair]:
-    planned = {case.spec.folder: case.spec for case in new.cases if not case.prepares}
-    today = grouped(new.series, identity)
+class _Partners:
+    """Finds NEW's measurements for those of OLD."""
+
+    def __init__(self, old: CampaignResults, new: CampaignResults, *, same_work: bool) -> None:
+        self.found, self._same_work = counterparts(old, new, same_work=same_work), same_work
+        self.of_case = {
+            was.spec.folder: (now, match)
+            for match in self.found.matches
+            for was, now in match.cases
+        }
+        self._new = new
+        self._before, self._today = (
+            grouped(x.series, lambda x: identity(x)[:4]) for x in (old, new)
+        )
+        self._alike = grouped(new.series, identity)
+
+    def case(self, location: Location) -> tuple[CaseRecord | None, Match | None]:
+        if (folder := location.spec.folder) in self.found.barred:
+            return None, None
+        return self.of_case.get(folder) or (self._new.by_folder.get(folder), None)
+
+    def series(self, was: Series, family: str, match: Match | None) -> list[Series]:
+        """Where one setting differs, so may the conditions that hold for a whole case."""
+        suite, _, *rest = identity(was)
+        if self._same_work or not match or len(match.changed) != 1:
+            return self._alike.get((suite, family, *rest), [])
+        today = self._today.get((suite, family, was.metric, was.unit), [])
+        keys = _varied(self._before[identity(was)[:4]]) | _varied(today)
+        return [x for x in today if all(x.conditions.get(k) == was.conditions.get(k) for k in keys)]
+
+
+def _varied(listed: list[Series]) -> set[str]:
+    """The conditions that tell one case's values of a metric apart, as a message's size does."""
+    keys = {key for series in listed for key in series.conditions if key not in _SYSTEM}
+    return {key for key in keys if len({x.conditions.get(key) for x in listed}) > 1}
+
+
+def _pairs(
+    old: CampaignResults, new: CampaignResults, unpaired: Unpaired, *, same_work: bool
+) -> list[Pair]:
+    partners = _Partners(old, new, same_work=same_work)
     steps, pairs = {case.spec.folder for case in old.cases if case.prepares}, []
+    special = partners.of_case.keys() | partners.found.barred
+    families = {old.by_folder[folder].spec.family for folder in special}
+    used: set[str] = set()
     for was in old.series:
         if was.role != "result" or was.locations[0].spec.folder in steps:
             continue
-        left = {location.key: index for index, location in enumerate(was.locations)}
-        for now in today.get(identity(was), ()):
-            keys = ((location.key, index) for index, location in enumerate(now.locations))
-            if both := [(left.pop(key), index) for key, index in keys if key in left]:
-                pairs.append(Pair(was, now, [x for x, _ in both], [x for _, x in both]))
-        for gone in (was.locations[index] for index in left.values()):
-            family, spec = gone.spec.family_folder, planned.get(gone.spec.folder)
-            if spec and spec.settings == gone.spec.settings and spec.nodes == gone.spec.nodes:
-                unpaired.lost.setdefault(family, set()).update(filter(None, [gone.node]))
-            elif left_out := set(gone.spec.nodes) - new.plan.fingerprints.keys():
-                unpaired.left_out |= left_out
-            else:
-                unpaired.unmatched.add(family)
+        if was.family in families:
+            own, left = _through_partners(was, partners)
+            used |= {was.locations[index].spec.folder for pair in own for index in pair.old}
+        else:
+            left = {location.key: index for index, location in enumerate(was.locations)}
+            own = list(_taken(was, left, partners.series(was, was.family, None)))
+        pairs += own
+        for index in left.values():
+            _note_missing(was.locations[index], partners, new, unpaired)
+    unpaired.matches = [
+        match
+        for match in partners.found.matches
+        if any(was.spec.folder in used or not now.result for was, now in match.cases)
+    ]
     return pairs
+
+
+_Keys = dict[tuple[str, str, str], int]  # for a location's key, its index
+
+
+def _taken(was: Series, left: _Keys, today: list[Series]) -> Iterator[Pair]:
+    """Takes each location that it pairs out of `left`."""
+    for now in today:
+        keys = ((location.key, index) for index, location in enumerate(now.locations))
+        if both := [(left.pop(key), index) for key, index in keys if key in left]:
+            yield Pair(was, now, [x for x, _ in both], [x for _, x in both])
+
+
+def _through_partners(was: Series, partners: _Partners) -> tuple[list[Pair], _Keys]:
+    """For a family in which a case has a partner of another name or other settings, or none."""
+    wanted: dict[tuple[str, str], tuple[Match | None, _Keys]] = {}
+    pairs, left = [], {location.key: index for index, location in enumerate(was.locations)}
+    for index, location in enumerate(was.locations):
+        case, match = partners.case(location)
+        if case or location.spec.folder not in partners.found.barred:
+            spec = case.spec if case else location.spec
+            keys = wanted.setdefault((spec.family, str(match and match.differences)), (match, {}))[
+                1
+            ]
+            keys[spec.case, location.node, location.part] = index
+    for (family, _), (match, keys) in wanted.items():
+        for pair in _taken(was, keys, partners.series(was, family, match)):
+            pairs.append(replace(pair, settings=tuple(match.differences) if match else ()))
+            for index in pair.old:
+                left.pop(was.locations[index].key, None)
+    return pairs, left
+
+
+def _note_missing(
+    gone: Location, partners: _Partners, new: CampaignResults, unpaired: Unpaired
+) -> None:
+    was, (case, match) = gone.spec, partners.case(gone)
+    if case and not case.prepares and case.spec.nodes == was.nodes:
+        if match:
+            others = [x for x in match.changed if x.key != FILE_SYSTEM and x.key[:4] != "env."]
+            is_lost = not (others and case.result)
+        else:
+            is_lost = case.spec.settings == was.settings
+        if is_lost:
+            nodes = unpaired.lost.setdefault(case.spec.family_folder, set())
+            nodes.update(filter(None, [gone.node]))
+            return
+    if was.folder in partners.found.spare:
+        return
+    if left_out := set(was.nodes) - new.plan.fingerprints.keys():
+        unpaired.left_out |= left_out
+        return
+    unpaired.unmatched.add(was.family_folder)
+    if cause := partners.found.causes.get(was.folder):
+        unpaired.causes[was.family_folder] = cause
+    elif match and match.changed[1:]:
+        listed = "; ".join(map(str, match.changed))
+        unpaired.causes[was.family_folder] = f"{len(match.changed)} settings differ: {listed}"
 
 
 def _pairs_by_type(old: CampaignResults, left: Matched) -> Iterator[Pair]:
     """For the parts of nodes that OLD did not have: its median part of the same device."""
     earlier = grouped(old.series, lambda x: (identity(x), x.conditions.get("device")))
     for now, chosen in left.items():
-        alike = earlier.get((identity(now), now.conditions.get("device")))
+        alike = earlier.get((identity(now), now.conditions.get("device")), [])
+        alike = [x for x in alike if x.locations[0].spec.method == now.locations[0].spec.method]
         if alike and now.locations[0].subject == "node":
             was = max(alike, key=lambda series: len(series.column))
             typical = int(np.argsort(was.sign * was.values)[len(was.column) // 2])
@@ -129,8 +237,11 @@ def _unpaired(wanted: Matched, pairs: list[Pair]) -> Matched:
 def paired(
     old: CampaignResults, new: CampaignResults, only: Matched | None, unpaired: Unpaired
 ) -> list[Pair]:
-    """With `only`, as for a criterion, a node that OLD lacks stands beside OLD's others."""
-    pairs = _pairs(old, new, unpaired)
+    """With `only`, as for a criterion, a node that OLD lacks stands beside OLD's others.
+
+    A criterion also holds a case only to one that did the same work.
+    """
+    pairs = _pairs(old, new, unpaired, same_work=only is not None)
     if not only:
         return pairs
     narrowed = []

@@ -4,16 +4,19 @@ import argparse
 from pathlib import Path
 
 from seatrial.analysis import compare as comparing
-from seatrial.analysis.campaign import CampaignResults, load_results
+from seatrial.analysis.campaign import CampaignResults, CaseRecord, load_results
+from seatrial.analysis.case_settings import Difference
 from seatrial.cli import tables
 from seatrial.cli.main import parser_for
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.quantities import share
-from seatrial.core.config.units import format_quantity
+from seatrial.core.config.units import counted, format_quantity
 from seatrial.core.errors import SeatrialError
+from seatrial.core.groups import grouped
 from seatrial.report.compare_json import compare_json
 
-_MOST_MOVES = 200
+_MOST_MOVES, _MOST_PAIRS, _MOST_SETTINGS = 200, 8, 3
+_DEMAND = ("accelerator", "accelerators", "train.computation_time", "reader.batch_size")
 
 
 def add_least_effect(parser: argparse.ArgumentParser) -> None:
@@ -51,17 +54,21 @@ def main(words: list[str]) -> int:
 
 def _show(found: comparing.Comparison, results: CampaignResults) -> None:
     new = results.folder
+    _show_pairs(found)
     if moves := found.shown:
         headings = ("", "case", "metric", "where", "old", "new", "change", "")
         tables.show(headings, map(_row, moves[:_MOST_MOVES]))
     for family, nodes in found.lost.items():
-        print(f"Lost: {new} lacks results of {family}" + (f" on {fold(nodes)}" if nodes else ""))
+        where = f" on {fold(nodes)}" if nodes else ""
+        print(f"Lost: {new} lacks results of {results.plan.shown(family)}{where}")
     if found.left_out:
         print(f"Not compared, as {new} leaves them out: {fold(found.left_out)}")
-    if found.unmatched:
-        print(f"Not compared, as {new} has other settings: {', '.join(sorted(found.unmatched))}")
-    for (what, was, now_is), names in found.inventory.items():
-        print(f"Inventory of {fold(names)}: {what} was {was}, and is {now_is}")
+    if names := [found.labels.get(x, x) for x in sorted(found.unmatched)]:
+        print(f"Not compared, as {new} has other settings: {', '.join(names)}")
+    for line in found.explained:
+        print(f"  {line}")
+    for (what, was, now_is), hosts in found.inventory.items():
+        print(f"Inventory of {fold(hosts)}: {what} was {was}, and is {now_is}")
     worse, better, odd = found.counts
     print(
         f"{'Regression' if found.has_regressed else 'No regression'}: of {found.compared:,} "
@@ -69,7 +76,39 @@ def _show(found: comparing.Comparison, results: CampaignResults) -> None:
         f"{better:,} better beyond their noise."
         + (f" {odd:,} more may be worse, but no other measurement confirms that." if odd else "")
         + (f" The worst {_MOST_MOVES} rows are shown." if moves[_MOST_MOVES:] else "")
+        + _differing(found.changed)
     )
+
+
+def _show_pairs(found: comparing.Comparison) -> None:
+    for text, alike in grouped(found.matches, lambda x: _in_words(x.differences)).items():
+        print(text)
+        names = dict.fromkeys((_name(x.old.case), _name(x.new.case)) for x in alike)
+        for was, now in list(names)[:_MOST_PAIRS]:
+            print(f"  {now}" if was == now else f"  {was} beside {now}")
+        if len(names) > _MOST_PAIRS:
+            print(f"  and {len(names) - _MOST_PAIRS:,} more, which --json lists")
+    if any(x.key in _DEMAND for x in found.changed):
+        print("Their accelerators ask for different read rates, so judge the storage by AU.")
+
+
+def _name(case: CaseRecord) -> str:
+    return case.label if case.variant else case.spec.family
+
+
+def _in_words(differences: list[Difference]) -> str:
+    changed, following = ([str(x) for x in differences if x.follows == y] for y in (False, True))
+    if not changed:
+        return f"The work is the same, but {'; '.join(following) or 'its name is not'}."
+    text = f"{counted(len(changed), 'setting differs', 'settings differ')}: {'; '.join(changed)}."
+    return text + (f" With that, {'; '.join(following)}." if following else "")
+
+
+def _differing(changed: list[Difference]) -> str:
+    """For the last line, which may be all that a script passes on."""
+    if changed[_MOST_SETTINGS:]:
+        return f" The campaigns differ in {', '.join(dict.fromkeys(x.key for x in changed))}."
+    return f" The campaigns differ: {'; '.join(map(str, changed))}." if changed else ""
 
 
 def _row(move: comparing.Move) -> list[str]:
@@ -80,4 +119,4 @@ def _row(move: comparing.Move) -> list[str]:
     values = (format_quantity(x, series.unit) for x in (old, new))
     way, change = "worse" if move.gain < 0 else "better", f"{new / old - 1:+.1%}" if old else ""
     way += "" if move.is_confirmed else "?"
-    return [way, series.family, series.name, where, *values, change, move.means]
+    return [way, series.family_label, series.name, where, *values, change, move.means]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.case_settings import Difference
 from seatrial.analysis.compare import Comparison, Move
 from seatrial.report.for_programs import strict_json
 
@@ -26,6 +27,16 @@ def compare_json(
             "lost": [{"family": x, "nodes": sorted(nodes)} for x, nodes in found.lost.items()],
             "left_out": sorted(found.left_out),
             "other_settings": sorted(found.unmatched),
+            "not_paired": [{"family": x, "cause": cause} for x, cause in found.causes.items()],
+            "settings": list(map(_setting, found.changed)),
+            "pairs": [
+                {
+                    "old": match.old.case.spec.folder,
+                    "new": match.new.case.spec.folder,
+                    "settings": list(map(_setting, match.differences)),
+                }
+                for match in found.matches
+            ],
             "inventory": [
                 {"what": what, "old": was, "new": now, "nodes": nodes}
                 for (what, was, now), nodes in found.inventory.items()
@@ -49,4 +60,9 @@ def _change(move: Move) -> dict[str, Any]:
         "nodes": sorted(move.nodes),
         "parts": sorted({location.part for location in move.locations} - {""}),
         "note": move.means or None,
+        "settings": list(map(_setting, move.settings)),
     }
+
+
+def _setting(x: Difference) -> dict[str, Any]:
+    return {"key": x.key, "old": x.old, "new": x.new, "follows": x.follows}

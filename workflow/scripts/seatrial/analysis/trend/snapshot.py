@@ -145,7 +145,8 @@ def _readings(results: CampaignResults, parts: Parts) -> dict[Metric, list[Readi
             kinds = [kind_of(location) for location in locations]
             for (kind, models), chosen in grouped(range(len(kinds)), kinds.__getitem__).items():
                 own = [locations[index] for index in chosen]
-                by_type.append((kind, chosen, parts.numbers(own), _settings(own[0].spec, models)))
+                settings = _settings(_of_its_runs(results, own[0].spec), models)
+                by_type.append((kind, chosen, parts.numbers(own), settings))
         for kind, chosen, numbers, settings in by_type:
             metric = Metric(
                 *(f"{series.suite}/{series.family}", series.name, series.unit, series.sign),
@@ -154,6 +155,13 @@ def _readings(results: CampaignResults, parts: Parts) -> dict[Metric, list[Readi
             values = series.values[chosen].astype(np.float32)
             found.setdefault(metric, []).append(Readings(numbers, values))
     return found
+
+
+def _of_its_runs(results: CampaignResults, spec: Spec) -> Spec:
+    """A set's own settings only name its runs, and an entry may keep its name through a change."""
+    is_storage_set = spec.is_set and spec.suite == "storage"
+    first = results.by_folder.get(spec.settings["runs"][0]) if is_storage_set else None
+    return first.spec if first else spec
 
 
 def _settings(spec: Spec, hardware: Hardware) -> str:

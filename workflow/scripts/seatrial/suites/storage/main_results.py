@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from seatrial.analysis.au_floor import shortfall
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.case_settings import DATA_DIR
+from seatrial.analysis.file_systems import Work, side_by_side
 from seatrial.analysis.storage import past_capacity
+from seatrial.analysis.storage_readings import COLD, METRICS, noise
+from seatrial.analysis.storage_sweeps import Sweep, short, sweeps
 from seatrial.core.config.units import counted, format_bytes, format_quantity
 from seatrial.report.main_results import MainResult
+from seatrial.suites.storage.training.workloads import is_mlperf_pair
 
 _MOST_OF_A_KIND = 2
-_COLD = ("evicted", "5x memory", "bypassed", "other host")  # labels of the page cache
 _LIMITS = {
     "storage": "Storage sets the limit.",
     "client": "The client sets the limit: storage may feed more.",
@@ -29,6 +33,27 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
     checkpoints = results.headlines("storage", "checkpointing")
     checkpoints.sort(key=lambda x: -max(m.value for m in x.all("write_time") + x.all("read_time")))
     yield from map(_checkpoint, checkpoints[:1])
+    yield from _file_systems(side_by_side(results))
+    numbered = [x for x in enumerate(sweeps(results), start=1) if x[1].keys != [DATA_DIR]]
+    yield from (_sweep(*x) for x in [x for x in numbered if x[1].ranked][:_MOST_OF_A_KIND])
+
+
+def is_outside_rules(case: CaseRecord) -> bool:
+    """Whether it emulates an accelerator for which MLPerf gives its model no step time."""
+    if case.spec.is_set:
+        known = next((m.conditions for m in case.all("au")), {})
+    elif case.spec.benchmark in ("training", "search"):
+        known = case.spec.settings.get("run", case.spec.settings)
+    else:
+        return False
+    name = str(known.get("accelerator", "")).removeprefix("emulated ")
+    return bool(name) and not is_mlperf_pair(str(known["model"]), name)
+
+
+def _outside(*cases: CaseRecord) -> str:
+    return (
+        " The accelerator is outside MLPerf's rules." if any(map(is_outside_rules, cases)) else ""
+    )
 
 
 def _accelerators(case: CaseRecord) -> float:
@@ -42,7 +67,7 @@ def _margin(case: CaseRecord) -> float:
 
 
 def _cache(label: object) -> str:
-    is_cold = all(x in _COLD for x in str(label).split(", "))
+    is_cold = all(x in COLD for x in str(label).split(", "))
     return "" if is_cold or not label else f" Page cache: {label}."
 
 
@@ -56,9 +81,9 @@ def _capacity(results: CampaignResults, case: CaseRecord) -> MainResult:
     value = counted(int(count.value), "accelerator")
     return MainResult(
         suite="storage",
-        label=f"Storage capacity, {case.spec.case}",
+        label=f"Storage capacity, {case.label}",
         value=f"≥ {value}" if case.details["limit"] == "none" else value,
-        detail=limit_of(results, case) + _cache(count.conditions["cache"]),
+        detail=limit_of(results, case) + _cache(count.conditions["cache"]) + _outside(case),
         anchor="capacity",
         is_at_fault=not count.value,
         benchmark="search",
@@ -76,10 +101,10 @@ def _training(case: CaseRecord, more_missed: int) -> MainResult:
         detail += f" Its worst run has {format_quantity(min(au.samples), '%')}."
     elif case.result and (missed := shortfall(case.result)):
         detail += f" {missed.heading}."
-    detail += _cache(au.conditions.get("cache"))
+    detail += _cache(au.conditions.get("cache")) + _outside(case)
     if more_missed > 0:
         detail += f" {counted(more_missed, 'more case misses its', 'more cases miss their')} floor."
-    label, value = f"Storage, {case.spec.case}", f"{format_quantity(au.value, '%')} AU"
+    label, value = f"Storage, {case.label}", f"{format_quantity(au.value, '%')} AU"
     return MainResult("storage", label, value, detail, "storage", _margin(case) < 0, "training")
 
 
@@ -91,5 +116,61 @@ def _checkpoint(case: CaseRecord) -> MainResult:
     if case.result and case.result.warnings:
         detail += " It has a warning."
     value = f"{format_quantity(time.value, time.unit)} {word}"
-    label = f"Checkpoint, {case.spec.case}"
+    label = f"Checkpoint, {case.label}"
     return MainResult("storage", label, value, detail, "checkpoints", benchmark="checkpointing")
+
+
+def _file_systems(works: list[Work]) -> Iterator[MainResult]:
+    """The first work that two of them did."""
+    for work in works:
+        title, cells = next(work.rows)
+        measured = {folder: (x, x.reading) for folder, x in cells.items() if x.reading}
+        if len(measured) < 2:
+            continue
+        sentences = [
+            f"{folder}: {own.text}"
+            + (f" ({cell.ratio}, {cell.noise})." if cell.ratio else ".")
+            + _cache(own.cache)
+            for folder, (cell, own) in measured.items()
+        ]
+        if lacking := [folder for folder in cells if folder not in measured]:
+            sentences.append(f"No result on {', '.join(lacking)}.")
+        if work.keeping_up:
+            sentences.append("Where AU is 95% or more, the rate is only what was asked for.")
+        if works[1:]:
+            sentences.append(f"The report has {counted(len(works) - 1, 'more comparison')}.")
+        by_value = sorted((own for _, own in measured.values()), key=lambda x: x.value)
+        yield MainResult(
+            suite="storage",
+            label=f"File systems, {title.lower()} of {work.title} {work.differences}".strip(),
+            value=f"{by_value[0].text} to {by_value[-1].text}",
+            detail=" ".join(sentences) + _outside(*(x.first for x in work.by_folder.values())),
+            anchor="file-systems",
+            benchmark=work.benchmark,
+        )
+        return
+
+
+def _sweep(number: int, sweep: Sweep) -> MainResult:
+    """Both ends, since the best point alone would flatter the storage."""
+    ranked = sweep.ranked
+    (best, high), (worst, low) = ranked[0], ranked[-1]
+    title = next(
+        x for x in reversed(METRICS[sweep.benchmark].values()) if x in sweep.metrics.values()
+    )
+    detail = f"{title} with {sweep.place(best)}."
+    if ranked[1:]:
+        detail = (
+            f"{title} is lowest with {sweep.place(worst)}, and highest with {sweep.place(best)}"
+        )
+        detail += f" ({noise(low, high)})."
+    if lacking := len(sweep.values) - len(ranked):
+        detail += f" {counted(lacking, 'case has', 'cases have')} no result."
+    return MainResult(
+        suite="storage",
+        label=f"Sweep of {' and '.join(map(short, sweep.keys))}, {sweep.work}",
+        value=f"{low.text} to {high.text}" if ranked[1:] else high.text,
+        detail=detail + _cache(high.cache) + _outside(worst.first, best.first),
+        anchor=f"sweep-{number}",
+        benchmark=sweep.benchmark,
+    )

@@ -5,11 +5,14 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from seatrial.analysis.au_floor import Shortfall, shortfall
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
+from seatrial.analysis.case_settings import Point
+from seatrial.analysis.reckoning import other_way
 from seatrial.analysis.series import Series
 from seatrial.analysis.storage import past_capacity as past_capacity  # for the templates
 from seatrial.core.config.units import format_bytes
@@ -30,7 +33,9 @@ from seatrial.suites.storage.main_results import limit_of as limit_of
 
 _DOUBTFUL = ("warm", "resident", "reread", "unproven")  # cache labels
 _MOST_BARS, _MOST_ROWS = 16, 8
-_LABEL_WIDTH = 28  # characters
+_LABEL_WIDTH, _MOST_CHARACTERS = 30, 76
+_LINE_IN = 0.15
+_PHASES = {"write_time": "Stall for a checkpoint", "read_time": "Time to restore one"}
 
 
 @embedded
@@ -39,7 +44,7 @@ def training(cases: Sequence[CaseRecord]) -> Figure:
     by_margin = sorted(cases, key=lambda x: (au := x.one("au")).value - (au.floor or 0))
     drawn = {case.spec.folder for case in by_margin[:_MOST_BARS]}
     total, cases = len(cases), [case for case in cases if case.spec.folder in drawn]
-    figure, (time, latency) = in_rows(len(cases), columns=2)
+    figure, (time, latency) = _labelled_rows([_training_label(case) for case in cases])
     rows = range(len(cases))
     left = [0.0] * len(cases)
     for metric, label, colour in (
@@ -53,7 +58,6 @@ def training(cases: Sequence[CaseRecord]) -> Figure:
         left = [a + b for a, b in zip(left, shares, strict=True)]
     floors = [case.one("au").floor or 0 for case in cases]
     time.plot(floors, rows, "|", color="black", markersize=20, markeredgewidth=2, label="AU floor")
-    time.set_yticks(rows, [_training_label(case) for case in cases])
     time.set(xlim=(0, 100), title="Where the time went")
     worst = f"\n(the {len(cases)} worst of {total:,} runs)" if total > len(cases) else ""
     time.set_xlabel(f"% of the time after the first step{worst}")
@@ -70,24 +74,40 @@ def training(cases: Sequence[CaseRecord]) -> Figure:
 
 def _training_label(case: CaseRecord) -> str:
     cache = case.one("au").conditions["cache"]
-    return textwrap.fill(case.spec.case, _LABEL_WIDTH) + (
-        f"\ncache {cache}" if cache in _DOUBTFUL else ""
-    )
+    return _wrapped(case.label + (f", cache {cache}" if cache in _DOUBTFUL else ""))
+
+
+def _wrapped(label: str) -> str:
+    """A long one loses its middle, since labels mostly differ at one of their ends."""
+    half = _MOST_CHARACTERS // 2
+    text = label if len(label) <= _MOST_CHARACTERS else f"{label[:half]}…{label[-half:]}"
+    return textwrap.fill(text, _LABEL_WIDTH, break_on_hyphens=False)
+
+
+def _labelled_rows(labels: list[str]) -> tuple[Figure, list[Axes]]:
+    """Two panels, whose rows are high enough for the longest label."""
+    figure, panels = in_rows(len(labels), columns=2)
+    more_lines = max(max(label.count("\n") for label in labels) - 1, 0)
+    figure.set_figheight(figure.get_figheight() + _LINE_IN * more_lines * len(labels))
+    panels[0].set_yticks(range(len(labels)), labels)
+    return figure, panels
 
 
 @embedded
 def checkpoints(cases: Sequence[CaseRecord]) -> Figure:
-    figure, panels = in_rows(len(cases), columns=2)
-    titles = {"write_time": "Stall for a checkpoint", "read_time": "Time to restore one"}
-    for axes, (metric, title) in zip(panels, titles.items(), strict=True):
+    """Of many runs, the slowest."""
+    by_time = sorted(cases, key=lambda x: -max(m.value for y in _PHASES for m in x.all(y)))
+    drawn = {case.spec.folder for case in by_time[:_MOST_BARS]}
+    total, cases = len(cases), [case for case in cases if case.spec.folder in drawn]
+    figure, panels = _labelled_rows([_wrapped(case.label) for case in cases])
+    for axes, (metric, title) in zip(panels, _PHASES.items(), strict=True):
         for row, m in ((row, m) for row, case in enumerate(cases) for m in case.all(metric)):
             axes.barh(row, m.value, 0.6, color="#b7d7ea", label="mean")
             rows = [row] * len(m.samples)
             axes.plot(m.samples, rows, "|", color=BLUE, markersize=14, label="one checkpoint")
         axes.set(xlim=(0, None), title=title, xlabel="seconds")
-    panels[0].set_yticks(
-        range(len(cases)), [textwrap.fill(x.spec.case, _LABEL_WIDTH) for x in cases]
-    )
+    if total > len(cases):
+        panels[0].set_xlabel(f"seconds\n(the {len(cases)} slowest of {total:,} runs)")
     legend_below(figure)
     return figure
 
@@ -141,6 +161,31 @@ def missed_floors(results: CampaignResults) -> Iterator[tuple[list[CaseRecord], 
     alike = grouped(missed, lambda x: (set_of.get(x[0].spec.folder, x[0].spec.folder), x[1].limit))
     for own in alike.values():
         yield [case for case, _ in own], own[0][1]
+
+
+def note_on(point: Point) -> str:
+    """For its row in a sweep. A point that the client held back says little about storage."""
+    if point.case.spec.benchmark == "search":
+        return limit_of(point.results, point.case)
+    runs = (x.result for x in point.runs if x.result and x.spec.benchmark == "training")
+    headings = dict.fromkeys(f"{why.heading}." for run in runs if (why := shortfall(run)))
+    counts = [len(m.samples) for m in point.case.result.measurements] if point.case.result else []
+    is_a_mean = point.case.spec.is_set and counts[0] > 1
+    return " ".join([f"Mean of {counts[0]} runs.", *headings] if is_a_mean else headings)
+
+
+def other_ways(results: CampaignResults, cases: list[CaseRecord]) -> list[tuple[CaseRecord, str]]:
+    """The results for which DLIO's way of reckoning gives other figures, and those in words."""
+    found = []
+    for case in cases:
+        runs = (
+            [results.by_folder[x] for x in case.spec.settings["runs"]]
+            if case.spec.is_set
+            else [case]
+        )
+        if text := other_way([x.result for x in runs if x.result]):
+            found.append((case, text))
+    return found
 
 
 def slowest_ranks(case: CaseRecord) -> list[tuple[Measurement, float, float]]:
