@@ -29,6 +29,7 @@ COMMANDS = {
     "compare": "show what changed between two campaigns; exit 1 on a regression",
     "trend": "plot many campaigns over time; exit 1 if a node or the fleet has declined",
     "evidence": "write one archive about a node, for a support case",
+    "export": "write a campaign's storage runs as MLPerf Storage's results tree",
     "retest": "after a repair, measure again all that touches some nodes",
     "waive": "accept a finding or an untested node, with a reason",
     "clear": "clear a recorded fault, once its cause is gone",

@@ -93,6 +93,15 @@ def config(spec: Spec) -> dict[str, Any]:
     return _nested(run.workload.model_dump(by_alias=True) | more | _workflow())
 
 
+def _workload_name(spec: Spec) -> str:
+    """That of DLIO's workload file. mlpstorage's reportgen takes the accelerator from it."""
+    if spec.benchmark == DATAGEN.name:
+        return f"{spec.settings_as(DatasetRequest).place.shape.model}_datagen"
+    if spec.benchmark == TRAINING.name:
+        return "{model}_{accelerator}".format(**spec.settings)
+    return spec.settings_as(CheckpointRun).model.replace("-", "_")
+
+
 def _type(options: Namespace) -> str:
     return "vector_database" if options.program == "vectordb" else str(options.program)
 
@@ -107,9 +116,10 @@ def has_tree(options: Namespace) -> bool:
 
 
 def description_path(options: Namespace) -> Path:
-    """Of the system's description, in v3.0's tree."""
-    submitter = submitter_folder(Path(options.results_dir), options.division, options.organization)
-    return submitter / "systems" / f"{options.systemname}.yaml"
+    folder = Path(options.results_dir)
+    if has_tree(options):
+        folder = submitter_folder(folder, options.division, options.organization)
+    return folder / "systems" / f"{options.systemname}.yaml"
 
 
 def parent_of(options: Namespace) -> Path:
@@ -199,7 +209,8 @@ class RunFolder:
         }
 
     def write_config(self, spec: Spec, params: Mapping[str, str]) -> None:
-        overrides = [f"++workload.{key}={value}" for key, value in params.items()]
+        overrides = [f"workload={_workload_name(spec)}"]
+        overrides += [f"++workload.{key}={value}" for key, value in params.items()]
         hydra = {"run": {"dir": str(self.path)}, "overrides": {"task": list(overrides)}}
         self._write(CONFIG, yaml.safe_dump({"workload": config(spec)}))
         self._write("dlio_config/overrides.yaml", yaml.safe_dump(overrides))
@@ -208,4 +219,5 @@ class RunFolder:
     def write_summary(self, result: Result) -> None:
         for name, content in summary.rank_files(result):
             self._write(name, json_text(content))
-        write_whole(self.path / SUMMARY, json_text(summary.summary(result)))
+        label = {"scale": "smoke"} if result.spec.scale == "smoke" else {}
+        write_whole(self.path / SUMMARY, json_text(summary.summary(result) | label))

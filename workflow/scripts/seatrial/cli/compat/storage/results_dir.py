@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from seatrial import __version__
-from seatrial.cli.compat.storage.log import RESULT, STATUS, CommandError, log
+from seatrial.cli.compat.storage.log import RESULT, CommandError, log
 from seatrial.core.config.user_files import read_settings, read_text
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
@@ -16,7 +16,7 @@ from seatrial.core.result import now
 
 SENTINEL = "mlperf-results.yaml"
 DIVISIONS = ("closed", "open", "whatif")
-_VARIABLE, _KEY = "MLPSTORAGE_RESULTS_DIR", "results_dir"
+_KEY = "results_dir"
 _INIT = "seatrial storage init ORGANIZATION"
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,199}")
 _SENTINEL_VERSION = 2
@@ -50,31 +50,13 @@ def organization_of(root: Path) -> str:
     return checked_name(name, f"{root / SENTINEL}: orgname")
 
 
-def resolve(given: str | None) -> Path:
-    """--results-dir, or else the variable, or else the folder of the latest `init`."""
-    if given:
-        folder, source = given, "--results-dir"
-    elif os.environ.get(_VARIABLE):
-        folder, source = os.environ[_VARIABLE], _VARIABLE
-    else:
-        folder, source = _user_config()[1].get(_KEY, ""), str(_config_path())
-    if not (folder and isinstance(folder, str)):
-        raise CommandError(
-            f"--results-dir is required. Give it, set {_VARIABLE}, or run `{_INIT} [FOLDER]` once "
-            "to record a default."
-        )
-    root = Path(os.path.abspath(os.path.expanduser(folder)))
-    log.log(STATUS, f"results-dir: {root} (from {source})")
-    return root
-
-
 def init(organization: str, folder: str | None) -> None:
     root = Path(os.path.abspath(os.path.expanduser(folder or "~/mlpstorage-results")))
     config = _config_with(root)  # First, so that a damaged file leaves nothing half done.
     is_new = pin(root, organization)
     log.log(RESULT, f"{root} is {'now' if is_new else 'already'} {organization}'s results folder.")
-    write_whole(_config_path().resolve(), config)  # A link to a file of dotfiles stays a link.
-    log.log(RESULT, f"It is the default for --results-dir, as recorded in {_config_path()}.")
+    write_whole(config_path().resolve(), config)  # A link to a file of dotfiles stays a link.
+    log.log(RESULT, f"It is the default for --results-dir, as recorded in {config_path()}.")
 
 
 def pin(root: Path, organization: str) -> bool:
@@ -103,14 +85,14 @@ def pin(root: Path, organization: str) -> bool:
     return True
 
 
-def _config_path() -> Path:
+def config_path() -> Path:
     given = Path(os.environ.get("XDG_CONFIG_HOME", ""))
     return (given if given.is_absolute() else Path.home() / ".config") / "mlpstorage/config.yaml"
 
 
-def _user_config() -> tuple[str, dict[Any, Any]]:
+def user_config() -> tuple[str, dict[Any, Any]]:
     """Its text and its keys. A file of comments alone has no keys."""
-    path = _config_path()
+    path = config_path()
     text = read_text(path, _MOST_CONFIG_BYTES, "settings") if path.exists() else ""
     if not re.search(r"^[ \t]*(?!---\s*$)[^#\s]", text, re.MULTILINE):
         return text, {}
@@ -122,7 +104,7 @@ def _user_config() -> tuple[str, dict[Any, Any]]:
 
 def _config_with(root: Path) -> str:
     """Only one line changes, so that the user's comments stay, unless the form forbids that."""
-    text, keys = _user_config()
+    text, keys = user_config()
     wanted = keys | {_KEY: str(root)}
     line = yaml.safe_dump({_KEY: str(root)}, width=2**20, allow_unicode=True)
     others = re.sub(rf"^{_KEY}[ \t]*:.*\n?", "", text, flags=re.MULTILINE).rstrip("\n")

@@ -1,0 +1,1 @@
+"""The checks of `validate`, under the numbers of v3.0's rules."""
