@@ -1,76 +1,55 @@
-"""mlpstorage's commands and options, and the few that Seatrial adds."""
+"""The commands and options of mlpstorage v2.0, and the few that Seatrial adds."""
 
-import argparse
 import os
 import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from seatrial.cli.compat.storage.log import LEVELS
-from seatrial.core.config.settings import one_of
+from seatrial.cli.compat.storage.option import (
+    COUNT,
+    FILE,
+    FOLDER,
+    MEMORY,
+    REQUIRED,
+    Option,
+    Table,
+    at_least,
+    checked,
+    choice,
+)
 from seatrial.core.execution.containers import RUNTIMES
 from seatrial.suites.storage.checkpoint.models import LLAMAS
-from seatrial.suites.storage.training.workloads import ACCELERATORS, MODELS
+from seatrial.suites.storage.training.workloads import (
+    ACCELERATORS,
+    MODELS,
+    accelerator_name,
+    model_name,
+)
 from seatrial.suites.vectordb.indexes import INDEXES
 from seatrial.suites.vectordb.settings import DISTRIBUTIONS
 
-REQUIRED = object()
+
+def _launcher(text: str) -> str:
+    if "/" not in text and text.lower() not in ("mpirun", "mpiexec", "srun"):
+        raise ValueError(
+            f"{text} is not supported. Give mpirun, mpiexec or srun, or the path of a launcher of "
+            "Open MPI, MPICH, Intel MPI or PALS"
+        )
+    return text if "/" in text else text.lower()
 
 
-@dataclass(frozen=True)
-class Option:
-    flags: str
-    help: str
-    default: Any = None  # False makes it a switch
-    more: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        return self.flags.split()[0].lstrip("-").replace("-", "_")
-
-
-def _choice(kind: str, valid: Iterable[str]) -> dict[str, Any]:
-    choose = one_of(kind, names := list(valid))
-
-    def convert(text: str) -> str:
-        try:
-            return choose(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return {"type": convert, "metavar": "{" + ",".join(names) + "}" if len(names) < 9 else "NAME"}
-
-
-def _at_least(least: int) -> dict[str, Any]:
-    def convert(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and least <= int(text[:12]) <= 10**9):
-            raise argparse.ArgumentTypeError(f"expected a whole number from {least}, not '{text}'")
-        return int(text)
-
-    return {"type": convert, "metavar": "N"}
-
-
-def _folder(text: str) -> str:
-    if not text:
-        raise argparse.ArgumentTypeError("the path is empty")
-    return os.path.expanduser(text)
-
-
-_COUNT, _FOLDER = _at_least(1), {"type": _folder, "metavar": "DIR"}
-_FILE = _FOLDER | {"metavar": "FILE"}
-_RESULTS = os.path.join(tempfile.gettempdir(), "mlperf_storage_results")
+DEFAULT_RESULTS = os.path.join(tempfile.gettempdir(), "mlperf_storage_results")
 SHARED = (
-    Option("--results-dir -rd -r", "where results go", _RESULTS, _FOLDER),
-    Option("--loops", "how often to run", 1, _COUNT),
-    Option("--config-file -c", "YAML with options that override the command line", None, _FILE),
+    Option("--results-dir -rd -r", "where results go", DEFAULT_RESULTS, FOLDER),
+    Option("--loops", "how often to run", 1, COUNT),
+    Option("--config-file -c", "YAML with options that override the command line", None, FILE),
     Option("--open", "the default: show the division, and run whichever it is", False),
     Option("--closed", "exit 1 unless the run is CLOSED; before it starts, if possible", False),
     Option("--allow-invalid-params -aip", "let an INVALID run pass --closed", False),
     Option("--what-if", "show what would run, and run nothing", False),
     Option("--verbose", "also show every check and rule", False),
     Option("--debug", "also show the spec", False),
-    Option("--stream-log-level", f"one of {', '.join(LEVELS)}", "info", _choice("level", LEVELS)),
+    Option("--stream-log-level", f"one of {', '.join(LEVELS)}", "info", choice("level", LEVELS)),
 )
 _PARAMS = (
     Option(
@@ -79,7 +58,7 @@ _PARAMS = (
         (),
         {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"},
     ),
-    Option("--dlio-bin-path -dp", "has no effect: Seatrial has an engine of its own"),
+    Option("--dlio-bin-path -dp", no_effect="Seatrial has an engine of its own"),
 )
 _HOSTS = Option(
     "--hosts -s",
@@ -87,20 +66,25 @@ _HOSTS = Option(
     ("127.0.0.1",),
     {"nargs": "+", "action": "extend", "metavar": "HOST"},
 )
-_LAUNCH = (
+LAUNCH = (
     Option(
         "--exec-type -et",
         "any type but mpi runs the ranks in a container",
         "mpi",
-        _choice("type", ["mpi", *RUNTIMES]),
+        choice("type", ["mpi", *RUNTIMES]),
     ),
     Option(
         "--mpi-bin",
-        "the launcher of this name on PATH; default: the mpich wheel's",
+        "mpirun or mpiexec on PATH, a launcher's path, or srun; default: the mpich wheel's",
         None,
-        _choice("launcher", ["mpirun", "mpiexec"]),
+        checked(_launcher) | {"metavar": "LAUNCHER"},
     ),
-    Option("--mpi-params", "more flags for the launcher, as --mpi-params='...'"),
+    Option(
+        "--mpi-params",
+        "more flags for the launcher, in quotes; may be repeated",
+        (),
+        {"action": "append", "metavar": "FLAGS"},
+    ),
     Option("--oversubscribe", "allow more ranks than the hosts' slots", False),
     Option("--allow-run-as-root", "has no effect: it is always allowed", False),
     Option("--ssh-username -u", "the user on the other hosts"),
@@ -111,31 +95,32 @@ _LAUNCH = (
     Option("--container-python", "the Python in the image; default: python3"),
     Option("--container-flags", "more flags for the runtime, as --container-flags='...'"),
 )
-_MEMORY = Option("--client-host-memory-in-gb -cm", "each host's memory, in GiB", REQUIRED, _COUNT)
-_DATA = Option("--data-dir -dd", "where the dataset is; default: ./data", None, _FOLDER)
-_MODEL = Option("--model -m", "the workload", REQUIRED, _choice("model", MODELS))
+_MEMORY = Option("--client-host-memory-in-gb -cm", "each host's memory, in GiB", REQUIRED, MEMORY)
+_DATA = Option("--data-dir -dd", "where the dataset is; default: ./data", None, FOLDER)
+_MODEL = Option("--model -m", "the workload", REQUIRED, checked(model_name, MODELS))
 _TYPE = Option(
     "--accelerator-type -g",
-    "the accelerator whose step time is emulated",
+    f"{', '.join(ACCELERATORS)}, h200 and its like, or a name of your own with "
+    "--params train.computation_time=SECONDS",
     REQUIRED,
-    _choice("accelerator", ACCELERATORS),
+    checked(accelerator_name),
 )
-_ACCELERATORS = Option("--num-accelerators -na", "how many to emulate", REQUIRED, _COUNT)
-_PROCESSES = Option("--num-processes -np", "ranks, over all hosts", REQUIRED, _COUNT)
+_ACCELERATORS = Option("--num-accelerators -na", "how many to emulate", REQUIRED, COUNT)
+_PROCESSES = Option("--num-processes -np", "ranks, over all hosts", REQUIRED, COUNT)
 _CLIENTS = (
-    Option("--num-client-hosts -nc", "default: the number of --hosts", None, _COUNT),
-    Option("--checkpoint-folder -cf", "for unet3d; default: in the data folder", None, _FOLDER),
+    Option("--num-client-hosts -nc", "default: the number of --hosts", None, COUNT),
+    Option("--checkpoint-folder -cf", "for unet3d; default: in the data folder", None, FOLDER),
 )
-_TRAINING = (_MODEL, _HOSTS, _DATA, *_PARAMS, *_LAUNCH)
-_OPTIONAL = [replace(option, default=None) for option in (_MODEL, _TYPE, _MEMORY)]
-_CHECKPOINTING = (
-    Option("--model -m", "the model", REQUIRED, _choice("model", LLAMAS)),
+_TRAINING = (_MODEL, _HOSTS, _DATA, *_PARAMS, *LAUNCH)
+_UNLESS_GIVEN = [replace(option, default=None) for option in (_MODEL, _TYPE, _MEMORY)]
+CHECKPOINTING = (
+    Option("--model -m", "the model", REQUIRED, choice("model", LLAMAS)),
     _PROCESSES,
     _MEMORY,
     _HOSTS,
-    Option("--num-checkpoints-write -ncw", "0 only reads; default: 10", None, _at_least(0)),
-    Option("--num-checkpoints-read -ncr", "0 only writes; default: 10", None, _at_least(0)),
-    Option("--checkpoint-folder -cf", "checkpoints go to DIR/<model>", None, _FOLDER),
+    Option("--num-checkpoints-write -ncw", "0 only reads; default: 10", None, at_least(0)),
+    Option("--num-checkpoints-read -ncr", "0 only writes; default: 10", None, at_least(0)),
+    Option("--checkpoint-folder -cf", "checkpoints go to DIR/<model>", None, FOLDER),
     *_PARAMS,
 )
 
@@ -144,38 +129,38 @@ _MILVUS = (
     Option(
         "--host -s", "of a Milvus server; with neither this nor --port, Milvus Lite is embedded"
     ),
-    Option("--port -p", "default: 19530", None, _COUNT),
+    Option("--port -p", "default: 19530", None, COUNT),
     Option("--config", "default, 10m, or a file in their format; explicit flags override it"),
     Option("--collection", "default: the config's"),
-    Option("--data-dir -dd", "for an embedded database; default: ./data", None, _FOLDER),
+    Option("--data-dir -dd", "for an embedded database; default: ./data", None, FOLDER),
 )
 _VECTORS = (
-    Option("--dimension", "default: 1536", None, _COUNT),
-    Option("--num-vectors", "default: 1000000", None, _COUNT),
-    Option("--num-shards", "default: 1", None, _COUNT),
+    Option("--dimension", "default: 1536", None, COUNT),
+    Option("--num-vectors", "default: 1000000", None, COUNT),
+    Option("--num-shards", "default: 1", None, COUNT),
     Option("--vector-dtype", "FLOAT_VECTOR"),
-    Option("--distribution", "default: uniform", None, _choice("distribution", DISTRIBUTIONS)),
-    Option("--batch-size", "vectors in each insert; default: 1000", None, _COUNT),
-    Option("--chunk-size", "the most to generate at a time; default: 10000", None, _COUNT),
+    Option("--distribution", "default: uniform", None, choice("distribution", DISTRIBUTIONS)),
+    Option("--batch-size", "vectors in each insert; default: 1000", None, COUNT),
+    Option("--chunk-size", "the most to generate at a time; default: 10000", None, COUNT),
     Option("--index-type", f"{', '.join(INDEXES)}; default: DISKANN on a server, HNSW embedded"),
     Option("--force", "drop the collection if it exists, whoever made it", False),
 )
 _SEARCHES = (
-    Option("--num-query-processes", "default: 1", None, _COUNT),
-    Option("--batch-size", "queries in each request; default: 1", None, _COUNT),
-    Option("--search-width", "ef, search_list or nprobe; default: 200, or 16 lists", None, _COUNT),
-    Option("--report-count", "batches between lines of progress", 100, _COUNT),
-    Option("--runtime", "in seconds; default: 60", None, _COUNT),
-    Option("--queries", "a total number, instead of --runtime", None, _COUNT),
+    Option("--num-query-processes", "default: 1", None, COUNT),
+    Option("--batch-size", "queries in each request; default: 1", None, COUNT),
+    Option("--search-width", "ef, search_list or nprobe; default: 200, or 16 lists", None, COUNT),
+    Option("--report-count", "batches between lines of progress", 100, COUNT),
+    Option("--runtime", "in seconds; default: 60", None, COUNT),
+    Option("--queries", "a total number, instead of --runtime", None, COUNT),
 )
 
 
-COMMANDS: dict[str, dict[str, tuple[str, tuple[Option, ...]]]] = {
+COMMANDS: Table = {
     "training": {
         "datasize": (
             "how large a dataset the rules ask for",
             (
-                Option("--max-accelerators -ma", "the largest count to be run", REQUIRED, _COUNT),
+                Option("--max-accelerators -ma", "the largest count to be run", REQUIRED, COUNT),
                 _TYPE,
                 _MEMORY,
                 *_CLIENTS,
@@ -189,12 +174,12 @@ COMMANDS: dict[str, dict[str, tuple[str, tuple[Option, ...]]]] = {
         ),
         "configview": (
             "show the parameters that a run would have",
-            (_ACCELERATORS, *_OPTIONAL, *_CLIENTS, *_TRAINING[1:]),
+            (_ACCELERATORS, *_UNLESS_GIVEN, *_CLIENTS, *_TRAINING[1:]),
         ),
     },
     "checkpointing": {
-        "datasize": ("the size of a checkpoint", _CHECKPOINTING),
-        "run": ("write checkpoints, and read them back", (*_CHECKPOINTING, *_LAUNCH)),
+        "datasize": ("the size of a checkpoint", CHECKPOINTING),
+        "run": ("write checkpoints, and read them back", (*CHECKPOINTING, *LAUNCH)),
     },
     "vectordb": {
         "datagen": ("load generated vectors into Milvus, and index them", (*_MILVUS, *_VECTORS)),
@@ -203,17 +188,17 @@ COMMANDS: dict[str, dict[str, tuple[str, tuple[Option, ...]]]] = {
     "reports": {
         "reportgen": (
             "judge the runs in a results folder, and write results.json and results.csv",
-            (Option("--output-dir", "default: the results folder", None, _FOLDER),),
+            (Option("--output-dir", "default: the results folder", None, FOLDER),),
         ),
     },
     "history": {
         "show": (
             "list earlier commands",
             (
-                Option("--limit -n", "only the last N", None, _COUNT),
-                Option("--id -i", "only this one", None, _COUNT),
+                Option("--limit -n", "only the last N", None, COUNT),
+                Option("--id -i", "only this one", None, COUNT),
             ),
         ),
-        "rerun": ("run a command again", (Option("rerun_id", "its number", REQUIRED, _COUNT),)),
+        "rerun": ("run a command again", (Option("rerun_id", "its number", REQUIRED, COUNT),)),
     },
 }

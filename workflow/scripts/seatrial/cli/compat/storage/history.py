@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from seatrial.cli.compat.storage.layout import stamp
 from seatrial.cli.compat.storage.log import RESULT, CommandError, log
-from seatrial.cli.compat.storage.options import PROGRAM
+from seatrial.cli.compat.storage.option import PROGRAM
 from seatrial.core.errors import explain
 from seatrial.core.files import append_line
 

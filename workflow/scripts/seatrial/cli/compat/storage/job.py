@@ -4,68 +4,36 @@ import math
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import yaml
 
 from seatrial.campaign.run.preflight import Preflight, preflight
 from seatrial.campaign.suites import benchmark_of
-from seatrial.cli.compat.storage import layout, terminal
+from seatrial.cli.compat.storage import description, gates, layout, terminal
 from seatrial.cli.compat.storage.layout import RunFolder
 from seatrial.cli.compat.storage.log import RESULT, CommandError, Exit, log
 from seatrial.cli.compat.storage.request import Request, given_params
+from seatrial.cli.compat.storage.trash import in_use
 from seatrial.cli.one_case import shared_scratch, supervise
 from seatrial.core.config.units import GIB, format_bytes
 from seatrial.core.errors import SeatrialError
+from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.execution.running import RUNNING
 from seatrial.core.files import write_whole
 from seatrial.core.plan import LAUNCH, LOG, SPEC
 from seatrial.core.result import Result
-from seatrial.suites.storage.rules import divisions as rules
-from seatrial.suites.storage.rules.divisions import RUNS, Ruling
-from seatrial.suites.storage.specs import CheckpointRun, TrainingRun
-from seatrial.suites.storage.table import CHECKPOINTING, DATAGEN
+from seatrial.suites.storage.rules.ruling import Ruling
+from seatrial.suites.storage.rules.sequence import RUNS
+from seatrial.suites.storage.table import DATAGEN
 
 _MAX_MEMORY_ERROR = 0.1
 
 
-def _ruling_before(request: Request, memory_bytes: Mapping[str, int]) -> Ruling | None:
-    """By the rules that can be judged before the run."""
-    spec = request.case.spec
-    if spec.benchmark == DATAGEN.name:
-        return None
-    if spec.benchmark == CHECKPOINTING.name:
-        ruling = rules.checkpointing(spec.settings_as(CheckpointRun), spec.ranks_by_node())
-    else:
-        run = spec.settings_as(TrainingRun)
-        total_bytes = sum(memory_bytes.get(x) or request.claimed_memory_bytes for x in spec.nodes)
-        ruling = rules.training(run, spec.ranks_by_node(), total_bytes, run.workload.files or 0)
-    if request.site.transport != "local":  # Other hosts may mount the folders differently.
-        return ruling
-    data, results = (
-        next(x for x in (path, *path.parents) if x.exists())
-        for folder in (request.case.data_folder, request.options.results_dir)
-        for path in [Path(str(folder)).absolute()]
-    )
-    return ruling.and_also(rules.folders(ruling.version, data, results))
-
-
-def _refusal(request: Request, ruling: Ruling | None) -> CommandError | None:
-    """The error to raise if --closed forbids this ruling."""
-    if not (ruling and request.options.closed) or ruling.division == "CLOSED":
-        return None
-    invalid = ruling.division == "INVALID"
-    if invalid and request.options.allow_invalid_params:
-        return None
-    flags = "--open or --allow-invalid-params" if invalid else "--open"
-    message = f"The run is {ruling.division}, not CLOSED. Correct that, or use {flags}."
-    return CommandError(message, Exit.AGAINST_THE_RULES)
-
-
-def what_if(request: Request) -> None:
+def _what_if(request: Request) -> None:
     site, case = request.site, request.case
     log.log(RESULT, yaml.safe_dump({"workload": layout.config(case.spec)}, width=math.inf).rstrip())
     site.folder = Path(request.options.results_dir)
@@ -75,30 +43,48 @@ def what_if(request: Request) -> None:
         command = case_command(launch, benchmark, case.spec, job, Path(scratch))
     ranks = ", ".join(f"{count} on {x}" for x, count in case.spec.ranks_by_node().items())
     log.log(RESULT, f"Ranks: {ranks}\nCommand: {shlex.join(command).replace(scratch, 'RUN')}")
-    if ruling := _ruling_before(request, {}):
-        terminal.show_ruling(ruling)
-        if refusal := _refusal(request, ruling):
-            raise refusal
+    if fault := gates.separation_fault(request):
+        log.warning(f"Warning: the command would be refused. {fault}")
+    gates.apply_rules(request, {})
 
 
 def run(request: Request) -> None:
     """A run that turns out INVALID does not stop the loops after it."""
-    rulings = [_once(request) for _ in range(request.options.loops)]
-    has_warm_up = request.options.program == "training" and len(rulings) > RUNS
+    options = request.options
+    if options.what_if:
+        _what_if(request)
+        return
+    request.site.check_slurm()
+    rulings = [_once(request) for _ in range(options.loops)]
+    if options.division:  # As in v3.0, where `validate` judges. Any call may be the warm-up.
+        return
+    has_warm_up = options.program == "training" and len(rulings) > RUNS
     for ruling in rulings[1:] if has_warm_up else rulings:
-        if refusal := _refusal(request, ruling):
+        if refusal := gates.refusal(options, ruling):
             raise refusal
 
 
 def _once(request: Request) -> Ruling | None:
+    if not request.options.division:
+        return _recorded(request, lambda folder: _admitted(request, folder))
+    # v3.0's rules count the folders in the tree, so a run that is refused gets none.
+    (root := Path(request.options.results_dir)).mkdir(parents=True, exist_ok=True)
+    with _admitted(request, root) as launch:
+        return _recorded(request, lambda _: nullcontext(launch))
+
+
+def _recorded(
+    request: Request, admit: Callable[[Path], AbstractContextManager[Launch]]
+) -> Ruling | None:
     folder, spec = RunFolder.create(request.options), request.case.spec
     log.debug(spec.text())
     write_whole(folder.path / SPEC, spec.text())
     folder.write_config(spec, params := given_params(request.options))
     facts = {"params_dict": params, "combined_params": layout.config(spec)}
-    with folder.recording(**facts):
+    with in_use(folder.path), folder.recording(**facts):
         try:
-            result = _measure(request, folder.path)
+            with admit(folder.path) as launch:
+                result = _measure(request, folder.path, launch)
         finally:
             if (folder.path / LOG).exists():
                 shutil.copyfile(folder.path / LOG, folder.path / "dlio.log")
@@ -120,9 +106,23 @@ def _once(request: Request) -> Ruling | None:
     return ruling
 
 
-def _measure(request: Request, folder: Path) -> Result:
+def _measure(request: Request, folder: Path, launch: Launch) -> Result:
+    gates.record_separation(request, folder)
+    write_whole(folder / LAUNCH, launch.text())
+    spec, scratch = request.case.spec, request.site.folder
+    result = supervise(spec, folder, launch, scratch=scratch, show=log.info)
+    if result.status == "not run":
+        raise SeatrialError(f"Not run: {result.reason}")
+    return result
+
+
+@contextmanager
+def _admitted(request: Request, folder: Path) -> Iterator[Launch]:
+    """Pass every gate, and say how to launch the ranks. `folder` is for the probes' files."""
     site, case, spec = request.site, request.case, request.case.spec
     writes = spec.benchmark == DATAGEN.name or spec.settings.get("writes")
+    if fault := gates.separation_fault(request):
+        raise CommandError(fault, Exit.AGAINST_THE_RULES)
     for made in (*case.more_folders, *([str(case.data_folder)] if writes else [])):
         Path(made).mkdir(parents=True, exist_ok=True)
     with _probed(request, folder) as findings:
@@ -131,17 +131,11 @@ def _measure(request: Request, folder: Path) -> Result:
         memory = {node: x.fingerprint["memory_gib"] * GIB for node, x in findings.answers.items()}
         if spec.benchmark != DATAGEN.name:
             _compare_with_claims(request, memory)
-        ruling = _ruling_before(request, memory)
-        if ruling and (refusal := _refusal(request, ruling)):
-            terminal.show_ruling(ruling)
-            raise refusal
+        gates.apply_rules(request, memory)
+        if spec.benchmark != DATAGEN.name:
+            description.check_or_draft(request.options, findings.answers, spec.nodes)
         # As in mlpstorage, a command runs for as long as it takes.
-        launch = site.launch_of(case, findings.answers).model_copy(update={"time_limit_s": None})
-        write_whole(folder / LAUNCH, launch.text())
-        result = supervise(spec, folder, launch, scratch=site.folder, show=log.info)
-        if result.status == "not run":
-            raise SeatrialError(f"Not run: {result.reason}")
-        return result
+        yield site.launch_of(case, findings.answers).model_copy(update={"time_limit_s": None})
 
 
 @contextmanager

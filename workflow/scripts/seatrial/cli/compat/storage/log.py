@@ -1,6 +1,8 @@
 """mlpstorage's log levels and exit codes. Results go to stdout, and the rest to stderr."""
 
 import logging
+import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -52,8 +54,20 @@ def level_of(options: Namespace) -> int:
     return min(level, VERBOSE) if options.verbose else level
 
 
-def log_to_terminal(level: int) -> None:
+class _Coloured(logging.Formatter):
+    """Only the label before the colon, so that the message can still be searched for."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        code = {logging.WARNING: 33, logging.ERROR: 31}.get(record.levelno)
+        text = super().format(record)
+        return re.sub(r"^[\w ]+:", rf"\033[{code}m\g<0>\033[0m", text) if code else text
+
+
+def log_to_terminal(level: int, color: str = "never") -> None:
     results, others = logging.StreamHandler(sys.stdout), logging.StreamHandler(sys.stderr)
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    if color == "always" or (color == "auto" and sys.stderr.isatty() and not is_plain):
+        others.setFormatter(_Coloured())
     results.addFilter(lambda record: level <= record.levelno == RESULT)
     # Whatever the level, a failure says why.
     others.addFilter(lambda record: min(level, logging.ERROR) <= record.levelno != RESULT)

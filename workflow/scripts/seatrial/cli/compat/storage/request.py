@@ -1,18 +1,21 @@
 """Turn a command's options into a campaign of one entry, and plan that entry's case."""
 
+import math
 import os
 import re
-import shutil
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from seatrial.campaign.settings import parse_campaign
 from seatrial.campaign.site import Site
+from seatrial.cli.compat.storage import launcher, runs
+from seatrial.cli.compat.storage.layout import has_tree, parent_of
 from seatrial.cli.compat.storage.log import CommandError, log
 from seatrial.cli.compat.storage.options import param_key
 from seatrial.core.config.hosts import Slots, parse_hosts
@@ -20,21 +23,23 @@ from seatrial.core.config.settings import problems
 from seatrial.core.config.units import GIB
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case
-from seatrial.core.system import mpi_install
 from seatrial.core.system.machine import is_this_machine, node_name
 from seatrial.suites.storage.checkpoint import cases as checkpoint_cases
 from seatrial.suites.storage.checkpoint.models import COUNTS
+from seatrial.suites.storage.dataset.layout import Shape
+from seatrial.suites.storage.rules.divisions import SUBSET_RANKS
 from seatrial.suites.storage.settings import StorageSettings
 from seatrial.suites.storage.specs import DatasetRequest, TrainingRun
 from seatrial.suites.storage.table import DATAGEN
 from seatrial.suites.storage.training import cases as training_cases
 from seatrial.suites.storage.training import sizing
-from seatrial.suites.storage.training.workloads import MODELS, accelerators_of
+from seatrial.suites.storage.training.workloads import MODELS, accelerators_of, table_row
 
 FILES = "dataset.num_files_train"
 _ROOT, _DATA = "storage.storage_root", "dataset.data_folder"
 _CHECKPOINTS = "checkpoint.checkpoint_folder"
-_OPEN_MPI_FLAG = re.compile(r"(?<![\w-])--?(g|prte|pmix)?mca\b")
+_DIRECT = "reader.odirect"
+_ON_V3 = "b200"  # for a command that names no accelerator
 # The start of a key's path in the campaign, which would mean nothing on this command line.
 _ENTRY = re.compile(r"^storage\.\w+\[0\]\.?(params\.?)?(: )?|^(storage|cluster)\.(?=\w+[:.])")
 
@@ -47,7 +52,12 @@ class Request:
 
     @property
     def claimed_memory_bytes(self) -> int:
-        return int(self.options.client_host_memory_in_gb or 0) * GIB
+        return claimed_memory_bytes(self.options)
+
+
+def claimed_memory_bytes(options: Namespace) -> int:
+    """Of one host."""
+    return round((vars(options).get("client_host_memory_in_gb") or 0) * GIB)
 
 
 @contextmanager
@@ -68,12 +78,17 @@ def given_params(options: Namespace) -> dict[str, str]:
             raise CommandError(f"--params: expected KEY=VALUE, not '{argument}'.")
         if params.setdefault(key, value) != value:
             raise CommandError(f"--params: {key} is given twice.")
+    is_direct = vars(options).get("o_direct") and options.command != "datagen"
+    if is_direct and params.setdefault(_DIRECT, "true").lower() != "true":
+        raise CommandError(f"--o-direct contradicts {_DIRECT}={params[_DIRECT]}.")
     return params
 
 
 def hosts(options: Namespace, ranks: int) -> Slots:
     with _as_bad_arguments():
-        listed = parse_hosts(" ".join(options.hosts))
+        is_default = isinstance(options.hosts, tuple)  # Given hosts are a list.
+        held = launcher.held_allocation(options) if is_default else None
+        listed = parse_hosts(" ".join(held.nodes if held else options.hosts))
     if not listed:
         raise CommandError("--hosts lists no host.")
     slots = sum(count or ranks for count in listed.values())
@@ -81,31 +96,13 @@ def hosts(options: Namespace, ranks: int) -> Slots:
     return {node_name() if is_this_machine(x) else x: n and n * times for x, n in listed.items()}
 
 
-def _mpi(options: Namespace) -> str | None:
-    """The launcher's path, or None for the wheel's."""
-    get = vars(options).get
-    if _OPEN_MPI_FLAG.search(str(get("mpi_params") or "")):  # No other launcher takes it.
-        try:
-            return mpi_install.find("openmpi", os.environ.get("MPI4PY_LIBMPI"), "--mca").launcher
-        except mpi_install.NoLauncherError:
-            raise CommandError(
-                "--mpi-params has --mca, a flag of Open MPI, whose mpirun is not on PATH. Load "
-                "its module, or leave the flag out."
-            ) from None
-    if not (name := get("mpi_bin")):
-        return None
-    # Only an MPICH can start the ranks in a container, so there the wheel's is not passed over.
-    site_launchers = mpi_install.on_path(name) if get("exec_type", "mpi") == "mpi" else []
-    if not (launcher := next(iter(site_launchers), None) or shutil.which(name)):
-        log.warning(f"Warning: {name} is not on PATH, so the mpich wheel's is used.")
-    return launcher
-
-
 def _site(options: Namespace, ranks: int, storage: dict[str, Any]) -> Site:
     get = vars(options).get
     nodes = [f"{x}:{slots}" if slots else x for x, slots in hosts(options, ranks).items()]
-    cluster = {"nodes": nodes, "ssh_user": get("ssh_username"), "launcher_flags": get("mpi_params")}
-    cluster["mpi"] = _mpi(options)
+    cluster = {"nodes": nodes, "ssh_user": get("ssh_username")}
+    cluster |= launcher.settings(options, len(nodes))
+    if options.dialect == "v3.0":
+        storage["rules"] = options.dialect
     container = {key: get(f"container_{key}") for key in ("image", "python", "flags")}
     if (kind := get("exec_type", "mpi")) != "mpi":
         # To mlpstorage, "docker" means any container.
@@ -113,7 +110,7 @@ def _site(options: Namespace, ranks: int, storage: dict[str, Any]) -> Site:
     elif any(container.values()):
         raise CommandError("The --container options need --exec-type docker, podman or apptainer.")
     campaign = parse_campaign({"scale": "full", "cluster": cluster, "storage": storage})
-    return Site(campaign, on_slurm=False)
+    return Site(campaign, on_slurm=False, allocation=launcher.held_allocation(options))
 
 
 def _settings(site: Site) -> StorageSettings:
@@ -127,13 +124,57 @@ def _folder(given: str | None, params: dict[str, str], key: str) -> str | None:
     return given and os.path.join(params.get(_ROOT, ""), given)
 
 
+def _accelerator(options: Namespace) -> str:
+    timed = accelerators_of(options.model)
+    default = _ON_V3 if options.division and _ON_V3 in timed else timed[0]
+    return vars(options).get("accelerator_type") or default
+
+
+def _default_files(options: Namespace) -> int:
+    if not options.division:
+        return MODELS[options.model].default_files
+    return table_row(options.model, _accelerator(options)).default_files
+
+
+def _sized_files(options: Namespace) -> int:
+    """What the system's last `datasize` of this model asked for. 0 if there was none."""
+    if not has_tree(options):
+        return 0
+    root = Path(options.results_dir)
+    sizings = parent_of(Namespace(**vars(options) | {"command": "datasize"})).glob("*")
+    records = (runs.Run(root, str(x.relative_to(root))).metadata for x in sorted(sizings)[::-1])
+    return next((x for record in records if isinstance(x := record.get("num_files_train"), int)), 0)
+
+
+def files_for_memory(options: Namespace, shape: Shape, hosts: int) -> int:
+    """v2.0 rounds down, and v3.0 up."""
+    memory_bytes = hosts * claimed_memory_bytes(options)
+    if options.division:
+        return math.ceil(sizing.MEMORY_MULTIPLE * memory_bytes / shape.nominal_file_bytes)
+    return sizing.files_for_memory(shape, memory_bytes)
+
+
+def with_enough_files(options: Namespace) -> Namespace:
+    """v3.0's manual gives `datagen` and `run` no count, and the default may break the rules."""
+    if options.division not in ("closed", "open") or FILES in given_params(options):
+        return options
+    shape, count = workload(options).place.shape, len(hosts(options, 1))
+    counts = {
+        "the default": _default_files(options),
+        "what `datasize` asked for": _sized_files(options),
+        "five times the hosts' memory": files_for_memory(options, shape, count),
+    }
+    why = max(counts, key=counts.__getitem__)
+    log.info(f"{FILES} is not given, so it is {counts[why]:,}: {why}.")
+    return Namespace(**vars(options) | {"params": [*options.params, f"{FILES}={counts[why]}"]})
+
+
 def _training_site(options: Namespace, ranks: int) -> Site:
-    params = {FILES: str(MODELS[options.model].default_files)} | given_params(options)
+    params = {FILES: str(_default_files(options))} | given_params(options)
     data_dir = _folder(options.data_dir, params, _DATA)
     if data_dir and data_dir.rstrip("/").endswith(tuple(MODELS)):
         params[_DATA] = os.path.abspath(data_dir)
-    accelerator = vars(options).get("accelerator_type") or accelerators_of(options.model)[0]
-    entry = {"model": options.model, "accelerator": accelerator, "params": params}
+    entry = {"model": options.model, "accelerator": _accelerator(options), "params": params}
     checkpoint_dir = _folder(vars(options).get("checkpoint_folder"), params, _CHECKPOINTS)
     storage = {"data_dir": data_dir, "checkpoint_dir": checkpoint_dir, "training": [entry]}
     return _site(options, ranks, storage)
@@ -145,12 +186,14 @@ def _run_of(site: Site) -> TrainingRun:
 
 
 def workload(options: Namespace) -> TrainingRun:
-    """The run that the options describe, before it is assigned to hosts."""
+    """The run that the options describe, before it is assigned to hosts or a launcher."""
+    unlaunched = dict.fromkeys(["mpi_bin", "mpi_params"]) | {"mpi_btl": "auto"}
     with _as_bad_arguments():
-        return _run_of(_training_site(options, 1))
+        return _run_of(_training_site(Namespace(**vars(options) | unlaunched), 1))
 
 
 def datagen(options: Namespace) -> Request:
+    options = with_enough_files(options)
     with _as_bad_arguments():
         site = _training_site(options, ranks := options.num_processes)
         run, scope = _run_of(site), site.scope({}).first(min(ranks, len(site.nodes)))
@@ -163,6 +206,7 @@ def datagen(options: Namespace) -> Request:
 
 
 def training(options: Namespace) -> Request:
+    options = with_enough_files(options)
     with _as_bad_arguments():
         site = _training_site(options, ranks := options.num_accelerators)
         (entry,) = _settings(site).training or []
@@ -173,6 +217,15 @@ def training(options: Namespace) -> Request:
 def checkpointing(options: Namespace) -> Request:
     params, ranks = given_params(options), options.num_processes
     entry: dict[str, Any] = {"model": options.model, "ranks": ranks, "params": params}
+    if options.accelerator_type and options.division:
+        entry["accelerator"] = options.accelerator_type
+    elif options.accelerator_type:
+        log.warning(
+            "Warning: --accelerator-type has no effect under v2.0's rules for checkpoints. For "
+            "v3.0's, start the command with closed, open or whatif."
+        )
+    if options.checkpoint_subset and (options.model, ranks) != ("llama3-8b", SUBSET_RANKS):
+        raise CommandError(f"--checkpoint-subset is only for llama3-8b on {SUBSET_RANKS} ranks.")
     for phase in ("write", "read"):
         by_option = getattr(options, f"num_checkpoints_{phase}")
         by_param = params.pop(f"checkpoint.num_checkpoints_{phase}", None)

@@ -8,57 +8,82 @@ from typing import Any
 
 import yaml
 
-from seatrial.cli.compat.storage import layout, request
+from seatrial.cli.compat.storage import gates, layout, request
 from seatrial.cli.compat.storage.log import RESULT, log
-from seatrial.cli.compat.storage.options import PROGRAM
-from seatrial.core.config.units import GIB
+from seatrial.cli.compat.storage.option import PROGRAM
+from seatrial.core.config.units import GIB, counted
 from seatrial.suites.storage.checkpoint.shards import sharding
 from seatrial.suites.storage.specs import CheckpointRun
 from seatrial.suites.storage.training import sizing
-from seatrial.suites.storage.training.workloads import MODELS, accelerators_of
+from seatrial.suites.storage.training.workloads import MODELS, accelerators_of, check_pair
 
 _SUBFOLDERS = "dataset.num_subfolders_train"
+_CARRIED = (
+    *("systemname", "data_dir", "ssh_username", "mpi_bin", "mpi_params", "mpi_btl", "exec_type"),
+    *("container_image", "container_python", "container_flags", "oversubscribe"),
+    "skip_fs_separation_gate",
+)
 
 
 def _size(size_bytes: int) -> str:
     return f"{size_bytes} bytes ({size_bytes / GIB:.2f} GiB)"
 
 
-def training(options: Namespace) -> dict[str, Any]:
-    run = request.workload(options)
+def _keep(options: Namespace, **facts: Any) -> None:
+    # Without `init`, a file in the folder would keep `init` from taking it later.
+    if not (options.what_if or (options.division and not options.organization)):
+        layout.RunFolder.create(options).write_metadata(**facts)
+
+
+def _with_a_step_time(options: Namespace) -> Namespace:
+    """A dataset's size does not depend on it, and v3.0's README sizes a pair that has none."""
+    try:
+        check_pair(options.model, options.accelerator_type, request.given_params(options))
+    except ValueError as error:
+        log.warning(f"Warning: the size holds, but a run would be refused: {error}.")
+        return Namespace(**vars(options) | {"accelerator_type": None})
+    return options
+
+
+def training(options: Namespace) -> None:
+    run = request.workload(sized := _with_a_step_time(options))
     hosts = options.num_client_hosts or len(request.hosts(options, 1))
-    memory_bytes = hosts * options.client_host_memory_in_gb * GIB
     shape, batch_size = run.place.shape, run.workload.batch_size
-    files = sizing.files_by_rules(shape, options.max_accelerators, batch_size, memory_bytes)
+    for_memory = request.files_for_memory(options, shape, hosts)
+    files = max(for_memory, sizing.files_for_steps(shape, options.max_accelerators, batch_size))
     size_bytes, subfolders = round(files * shape.nominal_file_bytes), shape.subfolders or 0
-    by_memory = files == sizing.files_for_memory(shape, memory_bytes)
-    why = f"five times the memory of {hosts} host(s)" if by_memory else "500 steps an epoch"
-    log.info(f"The size is set by {why}.")
+    why = f"five times the memory of {counted(hosts, 'host')}"
+    log.info(f"The size is set by {why if files == for_memory else '500 steps an epoch'}.")
     log.log(RESULT, f"Number of training files: {files}")
     log.log(RESULT, f"Number of training subfolders: {subfolders}")
     log.log(RESULT, f"Total disk space required for training: {_size(size_bytes)}")
     if not subfolders and (advised := sizing.subfolders_for(files)) > 1:
         log.warning(f"For about 10,000 files a folder, add --param {_SUBFOLDERS}={advised}")
-    params = request.given_params(options) | {request.FILES: str(files)}
-    arguments = [f"--hosts={','.join(options.hosts)}", f"--model={options.model}"]
-    arguments += [
-        f"--num-processes={options.max_accelerators}",
-        f"--results-dir={options.results_dir}",
-    ]
-    carried = ("data_dir", "ssh_username", "mpi_bin", "mpi_params", "exec_type", "container_image")
-    for name in (*carried, "container_python", "container_flags"):
-        if (value := getattr(options, name)) not in (None, "mpi"):
-            arguments.append(f"--{name.replace('_', '-')}={value}")
-    if options.oversubscribe:
-        arguments.append("--oversubscribe")
-    arguments += [
-        argument for key, value in params.items() for argument in ("--param", f"{key}={value}")
-    ]
-    log.log(RESULT, f"To generate it:\n{PROGRAM} training datagen {shlex.join(arguments)}")
-    return {"num_files_train": files, "num_subfolders_train": subfolders, "size_bytes": size_bytes}
+    more = ", add --data-dir to" if options.division and not options.data_dir else ""
+    log.log(RESULT, f"To generate it{more}:\n{_datagen_command(options, files)}")
+    gates.warn_if_refused(sized)
+    _keep(options, num_files_train=files, num_subfolders_train=subfolders, size_bytes=size_bytes)
 
 
-def checkpointing(options: Namespace) -> dict[str, Any]:
+def _datagen_command(options: Namespace, files: int) -> str:
+    words = ["training", "datagen"]
+    if options.division:
+        words = [options.division, "training", options.model, "datagen", "file"]
+    if options.mpi_bin != "srun" or isinstance(options.hosts, list):  # or else the job's nodes
+        words.append(f"--hosts={','.join(options.hosts)}")
+    if not options.division:
+        words.append(f"--model={options.model}")
+    words += [f"--num-processes={options.max_accelerators}", f"--results-dir={options.results_dir}"]
+    for name in _CARRIED:
+        if (value := vars(options)[name]) not in (None, False, "mpi", "auto"):
+            flag = f"--{name.replace('_', '-')}"
+            words.append(flag if value is True else f"{flag}={value}")
+    for key, value in (request.given_params(options) | {request.FILES: str(files)}).items():
+        words += ["--param", f"{key}={value}"]
+    return f"{PROGRAM} {shlex.join(words)}"
+
+
+def checkpointing(options: Namespace) -> None:
     run = request.checkpointing(options).case.spec.settings_as(CheckpointRun)
     shards = sharding(run.model, run.workload, options.num_processes)
     files, size_bytes = shards.total
@@ -67,20 +92,36 @@ def checkpointing(options: Namespace) -> dict[str, Any]:
     for share, alike in itertools.groupby(shards.shares):
         last = first + len(list(alike)) - 1
         who = f"Rank {first}" if first == last else f"Ranks {first} to {last}, each"
-        log.log(RESULT, f"  {who}: {_size(share.size_bytes)} in {share.files} file(s)")
+        log.log(RESULT, f"  {who}: {_size(share.size_bytes)} in {counted(share.files, 'file')}")
         first = last + 1
     log.log(RESULT, f"One checkpoint: {_size(size_bytes)} in {files} files")
     if run.writes:
         log.log(RESULT, f"Disk space for {run.writes} of them: {_size(run.writes * size_bytes)}")
-    return {"mode": shards.mode, "files": files, "size_bytes": size_bytes}
+    _keep(options, mode=shards.mode, files=files, size_bytes=size_bytes)
 
 
-def configview(options: Namespace) -> None:
-    """mlpstorage's own takes no --model, so without one, show every model that fits."""
-    fitting = [x for x in MODELS if options.accelerator_type in (None, *accelerators_of(x))]
-    for model in [options.model] if options.model else fitting:
-        run = request.workload(Namespace(**vars(options) | {"model": model}))
-        shown = {"accelerator": run.accelerator, "num_accelerators": options.num_accelerators}
-        shown["workload"] = layout.training_config(run)
-        text = yaml.safe_dump(shown, explicit_start=True, sort_keys=False, width=math.inf)
-        log.log(RESULT, text.rstrip())
+def _show(**shown: Any) -> None:
+    text = yaml.safe_dump(shown, explicit_start=True, sort_keys=False, width=math.inf)
+    log.log(RESULT, text.rstrip())
+
+
+def training_configview(options: Namespace) -> None:
+    """v2.0's takes no --model, so without one, show every model that fits."""
+    fitting = [x for x in MODELS if options.accelerator_type in accelerators_of(x)]
+    for model in [options.model] if options.model else fitting or MODELS:
+        chosen = request.with_enough_files(Namespace(**vars(options) | {"model": model}))
+        run = request.workload(chosen)
+        workload = layout.training_config(run)
+        _show(
+            accelerator=run.accelerator,
+            num_accelerators=options.num_accelerators,
+            workload=workload,
+        )
+        gates.warn_if_refused(chosen)
+
+
+def checkpointing_configview(options: Namespace) -> None:
+    workload = layout.config(request.checkpointing(options).case.spec)
+    _show(
+        accelerator=options.accelerator_type, num_processes=options.num_processes, workload=workload
+    )
