@@ -1,6 +1,6 @@
 """MLPerf Storage's rules for one run, in v2.0 and v3.0."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from seatrial.core.config.hosts import fold
@@ -27,8 +27,9 @@ __all__ = ["ACCELERATOR_MEMORY_GB", "RUNS", "Reason", "Ruling", "rule"]
 
 MIN_RANKS_PER_HOST = 4  # of checkpointing
 SUBSET_RANKS = 8
+AU_RULE = "3.3.2"
 _CHECKPOINTS = COUNTS["full"]
-_CLEARED_BELOW = 3  # times a host's memory
+CLEARED_BELOW = 3  # times a host's memory
 _STEP_TIME = "train.computation_time"
 ONE_PHASE = note(
     f"This call has one phase. A result needs {_CHECKPOINTS} writes and then {_CHECKPOINTS} "
@@ -86,6 +87,15 @@ def counted_workload(version: str, model: str, accelerator: str) -> Reason:
     return Reason(division="WHATIF", text=text, number="2.1.11")
 
 
+def ruled_memory_bytes(memories_gib: Iterable[int]) -> int:
+    """The total memory that a dataset is held against, from each host's in GiB rounded up.
+
+    Submitters size their datasets by that figure rounded down. On a small host a whole GiB would
+    matter, so at most 3% is taken off.
+    """
+    return int(sum(max(gib - 1, 0.97 * gib) for gib in memories_gib) * GIB)
+
+
 def dataset_size(
     shape: Shape, batch_size: int, accelerators: int, memory_bytes: int, files: int
 ) -> Iterator[Reason]:
@@ -106,7 +116,7 @@ def even_spread(ranks: Mapping[str, int]) -> Reason:
 
 def utilization(au: float, least: float) -> Reason:
     text = f"AU is {format_quantity(au, '%')}; the least allowed is {least:g}%."
-    return rule(au >= least, text, "3.3.2")
+    return rule(au >= least, text, AU_RULE)
 
 
 def folders(version: str, data: Path, results: Path) -> Iterator[Reason]:
@@ -129,9 +139,7 @@ def checkpointing(run: CheckpointRun, ranks: Mapping[str, int]) -> Ruling:
         checkpoint_counts(version, run.writes, run.reads),
     ]
     if version == V3:
-        reasons += accelerator_memory(
-            run.model, getattr(run, "accelerator", None), sum(ranks.values())
-        )
+        reasons += accelerator_memory(run.model, run.accelerator, sum(ranks.values()))
     if not (run.writes and run.reads):
         reasons.append(ONE_PHASE)
     return Ruling.of(version, reasons)
@@ -194,7 +202,7 @@ def outgrows_memory(
     shares = sharding(run.model, run.workload, sum(ranks.values())).shares
     # Which ranks a host gets is the launcher's choice, so each rank counts as the smallest.
     least_bytes = min(ranks.values()) * min(share.size_bytes for share in shares)
-    return max(run.writes, run.reads) * least_bytes > _CLEARED_BELOW * max(memory_bytes.values())
+    return max(run.writes, run.reads) * least_bytes > CLEARED_BELOW * max(memory_bytes.values())
 
 
 def cleared(label: str, *, outgrown: bool = False) -> Reason:
@@ -206,7 +214,7 @@ def cleared(label: str, *, outgrown: bool = False) -> Reason:
         "was cleared is unproven",
     }
     if outgrown and label not in held:
-        text = f"each host wrote over {_CLEARED_BELOW} times its memory"
+        text = f"each host wrote over {CLEARED_BELOW} times its memory"
         return rule(True, f"Caches need no clearing before reading: {text}.", "4.3.1")
     what = f"the files {'stayed in' if label == 'resident' else 'may have been in'} the page cache"
     text = f"Caches must be cleared before reading; {held.get(label, what)}."

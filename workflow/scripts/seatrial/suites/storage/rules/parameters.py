@@ -37,7 +37,7 @@ def of_training(version: str, model: str, changes: Mapping[str, object]) -> Iter
     for key, value in changes.items():
         changed, is_on = f"{key} is {value}", str(value).lower() == "true"
         if key == "reader.prefetch_size" and str(value) not in _LISTED_PREFETCH:
-            text = "The rules list 0, 1 and 2, but a result with 36 was published as CLOSED."
+            text = "The rules list 0, 1 and 2, but results with up to 36 were published as CLOSED."
             yield note(f"{changed}. {text}", "3.6.2")
         elif key == "reader.odirect" and is_on and version == V2:
             yield rule(model == "unet3d", "reader.odirect is allowed only with unet3d.")

@@ -30,7 +30,12 @@ class Call(NamedTuple):
         return (after.started - self.finished).total_seconds()
 
 
-def run_count(has_warm_up: bool, runs: int) -> Reason:
+def run_count(has_warm_up: bool, runs: int, version: str = V3) -> Reason:
+    if version == V2 and runs == RUNS and not has_warm_up:
+        return note(
+            f"No warm-up is on record before the {RUNS} runs. The rules ask for one, but "
+            "published results do not include it."
+        )
     has = f"{'a' if has_warm_up else 'no'} warm-up and {runs}"
     text = f"A result needs a warm-up and {RUNS} runs; this has {has}."
     return rule(has_warm_up and runs == RUNS, text, "2.1.17")

@@ -13,7 +13,7 @@ from seatrial.core.plan import RESULT, SPEC, result_digest
 from seatrial.core.result import Measurement, Outcome, Result
 from seatrial.core.spec import Spec
 from seatrial.suites.storage.rules import sequence
-from seatrial.suites.storage.rules.divisions import ONE_PHASE
+from seatrial.suites.storage.rules.divisions import AU_RULE, ONE_PHASE
 from seatrial.suites.storage.rules.ruling import V2, Reason, Ruling, note, rule
 from seatrial.suites.storage.rules.sequence import RUNS, Call
 from seatrial.suites.storage.specs import RunSet
@@ -92,6 +92,15 @@ def sum_up(warm_up: Result | None, runs: Sequence[Result], starts: Sequence[date
     )
 
 
+def latest_training_runs(runs: Sequence[Result]) -> tuple[Result | None, list[Result]]:
+    """Of runs in the order of their start, the warm-up and the runs of the latest result."""
+    first, *others = latest = list(runs[-RUNS - 1 :])
+    is_stray = len(others) == RUNS and sequence.break_between(V2, _call(first), _call(others[0]))
+    if _ruling(first).version == V2 and (len(latest) == RUNS or is_stray):
+        return None, latest[-RUNS:]  # Five runs are a result there.
+    return (first, others) if others else (None, latest)
+
+
 def latest_checkpoint_runs(runs: Sequence[Result]) -> list[Result]:
     """Of calls in the order of their start, those that make the latest result.
 
@@ -167,7 +176,11 @@ def _training(
     yield from sequence.consecutive(version, list(map(_call, all_runs)), starts)
     same = _have_the_same_hosts(all_runs)
     yield rule(same, f"The runs used {'the same' if same else 'other'} hosts.", "2.1.9")
-    yield sequence.run_count(bool(warm_up), len(runs))
+    yield sequence.run_count(bool(warm_up), len(runs), version)
+    # v3.0's validator holds the warm-up to the floor too. Under v2.0, reasons have no numbers.
+    for reason in _ruling(warm_up).reasons if warm_up else ():
+        if reason.number == AU_RULE:
+            yield reason.model_copy(update={"text": f"Warm-up: {reason.text}"})
     details = [run.details for run in all_runs]
     datasets = {(x["dataset"], x["files"]) for x in details}
     yield rule(len(datasets) == 1, f"The runs must share one dataset; they read {len(datasets)}.")
