@@ -10,8 +10,7 @@ from seatrial.cli.compat.storage.command import ALL_COMMANDS
 from seatrial.cli.compat.storage.grammar_v3 import ALIASES
 from seatrial.cli.compat.storage.log import CommandError, log
 from seatrial.cli.compat.storage.option import Option, name_of
-from seatrial.cli.compat.storage.results_dir import _config_path as config_path
-from seatrial.cli.compat.storage.results_dir import _user_config as user_config
+from seatrial.cli.compat.storage.results_dir import config_path, user_config
 from seatrial.core.config.settings import with_valid_keys
 from seatrial.core.config.user_files import read_settings
 from seatrial.core.errors import SeatrialError, explain

@@ -27,6 +27,7 @@ from seatrial.cli.compat.storage.log import (
 from seatrial.cli.compat.storage.option import PROGRAM
 from seatrial.cli.compat.storage.options import given_options, parse
 from seatrial.cli.compat.storage.reportgen import reportgen
+from seatrial.cli.compat.storage.validate import validate
 from seatrial.cli.compat.storage.vectordb import vectordb
 from seatrial.core.errors import SeatrialError, explain
 
@@ -43,6 +44,7 @@ _ACTIONS: dict[tuple[str, str], Callable[[Namespace], None]] = {
     ("reports", "reportgen"): reportgen,
     ("history", "show"): lambda x: history.show(x.limit, x.id),
     ("init", "init"): lambda x: results_dir.init(x.organization_name, x.folder),
+    ("validate", "validate"): validate,
     ("runs", "list"): runs.list_runs,
     ("runs", "show"): runs.show,
     ("runs", "rm"): trash.remove,
