@@ -19,7 +19,8 @@ from seatrial.report.summary import Entry, Line, Summary, summarize
 
 # What a terminal shows at most. The caveats are counted by kind.
 _MOST_ENTRIES, _MOST_LINES, _MOST_WARNING_ENTRIES, _MOST_IDS = 40, 40, 5, 6
-_MOST_REASONS, _MOST_CAVEATS, _MOST_NOTES = 20, 20, 5
+_MOST_REASONS, _MOST_CAVEATS, _MOST_NOTES, _MOST_OTHER_FLOORS = 20, 20, 5, 3
+_OF_A_FLOOR = ("AU floor", "client", "short epoch")  # kinds of finding
 _SCREEN_LINES = 24
 # Control characters, those that reverse the direction of text, and halves of a character.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -55,6 +56,20 @@ def _opening(summary: Summary) -> Iterator[str]:
     for kind, own in grouped(summary.caveats, lambda x: x.kind).items():
         most = _MOST_NOTES if kind == "note" else _MOST_CAVEATS
         yield from _cut([str(caveat) for caveat in own], most, f"more {kind}")
+    if summary.is_smoke and summary.missed_floors:
+        yield from _floors(summary)
+
+
+def _floors(summary: Summary) -> Iterator[str]:
+    """The worst in full, and all the others in one line."""
+    worst, *others = summary.missed_floors
+    first, *rest = worst.lines
+    yield f"  Missed floor: {first}"
+    yield from (f"    {line}" for line in rest)
+    if others:
+        listed = " ".join(x.in_short for x in others[:_MOST_OTHER_FLOORS])
+        more = counted(len(others), "more missed floor")
+        yield f"  {more}, explained in {MARKDOWN}: {listed}"
 
 
 def _cut(texts: Sequence[str], most: int, rest: str) -> Iterator[str]:
@@ -78,6 +93,7 @@ def _first_entries(summary: Summary) -> Iterator[list[str]]:
         most = 1 + (min(spare, 2) if is_minor(entry) else spare)
         spare -= len(entry.lines[1:most])
         lines = [f"  {_line(line, MARKDOWN)}" for line in entry.lines[:most]]
+        lines[1:1] = _beyond(entry.lines[0], summary)
         if more := len(entry.lines[most:]):
             left_out = counted(more, "more line")
             lines.append(f"  Not shown here: {left_out} of this cause. See {MARKDOWN}.")
@@ -86,6 +102,14 @@ def _first_entries(summary: Summary) -> Iterator[list[str]]:
         nodes = fold({node for entry in rest for node in entry.nodes})
         causes = counted(len(rest), "more cause")
         yield [f"Not shown here: {causes}{nodes and f', on {nodes}'}. See {MARKDOWN}."]
+
+
+def _beyond(line: Line, summary: Summary) -> list[str]:
+    """For the finding of a missed floor: where the time went."""
+    finding = line.findings[0]
+    own = (x for x in summary.missed_floors if x.case == finding.source)
+    texts = (x.beyond_its_finding for x in own if finding.kind in _OF_A_FLOOR)
+    return [f"    {text}" for text in texts if text]
 
 
 def _heading(entry: Entry) -> str:
@@ -115,6 +139,7 @@ def in_full(summary: Summary) -> Iterator[str]:
         for x in entry.findings:
             yield f"  {x.sentence}. ({x.source}, id {x.id})"
         yield f"  Remedy: {entry.remedy}"
+    yield from (f"Missed floor: {' '.join(x.lines)}" for x in summary.missed_floors)
     yield from (f"{purpose}: {command}" for purpose, command in summary.commands.items())
     yield f"Next step: {summary.next_step}"
 
@@ -167,6 +192,9 @@ def markdown(verdict: Verdict, shown: Sequence[Series]) -> str:
     for entry in summary.entries:
         blocks.append([f"**{_prose(_heading(entry))}** Remedy: {_prose(entry.remedy)}"])
         blocks.append([f"- {_prose(_line(line, 'the table of findings'))}" for line in entry.lines])
+    if summary.missed_floors:
+        blocks.append(["## Missed AU floors"])
+        blocks.append([f"- {_prose(' '.join(x.lines))}" for x in summary.missed_floors])
     for title, headings, rows in _tables(verdict, summary, shown):
         if rows:
             table = markdown_table(headings, rows, partial(_prose, in_a_cell=True))

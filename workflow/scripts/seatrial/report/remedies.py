@@ -19,7 +19,10 @@ _LIKE_THE_OTHERS = "Set the node up like the others, or give it its own group in
 _BY_KIND: dict[tuple[Kind, Remedy], str] = {
     ("dead node", "reboot"): "Check the node's power and network, and reboot it.",
     ("short burn-in", "measure again"): "Bring the node back, and run the campaign again.",
-    ("AU floor", "check the set-up"): "Check the file system, its network and its mount options.",
+    ("AU floor", "check the set-up"): (
+        "Check the file system, its network and its mount options. If one read is slow but the "
+        "servers are idle, raise `reader.read_threads`."
+    ),
     ("client", "measure again"): "Measure again with more clients, or with idle ones.",
     ("short epoch", "measure again"): (
         "Raise `dataset.num_files_train` or `train.total_training_steps`, until an epoch has as "

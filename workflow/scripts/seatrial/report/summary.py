@@ -9,9 +9,11 @@ from seatrial.analysis.history import history
 from seatrial.analysis.verdict import Ruling, Verdict
 from seatrial.core.config.hosts import fold
 from seatrial.core.config.units import counted
+from seatrial.core.groups import grouped
 from seatrial.report.commands import commands
 from seatrial.report.entries import Effect, Entry, Line, entries
 from seatrial.report.headline import Wording
+from seatrial.report.missed_floors import MissedFloor, missed_floors
 from seatrial.report.node_states import NodeState, node_states
 
 __all__ = ["Caveat", "Effect", "Entry", "Line", "NodeState", "Summary", "summarize"]
@@ -45,6 +47,8 @@ class Summary:
     caveats: list[Caveat]
     next_step: str
     commands: dict[str, str]  # by their purpose
+    missed_floors: list[MissedFloor]  # of storage runs, the worst first
+    is_smoke: bool  # If so, a missed floor is no finding.
 
     @property
     def tally(self) -> str:
@@ -86,6 +90,8 @@ def _summarize(verdict: Verdict) -> Summary:
         caveats=_caveats(verdict),
         next_step=wording.next_step(),
         commands=commands(verdict),
+        missed_floors=missed_floors(verdict.results),
+        is_smoke=verdict.results.plan.scale == "smoke",
     )
 
 
@@ -96,7 +102,24 @@ def _caveats(verdict: Verdict) -> list[Caveat]:
         *(Caveat("repair", text) for entry, text in events if entry != "waive"),
         *(Caveat("warning", text) for text in verdict.warnings),
         *(Caveat("note", text) for entry, text in events if entry == "waive"),
-        *(Caveat("note", text) for text in (*_cleared(verdict), *verdict.notes)),
+        *(Caveat("note", text) for text in (*_cleared(verdict), *_ruled(verdict), *verdict.notes)),
+    ]
+
+
+def _ruled(verdict: Verdict) -> list[str]:
+    """The notes of storage rulings, and why a case is outside the rules. A set has its runs'."""
+    cases = verdict.results.measured("storage")
+    summed = {run for case in cases if case.spec.is_set for run in case.needs}
+    said = (
+        (reason["text"], case.spec.folder)
+        for case in cases
+        if case.spec.folder not in summed and not case.spec.is_warm_up
+        for reason in case.details.get("rules", {}).get("reasons", ())
+        if reason.get("is_note") or reason["division"] == "WHATIF"
+    )
+    return [
+        f"{text} ({own[0][1]}{f' and {len(own) - 1:,} more' if own[1:] else ''})"
+        for text, own in grouped(said, lambda x: x[0]).items()
     ]
 
 

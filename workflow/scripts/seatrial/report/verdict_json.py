@@ -9,6 +9,7 @@ from seatrial.analysis.limits import Judgement
 from seatrial.analysis.verdict import Gap, Verdict
 from seatrial.core.faults import Decision
 from seatrial.report.for_programs import effect_of, iso_time, measured_between, strict_json
+from seatrial.report.missed_floors import MissedFloor
 from seatrial.report.summary import Entry, Summary
 
 VERSION = 1  # Raise it if a key goes or changes its meaning, and not for a new key.
@@ -44,6 +45,7 @@ def verdict_json(verdict: Verdict, summary: Summary) -> str:
                 _finding(verdict, x, number, effect=effect_of(verdict, x))
                 for number, x in enumerate(standing)
             ],
+            "missed_floors": [_missed_floor(x) for x in summary.missed_floors],
             "waived": [
                 _finding(verdict, x, number, waiver=_waiver(by))
                 for number, (x, by) in enumerate(verdict.waived)
@@ -85,6 +87,20 @@ def _cause(entry: Entry) -> dict[str, Any]:
         "nodes": entry.nodes,
         "parts": entry.parts,
         "findings": [finding.id for finding in entry.findings],
+    }
+
+
+def _missed_floor(found: MissedFloor) -> dict[str, Any]:
+    missed = found.missed
+    return {
+        "case": found.case,
+        "au": missed.au,
+        "au_mean_of_epochs": found.au and found.au.mean,
+        "floor": missed.floor,
+        "needed_bytes_per_second": missed.needed_bytes_per_s,
+        "bytes_per_second": missed.got_bytes_per_s,
+        "limit": missed.limit,
+        "text": " ".join(found.lines),
     }
 
 
