@@ -77,7 +77,8 @@ def test_the_command_line_loads_searches_and_leaves_mlpstorages_files(site):
     rows = [x for path in folder.glob("*.csv") for x in csv.DictReader(path.read_text().split())]
     slowest_s = max(float(row["batch_time_seconds"]) for row in rows)
     assert 1000 * slowest_s == pytest.approx(found["max_batch_time_ms"], abs=0.001)
-    assert "0 run(s)" in site.run(*SEATRIAL, "storage", "reports", "reportgen", "-rd", "out")
+    report = site.start(*SEATRIAL, "storage", "reports", "reportgen", "-rd", "out")
+    assert "only training and checkpoints are reported" in site.finish(report, fails=True)
 
 
 @pytest.mark.full

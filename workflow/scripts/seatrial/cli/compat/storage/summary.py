@@ -1,6 +1,7 @@
 """A result under the keys of DLIO's summary.json and of its files for each rank.
 
-There, "GB" and "MB" mean GiB and MiB, and a mean is that of the epochs or checkpoints.
+There, "GB" and "MB" mean GiB and MiB, and a mean is that of the epochs or checkpoints. Seatrial's
+own keys stand beside DLIO's, and name the way in which each figure is reckoned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,12 +9,21 @@ from datetime import datetime
 from statistics import fmean, pstdev
 from typing import Any
 
+from seatrial.analysis.reckoning import Figure, figures
 from seatrial.core.config.units import GIB, MIB
 from seatrial.core.result import Result
 from seatrial.suites.storage.specs import TrainingRun
 from seatrial.suites.storage.table import TRAINING
 
 _PHASES = {"write": "save", "read": "load"}
+_TOTAL = "total_work_over_total_time"
+_KEYS = {
+    "au": "au_percentage",
+    "samples_per_second": "samples_per_second",
+    "bytes_per_second": "read_bytes_per_second",
+    "write_rate": "write_bytes_per_second",
+    "read_rate": "read_bytes_per_second",
+}
 
 
 def _time(seconds: float) -> str:
@@ -33,23 +43,57 @@ def _checkpoint_metrics(phase: str, times_s: Sequence[float], size_bytes: int) -
     }
 
 
-def _metrics(result: Result) -> dict[str, Any]:
-    metrics: dict[str, Any] = {}
+def metrics(result: Result) -> dict[str, Any]:
+    found: dict[str, Any] = {}
     if result.spec.benchmark == TRAINING.name:
         au, rates = result.one("au").samples, result.one("samples_per_second").samples
-        sample_bytes = result.spec.settings_as(TrainingRun).workload.sample_bytes
-        metrics = {
+        # DLIO multiplies the samples by their nominal size. These bytes were counted.
+        rates_mib = [x / MIB for x in result.one("bytes_per_second").samples]
+        found = {
             "train_au_percentage": list(au),
             **_spread("train_au_{}_percentage", au),
             "train_au_meet_expectation": "success" if result.details["au_floor_met"] else "fail",
             "train_throughput_samples_per_second": list(rates),
             **_spread("train_throughput_{}_samples_per_second", rates),
-            **_spread("train_io_{}_MB_per_second", [x * sample_bytes / MIB for x in rates]),
+            **_spread("train_io_{}_MB_per_second", rates_mib),
         }
     phases = {"checkpoint_time": "save", "write_time": "save", "read_time": "load"}
     for m in (m for m in result.measurements if m.metric in phases):
-        metrics |= _checkpoint_metrics(phases[m.metric], m.samples, int(m.conditions["size_bytes"]))
-    return metrics
+        found |= _checkpoint_metrics(phases[m.metric], m.samples, int(m.conditions["size_bytes"]))
+    return found
+
+
+def both_ways(found: Sequence[Figure]) -> dict[str, Any]:
+    """Each figure under the name of each way of reckoning."""
+    ways: dict[str, dict[str, float | bool]] = {}
+    for x in found:
+        for way, value in ((_TOTAL, x.total), (f"mean_of_{x.parts}", x.mean)):
+            own = ways.setdefault(way, {})
+            own[_KEYS[x.metric]] = value
+            if x.floor is not None:
+                own["au_floor_met"] = value >= x.floor
+    return dict(ways)
+
+
+def moved_bytes(result: Result) -> dict[str, int]:
+    """What the ranks counted. For checkpoints it is the tensors, as in the rates."""
+    if result.spec.benchmark == TRAINING.name:
+        return {"read": sum(x["size_bytes"] for rank in result.details["ranks"] for x in rank)}
+    times = {"write_time": "written", "read_time": "read"}
+    return {
+        times[m.metric]: len(m.samples) * int(m.conditions["size_bytes"])
+        for m in result.measurements
+        if m.metric in times
+    }
+
+
+def own_keys(result: Result) -> dict[str, Any]:
+    """Those that DLIO lacks. Its `metric` has none of them, since programs loop over that."""
+    keys = both_ways(figures([result]))
+    keys |= {f"bytes_{done}": size for done, size in moved_bytes(result).items()}
+    if result.spec.benchmark == TRAINING.name:
+        keys["au_floor_judged_by"] = _TOTAL
+    return keys
 
 
 def summary(result: Result) -> dict[str, Any]:
@@ -78,7 +122,8 @@ def summary(result: Result) -> dict[str, Any]:
         "host_memory_GB": [host["memory_bytes"] / GIB for host in hosts],
         "host_cpu_count": [host["cpus"] for host in hosts],
         "potential_caching": [int(x["memory_bytes"] > size_bytes / len(hosts)) for x in hosts],
-        "metric": _metrics(result),
+        "metric": metrics(result),
+        **own_keys(result),
     }
 
 

@@ -1,0 +1,1 @@
+"""The parts of `reports reportgen`: the runs that it finds, their sets, and its tables."""
