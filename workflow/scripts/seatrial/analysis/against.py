@@ -181,7 +181,7 @@ def _regression(move: Move, index: int, was: float, within: float) -> Finding:
     location = series.locations[index]
     now, before = format_beside(evidence.value, was, series.unit)
     change = f" ({format_share(abs(evidence.value / was - 1), within)} worse)" if was else ""
-    what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
+    what = f"{location.part if location.owner else location.case_label + ':'} {series.name}".strip()
     return Finding(
         "criterion",
         location.owner,

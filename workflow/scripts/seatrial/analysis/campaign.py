@@ -211,7 +211,7 @@ def load_results(
         elif stored.status == "failed":
             cause, blockers[name] = failures.pop().cause, name
         elif blocker := next((blockers[need] for need in case.needs if need in blockers), None):
-            cause, blockers[name] = f"It needs {blocker}, which failed.", blocker
+            cause, blockers[name] = f"It needs {plan.shown(blocker)}, which failed.", blocker
         else:
             cause = _why_waiting(folder / name, stored.outdated)
         records[name] = CaseRecord(

@@ -56,8 +56,9 @@ class Collector:
     def add(self, case: Case, columns: Columns) -> None:
         spec = case.spec
         origin = spec.suite, columns.benchmark, spec.family
-        shared = case.subject, columns.beside, case.variant
-        locations = [Location(spec, *x, *shared) for x in columns.parts]
+        locations = [
+            Location(spec, *x, case.subject, columns.beside, case.variant) for x in columns.parts
+        ]
         for key, (role, parts, values, errors) in columns.by_series.items():
             if (series := self._found.get((origin, key))) is None:
                 metric, unit, better, floor, *conditions = key

@@ -1,5 +1,7 @@
 """Find the measurements that match each acceptance criterion, and judge it."""
 
+import re
+
 from seatrial.analysis import against, collective_search
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.coverage import Coverage
@@ -13,6 +15,7 @@ from seatrial.analysis.superbench import names
 from seatrial.core.config.acceptance import FLEET, REFERENCE, Criterion
 from seatrial.core.config.settings import nearest
 from seatrial.core.config.units import counted
+from seatrial.core.variant import holds, is_called
 
 _LOWER_BY_DESIGN = {"gemm-flops": "sustained", "gpu-copy-bw": "shared"}  # by how its names start
 
@@ -21,16 +24,7 @@ class Judge:
     def __init__(self, results: CampaignResults, fleet: Fleet) -> None:
         self._results, self._fleet = results, fleet
         self._coverage, self._floors = Coverage(results, fleet.types), Floors(results)
-        # A set's mean is judged instead of its runs, and a warm-up is not judged.
-        self._not_judged: dict[str, set[str] | None] = {
-            run: {m.metric for m in case.result.measurements}
-            for case in results.cases
-            if case.spec.is_set and case.result
-            for run in case.needs
-        }
-        self._not_judged |= {
-            case.spec.folder: None for case in results.cases if case.spec.is_warm_up
-        }
+        self._sets = {run: case for case in results.cases if case.spec.is_set for run in case.needs}
 
     def __call__(self, criterion: Criterion) -> Judgement:
         judgement = Judgement(criterion)
@@ -49,7 +43,8 @@ class Judge:
         folders = {case.spec.folder for case in cases} if len(cases) < len(results.cases) else None
         sensors = [x for x in results.sensors if x.metric == (criterion.metric or "").lower()]
         offered = [x for x in (*results.series, *sensors) if wanted in ("", x.suite, x.benchmark)]
-        named = [x for x in offered if is_like(x.metric, criterion.metric) and self._counts(x)]
+        named = [x for x in offered if is_like(x.metric, criterion.metric)]
+        named = [x for x in named if self._counts(x, criterion)]
         named = [x for x in named if not is_lower_by_design(x, criterion)]
         judgement.matched = matched = {
             series: chosen
@@ -77,7 +72,9 @@ class Judge:
 
     def _cases(self, criterion: Criterion) -> list[CaseRecord]:
         nodes = nodes_of(self._results, criterion)
-        cases = (x for x in self._results.cases if is_like(x.spec.case, criterion.case))
+        cases = (
+            x for x in self._results.cases if is_called(criterion.case, x.spec.case, x.variant)
+        )
         return [case for case in cases if not criterion.group or nodes.issuperset(case.spec.nodes)]
 
     def _explain_no_match(
@@ -89,7 +86,9 @@ class Judge:
     ) -> None:
         criterion, plan, hint = judgement.criterion, self._results.plan, ""
         if named:
-            hint = f" Its first measurement is of {named[0].family}, at {named[0].conditions}."
+            hint = (
+                f" Its first measurement is of {named[0].family_label}, at {named[0].conditions}."
+            )
         elif offered and criterion.metric:
             metric = nearest(criterion.metric, {x.metric for x in offered})
             hint = f" The nearest metric is {metric}."
@@ -103,9 +102,18 @@ class Judge:
         else:
             judgement.error = f"It matches no measurement.{hint}"
 
-    def _counts(self, series: Series) -> bool:
-        summed = self._not_judged.get(series.locations[0].spec.folder, set())
-        return summed is not None and series.metric not in summed
+    def _counts(self, series: Series, criterion: Criterion) -> bool:
+        """A set's mean is judged instead of its runs, and a warm-up is not judged."""
+        if (spec := series.locations[0].spec).is_warm_up:
+            return False
+        if not (own := self._sets.get(spec.folder)) or not own.all(series.metric):
+            return True
+        if spec.suite != "storage" or re.search(r"-run\d+$", spec.case):
+            return False
+        # Of a case that only writes and one that only reads, a criterion may pick just one.
+        is_named = is_called(criterion.case, own.spec.case, own.variant)
+        conditions = own.all(series.metric)[0].conditions
+        return not (is_named and holds(criterion.where, conditions, own.variant))
 
     def _unmeasured(self, criterion: Criterion, matched: Matched) -> str:
         if (

@@ -64,8 +64,15 @@ def _of_survey(found: dict[str, Any]) -> dict[str, object]:
 
 
 def _mount(found: dict[str, Any]) -> str:
-    mount = FileSystem.mounted(found["type"], found["source"], found.get("options", ""))
+    return _in_words(FileSystem.mounted(found["type"], found["source"], found.get("options", "")))
+
+
+def _in_words(mount: FileSystem) -> str:
     return f"{mount} with {','.join(mount.options)}"
+
+
+def _has_storage(results: CampaignResults) -> bool:
+    return any(case.spec.suite == "storage" for case in results.cases)
 
 
 def facts(results: CampaignResults) -> Facts:
@@ -83,6 +90,12 @@ def facts(results: CampaignResults) -> Facts:
         except (KeyError, TypeError) as error:
             path = results.folder / case.spec.folder / RESULT
             raise DamagedFileError(f"{path} holds no valid inventory: {error!r}") from None
+    # With several data folders the inventory describes none, and the preflight has seen them all.
+    if not any(survey.get("file_system") for survey in results.surveys.values()):
+        for folder, mounts in results.plan.mounts.items() if _has_storage(results) else ():
+            for mount in mounts:
+                for node in (x for x in mount.nodes if x in results.surveys):
+                    add(node, NODE, {f"{_DATA} at {folder}": _in_words(mount.file_system)})
     cases = results.measured("node", "system-info")
     systems = {case.spec.nodes[0]: case.details["system"] for case in cases}
     having = Counter(part for system in systems.values() for part in system)
@@ -138,7 +151,7 @@ def _odd_ones(part: str, name: str, alike: list[tuple[str, str]]) -> Iterator[Fi
         case = f"inventory/{node}" if part == NODE else f"node/system-info-{node}"
         yield Finding(
             *("inventory", node, text, case, "check the set-up"),
-            is_confirmed=not is_another_type and name not in (_DATA, _OTHER_PORTS),
+            is_confirmed=not is_another_type and not name.startswith((_DATA, _OTHER_PORTS)),
             about=what,
         )
 

@@ -147,7 +147,7 @@ def hold_to(
         if margin[index := int(margin.argmin())] < least:
             least, location = margin[index], series.locations[chosen[index]]
             value, how_far = past(values[index], limit[index], series.unit, limit_is)
-            where = f"on {location.label}" if location.node else f"in {location.spec.case}"
+            where = f"on {location.label}" if location.node else f"in {location.case_label}"
             judgement.worst = f"{series.benchmark} {series.name}: {value} {where}"
             if least < 0:
                 judgement.worst += f", {how_far}"
@@ -187,7 +187,7 @@ def _note_empty_times(judgement: Judgement, series: Series, indexes: list[int]) 
         if location.owner:
             judgement.lacking.setdefault(f"{{}} {cause}", set()).add(location.owner)
         else:
-            judgement.unjudged = f"{location.spec.case} {cause}"
+            judgement.unjudged = f"{location.case_label} {cause}"
 
 
 def _baselines(
@@ -210,7 +210,7 @@ def _finding(criterion: Criterion, missed: dict[Location, _Misses], limit_is: st
     margin, series, index, limit = min((x.worst for x in missed.values()), key=lambda x: x.margin)
     location, evidence = series.locations[index], series.evidence(index)
     value, how_far = past(evidence.value, limit, series.unit, limit_is)
-    what = f"{location.part if location.owner else location.spec.case + ':'} {series.name}".strip()
+    what = f"{location.part if location.owner else location.case_label + ':'} {series.name}".strip()
     text = with_readings(f"{what} is {value}, {how_far}", evidence, limit) + series.crowding(index)
     parts = sorted({x.part for x in missed} - {""})
     if (count := sum(x.count for x in missed.values())) > 1:

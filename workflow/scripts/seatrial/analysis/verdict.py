@@ -181,7 +181,8 @@ class Verdict:
             warned, lambda x: re.sub(r"[\d.,]+", "", x[1])
         ).values():
             others = len({x.spec.folder for x, _ in alike} - {case.spec.folder})
-            lines.append(f"{text} ({case.spec.folder}{f' and {others:,} more' if others else ''})")
+            shown = self.results.plan.shown(case.spec.folder)
+            lines.append(f"{text} ({shown}{f' and {others:,} more' if others else ''})")
         return lines + health_checks.notes(self.results)
 
     @cached_property

@@ -41,9 +41,13 @@ def _too_long(run_plan: RunPlan) -> Iterator[str]:
     limit_of = run_plan.site.time_limit_s
     late = (x for x in run_plan.ready.values() if x.cost and x.cost.seconds > limit_of(x))
     for (family, limit_s), cases in grouped(
-        late, lambda case: (case.spec.family_folder, limit_of(case))
+        late, lambda case: (case.family_label, limit_of(case))
     ).items():
-        name = f"{family} ({len(cases):,} cases)" if cases[1:] else cases[0].spec.folder
+        name = (
+            f"{family} ({len(cases):,} cases)"
+            if cases[1:]
+            else run_plan.plan.shown(cases[0].spec.folder)
+        )
         expected = format_seconds(max(case.cost.seconds for case in cases if case.cost))
         limit = format_seconds(limit_s)
         yield f"{name} should take {expected}; time_limit or the partition allows {limit}."

@@ -18,6 +18,10 @@ from seatrial.core.groups import grouped
 from seatrial.core.metrics import Metric, is_glob, matching
 from seatrial.core.plan import PLAN, Case
 from seatrial.core.spec import Scale, Spec
+from seatrial.core.variant import ENTRY, Variant, is_called
+from seatrial.suites.storage.entries import FOLDER_KEYS
+
+_MOST_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,15 @@ class _Family:
     """Cases that differ only in their nodes, and so give the same metrics."""
 
     specs: list[Spec]
-    run: Spec  # for a set, one of its runs; otherwise the first of the specs
+    runs: list[Spec]  # for a set, its runs; otherwise the first of the specs
+    variant: Variant | None
+
+    @property
+    def run(self) -> Spec:
+        return self.runs[-1]
+
+    def is_called(self, pattern: str) -> bool:
+        return any(is_called(pattern, spec.case, self.variant) for spec in self.specs)
 
     @property
     def spec(self) -> Spec:
@@ -41,7 +53,7 @@ class _Family:
         """None if its suite does not declare them. A set has only those that its runs have."""
         if not (declare := suite_named(self.spec.suite).metrics):
             return None
-        of_run = {metric.name for metric in declare(self.run)}
+        of_run = {metric.name for run in self.runs for metric in declare(run)}
         return [metric for metric in declare(self.spec) if metric.name in of_run]
 
 
@@ -62,6 +74,7 @@ def check_criteria(campaign: Campaign, cases: Sequence[Case]) -> None:
                 _check_earlier(Path(criterion.earlier_campaign), campaign)
             if criterion.benchmark or criterion.case or criterion.metric:
                 chosen = _in_group(criterion, campaign, _chosen(criterion, families))
+                _check_where(criterion, chosen)
                 # The search compares nodes with the fleet, but gives no metric.
                 has_search = any("nccl-search" in family.known_as for family in chosen)
                 if criterion.metric or not (criterion.against == "fleet" and has_search):
@@ -72,8 +85,8 @@ def _families(cases: Sequence[Case]) -> list[_Family]:
     specs, families = {case.spec.folder: case.spec for case in cases}, []
     for members in grouped(cases, lambda x: (x.spec.benchmark, x.spec.family_folder)).values():
         first = members[0]
-        run = specs[first.needs[-1]] if first.spec.is_set and first.needs else first.spec
-        families.append(_Family([case.spec for case in members], run))
+        runs = [specs[x] for x in first.needs if first.spec.is_set] or [first.spec]
+        families.append(_Family([case.spec for case in members], runs, first.variant))
     return families
 
 
@@ -128,13 +141,36 @@ def _chosen(criterion: Criterion, families: list[_Family]) -> list[_Family]:
         families = [family for family in families if name.lower() in family.known_as]
     if not (glob := (criterion.case or "").lower()):
         return families
-    if chosen := [x for x in families if any(fnmatchcase(y.case.lower(), glob) for y in x.specs)]:
+    if chosen := [x for x in families if x.is_called(glob)]:
         return chosen
     names = {x for family in families for x in (family.spec.family, family.spec.case)}
+    known = [family.variant for family in families if family.variant]
+    names |= {name for x in known for name in (x.label, x.entry) if name}
     raise SeatrialError(
         f"no planned case{f' of {name}' if name else ''} matches '{criterion.case}'; the nearest "
         f"is '{nearest(glob, names)}'."
     )
+
+
+def _check_where(criterion: Criterion, chosen: list[_Family]) -> None:
+    """Of the keys that can only be settings. Conditions are not known before the run."""
+    left = [x.variant for x in chosen if x.variant and x.variant.settings]
+    is_all_storage = all(x.variant for x in chosen)
+    for typed, wanted in criterion.where.items():
+        keys = {x.key_named(typed) or "" for x in left}
+        is_setting = typed.lower() in (ENTRY, *FOLDER_KEYS) or "." in typed
+        # A short key may also be a condition, as the batch_size of another suite is.
+        is_setting |= is_all_storage and any("." in key for key in keys)
+        if not (left and is_setting):
+            continue
+        values = dict.fromkeys(str(x.value_of(key)) for x in left if (key := x.key_named(typed)))
+        if not (having := [x for x in left if x.has(typed, wanted)]):
+            known = {key for x in left for key in x.settings}
+            hint = f"they have {', '.join(list(values)[:_MOST_VALUES])}"
+            if not values:
+                hint = f"the nearest setting is '{nearest(typed.lower(), known)}'"
+            raise SeatrialError(f"no case that it names has {typed} '{wanted}'; {hint}.")
+        left = having
 
 
 def _in_group(criterion: Criterion, campaign: Campaign, families: list[_Family]) -> list[_Family]:

@@ -66,7 +66,7 @@ def schedule_of(run_plan: RunPlan, jobs_at_once: int, forced: Sequence[str] = ()
         uses_slurm=site.submits,
         awaits_suspects=run_plan.suspects_are_due,
         guessed=tuple(
-            sorted({x.spec.family_folder for x in run_plan.cases.values() if _is_guess(x, site)})
+            sorted({x.family_label for x in run_plan.cases.values() if _is_guess(x, site)})
         ),
     )
 

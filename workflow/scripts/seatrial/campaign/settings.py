@@ -164,11 +164,13 @@ class Campaign(Settings):
 
     def cases(self, scope: Scope) -> list[Case]:
         """In an order in which each comes after those that it needs."""
-        scope, cases = replace(scope, data_folder=self.data_folder), []
+        more = self.storage.more_data_folders if self.storage else ()
+        scope, cases = replace(scope, data_folder=self.data_folder, more_data_folders=more), []
         for suite in suites():
             section: Any = getattr(self, suite.name, None)
             if not suite.settings:  # the inventory
-                section = self.cluster.expect_of_group, bool(self.storage and not self.only)
+                has_folder = self.storage and self.storage.has_one_folder(self.scale)
+                section = self.cluster.expect_of_group, bool(has_folder and not self.only)
             own = scope.running(suite.name)
             if not section or not own.nodes:
                 continue

@@ -287,8 +287,8 @@ class Site:
         more: dict[str, object] = {"nodes_by_hostname": names}
         more |= {"mpi": case.mpi or self.mpi, "verbose": case.verbose, "files": case.files}
         if self._container and case.spec.suite == "storage" and not benchmark.on_driver:
-            folders = (str(self.folder.absolute()), case.data_folder, *case.more_folders)
-            more |= {"container": self._container, "mounts": tuple(filter(None, folders))}
+            folders = (str(self.folder.absolute()), *case.folders)
+            more |= {"container": self._container, "mounts": folders}
         return launch.model_copy(update=more)
 
     def claims(self, case: Case) -> Request:

@@ -20,7 +20,7 @@ def main(words: list[str]) -> None:
     arguments = parser.parse_args(words)
     folder, dry_run = results_folder(arguments.campaign), arguments.dry_run
     plan = require_plan(folder)
-    require_answers({case.data_folder for case in plan.cases if case.data_folder})
+    require_answers({folder for case in plan.cases for folder in case.folders})
     if not dry_run:
         orphans.take_over(folder)
         path = folder / plan.cases[0].spec.folder / LAUNCH

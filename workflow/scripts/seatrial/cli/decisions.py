@@ -59,7 +59,7 @@ def decide(verdict: Verdict, findings: Iterable[Finding], **decided: Any) -> Non
         for x in findings
     )
     try:
-        user = getpass.getuser()
+        user = getpass.getuser().encode(errors="replace").decode()
     except (KeyError, OSError):  # A container's user may have no name.
         user = "an unknown user"
     decision = Decision(

@@ -217,7 +217,7 @@ class RunDisplay:
         if not self._is_live:
             tally = progress.tally
             self._lines += [
-                progress_text.ending_line(x, progress.folder, left)
+                progress_text.ending_line(x, progress.folder, left, tally.shown(x.name))
                 for x in endings
                 if tally.kind(x.name) != "preparation"
                 or tally.took_s.get(x.name, math.inf) >= _QUICK_S
@@ -230,9 +230,9 @@ class RunDisplay:
     def _scroll(self, progress: Progress, ending: Ending) -> None:
         self._scrolled += 1
         if self._scrolled <= _MOST_FAILURES:
-            cause = progress.tally.causes[ending.name]
+            cause, shown = progress.tally.causes[ending.name], progress.tally.shown(ending.name)
             self._lines.append(
-                progress_text.failure(progress.folder, ending.name, cause, ending.job)
+                progress_text.failure(progress.folder, ending.name, cause, ending.job, shown)
             )
         elif self._scrolled == _MOST_FAILURES + 1:
             self._lines.append("More cases have failed. `seatrial status` lists them all.")

@@ -49,8 +49,8 @@ def log_end(log: Path, lines: int) -> list[str]:
     return []
 
 
-def failure(folder: Path, name: str, cause: str, job: str = "") -> str:
-    """With the log to read, if the case began."""
+def failure(folder: Path, name: str, cause: str, job: str = "", shown: str = "") -> str:
+    """With the log to read, if the case began. `shown` is its label, if it has one."""
     job_log = folder / (job or name) / JOB_LOG
     cause = cause or " ".join(log_end(job_log, 3)) or "Its job failed, and recorded no cause."
     with suppress(OSError, SeatrialError):
@@ -58,15 +58,16 @@ def failure(folder: Path, name: str, cause: str, job: str = "") -> str:
         has_begun = all(x.started != x.finished for x in read_attempts(folder / name)[-1:])
         for log in (folder / name / LOG, job_log) if has_begun else ():
             if log.exists() and log.stat().st_size:
-                return f"Failed: {name}: {cause}\n  Its log is {log}"
-    return f"Failed: {name}: {cause}"
+                return f"Failed: {shown or name}: {cause}\n  Its log is {log}"
+    return f"Failed: {shown or name}: {cause}"
 
 
-def ending_line(ending: Ending, folder: Path, left: TimeLeft | None) -> str:
-    name, attempt = ending.name, ending.attempt
+def ending_line(ending: Ending, folder: Path, left: TimeLeft | None, shown: str = "") -> str:
+    name, attempt = shown or ending.name, ending.attempt
     standing = counts(ending.counts) + (f"; {left} left" if left else "")
     if ending.state == "failed":
-        return f"[{standing}] {failure(folder, name, attempt.cause if attempt else '', ending.job)}"
+        cause = attempt.cause if attempt else ""
+        return f"[{standing}] {failure(folder, ending.name, cause, ending.job, shown)}"
     if attempt and attempt.status == "not run":
         return f"[{standing}] Not run: {name}: {attempt.cause}"
     if attempt and attempt.finished:
@@ -93,6 +94,6 @@ def live_lines(progress: Progress, left: TimeLeft, now_s: float) -> Iterator[str
     longest = sorted(progress.running_since_s.items(), key=lambda x: x[1])
     for name, since_s in longest[:_MOST_RUNNING]:
         late = ", far longer than expected" if name in left.late else ""
-        yield f"  {format_seconds(int(now_s - since_s)):>8}  {name}{late}"
+        yield f"  {format_seconds(int(now_s - since_s)):>8}  {tally.shown(name)}{late}"
     if more := len(longest[_MOST_RUNNING:]):
         yield f"  {'':>8}  and {more:,} more"

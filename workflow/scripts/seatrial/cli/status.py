@@ -93,7 +93,7 @@ def _notes(results: CampaignResults, tally: Tally, activity: Activity) -> Iterat
         elif job := activity.queued.get(name):
             yield name, f"Its job is in SLURM's queue ({why_queued(job)})."
         elif blocker := held_back.get(name):
-            yield name, f"It needs {blocker}, which failed."
+            yield name, f"It needs {tally.shown(blocker)}, which failed."
         elif record and record.status == "waiting" and not activity.driver:
             yield name, record.cause
         else:
@@ -116,8 +116,8 @@ def _show(status: _Status) -> None:
     tally, results = status.tally, status.results
 
     def row_of(name: str) -> tuple[str, str, str]:
-        family = CONFIRM if tally.kind(name) == "reading" else tally.cases[name].spec.family_folder
-        return tally.states[name], family, printable(status.notes[name])
+        family = CONFIRM if tally.kind(name) == "reading" else tally.cases[name].family_label
+        return tally.states[name], printable(family), printable(status.notes[name])
 
     rows = sorted(grouped(tally.cases, row_of).items(), key=lambda x: STATES.index(x[0][0]))
     tables.show(
@@ -157,7 +157,7 @@ def _about_the_run(status: _Status) -> Iterator[str]:
         yield f"A run is in progress: {activity.driver}. Time left: {left.in_full}."
         if left.late:
             more = f" and {len(left.late) - 1:,} more" if left.late[1:] else ""
-            yield f"Running far longer than expected: {left.late[0]}{more}."
+            yield f"Running far longer than expected: {status.tally.shown(left.late[0])}{more}."
     elif left:
         yield f"No run is in progress. The rest would take {left.in_full}."
     elif not status.is_finished:
@@ -183,6 +183,7 @@ def _as_json(status: _Status) -> dict[str, Any]:
         "cases": [
             {
                 "case": name,
+                "label": tally.shown(name),
                 "kind": tally.kind(name),
                 "state": tally.states[name],
                 "nodes": tables.nodes_of([case.spec]),

@@ -73,6 +73,7 @@ class Scope:
     racks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the nodes of each
     results_folder: str = ""  # the campaign's, as an absolute path
     has_storage: bool = False  # whether the campaign has a `storage` section
+    more_data_folders: tuple[str, ...] = ()  # the rest of a list under `storage.data_dir`
 
     def short_digest(self, content: object) -> str:
         """For a case's name, which stays the same when the working folder moves."""

@@ -82,7 +82,7 @@ class Case(Record):
     cost: Cost | None  # None: it depends on memory that has not been probed yet
     time_limit_s: float | None = None  # None: from its cost
     data_folder: str | None = None  # which its nodes must all see
-    more_folders: tuple[str, ...] = ()  # that one of its ranks uses
+    more_folders: tuple[str, ...] = ()  # that its first rank uses or, if `by_node`, all nodes
     output: str = RESULT
     needs: tuple[str, ...] = ()  # the folders of cases that come earlier in the plan
     follows: bool = False  # whether no other case may come between it and the last that it needs
@@ -113,6 +113,11 @@ class Case(Record):
     def family_label(self) -> str:
         """`spec.family_folder`, for people."""
         return f"{self.spec.suite}/{self.label}" if self.variant else self.spec.family_folder
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """All in which it reads or writes data."""
+        return tuple(filter(None, (self.data_folder, *self.more_folders)))
 
     @property
     def prepares(self) -> bool:

@@ -90,5 +90,11 @@ def is_called(pattern: str | None, case: str, variant: Variant | None) -> bool:
     """Whether a criterion's `case` means it: by its folder's name, its label or its entry."""
     if pattern is None:
         return True
-    names = [case, *([variant.label_of(case), variant.label, variant.entry] if variant else [])]
-    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names if name)
+    pattern, names = pattern.lower(), [case]
+    if variant:
+        labels = [variant.label_of(case), variant.label]
+        if pattern == labels[0].lower():
+            return True
+        # A pattern for folders, such as `*8*`, must not begin to match the values in labels.
+        names += labels if re.search("[ =/]", pattern) else filter(None, [variant.entry])
+    return any(fnmatchcase(name.lower(), pattern) for name in names)

@@ -48,6 +48,7 @@ class Entry:
     is_shared: bool  # whether it is the fault of a link, a rack or a file system, and no one node
     is_spared: bool  # whether it would do more than warn, were it not for `nodes_passing`
     lines: list[Line]  # the worst first
+    cases: tuple[str, ...]  # of its findings, by their labels
 
     @property
     def findings(self) -> list[Finding]:
@@ -58,7 +59,7 @@ class Entry:
         """Its nodes in their short form, or else its parts or its cases."""
         if named := fold(self.nodes) or ", ".join(self.parts):
             return named
-        cases = list(dict.fromkeys(finding.source for finding in self.findings))
+        cases = self.cases
         if more := len(cases[_MOST_CASES:]):
             return f"{', '.join(cases[:_MOST_CASES])} and {counted(more, 'more case')}"
         return ", ".join(cases)
@@ -192,7 +193,9 @@ class _Causes:
             lead = f"Worst of {len(lines):,}" if first.loss else f"One of {len(lines):,}"
             how_far = f"{lead}{f', on {first.node}' if first.node else ''}: {how_far}"
         effect = self._effect(first)
+        sources = dict.fromkeys(finding.source for line in lines for finding in line.findings)
         return Entry(
+            cases=tuple(map(self._verdict.results.plan.shown, sources)),
             nodes=tuple(sorted({node for line in lines for node in line.nodes})),
             parts=tuple(sorted({part for line in lines for part in line.parts})),
             cause=cause,

@@ -71,7 +71,7 @@ def warnings(cases: Iterable[CaseRecord]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for case in cases:
         for warning in case.result.warnings if case.result else ():
-            found.setdefault(warning, []).append(case.spec.case)
+            found.setdefault(warning, []).append(case.label)
     return found
 
 

@@ -88,7 +88,8 @@ def _findings(verdict: Verdict, summary: Summary) -> Iterator[tuple[Iterable[str
 
     def shown(x: Finding, effect: str, label: str, ending: str) -> dict[str, str]:
         kind = x.kind if x.node else f"{x.kind}, shared with other nodes"
-        source = x.source.removesuffix(f"-{x.node}").removesuffix(f"/{x.node}")
+        source = verdict.results.plan.shown(x.source)
+        source = source.removesuffix(f"-{x.node}").removesuffix(f"/{x.node}")
         text = f"{x.text.rstrip('.')}. {ending}"
         return {
             "id": x.id,
@@ -114,7 +115,8 @@ def _gaps(verdict: Verdict) -> Iterator[tuple[Iterable[str], dict[str, str]]]:
     yield results.plan.excluded, {"what": "Every case", "why": "The node is excluded."}
     for case in results.cases:
         if case.is_missing:
-            yield case.spec.nodes, {"what": case.spec.folder, "why": case.cause}
+            what = results.plan.shown(case.spec.folder)
+            yield case.spec.nodes, {"what": what, "why": case.cause}
         elif case.awaits_readings:
             why = "Its first reading is suspect, and it is still to be measured again."
             yield case.spec.nodes, {"what": case.spec.folder, "why": why}

@@ -15,6 +15,7 @@ from seatrial.analysis.series import Series, is_like
 from seatrial.core.config.quantities import convert
 from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.result import Measurement
+from seatrial.core.variant import is_called
 
 _USUAL_COUNT = 8
 TRAILING = 0.9  # of the median
@@ -154,7 +155,7 @@ def _strictest_limit(series: Series, results: CampaignResults) -> float | None:
             and is_like(series.metric, x.metric)
             and not is_lower_by_design(series, x)
             and (x.benchmark or "").lower() in ("", series.suite, series.benchmark)
-            and is_like(spec.case, x.case)
+            and is_called(x.case, spec.case, series.locations[0].variant)
             and series.holds(x.where)
             and set(spec.nodes) <= set(group)
         ):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -9,8 +10,9 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from seatrial.analysis.campaign import CampaignResults
-from seatrial.analysis.series import Location
+from seatrial.analysis.series import Location, Series
 from seatrial.core.files import replacing
+from seatrial.core.variant import ENTRY
 from seatrial.report.for_programs import iso_time
 
 COLUMNS = (
@@ -42,7 +44,7 @@ def write_measurements(results: CampaignResults, path: Path) -> None:
             if series.locations != locations:  # The metrics of a benchmark mostly share them.
                 locations = series.locations
                 around = [ends(location) for location in locations]
-            conditions = "; ".join(f"{key}={value}" for key, value in series.conditions.items())
+            conditions = "; ".join(f"{key}={value}" for key, value in _conditions(series).items())
             metric, scale = _cells(series.metric), locations[0].spec.scale
             rest = _cells(series.unit, series.better, series.floor, scale, conditions)
             # This gives every digit, as repr() does, in a tenth of the time.
@@ -50,6 +52,14 @@ def write_measurements(results: CampaignResults, path: Path) -> None:
             pairs = zip(around, values, strict=True)
             rows = [f"{where},{metric},{value},{rest},{when}\n" for (where, when), value in pairs]
             file.write("".join(rows).encode())
+
+
+def _conditions(series: Series) -> Mapping[str, object]:
+    """With what a criterion's `where` picks a case of a sweep by."""
+    if not (variant := series.locations[0].variant):
+        return series.conditions
+    own = variant.swept | ({ENTRY: variant.entry} if variant.entry else {})
+    return series.conditions | {key: x for key, x in own.items() if key not in series.conditions}
 
 
 def _cells(*cells: object) -> str:

@@ -69,7 +69,7 @@ class Driver:
         keep_faults(site.folder)  # while each attempt's spec is still beside it
         sweep(site.folder)
         remove_partial(site.folder)
-        folders = {case.data_folder for case in cases if case.data_folder}
+        folders = {folder for case in cases for folder in case.folders}
         if site.campaign.makes_data_folder and str(site.campaign.data_folder) in folders:
             site.campaign.data_folder.mkdir(exist_ok=True)
         if site.transport != "local":

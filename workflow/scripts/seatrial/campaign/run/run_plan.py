@@ -50,7 +50,7 @@ class RunPlan:
         memory = {node: facts["memory_gib"] * GIB for node, facts in self._fingerprints.items()}
         self.gpus = {x: len(y["gpus"]) for x, y in self._fingerprints.items() if "gpus" in y}
         asked = site.cases(memory, findings.fault, self.gpus, racks)
-        data_folders = {case.data_folder for case in asked if case.data_folder}
+        data_folders = {folder for case in asked for folder in case.folders}
         plan = Plan(
             campaign=site.campaign.campaign,
             scale=site.campaign.scale,
@@ -90,6 +90,10 @@ class RunPlan:
             case = fit if fit.spec.nodes else case
         if fault := self.findings.fault(case.spec.nodes, case.data_folder):
             return fault
+        users = case.spec.nodes if case.by_node else case.spec.nodes[:1]
+        for folder in case.more_folders:
+            if fault := self.findings.fault(users, folder):
+                return fault
         mismatch = self.findings.wrong_torch(case.spec.nodes)
         return mismatch if mismatch and needs_torch_on_gpus(case) else ""
 

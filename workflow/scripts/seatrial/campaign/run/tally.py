@@ -35,6 +35,7 @@ class Tally:
         Without `knows_suspects`, the stored list of suspects is about to be replaced.
         """
         self._folder, self._confirms = folder, plan.acceptance.confirm_s > 0
+        self.shown = plan.shown
         self.cases = {case.spec.folder: case for case in plan.cases}
         self.states: dict[str, State] = {}
         self.causes: dict[str, str] = {}  # of the failures

@@ -19,6 +19,7 @@ from torch import distributed
 from seatrial.core.config.units import GIB, MIB, counted, format_bytes
 from seatrial.core.execution.agent_channel import Channel
 from seatrial.core.execution.gpu_workers import Worker
+from seatrial.core.system import sysfs
 from seatrial.core.system.devices import Device, failures_named
 from seatrial.suites.burn_in import fabric, timing
 from seatrial.suites.burn_in.load_threads import Load, LoadThreads, Order, SetUp, Step
@@ -111,7 +112,7 @@ def for_patterns(free_bytes: int, later_bytes: int) -> int:
 
 def _cgroup_limits() -> Iterator[int]:
     """A job may be given far less memory than its node has free."""
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
+    for line in (sysfs.text(Path("/proc/self/cgroup")) or "").splitlines():
         _, controllers, path = line.split(":", 2)
         name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers)
         for folder in (Path(path), *Path(path).parents) if name else ():

@@ -125,7 +125,7 @@ class Loads:
         if "storage" in group.loads:
             segment = job.spec.settings_as(Segment)
             more = argument | {
-                "folder": segment.data_folder,
+                "folders": segment.data_folders,
                 "campaign": str(job.campaign_dir.absolute()),
                 "nodes": len(job.spec.nodes),
             }

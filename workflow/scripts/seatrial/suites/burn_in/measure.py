@@ -46,8 +46,8 @@ def measure(job: Job, steps: Steps) -> Outcome:
                 run.end()
     finally:
         journal.close()
-        if "storage" in segment.loads and segment.data_folder:
-            _remove(Path(segment.data_folder))
+        for folder in segment.data_folders if "storage" in segment.loads else ():
+            _remove(Path(folder))
     return outcome.with_health(journal.warnings()) if outcome.status == "measured" else outcome
 
 

@@ -32,7 +32,7 @@ class BurnInSettings(SuiteSettings):
     data_dir: Folder | None = Field(
         None,
         description="An existing folder for the storage load, which all nodes see. "
-        "Left out: `storage.data_dir`.",
+        "Left out: `storage.data_dir`, or each folder of its list.",
     )
 
     @field_validator("duration", "segment")

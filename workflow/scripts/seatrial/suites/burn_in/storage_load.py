@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +29,39 @@ _MOST_OF_THE_FREE_SPACE = 0.25
 
 
 def run(channel: Channel, argument: dict[str, Any]) -> None:
-    folder, scale = Path(argument["folder"]), argument["scale"]
+    with ExitStack() as stack:
+        each = [
+            stack.enter_context(_own_file(Path(folder), channel.node, argument))
+            for folder in argument["folders"]
+        ]
+        longest_s = len(each) * timing.LONGEST_STEP_S[argument["scale"]]
+        threads = LoadThreads(channel, Order(*argument["order"]), longest_s)
+        threads.run({"storage": lambda _: together([transfers(*x) for x in each])})
+
+
+def together(each: list[Iterator[Step]]) -> Iterator[Step]:
+    """A step on every file system in turn, so that any two steps compare."""
+    for steps in zip(*each, strict=False):
+        about = steps[0].set_up.about + (f", in each of {len(each)} folders" if each[1:] else "")
+        warning = " ".join(filter(None, (x.set_up.warning for x in steps)))
+        wrong = " ".join(filter(None, (x.wrong for x in steps)))
+        yield Step(sum(x.work for x in steps), wrong, set_up=SetUp(about, warning))
+
+
+@contextmanager
+def _own_file(
+    folder: Path, node: str, argument: dict[str, Any]
+) -> Iterator[tuple["BlockFile", int]]:
+    """With its number of blocks."""
     _claim(folder, Path(argument["campaign"]))
-    path, block_bytes = folder / f"{channel.node}.data", timing.STORAGE_BLOCK_BYTES[scale]
+    scale = argument["scale"]
+    path, block_bytes = folder / f"{node}.data", timing.STORAGE_BLOCK_BYTES[scale]
     shared_names.refresh(path)
     path.unlink(missing_ok=True)  # A segment that was killed leaves it.
     file = BlockFile(path, block_bytes)
     try:
-        blocks = _blocks(folder, argument["nodes"], timing.STORAGE_FILE_BYTES[scale], block_bytes)
-        threads = LoadThreads(channel, Order(*argument["order"]), timing.LONGEST_STEP_S[scale])
-        threads.run({"storage": lambda _: transfers(file, blocks)})
+        wanted_bytes = timing.STORAGE_FILE_BYTES[scale]
+        yield file, _blocks(folder, argument["nodes"], wanted_bytes, block_bytes)
     finally:
         file.close()
         with suppress(OSError):

@@ -33,6 +33,7 @@ def plan(settings: BurnInSettings, scope: Scope) -> list[Case]:
     """As for a first run with no time limit. A run plans from the hours that each node has."""
     loads, cases = _loads(settings, scope), list[Case]()
     parent = Path(settings.data_dir or scope.data_folder) if "storage" in loads else None
+    others = scope.more_data_folders if parent and not settings.data_dir else ()
     duration_s = settings.duration_s(scope.scale)
     for name, group in scope.each_group().items():
         # Campaigns, and groups that run at the same time, must not remove each other's files.
@@ -43,6 +44,7 @@ def plan(settings: BurnInSettings, scope: Scope) -> list[Case]:
             loads=loads,
             data_folder=str(parent / own) if parent else None,
             rails=group.rail_names,
+            more_data_folders=tuple(str(Path(x, own)) for x in others),
         )
         pattern = SEGMENT.case(
             f"{name}-segment-1".lstrip("-"),
@@ -51,6 +53,7 @@ def plan(settings: BurnInSettings, scope: Scope) -> list[Case]:
             cost=None,
             ranks=len(group.nodes),
             data_folder=str(parent) if parent else None,
+            more_folders=others,
         )
         more = {"by_node": True, "outlives_a_node": True, "shared_storage": bool(parent)}
         cases += segments(
@@ -77,15 +80,18 @@ def to_write(cases: list[Case]) -> Iterator[tuple[Case, Cost]]:
         if folder:
             files = len((widest := max(own, key=lambda x: x.spec.ranks)).spec.nodes)
             size_bytes = files * STORAGE_FILE_BYTES[widest.spec.scale or "smoke"]
-            yield widest, Cost(seconds=0, files=files, size_bytes=size_bytes)
+            cost = Cost(seconds=0, files=files, size_bytes=size_bytes)
+            yield from (
+                (widest.model_copy(update={"data_folder": x}), cost) for x in widest.folders
+            )
 
 
 def clean(results: Path, campaign: str, dry_run: bool) -> Iterable[str]:
     """What a killed segment has left."""
     cases = tuple(x.parent for x in results.glob(f"{NAME}/*/{SPEC}"))
     author = Author(results, campaign, cases, RESULT)
-    folders = {spec.settings_as(Segment).data_folder for spec in author.specs}
-    return owned.clean(author, map(Path, filter(None, folders)), dry_run)
+    folders = {x for spec in author.specs for x in spec.settings_as(Segment).data_folders}
+    return owned.clean(author, map(Path, folders), dry_run)
 
 
 SUITE = Suite(

@@ -1,11 +1,16 @@
 """The `storage` section of the campaign file."""
 
+import math
+import os
+from collections import Counter
+from itertools import compress, product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BeforeValidator,
     Field,
+    TypeAdapter,
     ValidationInfo,
     WithJsonSchema,
     field_validator,
@@ -16,19 +21,28 @@ from seatrial.core.config.settings import (
     Count,
     Memory,
     NodeCount,
-    Settings,
     Several,
     SuiteSettings,
+    as_entries,
     choice,
 )
 from seatrial.core.execution.containers import Container
+from seatrial.core.spec import Scale
 from seatrial.suites.storage.checkpoint.models import LLAMAS, Checkpoints, checkpoints
+from seatrial.suites.storage.entries import (
+    FOLDER_KEYS,
+    Entry,
+    or_list,
+    refuse_repeats,
+    refuse_too_many,
+)
 from seatrial.suites.storage.params import LocalFolder, Params, dotted
+from seatrial.suites.storage.rules.accelerators import ACCELERATOR_MEMORY_GB
 from seatrial.suites.storage.training.workloads import (
-    ACCELERATORS,
-    MODELS,
+    Accelerator,
+    ModelName,
     Workload,
-    table_row,
+    check_pair,
     workload,
 )
 
@@ -50,13 +64,50 @@ Repeats = Annotated[int, Field(ge=0, le=1000)]
 
 
 def _schema(model: type[Params]) -> WithJsonSchema:
-    return WithJsonSchema({"type": "object", "properties": model.model_json_schema()["properties"]})
+    keys = model.model_json_schema()["properties"]
+    return WithJsonSchema({"type": "object", "properties": {x: or_list(keys[x]) for x in keys}})
 
 
-class Training(Settings):
-    model: Annotated[str, choice("model", MODELS)] = Field(description="The workload.")
-    accelerator: Annotated[str, choice("accelerator", ACCELERATORS)] = Field(
-        description="The accelerator whose step time is emulated. No GPU is used."
+_FOLDER: TypeAdapter[str] = TypeAdapter(LocalFolder, config={"defer_build": True})
+_FOLDERS: TypeAdapter[list[str]] = TypeAdapter(
+    Annotated[list[LocalFolder], Field(min_length=1)], config={"defer_build": True}
+)
+_TEXT = {"type": "string", "minLength": 1}
+
+
+def _one_or_list(given: Any) -> Any:
+    """One folder stays a text: only the folders of a list are part of their cases' names."""
+    if not isinstance(given, list | tuple):
+        return _FOLDER.validate_python(given)
+    refuse_too_many(len(given), "the")
+    folders = _FOLDERS.validate_python(typed := as_entries(given))
+    refuse_repeats("it", typed, [os.path.normpath(x) for x in folders])
+    return folders
+
+
+LocalFolders = Annotated[
+    str | list[str],
+    BeforeValidator(_one_or_list),
+    WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "minItems": 1, "items": _TEXT}]}),
+]
+
+
+class Folders(NamedTuple):
+    """One choice of an entry's `data_dir` and `checkpoint_dir`. None: left out, or not used."""
+
+    data_dir: str | None
+    checkpoint_dir: str | None
+    named: dict[str, str]  # those that are not the whole section's one, by their keys
+
+
+class Training(Entry):
+    PARAMS = Workload
+    LISTS = ("model", "accelerator", "nodes", "cache", *FOLDER_KEYS)
+
+    model: ModelName = Field(description="The workload.")
+    accelerator: Accelerator = Field(
+        description="The accelerator whose step time is emulated. No GPU is used. Any other name "
+        "needs `train.computation_time`, and is outside MLPerf's rules."
     )
     accelerators: Annotated[Several[AcceleratorCount], _COUNTS_SCHEMA] = Field(
         [1],
@@ -81,13 +132,6 @@ class Training(Settings):
         {}, description="Changes to the workload, under MLPerf's names."
     )
 
-    @field_validator("accelerator")
-    @classmethod
-    def _check_pair(cls, accelerator: str, info: ValidationInfo) -> str:
-        if "model" in info.data:
-            table_row(info.data["model"], accelerator)
-        return accelerator
-
     @field_validator("params", mode="before")
     @classmethod
     def _check_params(cls, given: Any, info: ValidationInfo) -> dict[str, Any]:
@@ -96,8 +140,18 @@ class Training(Settings):
             workload(info.data["model"], info.data["accelerator"], "full", params)
         return params
 
+    def workload(self, scale: Scale) -> Workload:
+        return workload(self.model, self.accelerator, scale, self.params)
+
+    def folder_keys(self, scale: Scale, *, has_checkpoint_dir: bool) -> tuple[str, ...]:
+        chosen = self.workload(scale)
+        is_used = not chosen.folder, bool(chosen.checkpoint_epochs) and not chosen.checkpoint_folder
+        return tuple(compress(FOLDER_KEYS, is_used))
+
     @model_validator(mode="after")
-    def _check_search(self) -> Self:
+    def _check_together(self) -> Self:
+        check_pair(self.model, self.accelerator, self.params)
+        self._refuse_idle_folders()
         if self.max_accelerators and all(self.accelerators):
             raise ValueError("max_accelerators bounds a search; set 'accelerators: search' too")
         if self.runs and not any(self.accelerators):
@@ -105,8 +159,17 @@ class Training(Settings):
         return self
 
 
-class Checkpointing(Settings):
+class Checkpointing(Entry):
+    PARAMS = Checkpoints
+    LISTS = ("model", "accelerator", "ranks", "nodes", "writes", "reads", *FOLDER_KEYS)
+    NEWER = (*Entry.NEWER, "accelerator")
+
     model: Annotated[str, choice("model", LLAMAS)] = Field(description="The model.")
+    accelerator: Annotated[str, choice("accelerator", ACCELERATOR_MEMORY_GB)] | None = Field(
+        None,
+        description="The accelerator whose memory must hold the checkpoint under the v3.0 rules. "
+        "Left out: b200 is assumed.",
+    )
     ranks: Annotated[Count, Field(le=2**20)] | None = Field(
         None,
         description="With fewer ranks than the model trains on, each writes only its own shards. "
@@ -130,7 +193,7 @@ class Checkpointing(Settings):
     runs: Runs | None = Field(
         None,
         description="Consecutive runs. Two or more get a mean. "
-        "Left out: 5 at full scale if it both writes and reads, and otherwise 1.",
+        "Left out: 1, which is a whole result.",
     )
     params: Annotated[dict[str, Any], _schema(Checkpoints)] = Field(
         {}, description="Changes to the workload, under MLPerf's names."
@@ -144,17 +207,33 @@ class Checkpointing(Settings):
             checkpoints(info.data["model"], "full", params)
         return params
 
+    def workload(self, scale: Scale) -> Checkpoints:
+        return checkpoints(self.model, scale, self.params)
+
+    def folder_keys(self, scale: Scale, *, has_checkpoint_dir: bool) -> tuple[str, ...]:
+        if self.workload(scale).checkpoint_folder:
+            return ()
+        is_inherited = has_checkpoint_dir and not self.data_dir
+        return ("checkpoint_dir",) if self.checkpoint_dir or is_inherited else ("data_dir",)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        self._refuse_idle_folders()
+        return self
+
 
 class StorageSettings(SuiteSettings):
     HEADINGS = ("container",)
 
-    data_dir: LocalFolder | None = Field(
+    data_dir: LocalFolders | None = Field(
         None,
-        description="An existing folder on the storage under test. "
+        description="An existing folder on the storage under test, or a list of them to compare. "
         f"Left out: `{DEFAULT_DATA_DIR}` in the working folder, which is created.",
     )
-    checkpoint_dir: LocalFolder | None = Field(
-        None, description="An existing folder for checkpoints. Left out: `<data_dir>/checkpoints`."
+    checkpoint_dir: LocalFolders | None = Field(
+        None,
+        description="An existing folder for checkpoints, or a list of them to compare. "
+        "Left out: `<data_dir>/checkpoints`.",
     )
     host_memory: Memory | None = Field(
         None,
@@ -173,22 +252,84 @@ class StorageSettings(SuiteSettings):
     )
     datagen_ranks_per_node: Count = Field(8, description="Ranks that write a dataset.")
     container: Container | None = Field(None, description="Run this suite's ranks in an image.")
-    training: Several[Training] | None = Field(None, description="The training cases.")
+    training: Several[Training] | None = Field(
+        None, description="The training cases. A list in an entry makes [a sweep](sweeps.md)."
+    )
     checkpointing: Several[Checkpointing] | None = Field(
-        None, description="The checkpointing cases."
+        None, description="The checkpointing cases. They take lists too."
     )
 
+    @field_validator("training", "checkpointing", mode="before")
+    @classmethod
+    def _check_count(cls, entries: Any, info: ValidationInfo) -> Any:
+        kind = Training if info.field_name == "training" else Checkpointing
+        refuse_too_many(kind.count_in(entries), "its")
+        return entries
+
     @model_validator(mode="after")
-    def _measures_something(self) -> Self:
-        if not (self.training or self.checkpointing):
+    def _check_entries(self) -> Self:
+        if not self._entries:
             raise ValueError("it measures nothing; add training or checkpointing")
+        names = Counter(x.name.lower() for x in self._entries if x.name)
+        for name in (name for name, count in names.items() if count > 1):
+            raise ValueError(f"two entries have the name '{name}'; rename one")
+        count, has_lists = 0, any(isinstance(getattr(self, x), list) for x in FOLDER_KEYS)
+        for entry in (x for x in self._entries if has_lists or x.listed):
+            for one in entry.combinations:
+                folders = math.prod(map(len, self._choices(one, "full").values()))
+                count += folders * len(getattr(one, "accelerators", [1]))
+        refuse_too_many(count, "its")
         return self
 
     @property
+    def _entries(self) -> list[Entry]:
+        return [*(self.training or ()), *(self.checkpointing or ())]
+
+    def _choices(self, entry: Entry, scale: Scale) -> dict[str, list[str | None]]:
+        """For each key that decides where it reads or writes, the folders to take in turn."""
+        inherited = entry.workload(scale).inherited
+        every = {
+            key: [own]
+            if (own := getattr(entry, key))
+            else list(dict.fromkeys(map(inherited, as_entries(getattr(self, key)))))
+            for key in FOLDER_KEYS
+        }
+        keys = entry.folder_keys(scale, has_checkpoint_dir=any(every["checkpoint_dir"]))
+        return {key: every[key] for key in keys}
+
+    def folders_of(self, entry: Entry, scale: Scale) -> list[Folders]:
+        """For an entry without lists, each combination of the section's."""
+        choices, found = self._choices(entry, scale), []
+        # The section's checkpoint_dir is what such an entry would use without its own data_dir.
+        is_aside = isinstance(entry, Checkpointing) and entry.data_dir and self.checkpoint_dir
+        for chosen in (dict(zip(choices, x, strict=True)) for x in product(*choices.values())):
+            named = {k: x for k, x in chosen.items() if x and (is_aside or x != getattr(self, k))}
+            found.append(Folders(chosen.get("data_dir"), chosen.get("checkpoint_dir"), named))
+        return found
+
+    @property
     def data_folder(self) -> Path:
-        """The folder whose file system the inventory describes."""
+        """For the entries and suites that name none. Of a list, it is the first."""
         only_checkpoints = None if self.training else self.checkpoint_dir
-        return Path(self.data_dir or only_checkpoints or DEFAULT_DATA_DIR).absolute()
+        return Path(as_entries(self.data_dir or only_checkpoints or DEFAULT_DATA_DIR)[0]).absolute()
+
+    @property
+    def more_data_folders(self) -> tuple[str, ...]:
+        return tuple(as_entries(self.data_dir)[1:])
+
+    def has_one_folder(self, scale: Scale) -> bool:
+        """Whether the inventory describes `data_folder`, which every node must then have.
+
+        Otherwise a folder that is missing holds back only its own cases.
+        """
+        every = [one for entry in self._entries for one in entry.combinations]
+        is_listed = any(isinstance(getattr(self, key), list) for key in FOLDER_KEYS)
+        if is_listed or any(x.data_dir or x.checkpoint_dir for x in every):
+            return False
+        return not self.names_no_folder or any(
+            "data_dir" in self._choices(x, scale) and not x.workload(scale).storage_root
+            for x in every
+        )
 
     @property
     def names_no_folder(self) -> bool:

@@ -10,7 +10,7 @@ from seatrial.core.document import Record
 from seatrial.suites.storage.checkpoint.models import Checkpoints
 from seatrial.suites.storage.dataset.layout import DatasetLocation, Shape
 from seatrial.suites.storage.params import Params
-from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Cache, Rules, StorageSettings
+from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Cache, Rules
 from seatrial.suites.storage.training.sizing import files_by_rules
 from seatrial.suites.storage.training.workloads import Workload
 
@@ -20,12 +20,12 @@ class CheckpointLocation(Record):
     below: str  # the path under `folder`, which is created
 
     @classmethod
-    def of(cls, model: str, params: Params, settings: StorageSettings, data_dir: str) -> Self:
+    def of(cls, model: str, params: Params, checkpoint_dir: str | None, data_dir: str) -> Self:
         if params.checkpoint_folder:
             return cls(folder=params.checkpoint_folder, below="")
-        if settings.checkpoint_dir:
-            params.within_root(settings.checkpoint_dir)
-            return cls(folder=settings.checkpoint_dir, below=model)
+        if checkpoint_dir:
+            params.within_root(checkpoint_dir)
+            return cls(folder=checkpoint_dir, below=model)
         return cls(folder=data_dir, below=f"checkpoints/{model}")
 
     @property
@@ -37,12 +37,10 @@ class _Ruled(Record):
     rules: Rules | None = None  # None: the campaign names no version
 
     @model_serializer(mode="wrap")
-    def _without_unnamed_rules(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A spec from before that key keeps its bytes, and so its digest."""
+    def _without_newer_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A spec from before these keys keeps its bytes, and so its digest."""
         content: dict[str, Any] = serialize(self)
-        if not self.rules:
-            content.pop("rules", None)
-        return content
+        return {k: x for k, x in content.items() if x or k not in ("rules", "accelerator")}
 
 
 class TrainingRun(_Ruled):
@@ -110,6 +108,7 @@ class CheckpointRun(_Ruled):
     reads: int
     place: CheckpointLocation
     container: str | None = None
+    accelerator: str | None = None
 
 
 class RunSet(Record):

@@ -1,5 +1,6 @@
 """Turn training entries into cases, with the steps that prepare their datasets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from seatrial.core.benchmark import Benchmark, Scope
@@ -7,9 +8,11 @@ from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 from seatrial.core.plan import Case, Cost, inventory_folder
-from seatrial.suites.storage.dataset.layout import DatasetLocation, Shape
+from seatrial.core.variant import Variant
+from seatrial.suites.storage.dataset.layout import Shape
+from seatrial.suites.storage.labels import Point, labelled, plain, point_of, variants
 from seatrial.suites.storage.rules import sets
-from seatrial.suites.storage.settings import StorageSettings, Training
+from seatrial.suites.storage.settings import Folders, StorageSettings, Training
 from seatrial.suites.storage.specs import (
     CheckpointLocation,
     DatasetRequest,
@@ -19,14 +22,14 @@ from seatrial.suites.storage.specs import (
 )
 from seatrial.suites.storage.table import DATAGEN, DATASIZE, SEARCH, TRAINING
 from seatrial.suites.storage.training import sizing
-from seatrial.suites.storage.training.workloads import MODELS, workload
+from seatrial.suites.storage.training.workloads import MODELS, Workload, workload
 
 
 @dataclass(frozen=True)
 class PlannedRun:
     """An entry at one accelerator count, with its nodes. A search has its starting count."""
 
-    name: str
+    point: Point
     entry: Training
     run: TrainingRun
     accelerators: int
@@ -63,7 +66,7 @@ class PlannedRun:
         asked = (self.run.workload, self.accelerators, len(self.scope.nodes))
         estimate = sizing.search_cost if self.searched else sizing.training_cost
         return benchmark.case(
-            self.name,
+            self.point.case,
             settings,
             self.scope,
             cost=estimate(*asked, files) if (files := self.files) else None,
@@ -75,10 +78,15 @@ class PlannedRun:
 
 
 def planned_run(
-    settings: StorageSettings, entry: Training, count: int | None, scope: Scope
+    settings: StorageSettings,
+    entry: Training,
+    count: int | None,
+    scope: Scope,
+    folders: Folders | None = None,
 ) -> PlannedRun:
-    """A count of None plans a search."""
-    run = unsized = run_of(settings, entry, scope)
+    """A count of None plans a search. `folders` is needed where the section lists several."""
+    folders = folders or settings.folders_of(entry, scope.scale)[0]
+    run = unsized = run_of(settings, entry, scope, folders)
     allowed = scope.first(entry.nodes)
     first = count or min(len(allowed.nodes), entry.max_accelerators or len(allowed.nodes))
     chosen = allowed.first(min(first, len(allowed.nodes)))
@@ -89,25 +97,55 @@ def planned_run(
     if run.workload.files is not None:
         sizing.steps_per_epoch(run.workload, first, run.workload.files)
     searched = None if count else unsized
-    return PlannedRun(_name(entry, count, scope), entry, run, first, chosen, searched)
+    return PlannedRun(
+        _point(entry, unsized, count, folders, scope), entry, run, first, chosen, searched
+    )
 
 
-def plan(settings: StorageSettings, runs: list[PlannedRun]) -> list[Case]:
-    cases = []
-    for place, sharing in grouped(runs, lambda x: x.run.place).items():
+def check_roots(runs: list[PlannedRun]) -> None:
+    """Of one entry's runs. The second dataset would otherwise fail only after the first's runs."""
+    places = dict.fromkeys(x.run.place for x in runs if x.run.place.is_root)
+    for folder, sharing in grouped(places, lambda x: x.folder).items():
+        if sharing[1:]:
+            raise SeatrialError(
+                f"Its lists ask for {len(sharing)} different datasets, and dataset.data_folder, "
+                f"{folder}, holds one. Give data_dir in its place."
+            )
+
+
+def plan(
+    settings: StorageSettings,
+    runs: list[PlannedRun],
+    known: Mapping[str, Variant],
+    *,
+    names_folders: bool,
+) -> list[Case]:
+    cases, by_place = [], grouped(runs, lambda x: x.run.place)
+    datasets = [_dataset(settings, sharing[0]) for sharing in by_place.values()]
+    of_datasets = variants(datasets, names_folders=names_folders)
+    for dataset, (place, sharing) in zip(datasets, by_place.items(), strict=True):
         # A faulty node must not keep the dataset from the runs that do not use that node.
         healthy = [x for x in sharing if not x.scope.fault(x.scope.nodes, place.folder)]
-        datasize, datagen = _dataset_steps(settings, place, healthy or sharing)
-        cases += [datasize, datagen, *(case for run in sharing for case in run.cases(datagen))]
+        steps = _dataset_steps(settings, dataset.case, healthy or sharing)
+        own = of_datasets[dataset.case]
+        for step in steps:
+            title = f"{step.spec.benchmark}-{own.title}"
+            variant = Variant(case=step.spec.case, title=title, differences=own.differences)
+            cases += labelled([step], variant)
+        for run in sharing:
+            cases += labelled(run.cases(steps[-1]), known[run.point.case])
     return cases
 
 
-def run_of(settings: StorageSettings, entry: Training, scope: Scope) -> TrainingRun:
-    chosen = workload(entry.model, entry.accelerator, scope.scale, entry.params)
+def run_of(
+    settings: StorageSettings, entry: Training, scope: Scope, folders: Folders | None = None
+) -> TrainingRun:
+    chosen = entry.workload(scope.scale)
+    folders = folders or settings.folders_of(entry, scope.scale)[0]
     cache = entry.cache or settings.cache
     if cache == "warm" and chosen.direct:
         raise SeatrialError("reader.odirect bypasses the cache that 'cache: warm' fills; drop one.")
-    named = chosen.within_root(chosen.folder or settings.data_dir)
+    named = chosen.within_root(chosen.folder or folders.data_dir)
     folder = named or str(settings.data_folder)
     writes = bool(chosen.checkpoint_epochs)
     sized_by_memory = chosen.files is None and scope.scale == "full"
@@ -118,7 +156,7 @@ def run_of(settings: StorageSettings, entry: Training, scope: Scope) -> Training
         data_dir=None if chosen.folder else folder,
         host_memory_bytes=settings.host_memory if sized_by_memory else None,
         cache=cache,
-        checkpoints=CheckpointLocation.of(entry.model, chosen, settings, folder)
+        checkpoints=CheckpointLocation.of(entry.model, chosen, folders.checkpoint_dir, folder)
         if writes
         else None,
         container=settings.container.name if settings.container else None,
@@ -126,26 +164,48 @@ def run_of(settings: StorageSettings, entry: Training, scope: Scope) -> Training
     )
 
 
-def _name(entry: Training, count: int | None, scope: Scope) -> str:
-    """From the entry alone, so that adding or moving another entry never renames a case."""
-    chosen = workload(entry.model, entry.accelerator, scope.scale, entry.params)
-    default = dict(workload(entry.model, entry.accelerator, scope.scale, {}))
-    changes = {name: value for name, value in chosen if value != default[name]}
+def _point(
+    entry: Training, run: TrainingRun, count: int | None, folders: Folders, scope: Scope
+) -> Point:
+    default = workload(entry.model, entry.accelerator, scope.scale, {})
     on = f"on{entry.nodes}" if entry.nodes else None
-    parts = [entry.model, entry.accelerator, f"x{count}" if count else "search", on, entry.cache]
-    return "-".join(filter(None, [*parts, scope.short_digest(changes) if changes else None]))
+    return point_of(
+        entry,
+        [entry.model, entry.accelerator, f"x{count}" if count else "search", on, entry.cache],
+        scope,
+        default=default,
+        digested={name: x for name, x in run.workload if x != getattr(default, name)},
+        folders=folders.named,
+        settings={
+            "model": entry.model,
+            "accelerator": entry.accelerator,
+            "accelerators": count or "search",
+            "nodes": entry.nodes or "all",
+            "cache": run.cache,
+            "data_dir": run.place.folder,
+            **({"checkpoint_dir": run.checkpoints.folder} if run.checkpoints else {}),
+        },
+    )
+
+
+def _dataset(settings: StorageSettings, planned: PlannedRun) -> Point:
+    run, scope = planned.run, planned.scope
+    place, name, keys = run.place, run.model, Workload.names()
+    default = dict(Shape.of(run.model, workload(run.model, run.accelerator, scope.scale, {})))
+    changes = {keys[name]: plain(x) for name, x in place.shape if x != default[name]}
+    # No folder of a list is special, so that its order names nothing.
+    is_usual = place.folder == str(settings.data_folder) and not isinstance(settings.data_dir, list)
+    elsewhere = None if is_usual else place.folder
+    if place.is_root or elsewhere or changes:
+        name += "-" + scope.short_digest([place.shape.digest, run.workload.folder or elsewhere])
+    return Point(name, run.model, run.model, "", {"data_dir": place.folder}, changes)
 
 
 def _dataset_steps(
-    settings: StorageSettings, place: DatasetLocation, runs: list[PlannedRun]
+    settings: StorageSettings, name: str, runs: list[PlannedRun]
 ) -> tuple[Case, Case]:
     """One dataset serves every run of its shape. The largest run's nodes write it."""
-    first, scope = runs[0].run, max((x.scope for x in runs), key=lambda x: len(x.nodes))
-    name = first.model
-    default = Shape.of(first.model, workload(first.model, first.accelerator, scope.scale, {}))
-    elsewhere = None if place.folder == str(settings.data_folder) else place.folder
-    if place.is_root or elsewhere or place.shape != default:
-        name += "-" + scope.short_digest([place.shape.digest, first.workload.folder or elsewhere])
+    place, scope = runs[0].run.place, max((x.scope for x in runs), key=lambda x: len(x.nodes))
     demands = {
         Demand(
             accelerators=x.accelerators,
