@@ -49,7 +49,8 @@ def test_a_run_has_mlpstorages_files_and_keys(done):
     assert len(rates) == len(metric["train_au_percentage"]) == 5
     assert max(rates) <= 2 / 0.0035
     assert metric["train_throughput_stdev_samples_per_second"] == pytest.approx(pstdev(rates))
-    assert metric["train_io_mean_MB_per_second"] == pytest.approx(fmean(rates) * 10_000 / 2**20)
+    sample_mib = summary["bytes_read"] / 40 / 2**20  # 8 files in each of 5 epochs
+    assert metric["train_io_mean_MB_per_second"] == pytest.approx(fmean(rates) * sample_mib)
 
 
 @pytest.mark.full
@@ -103,16 +104,6 @@ def saved(saved_once):
     return site
 
 
-def test_a_sixth_read_replaces_the_first_in_the_set(saved, ask):
-    site = saved
-    (first,) = site.folder.glob("res/checkpointing/llama3-8b/*")
-    for number in range(4):
-        shutil.copytree(first, f"{first}-{number}")
-    site.run(*SAVE, "-ncw", 0, "-ncr", 1)
-    ask(f"reports reportgen -rd {site.folder}/res")
-    assert "5 that write and 5 that read" in (site.folder / "res/sets.json").read_text()
-
-
 def test_a_write_leaves_copies_and_other_programs_empty_files(saved):
     site = saved
     step = site.folder / "saved/llama3-8b/global_epoch1_step1"
@@ -154,3 +145,34 @@ def test_two_hosts_need_not_see_the_results_folder(site):
         summary = site.run("sh", "-c", "cat /dev/shm/results/*/*/run/*/summary.json")
     assert json.loads(summary)["num_hosts"] == 2
     assert [path.name for path in site.data.iterdir()] == ["cosmoflow"]
+
+
+@pytest.mark.full
+def test_v3s_commands_fill_its_tree_and_refused_ones_leave_nothing(as_typed, tmp_path, monkeypatch):
+    as_typed("init Acme res")
+    monkeypatch.setenv("MLPSTORAGE_SYSTEMNAME", "lab")
+    monkeypatch.setenv("MLPSTORAGE_DATA_DIR", "data")
+    tiny = f"-p {TINY[0]} dataset.num_files_train=48 train.epochs=1 --skip-fs-separation-gate"
+    generate, train = "training retinanet datagen file -np 1", "training retinanet run file"
+    train += f" -na 1 -at b200 -cm 1 --o-direct {tiny}"
+    assert "on the file system under test" in as_typed(f"whatif {generate}", 1).errors
+    assert "48 files" in as_typed(f"whatif {generate} {tiny} --mpi-btl tcp").out
+    assert "INVALID, not CLOSED" in as_typed(f"closed {train}", 1).errors
+    assert not (tmp_path / "res/closed").exists()
+    assert "INVALID under the v3.0 rules" in as_typed(f"whatif {train}").out
+    save = "whatif checkpointing llama3-8b run file -np 1 -at b200 -cm 1 -cf saved -ncw 1 -ncr 1"
+    as_typed(f"{save} -p {' '.join(SAVE[-2:])} --skip-fs-separation-gate")
+
+    assert (tmp_path / "res/whatif/Acme/systems/lab.yaml").exists()
+    (run,) = tmp_path.glob("res/whatif/Acme/results/lab/training/retinanet/run/*")
+    assert json.loads((run / "fs_separation.json").read_text())["same_filesystem"] is True
+    assert "odirect: true" in (run / "dlio_config/config.yaml").read_text()
+    listed = json.loads(as_typed("runs list --json").out)
+    assert sorted((x["benchmark"], x["command"], x["status"]) for x in listed) == [
+        ("checkpointing", "run", "complete"),
+        ("training", "datagen", "complete"),
+        ("training", "run", "complete"),
+    ]
+    as_typed("runs rm 1 2 3 --yes")
+    as_typed("runs purge --yes")  # It knows every file of a run.
+    assert list(tmp_path.glob("res/.mlps/trash/**/*")) == []

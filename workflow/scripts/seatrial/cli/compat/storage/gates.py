@@ -36,7 +36,7 @@ def _folders(request: Request) -> tuple[Path, Path]:
     return data, results
 
 
-def _ruling_before(request: Request, memory_bytes: Mapping[str, int]) -> Ruling | None:
+def _ruling_before(request: Request, memory_gib: Mapping[str, int]) -> Ruling | None:
     """By the rules that can be judged before the run, but for those about the folders."""
     spec, options = request.case.spec, request.options
     if spec.benchmark == DATAGEN.name:
@@ -44,14 +44,19 @@ def _ruling_before(request: Request, memory_bytes: Mapping[str, int]) -> Ruling 
     if spec.benchmark == CHECKPOINTING.name:
         return rules.checkpointing(spec.settings_as(CheckpointRun), spec.ranks_by_node())
     run = spec.settings_as(TrainingRun)
-    total_bytes = sum(memory_bytes.get(x) or request.claimed_memory_bytes for x in spec.nodes)
+    total_bytes = len(spec.nodes) * request.claimed_memory_bytes
+    if memory_gib:
+        total_bytes = rules.ruled_memory_bytes(memory_gib[x] for x in spec.nodes)
     return rules.training(run, spec.ranks_by_node(), total_bytes, run.workload.files or 0)
 
 
-def apply_rules(request: Request, memory_bytes: Mapping[str, int]) -> None:
-    """Raise if the run would not be of its division. A dry run shows the ruling either way."""
+def apply_rules(request: Request, memory_gib: Mapping[str, int]) -> None:
+    """Raise if the run would not be of its division. A dry run shows the ruling either way.
+
+    `memory_gib` is empty if the hosts were not probed.
+    """
     options, is_run = request.options, request.case.spec.benchmark != DATAGEN.name
-    ruling = deciding = _ruling_before(request, memory_bytes)
+    ruling = deciding = _ruling_before(request, memory_gib)
     if not ruling:
         return
     if is_run and request.site.transport == "local":  # Other hosts may mount them differently.

@@ -18,7 +18,7 @@ from seatrial.cli.compat.storage.log import RESULT, CommandError, Exit, log
 from seatrial.cli.compat.storage.request import Request, given_params
 from seatrial.cli.compat.storage.trash import in_use
 from seatrial.cli.one_case import shared_scratch, supervise
-from seatrial.core.config.units import GIB, format_bytes
+from seatrial.core.config.units import format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
@@ -128,7 +128,7 @@ def _admitted(request: Request, folder: Path) -> Iterator[Launch]:
     with _probed(request, folder) as findings:
         if fault := findings.fault(spec.nodes, case.data_folder, "take it off --hosts"):
             raise SeatrialError(fault)
-        memory = {node: x.fingerprint["memory_gib"] * GIB for node, x in findings.answers.items()}
+        memory = {node: x.fingerprint["memory_gib"] for node, x in findings.answers.items()}
         if spec.benchmark != DATAGEN.name:
             _compare_with_claims(request, memory)
         gates.apply_rules(request, memory)
@@ -154,12 +154,12 @@ def _probed(request: Request, folder: Path) -> Iterator[Preflight]:
         yield findings
 
 
-def _compare_with_claims(request: Request, memory_bytes: Mapping[str, int]) -> None:
-    claimed, nodes = request.claimed_memory_bytes, request.case.spec.nodes
-    node = max(nodes, key=lambda x: abs(memory_bytes[x] - claimed))
-    if abs(memory_bytes[node] / claimed - 1) > _MAX_MEMORY_ERROR:
+def _compare_with_claims(request: Request, memory_gib: Mapping[str, int]) -> None:
+    claimed, nodes = request.options.client_host_memory_in_gb, request.case.spec.nodes
+    node = max(nodes, key=lambda x: abs(memory_gib[x] - claimed))
+    if abs(memory_gib[node] / claimed - 1) > _MAX_MEMORY_ERROR:
         log.warning(
-            f"Warning: {node} has {memory_bytes[node] // GIB} GiB of memory, not {claimed // GIB}. "
+            f"Warning: {node} has {memory_gib[node]} GiB of memory, not {claimed}. "
             "The rules are applied to what the hosts have."
         )
     if (count := vars(request.options).get("num_client_hosts")) not in (None, len(nodes)):

@@ -24,8 +24,8 @@ def _normalized(name: str) -> str:
 
 def _installed() -> dict[str, str]:
     """Of two copies, Python imports the first."""
-    found = [(x.metadata.get("Name"), x) for x in metadata.distributions()]
-    return {_normalized(name): x.version for name, x in reversed(found) if name}
+    found = [x.metadata for x in metadata.distributions()]
+    return {_normalized(x["Name"]): x["Version"] for x in reversed(found) if "Name" in x}
 
 
 def generate(options: Namespace) -> None:

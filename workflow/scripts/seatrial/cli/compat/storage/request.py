@@ -158,11 +158,13 @@ def with_enough_files(options: Namespace) -> Namespace:
     """v3.0's manual gives `datagen` and `run` no count, and the default may break the rules."""
     if options.division not in ("closed", "open") or FILES in given_params(options):
         return options
-    shape, count = workload(options).place.shape, len(hosts(options, 1))
+    run, count = workload(options), len(hosts(options, 1))
+    shape, accelerators = run.place.shape, vars(options).get("num_accelerators", 0)
     counts = {
         "the default": _default_files(options),
         "what `datasize` asked for": _sized_files(options),
         "five times the hosts' memory": files_for_memory(options, shape, count),
+        "500 steps an epoch": sizing.files_for_steps(shape, accelerators, run.workload.batch_size),
     }
     why = max(counts, key=counts.__getitem__)
     log.info(f"{FILES} is not given, so it is {counts[why]:,}: {why}.")

@@ -20,7 +20,7 @@ from seatrial.core.execution.locks import try_lock
 _TRASH = ".mlps/trash"
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24}
 # The names of a run's files. The steps of the vector database have a folder each.
-_RECORDS = r"(spec|launch|result|manifest)\.json"
+_RECORDS = r"(spec|launch|result|manifest|datasize)\.json"
 _OURS = re.compile(
     rf"(load/|index/)?({_RECORDS}|\.{_RECORDS}\.copy|attempts\.jsonl|log\.txt|\.running/.+)"
     r"|(summary|statistics|fs_separation|\d+_output|\d+_per_epoch_stats)\.json"
