@@ -39,3 +39,12 @@ def test_torch_loads_what_lies_beyond_four_gibibytes(tmp_path):
     loaded = torch.load(path, weights_only=True, mmap=True)
     assert loaded["0"].shape == (count * 2**18,)
     assert loaded["1"].tolist() == [1, 2, 3]
+
+
+def test_torch_knows_every_datatype(tmp_path):
+    kinds = {"uint8": torch.uint8, "bf16": torch.bfloat16, "fp64": torch.float64}
+    state = {name: Tensor(name, 3) for name in kinds}
+    with (path := tmp_path / "x.pt").open("wb") as file:
+        zipstream.send(file.write, torchsave.members(state, LABEL, lambda _, size: [bytes(size)]))
+    expected = {name: torch.zeros(3, dtype=kind) for name, kind in kinds.items()}
+    torch.testing.assert_close(torch.load(path, weights_only=True), expected)

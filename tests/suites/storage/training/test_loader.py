@@ -95,3 +95,14 @@ def test_the_readers_parameters_set_how_far_it_runs_ahead(tmp_path, model, param
     until(lambda: len(log) >= batch + ahead)
     time.sleep(0.05)
     assert len(log) == batch + ahead
+
+
+def test_a_step_waits_until_the_shuffle_buffer_is_full(tmp_path):
+    params, log = {"reader.shuffle_size": 40}, []
+    with pytest.raises(SeatrialError, match="planted"):  # The buffer's last sample never comes.
+        loader_of(tmp_path, "cosmoflow", 4000, 1, [], limit=40, params=params).take(0)
+    loader = loader_of(tmp_path, "cosmoflow", 4000, 3, log, params=params)
+    for step in range(4000):
+        loader.take(step)
+        assert len(log) >= min(step + 1 + 40, 4000)
+    assert loader.finish() == 4000

@@ -68,3 +68,24 @@ def test_a_file_whose_end_is_overwritten_is_corrupt_data(tmp_path, model, zeroed
     with pytest.raises(contents.DataFileError) as verified:
         contents.verify(shape, str(path))
     assert read.value.defect == verified.value.defect == contents.CORRUPT
+
+
+def test_a_transfer_size_of_0_reads_each_record_as_tf_data_does(tmp_path, monkeypatch):
+    def spy(descriptor, buffers, offset, preadv=os.preadv):
+        sizes.append(len(buffers[0]))
+        return preadv(descriptor, buffers, offset)
+
+    params = {"dataset.num_samples_per_file": 3, "reader.transfer_size": "0"}
+    chosen, path, sizes = workload("resnet50", "h100", "smoke", params), tmp_path / "file", []
+    with path.open("wb") as file:
+        contents.write(file, Shape.of("resnet50", chosen), (338, 338), Keystreams("a").stream(0))
+    monkeypatch.setattr(os, "preadv", spy)
+    reader = Reader(chosen, Schedule(chosen, 1, 2).transfer_bytes)
+    assert list(reader.read(str(path), Extent(0, 0, 3))) == [1, 1, 1]
+    assert sizes == [12, 114_287 + 4] * 3  # the length and its CRC, then the payload and its CRC
+    assert reader.bytes_read == path.stat().st_size
+
+
+def test_a_transfer_size_of_0_leaves_other_loaders_as_they_are():
+    chosen = workload("unet3d", "h100", "full", {"reader.transfer_size": 0})
+    assert Schedule(chosen, 1, 2).transfer_bytes == 256 * 1024

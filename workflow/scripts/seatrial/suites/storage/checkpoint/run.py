@@ -23,6 +23,10 @@ from seatrial.suites.storage.rules import divisions as rules
 from seatrial.suites.storage.specs import CheckpointRun
 
 _VERIFIED_BYTES = GIB  # by each rank
+_UNSHIFTED = (
+    "Despite checkpoint.recovery_rank_shift, some ranks restored shards of their own host. It "
+    "needs two or more hosts, none of which has more than half of the ranks."
+)
 
 Files = dict[Path, Shard]  # one rank's files of one checkpoint
 
@@ -99,19 +103,20 @@ def measure(job: Job, world: World) -> Outcome | None:
             shared_names.refresh(root, *folders)
         own_cache = clients.own_cache_at(root if root.exists() else Path(run.place.folder), world)
         # A host's own shards may be in a cache that cannot be emptied.
-        sources = metrics.restored_ranks(world.hosts) if own_cache else range(world.size)
+        shifts = bool(own_cache or run.workload.shifts_ranks)
+        sources = metrics.restored_ranks(world.hosts) if shifts else range(world.size)
         own, restored = files_of(world.rank), files_of(sources[world.rank])
         if run.writes:
             rank.write(own, world.broadcast(store.new_label(job.campaign_dir)))
         written = rank.require_written(own)
-        if own_cache:
+        if shifts:
             transfer.evict(file.path for file in written)  # It syncs them, for the other host.
             world.barrier()
             _refresh(restored)
         if run.reads:
             rank.read(restored[: run.reads])
         rank.record.peak_memory_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * KIB
-        written = rank.require_written(restored) if own_cache else written
+        written = rank.require_written(restored) if shifts else written
         transfer.evict(file.path for file in written)  # to verify storage, and not the cache
         (compared_bytes,) = world.sums(transfer.verify(written, _VERIFIED_BYTES))
         transfer.evict(file.path for file in written)
@@ -127,7 +132,10 @@ def measure(job: Job, world: World) -> Outcome | None:
     ruling = rules.checkpointing(run, job.spec.ranks_by_node())
     ruling = ruling.and_also(rules.folders(ruling.version, run.place.root, job.campaign_dir))
     if run.reads:
-        ruling = ruling.and_also([rules.cleared(cache.label)])
+        memories = {host: x["memory_bytes"] for host, x in described["hosts"].items()}
+        outgrown = rules.outgrows_memory(run, job.spec.ranks_by_node(), memories)
+        ruling = ruling.and_also([rules.cleared(cache.label, outgrown=outgrown)])
+    unshifted = run.workload.shifts_ranks and run.reads and not is_apart
     conditions: Conditions = {
         "model": run.model,
         "ranks": world.size,
@@ -146,7 +154,11 @@ def measure(job: Job, world: World) -> Outcome | None:
             Check(name="the tensors hold what was written", evidence=intact),
             *cache.checks,
         ),
-        warnings=(*cache.warnings, *metrics.writer_warnings(records, run.workload.fsync)),
+        warnings=(
+            *cache.warnings,
+            *metrics.writer_warnings(records, run.workload.fsync),
+            *([_UNSHIFTED] if unshifted else []),
+        ),
         measurements=tuple(metrics.measurements(records, size_bytes, conditions, cache.label)),
         details={
             "rules": ruling.model_dump(),

@@ -6,7 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from seatrial.core.errors import SeatrialError
-from seatrial.suites.storage.checkpoint.models import LLAMAS, Checkpoints, Llama
+from seatrial.suites.storage.checkpoint.models import (
+    MODEL_TYPE,
+    OPTIMIZER_TYPE,
+    Checkpoints,
+    Llama,
+    geometry,
+)
 from seatrial.suites.storage.formats.torchsave import Dtype, State, Tensor, tensors
 
 
@@ -60,11 +66,14 @@ class Sharding:
         layers = {str(x): self._layer(x) for x in self._layers(part // self.llama.tensor_ranks)}
         if self.llama.zero_stage == 3:
             model = [Shard(f"{prefix}_model_states.pt", layers)]
+        elif self.llama.stages == 1:
+            model = [Shard(f"model_{part}_model_states.pt", layers)] if replica == 0 else []
         else:
             names = {x: f"layer_{x}-model_{part}_model_states.pt" for x in layers}
             model = [Shard(names[x], layer) for x, layer in layers.items() if replica == 0]
         own = self._parameters // (self.llama.ranks_per_replica * self.replicas)
-        optimizer = self._state("fp32", [own, 5 * self.workload.hidden] * 3)
+        dtype = self.workload.optimizer_type or OPTIMIZER_TYPE
+        optimizer = self._state(dtype, [own, 5 * self.workload.hidden] * 3)
         return [*model, Shard(f"{prefix}_optim_states.pt", optimizer)]
 
     @property
@@ -102,7 +111,7 @@ class Sharding:
             attend, project, widen, narrow = (size // split for size in self._matrices)
             sizes = [model.hidden, attend, project, model.hidden, widen, narrow]
         shared_by = self.replicas if self.llama.zero_stage == 3 else 1
-        return self._state("fp16", [size // shared_by for size in sizes])
+        return self._state(model.model_type or MODEL_TYPE, [size // shared_by for size in sizes])
 
     def _state(self, dtype: Dtype, sizes: list[int]) -> State:
         return {
@@ -113,8 +122,13 @@ class Sharding:
 
 
 def sharding(model: str, workload: Checkpoints, ranks: int) -> Sharding:
-    llama = LLAMAS[model]
+    llama = geometry(model, workload)
     step = llama.ranks_per_replica
+    if ranks > llama.ranks and workload.fixes_replicas:
+        raise SeatrialError(
+            f"model.parallelism.data is {llama.replicas:,}, which makes {llama.ranks:,} ranks, and "
+            f"the run has {ranks:,}. Leave it out, or use fewer ranks."
+        )
     if ranks > llama.ranks and ranks % step:
         below = ranks - ranks % step
         raise SeatrialError(

@@ -15,7 +15,7 @@ from seatrial.core.system import shared_names
 from seatrial.core.tfrecord import HEADER_BYTES, HeaderError
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.formats import jpeg, npz, tfrecord, zipstream
-from seatrial.suites.storage.training.workloads import Format
+from seatrial.suites.storage.training.parameters import Format
 
 Sides = tuple[int, int]
 _DLIO_SEED = 10

@@ -25,6 +25,7 @@ from seatrial.suites.storage.dataset.layout import MARKER, Dataset, Found, Marke
 from seatrial.suites.storage.dataset.progress import Progress
 from seatrial.suites.storage.specs import DatasetRequest
 from seatrial.suites.storage.training import sizing
+from seatrial.suites.storage.training.parameters import PREFIX
 
 _WRITE_BUFFER_BYTES = 512 * KIB
 _MOST_REFRESHED = 256  # files that were written again
@@ -66,7 +67,8 @@ def _marker_for(found: Found, request: DatasetRequest, files: int, campaign_dir:
         wanted = found.layout.subfolders if found.layout else 0
     subfolders = sizing.subfolders_for(files) if wanted is None else wanted
     subfolders = subfolders if subfolders > 1 else 0
-    grown = layout.Layout(total=files, subfolders=subfolders, format=shape.format)
+    prefix = shape.prefix or PREFIX
+    grown = layout.Layout(total=files, subfolders=subfolders, format=shape.format, prefix=prefix)
     earlier = found.marker.layouts if found.marker else ()
     campaign, writer = campaign_dir.name, writer_name(campaign_dir)
     return Marker(shape=shape, layout=grown, campaign=campaign, writer=writer, earlier=earlier)

@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from seatrial.core.document import Document, Record, digest
 from seatrial.core.errors import SeatrialError
 from seatrial.core.system import shared_names
 from seatrial.suites.storage.params import existing_folder
-from seatrial.suites.storage.training.workloads import Format, Workload
+from seatrial.suites.storage.training.parameters import PREFIX, Format, Workload
 
 MARKER = "seatrial-dataset.json"
 PARTIAL = ".seatrial-partial"  # where the first release kept the files that it was writing
@@ -21,7 +24,7 @@ _NAMES_TO_READ = 1000  # in another program's dataset, which may have 10^8 files
 
 
 class Shape(Record):
-    """The parameters that decide the contents of a dataset's files, and its subfolders."""
+    """The parameters that decide the contents and names of a dataset's files."""
 
     model: str
     format: Format
@@ -29,6 +32,15 @@ class Shape(Record):
     sample_bytes: float
     sample_stdev_bytes: float
     subfolders: int | None
+    prefix: str | None = None  # None: that of the dataset that is there, or else `PREFIX`
+
+    @model_serializer(mode="wrap")
+    def _without_no_prefix(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A shape from before that field keeps its digest, which seeds its files' bytes."""
+        content: dict[str, Any] = serialize(self)
+        if not self.prefix:
+            content.pop("prefix", None)
+        return content
 
     @classmethod
     def of(cls, model: str, workload: Workload) -> "Shape":
@@ -58,7 +70,7 @@ class Layout(Record):
     total: int
     subfolders: int
     format: str
-    prefix: str = "img"
+    prefix: str = PREFIX
 
     def name(self, index: int) -> str:
         """The path of a file under `train/`."""
@@ -91,8 +103,10 @@ class Marker(Document):
         return (self.layout, *self.earlier)
 
     def serves(self, shape: Shape) -> bool:
-        alike = self.shape.model_copy(update={"subfolders": shape.subfolders}) == shape
-        return alike and shape.accepts(self.layout.subfolders)
+        names = {"subfolders": shape.subfolders, "prefix": shape.prefix}
+        is_named = shape.prefix in (None, self.layout.prefix)
+        alike = self.shape.model_copy(update=names) == shape
+        return alike and is_named and shape.accepts(self.layout.subfolders)
 
 
 class DatasetLocation(Record):
@@ -173,13 +187,14 @@ def _discover(root: Path, shape: Shape) -> Layout | None:
     layouts = {
         Layout(total=int(m["total"]), subfolders=subfolders, format=m["format"], prefix=m["prefix"])
         for m in matches
-        if m["format"] == shape.format
+        if m["format"] == shape.format and shape.prefix in (None, m["prefix"])
     }
     advice = "Nothing there was changed. Set dataset.data_folder to another folder."
     if not layouts:
+        named = f" with the prefix {shape.prefix}" if shape.prefix else ""
         raise SeatrialError(
             f"{train} holds files that Seatrial did not write, and no DLIO dataset in "
-            f"{shape.format} format. {advice}"
+            f"{shape.format} format{named}. {advice}"
         )
     if not shape.accepts(subfolders):
         raise SeatrialError(

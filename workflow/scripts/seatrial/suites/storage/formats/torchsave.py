@@ -9,11 +9,14 @@ from typing import Literal
 from seatrial.core.config.units import MIB
 from seatrial.suites.storage.formats.zipstream import Chunk, Member, lay_out
 
-Dtype = Literal["int8", "fp16", "fp32"]
+Dtype = Literal["int8", "uint8", "fp16", "bf16", "fp32", "fp64"]
 _STORAGES: dict[Dtype, tuple[bytes, int]] = {
     "int8": (b"CharStorage", 1),
+    "uint8": (b"ByteStorage", 1),
     "fp16": (b"HalfStorage", 2),
+    "bf16": (b"BFloat16Storage", 2),
     "fp32": (b"FloatStorage", 4),
+    "fp64": (b"DoubleStorage", 8),
 }
 LABEL_BYTES = 16
 

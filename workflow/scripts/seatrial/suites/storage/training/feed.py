@@ -37,7 +37,7 @@ def feed(
     epochs: list[Epoch] = []
     worker_bytes = 0
     for epoch in range(chosen.epochs):
-        epoch_seed = f"{seed} {epoch}"
+        epoch_seed = schedule.epoch_seed(seed, epoch)
         residency = before_epoch(epoch, epoch_seed)
         loader = _loader(schedule, dataset, readers, world.rank, epoch_seed)
         timing = run_epoch(loader, world, schedule.steps, chosen.step_time_s, schedule.start_steps)

@@ -74,7 +74,8 @@ class Loader:
         self._grain = schedule.grain
         self._ahead = schedule.samples_ahead
         self._ahead_at_start = 0 if schedule.is_short else self._ahead - self._batch_size
-        self._allowed = 0
+        self._held, self._samples = schedule.held_samples, schedule.samples
+        self._allowed = self._needed = 0
         self._may_pause = schedule.workload.step_time_s >= _SHORTEST_STEP_TO_PAUSE_IN_S
         self._threads = [
             _ReaderThread(
@@ -90,12 +91,13 @@ class Loader:
 
     def take(self, step: int) -> float:
         """Wait for a step's batch, then let the readers move on."""
-        needed = (step + 1) * self._batch_size
+        before, needed = self._needed, (step + 1) * self._batch_size + self._held
+        needed = self._needed = needed if needed < self._samples else self._samples
         if step == 0:
             self._allow(needed + max(self._ahead_at_start, 0))
         elif self._allowed < needed:
             self._allow(needed)
-        for thread, samples in self._shares(needed - self._batch_size, needed):
+        for thread, samples in self._shares(before, needed):
             thread.wait_for(samples)
         arrived = perf_counter()
         if self._may_pause and self._has_batch_from(needed):  # never when reads are behind

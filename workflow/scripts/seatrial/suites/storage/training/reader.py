@@ -54,6 +54,7 @@ class Reader(ReadCounters):
         self.buffer = memoryview(mapping)
         self._samples_per_file = workload.samples_per_file
         self._format = workload.format
+        self._is_unbuffered = workload.is_unbuffered
         self._flags = os.O_DIRECT if workload.direct else 0
         forms = {"npz": self._read_npz, "jpeg": self._read_jpeg, "tfrecord": self._read_tfrecord}
         self._read_extent: Consumer[int] = forms[workload.format]
@@ -127,7 +128,11 @@ class Reader(ReadCounters):
             tfrecord.check_size(self.buffer[:count], size_bytes, per_file)
         arrived = 0
         while offset < stop:
-            count = self.pread(descriptor, offset, min(self.transfer_bytes, stop - offset))
+            wanted = min(self.transfer_bytes, stop - offset)
+            if self._is_unbuffered:  # tf.data then reads a record's header, and then its rest.
+                into = offset % record_bytes
+                wanted = min(wanted, (HEADER_BYTES if into < HEADER_BYTES else record_bytes) - into)
+            count = self.pread(descriptor, offset, wanted)
             if offset == 0:
                 tfrecord.check_size(self.buffer[:count], size_bytes, per_file)
             offset = min(offset + count, stop)

@@ -1,6 +1,7 @@
 """A training run: one rank emulates one accelerator, and storage has to keep it fed."""
 
 import secrets
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 
@@ -24,10 +25,11 @@ from seatrial.suites.storage.training.feed import feed
 from seatrial.suites.storage.training.histogram import merged
 from seatrial.suites.storage.training.schedule import Schedule
 from seatrial.suites.storage.training.shuffle import Shuffle
-from seatrial.suites.storage.training.workloads import workload
+from seatrial.suites.storage.training.workloads import outside_rules, workload
 
 _VERIFIED_BYTES = 64 * MIB  # by each rank, or one file if that is more
 _MAX_VERIFIED_FILES = 64
+_OUTSIDE = " (outside MLPerf's rules)"
 
 
 def measure(job: Job, world: World) -> Outcome | None:
@@ -62,10 +64,12 @@ def measure(job: Job, world: World) -> Outcome | None:
     cache = evidence.judge_cache(policy, chosen, records, own_cache)
     default = workload(run.model, run.accelerator, job.spec.scale or "full", {})
     changed = chosen.changes(default, but=("files", "seed"))
-    ruling = rules.training(run, job.spec.ranks_by_node(), sum(memories), files)
+    ruled_bytes = rules.ruled_memory_bytes(x["memory_gib"] for x in described["hosts"].values())
+    ruling = rules.training(run, job.spec.ranks_by_node(), ruled_bytes, files)
+    outside = outside_rules(run.model, run.accelerator, chosen)
     conditions: Conditions = {
         "model": run.model,
-        "accelerator": f"emulated {run.accelerator}",
+        "accelerator": f"emulated {run.accelerator}" + (_OUTSIDE if outside else ""),
         "accelerators": world.size,
         "files": files,
         "cache": cache.label,
@@ -81,7 +85,7 @@ def measure(job: Job, world: World) -> Outcome | None:
     least = workload(run.model, run.accelerator, "full", {}).floor_percent
     folders = rules.folders(ruling.version, dataset.root, job.campaign_dir)
     ruling = ruling.and_also([rules.utilization(au.value, least), *folders])
-    by_rules = sizing.files_by_rules(shape, world.size, chosen.batch_size, sum(memories))
+    by_rules = sizing.files_by_rules(shape, world.size, chosen.batch_size, ruled_bytes)
     too_few = f"The run read {files:,} files. For these hosts, the rules ask for {by_rules:,}."
     intact = f"{verified:,} of {files:,} files, picked at random, after the run"
     return Outcome(
@@ -92,9 +96,11 @@ def measure(job: Job, world: World) -> Outcome | None:
             *checkpoint_checks,
         ),
         warnings=(
+            *([outside] if outside else []),
             *cache.warnings,
             *evidence.client_warnings(records),
             *evidence.loader_warnings(schedule, default),
+            *_shuffle_warnings(schedule),
             *([too_few] if job.spec.scale == "full" and files < by_rules else []),
         ),
         measurements=(*measurements, *checkpoints.measurements()),
@@ -121,6 +127,20 @@ def measure(job: Job, world: World) -> Outcome | None:
             **described,
         },
     )
+
+
+def _shuffle_warnings(schedule: Schedule) -> Iterator[str]:
+    if schedule.workload.shuffle_size and not schedule.shuffle_buffer:
+        yield (
+            "reader.shuffle_size had no effect: only TensorFlow's loader has a shuffle buffer, and "
+            "only with reader.sample_shuffle on and more than two samples."
+        )
+    if schedule.held_samples < schedule.shuffle_buffer:
+        yield (
+            f"The shuffle buffer held {schedule.held_samples:,} samples, not "
+            f"{schedule.shuffle_buffer:,}. It fills during the first step, which AU leaves out, so "
+            "it may hold at most 1% of an epoch."
+        )
 
 
 def _policy(run: TrainingRun, schedule: Schedule, ranks: int, memory_bytes: int) -> Policy:

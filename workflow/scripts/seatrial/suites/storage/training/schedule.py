@@ -6,7 +6,7 @@ So one slow reader holds up a step even while the others are ahead, as in the re
 
 import math
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,6 +81,20 @@ class Schedule:
         return self.workload.batch_size if whole_batches else 1
 
     @property
+    def shuffle_buffer(self) -> int:
+        """The samples in tf.data's shuffle buffer, or 0 if the workload asks for none."""
+        workload = self.workload
+        return workload.shuffle_size or 0 if workload.sample_shuffle == "seed" else 0
+
+    @property
+    def held_samples(self) -> int:
+        """How far the reads must be ahead of a step, as tf.data yields only from a full buffer.
+
+        The buffer fills during the uncounted first step, so it holds at most 1% of an epoch.
+        """
+        return min(self.shuffle_buffer, self.samples // _STEPS_FOR_EACH_BATCH_AHEAD)
+
+    @property
     def samples_ahead(self) -> int:
         workload = self.workload
         if workload.read_threads == 0:
@@ -105,6 +119,9 @@ class Schedule:
         """
         if self.workload.transfer_bytes:
             return self.workload.transfer_bytes
+        if self.workload.is_unbuffered:  # room for a record of any likely size
+            most_bytes = self.workload.sample_bytes + 4 * self.workload.sample_stdev_bytes + KIB
+            return min(int(most_bytes), 16 * MIB)
         if self.workload.direct and self.workload.format == "npz":
             pages = max(64 * MIB // self.readers // mmap.PAGESIZE, 1)
             return min(16 * MIB, pages * mmap.PAGESIZE)
@@ -117,16 +134,34 @@ class Schedule:
         stop = start + shares[-1]
         per_file = self.workload.samples_per_file
         if self.workload.pattern == "pytorch":
-            samples = Shuffle(self.files * per_file, seed)
+            sample_at = self.sample_order(rank, seed)
             for position in range(start, stop):
-                yield Extent(*divmod(samples[position], per_file), 1)
+                yield Extent(*divmod(sample_at(position), per_file), 1)
             return
-        files = Shuffle(self.files, seed)
+        files = self._file_order(seed)
         while start < stop:
             position, first = divmod(start, per_file)
             count = min(per_file - first, stop - start)
             yield Extent(files[position], first, count)
             start += count
+
+    def sample_order(self, rank: int, seed: str) -> Callable[[int], int]:
+        """For PyTorch's loader: the dataset's sample at each of a rank's positions in an epoch."""
+        per_file, first = self.workload.samples_per_file, rank * self.samples
+        if self.workload.sample_shuffle == "off":
+            files = self._file_order(seed)
+            return lambda position: files[position // per_file] * per_file + position % per_file
+        if self.workload.file_shuffle == "off":  # As in DLIO, each rank shuffles its own block.
+            own = Shuffle(self.samples, f"{seed} {rank}")
+            return lambda position: first + own[position - first]
+        return Shuffle(self.files * per_file, seed).__getitem__
+
+    def _file_order(self, seed: str) -> Shuffle | range:
+        is_shuffled = self.workload.file_shuffle != "off"
+        return Shuffle(self.files, seed) if is_shuffled else range(self.files)
+
+    def epoch_seed(self, seed: int, epoch: int) -> str:
+        return f"{seed} {0 if self.workload.reshuffles is False else epoch}"
 
 
 def share(samples: int, reader: int, readers: int, grain: int) -> int:

@@ -22,7 +22,6 @@ from seatrial.suites.storage.dataset.layout import Dataset
 from seatrial.suites.storage.formats import jpeg
 from seatrial.suites.storage.training.reader import ReadCounters, Reader
 from seatrial.suites.storage.training.schedule import Extent, Schedule
-from seatrial.suites.storage.training.shuffle import Shuffle
 
 _MAX_RESIZED_BYTES = 2 * MIB  # A worker returns a crop of this size, as unet3d's does.
 _FORK = multiprocessing.get_context("fork")
@@ -99,7 +98,7 @@ class _Batch:
 class _Samples(data.Dataset[Any]):
     def __init__(self, schedule: Schedule, dataset: Dataset, rank: int, seed: str) -> None:
         self._schedule, self._dataset = schedule, dataset
-        self._order = Shuffle(schedule.files * schedule.workload.samples_per_file, seed)
+        self._order = schedule.sample_order(rank, seed)
         self._first, self._rank_pid = rank * schedule.samples, os.getpid()
         self._decoder, self._cpu_s = _Decoder(schedule), 0.0
         self.may_read_ahead = _FORK.Event()
@@ -130,7 +129,7 @@ class _Samples(data.Dataset[Any]):
 
     def __getitem__(self, position: int) -> torch.Tensor:
         workload, decoder = self._schedule.workload, self._decoder
-        file, sample = divmod(self._order[self._first + position], workload.samples_per_file)
+        file, sample = divmod(self._order(self._first + position), workload.samples_per_file)
         (pixels,) = decoder.through(
             decoder.decode, self._dataset.path(file), Extent(file, sample, 1)
         )
