@@ -1,6 +1,7 @@
 """`seatrial export`: write a campaign's storage runs as MLPerf Storage's results tree."""
 
 import logging
+import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -37,14 +38,13 @@ def main(words: list[str]) -> None:
     entries, root = entries_of(results), given.folder.absolute()
     system = results_dir.checked_name(given.systemname or results.plan.campaign, "--systemname")
     organization = _organization(given, entries)
-    models = Counter(x.model for x in entries)
-    trees = []
-    for entry in entries:
+    names = _system_names(system, entries) if organization else [system] * len(entries)
+    trees, is_submission = [], False
+    for entry, name in zip(entries, names, strict=True):
         tree = Namespace(dialect=V3 if organization else V2, results_dir=str(root))
         tree.organization, tree.division = organization, given.division or _division(entry)
-        # A system has room for one result of each model.
-        is_alone = models[entry.model] == 1 or not organization
-        tree.systemname = system if is_alone else f"{system}-{entry.name}"
+        tree.systemname = name
+        is_submission |= tree.division != "whatif"
         _export(entry, tree)
         trees.append((entry, layout.description_path(tree)))
     for path, described in grouped(trees, lambda x: x[1]).items():
@@ -53,8 +53,23 @@ def main(words: list[str]) -> None:
     if any(x.is_smoke for x in entries):
         print(SMOKE)
     print(f"Next: seatrial storage reports reportgen --results-dir {given.folder}")
-    if organization:
+    if is_submission:
         print(f"Then: seatrial storage validate {given.folder}")
+    elif organization:
+        print("No result is CLOSED or OPEN, so `validate` has none to check. reportgen says why.")
+
+
+def _system_names(system: str, entries: Sequence[Entry]) -> list[str]:
+    """A system has room for one result of each model, so several get a system each."""
+    models = Counter(x.model for x in entries)
+    labels = [re.sub(r"[^A-Za-z0-9._]+", "-", x.label)[:90].strip("-") for x in entries]
+    suffixes = labels if len(set(labels)) == len(labels) else [x.name for x in entries]
+    return [
+        results_dir.checked_name(f"{system}-{suffix}", "--systemname")
+        if models[entry.model] > 1
+        else system
+        for entry, suffix in zip(entries, suffixes, strict=True)
+    ]
 
 
 def _organization(given: Namespace, entries: Sequence[Entry]) -> str | None:
@@ -84,7 +99,7 @@ def _export(entry: Entry, tree: Namespace) -> None:
     written = dict(write_entry(entry, tree))
     new, parent = sum(written.values()), list(written)[-1].parent
     smoke = " (smoke run)" if entry.is_smoke else ""
-    print(f"{entry.name}{smoke}: {entry.ruling.heading}")
+    print(f"{entry.label}{smoke}: {entry.ruling.heading}")
     print(f"  {counted(len(entry.runs), 'run')} in {parent}{'' if new else ', as before'}")
     others = [x for x in parent.glob("[0-9]*") if x.is_dir() and x not in written]
     if others and tree.organization:

@@ -40,7 +40,8 @@ class Step:
 class Entry:
     """The runs that make one result, with the steps that prepared them."""
 
-    name: str
+    name: str  # of its case
+    label: str  # which says how it differs from the others
     ruling: Ruling
     preparations: list[Step]
     runs: list[Step]
@@ -85,7 +86,8 @@ def _entry(results: CampaignResults, case: CaseRecord) -> Entry:
         sources.append(results.folder / datagen.spec.folder / DATAGEN.output)
     preparations = [Step.at(x) for x in sources if x.exists()]
     name = case.spec.case.removesuffix("-set") if case.spec.is_set else case.spec.case
-    return Entry(name, Ruling.model_validate(case.details["rules"]), preparations, runs)
+    label = case.variant.label if case.variant else name
+    return Entry(name, label, Ruling.model_validate(case.details["rules"]), preparations, runs)
 
 
 def write_entry(entry: Entry, tree: Namespace) -> Iterator[tuple[Path, bool]]:

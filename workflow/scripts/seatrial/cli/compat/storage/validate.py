@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial.cli.compat.storage.checks.findings import Finding
+from seatrial.cli.compat.storage.checks.findings import Finding, folders
 from seatrial.cli.compat.storage.checks.structure import Review, review, submitters_of
 from seatrial.cli.compat.storage.log import RESULT, CommandError, Exit, log
 from seatrial.core.config.units import counted
@@ -78,6 +78,8 @@ def _why_empty(root: Path) -> str:
     text = f"{root} holds no training or checkpointing result under closed/ or open/."
     if any((root / x).is_dir() for x in ("training", "checkpointing")):
         return f"{text} It has v2.0's layout, whose runs `reports reportgen` judges."
+    if (root / "whatif").is_dir():
+        return f"{text} Runs under whatif/ are outside the rules."
     if (root / "results").is_dir() or submitters_of(root.parent):
         return f"{text} Name the folder that holds closed/ or open/."
     return text
@@ -97,7 +99,10 @@ def _lines(root: Path, found: Review) -> Iterator[str]:
     ordered = sorted(found.findings, key=lambda x: not x.is_violation)
     for alike in grouped(ordered, lambda x: (x.rule, x.text, x.path.parent)).values():
         first, names = alike[0], ",".join(x.path.name for x in alike)
-        path = first.path.with_name(f"{{{names}}}") if len(alike) > 1 else first.path
+        path = first.path
+        if len(alike) > 1:
+            is_all = [x.path for x in alike] == folders(path.parent)
+            path = path.with_name("*" if is_all else f"{{{names}}}")
         rule = "" if first.rule == "-" else f" [{first.rule}]"
         text = " ".join(first.text.split())
         yield f"{_severity(first).capitalize()}{rule} {path.relative_to(root)}: {text}"

@@ -11,7 +11,8 @@ from seatrial.core.config.units import GIB
 from seatrial.core.errors import SeatrialError
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.rules import divisions, parameters, sequence
-from seatrial.suites.storage.rules.ruling import V3, Reason
+from seatrial.suites.storage.rules.ruling import V3, Reason, Ruling, rule
+from seatrial.suites.storage.rules.set_result import sum_up
 from seatrial.suites.storage.training.workloads import accelerators_of, workload
 
 _FILES, _PER_FILE = "dataset.num_files_train", "dataset.num_samples_per_file"
@@ -30,7 +31,7 @@ def check_training(folder: Path, division: str, files: tuple[str, ...]) -> Itera
     generated = yield from _generated(folder / "datagen")
     parent, runs = folder / "run", list[Run]()
     paths = yield from run_files.stamped("2.1.17", parent)
-    yield from judged(parent, division, [sequence.run_count(bool(paths), len(paths[1:]))])
+    yield from judged(parent, division, [sequence.run_count(bool(paths), len(paths[1:]), V3)])
     yield from run_files.tabled("2.1.16", parent)
     for path in paths:
         yield from run_files.required_files(("2.1.19", "2.1.20"), path, "training_run", files)
@@ -44,14 +45,14 @@ def check_training(folder: Path, division: str, files: tuple[str, ...]) -> Itera
         except (SeatrialError, OSError) as error:
             yield run_files.unreadable("2.1.19", path, error)
     if len(runs) == len(paths) > 1:  # Otherwise a run that cannot be read would look like a pause.
-        yield from judged(parent, division, sequence.consecutive(V3, [x.call() for x in runs]))
-    facts = {
+        yield from judged(parent, division, _together(runs))
+    facts: dict[str, list[object]] = {
         "their accelerator": [_accelerator(x) for x in runs],
         "the number of accelerators": [x.summary.num_accelerators for x in runs],
         "the number of hosts": [x.summary.num_hosts for x in runs],
         "the number of files": [x.summary.num_files_train for x in runs],
     }
-    yield from run_files.alike(parent, dict(facts))
+    yield from run_files.alike(parent, facts)
 
 
 def _accelerator(run: Run) -> str:
@@ -64,7 +65,7 @@ def _reasons(run: Run, model: str) -> Iterator[Reason]:
         raise SeatrialError(f"It is a run of {named}, in the folder of {model}.")
     if not accelerator or summary.metric.au is None:
         raise SeatrialError(f"It records no {'AU' if accelerator else 'accelerator'}.")
-    yield from run.own_reasons()
+    yield from (own := list(run.own_reasons()))
     yield divisions.counted_workload(V3, model, accelerator)
     if accelerator not in accelerators_of(model):
         return
@@ -73,12 +74,29 @@ def _reasons(run: Run, model: str) -> Iterator[Reason]:
     yield from parameters.of_training(V3, model, run.changes(defaults, _FIXED))
     per_file = whole_number(defaults | run.parameters, _PER_FILE) or 1
     shape = Shape.of(model, default.model_copy(update={"samples_per_file": per_file}))
-    ranks, memory_bytes = summary.num_accelerators, round(sum(summary.memory_gib) * GIB)
-    files = summary.num_files_train
+    ranks, hosts, files = summary.num_accelerators, summary.num_hosts, summary.num_files_train
+    # Published datasets were sized for each host's memory in whole GiB, rounded down.
+    memory_bytes = int(sum(summary.memory_gib) / hosts) * hosts * GIB
     if not run.result:
         yield from divisions.dataset_size(shape, default.batch_size, ranks, memory_bytes, files)
         yield divisions.even_spread(run.ranks_by_host)
-    yield divisions.utilization(summary.metric.au, default.floor_percent)
+    # Seatrial's AU is of the whole run, and DLIO's is the mean of epochs. One miss is enough.
+    if not any(x.number == divisions.AU_RULE and x.is_shown for x in own):
+        yield divisions.utilization(summary.metric.au, default.floor_percent)
+
+
+def _together(runs: list[Run]) -> Iterator[Reason]:
+    """Seatrial's own runs also record their seeds, their dataset and their hosts."""
+    yield from sequence.consecutive(V3, [x.call() for x in runs])
+    if len(results := [x.result for x in runs if x.result]) == len(runs):
+        try:
+            ruling = Ruling.model_validate(sum_up(results[0], results[1:], ()).details["rules"])
+        except (KeyError, TypeError):
+            yield rule(False, "A result.json here is not that of a training run.")
+            return
+        said = tuple(reason.text for run in runs for reason in run.own_reasons())
+        others = (x for x in ruling.reasons if x.number not in ("2.1.17", "2.1.18"))
+        yield from (x for x in others if not x.text.endswith(said))
 
 
 def _files_of(folder: Path) -> int:
