@@ -74,6 +74,7 @@ def test_published_closed_results_pass_and_what_is_not_checked_is_said(tree, as_
         (THIRD, METADATA, "args/hosts", ["a:7", "b:3", "c:3", "d:3"], "3.3.6"),
         (THIRD, METADATA, "args/data_dir", "/r", "3.4.1"),
         (THIRD, METADATA, "exit_status", 1, "2.1.19"),
+        (DATAGEN, METADATA, "status", "unfinished", "2.1.14"),
         (CALL, CONFIG, "workload/checkpoint/fsync", False, "4.3.2"),
         (CALL, CONFIG, "workload/model/num_layers", 2, "4.6.3"),
         (CALL, CONFIG, "workload/checkpoint/num_checkpoints_write", 3, "4.6.4"),

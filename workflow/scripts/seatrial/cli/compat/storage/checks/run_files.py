@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from seatrial.cli.compat.storage.checks.findings import Finding, entries, folders, warning
 from seatrial.cli.compat.storage.layout import CONFIG, METADATA, SUMMARY
 from seatrial.core.config.hosts import deal
-from seatrial.core.config.settings import validated
+from seatrial.core.config.settings import Model, validated
 from seatrial.core.config.units import MIB
 from seatrial.core.config.user_files import read_json, read_settings, read_text
 from seatrial.core.errors import SeatrialError, explain
@@ -32,12 +32,12 @@ _Figure = Annotated[float, Field(ge=0, le=10**15)]
 
 
 class Metadata(BaseModel):
-    command: str | None = None
     accelerator: str | None = None
     parameters: dict[str, Any] | None = None
     override_parameters: dict[str, Any] | None = None
     args: dict[str, Any] = {}
     exit_status: int | None = None
+    status: str = ""  # only Seatrial's has it
     invocation_start_time: _Time | None = None
     invocation_end_time: _Time | None = None
 
@@ -149,13 +149,19 @@ def required_files(
 
 
 def read_metadata(folder: Path) -> Metadata | None:
+    """Raises if the command did not succeed."""
     paths = [x for x in entries(folder) if x.name.endswith(METADATA)]
     if len(paths) > 1:
         raise SeatrialError("It has several metadata files.")
-    return _read(Metadata, paths[0]) if paths else None
+    metadata = _read(Metadata, paths[0]) if paths else None
+    if metadata and metadata.exit_status:
+        raise SeatrialError(f"It failed, with the exit status {metadata.exit_status}.")
+    if metadata and metadata.status == "unfinished":
+        raise SeatrialError("It is still running, or it was killed.")
+    return metadata
 
 
-def _read(model: Any, path: Path) -> Any:
+def _read(model: type[Model], path: Path) -> Model:
     return validated(model, read_json(_regular(path), _MOST_BYTES, "results"), f"{path.name}: ")
 
 
@@ -184,8 +190,6 @@ def whole_number(parameters: Mapping[str, Any], key: str) -> int:
 
 def read_run(folder: Path) -> Run:
     metadata = read_metadata(folder)
-    if metadata and metadata.exit_status:
-        raise SeatrialError(f"It failed, with the exit status {metadata.exit_status}.")
     summary, path = _read(Summary, folder / SUMMARY), folder / "dlio_config/overrides.yaml"
     text = read_text(path, MIB, "settings") if path.is_file() else ""
     overrides = dict(_OVERRIDE.findall(text)) | ((metadata and metadata.override_parameters) or {})

@@ -129,8 +129,6 @@ def _generated(parent: Path) -> Generator[Finding, None, int | None]:
     for path in paths:
         yield from run_files.required_files(("2.1.14", "2.1.15"), path, "training_datagen", ())
         try:
-            if (metadata := run_files.read_metadata(path)) and metadata.exit_status:
-                raise SeatrialError(f"It failed, with the exit status {metadata.exit_status}.")
             count = _files_of(path)
         except (SeatrialError, OSError) as error:
             yield run_files.unreadable("2.1.14", path, error)
