@@ -41,12 +41,15 @@ def closing_lines(
 
     folder, cases = verdict.results.folder, verdict.results.cases
     failed = [x for x in cases if x.status == "failed" and x.spec.folder not in told]
-    yield from (failure(folder, x.spec.folder, x.cause) for x in failed[:most_failures])
+    shown = verdict.results.plan.shown
+    for case in failed[:most_failures]:
+        yield failure(folder, case.spec.folder, case.cause, shown=shown(case.spec.folder))
     if more := len(failed) - len(failed[:most_failures]):
         yield f"And {more:,} more. `seatrial status` lists all cases that have failed."
     for case in cases:
         if rerun := case.failed_rerun:
-            yield f"Kept the earlier result of {case.spec.folder}. Its rerun failed: {rerun.cause}"
+            name = shown(case.spec.folder)
+            yield f"Kept the earlier result of {name}. Its rerun failed: {rerun.cause}"
     if has_report:  # Otherwise the figures may be what it failed on.
         yield from _figures(verdict)
     yield for_terminal(verdict)

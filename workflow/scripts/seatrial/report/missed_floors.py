@@ -22,15 +22,16 @@ _SHARES = {
 @dataclass(frozen=True)
 class MissedFloor:
     case: str  # its folder
+    label: str
     missed: Shortfall
     au: Figure | None  # None for a search, which keeps no epochs of its trials
 
     @classmethod
-    def of(cls, run: Result) -> Self | None:
+    def of(cls, run: Result, label: str = "") -> Self | None:
         """None if this training run holds its floor."""
         if not (missed := shortfall(run)):
             return None
-        return cls(run.spec.folder, missed, figures([run])[0])
+        return cls(run.spec.folder, label or run.spec.folder, missed, figures([run])[0])
 
     @property
     def how_far(self) -> str:
@@ -71,14 +72,14 @@ class MissedFloor:
     def lines(self) -> list[str]:
         """How far off it is, why, and what to do."""
         return [
-            f"{self.case}: {_joined(self.how_far, self.other_way)}",
+            f"{self.label}: {_joined(self.how_far, self.other_way)}",
             _joined(self.time_spent, self.missed.cause),
             self.advice,
         ]
 
     @property
     def in_short(self) -> str:
-        return f"{self.case} has {format_quantity(self.missed.au, '%')} AU. {self.missed.heading}."
+        return f"{self.label} has {format_quantity(self.missed.au, '%')} AU. {self.missed.heading}."
 
 
 def _joined(*sentences: str) -> str:
@@ -91,9 +92,10 @@ def missed_floors(results: CampaignResults) -> list[MissedFloor]:
 
 
 def _missed(results: CampaignResults) -> Iterator[MissedFloor]:
-    for case in results.measured("storage", "training"):
-        if case.result and not case.spec.is_warm_up and (found := MissedFloor.of(case.result)):
+    shown = results.plan.shown
+    for run in (x.result for x in results.measured("storage", "training") if x.result):
+        if not run.spec.is_warm_up and (found := MissedFloor.of(run, shown(run.spec.folder))):
             yield found
     for case in results.measured("storage", "search"):
         if not case.one("accelerators").value and (missed := past_capacity(results, case)):
-            yield MissedFloor(case.spec.folder, missed, None)
+            yield MissedFloor(case.spec.folder, shown(case.spec.folder), missed, None)

@@ -92,7 +92,7 @@ def _first_entries(summary: Summary) -> Iterator[list[str]]:
     for entry in shown:
         most = 1 + (min(spare, 2) if is_minor(entry) else spare)
         spare -= len(entry.lines[1:most])
-        lines = [f"  {_line(line, MARKDOWN)}" for line in entry.lines[:most]]
+        lines = [f"  {_line(line, summary, MARKDOWN)}" for line in entry.lines[:most]]
         lines[1:1] = _beyond(entry.lines[0], summary)
         if more := len(entry.lines[most:]):
             left_out = counted(more, "more line")
@@ -119,7 +119,7 @@ def _heading(entry: Entry) -> str:
     return f"{entry.consequence}: {where}. {cause}."
 
 
-def _line(line: Line, rest_is: str) -> str:
+def _line(line: Line, summary: Summary, rest_is: str) -> str:
     ids = [finding.id for finding in line.findings]
     listed = f"{'ids' if ids[1:] else 'id'} {', '.join(ids[:_MOST_IDS])}"
     if more := len(ids[_MOST_IDS:]):
@@ -127,7 +127,7 @@ def _line(line: Line, rest_is: str) -> str:
     starts_with_it = line.text.removeprefix("node ").startswith(f"{line.node} ")
     is_said = starts_with_it and line.findings[0].names_its_node
     node = f"{line.node}: " if line.node and not is_said else ""
-    return f"{node}{line.text.rstrip('.')}. ({line.findings[0].source}, {listed})"
+    return f"{node}{line.text.rstrip('.')}. ({summary.shown(line.findings[0].source)}, {listed})"
 
 
 def in_full(summary: Summary) -> Iterator[str]:
@@ -137,7 +137,7 @@ def in_full(summary: Summary) -> Iterator[str]:
     for entry in summary.entries:
         yield _heading(entry)
         for x in entry.findings:
-            yield f"  {x.sentence}. ({x.source}, id {x.id})"
+            yield f"  {x.sentence}. ({summary.shown(x.source)}, id {x.id})"
         yield f"  Remedy: {entry.remedy}"
     yield from (f"Missed floor: {' '.join(x.lines)}" for x in summary.missed_floors)
     yield from (f"{purpose}: {command}" for purpose, command in summary.commands.items())
@@ -191,7 +191,8 @@ def markdown(verdict: Verdict, shown: Sequence[Series]) -> str:
         blocks.append(["## Causes and remedies"])
     for entry in summary.entries:
         blocks.append([f"**{_prose(_heading(entry))}** Remedy: {_prose(entry.remedy)}"])
-        blocks.append([f"- {_prose(_line(line, 'the table of findings'))}" for line in entry.lines])
+        lines = (_line(line, summary, "the table of findings") for line in entry.lines)
+        blocks.append([f"- {_prose(line)}" for line in lines])
     if summary.missed_floors:
         blocks.append(["## Missed AU floors"])
         blocks.append([f"- {_prose(' '.join(x.lines))}" for x in summary.missed_floors])
@@ -210,10 +211,10 @@ def _tables(
     yield "Main results", ["What", "Result", "Detail"], main
     judged = [(x.criterion, x.status, x.checked, x.worst) for x in verdict.judgements]
     yield "Criteria", ["Criterion", "Status", "Measurements", "Worst"], judged
-    gaps = [(gap.family, gap.nodes, gap.status, gap.cause) for gap in verdict.gaps]
+    gaps = [(summary.shown(x.family), x.nodes, x.status, x.cause) for x in verdict.gaps]
     yield "Not tested", ["Cases", "Nodes", "Status", "Cause"], gaps
     found = [
-        (line.node or "shared", x.kind, x.text, x.remedy, x.source, x.id)
+        (line.node or "shared", x.kind, x.text, x.remedy, summary.shown(x.source), x.id)
         for entry in summary.entries
         for line in entry.lines
         for x in line.findings
@@ -239,7 +240,7 @@ def _tables(
     yield from burn_in_tables(verdict.results.burn_in)
     rows = [
         (
-            *(x.family, x.name, x.conditions.get("device", "")),
+            *(x.family_label, x.name, x.conditions.get("device", "")),
             *(_beside_its_limits(verdict, x, value) for value in (x.median, x.worst[1])),
             x.worst[0].label,
         )

@@ -1,6 +1,7 @@
 """What the verdict says. Every output takes its words from here, so that all agree."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -49,6 +50,7 @@ class Summary:
     commands: dict[str, str]  # by their purpose
     missed_floors: list[MissedFloor]  # of storage runs, the worst first
     is_smoke: bool  # If so, a missed floor is no finding.
+    shown: Callable[[str], str]  # a case's label, from its folder
 
     @property
     def tally(self) -> str:
@@ -92,6 +94,7 @@ def _summarize(verdict: Verdict) -> Summary:
         commands=commands(verdict),
         missed_floors=missed_floors(verdict.results),
         is_smoke=verdict.results.plan.scale == "smoke",
+        shown=verdict.results.plan.shown,
     )
 
 
@@ -111,7 +114,7 @@ def _ruled(verdict: Verdict) -> list[str]:
     cases = verdict.results.measured("storage")
     summed = {run for case in cases if case.spec.is_set for run in case.needs}
     said = (
-        (reason["text"], case.spec.folder)
+        (reason["text"], verdict.results.plan.shown(case.spec.folder))
         for case in cases
         if case.spec.folder not in summed and not case.spec.is_warm_up
         for reason in case.details.get("rules", {}).get("reasons", ())
