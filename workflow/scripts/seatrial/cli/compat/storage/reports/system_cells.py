@@ -8,6 +8,8 @@ from seatrial.cli.compat.storage.reports.runs import System
 from seatrial.core.config.user_files import read_settings
 from seatrial.core.errors import SeatrialError, explain
 
+_PROTOCOLS = {"file": "POSIX", "object": "S3"}
+
 
 def system_cells(system: System) -> dict[str, Any]:
     path = system.submitter / "systems" / f"{system.name}.yaml"
@@ -17,11 +19,11 @@ def system_cells(system: System) -> dict[str, Any]:
         log.warning(f"Warning: The cells that describe {system.name} stay empty. {explain(error)}")
         described = {}
     solution = _part(described, "solution")
-    api = _part(solution, "architecture").get("benchmark_API")
+    api = str(_part(solution, "architecture").get("benchmark_API") or "")
     availability = str(solution.get("availability") or "")
     return {
         "Type": _type(solution),
-        "Access Protocol": "" if not api else "POSIX" if api == "file" else "S3",
+        "Access Protocol": _PROTOCOLS.get(api.lower(), api),
         "Availability": availability if availability.isupper() else availability.capitalize(),
         "RU's": _number(described.get("total_rack_units")),
         "Integrated Client Storage (TiB)": _number(solution.get("int_client_store_tib")),
@@ -51,7 +53,7 @@ def _type(solution: Mapping[str, Any]) -> str:
 
 def _power_w(described: Mapping[str, Any]) -> int | str:
     """The nameplates of the product's nodes and switches. A sum that lacks one would mislead."""
-    if described.get("deployment") != "onprem" or not described.get("product_nodes"):
+    if str(described.get("deployment")).lower() != "onprem" or not described.get("product_nodes"):
         return ""
     try:
         devices = [(x["chassis"], x.get("quantity")) for x in described["product_nodes"]]
