@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.campaign.settings import parse_campaign
+from seatrial.core.errors import SeatrialError
 from seatrial.suites.storage import dlio_keys
 from seatrial.suites.storage.checkpoint.models import Checkpoints, checkpoints
 from seatrial.suites.storage.params import dotted
@@ -132,7 +133,9 @@ def test_a_workload_files_counts_of_checkpoints_are_the_entrys():
     by_params, by_keys = (cases_of(parse_campaign(x))[-1].spec for x in planned)
     assert by_params == by_keys
     assert (by_params.settings["writes"], by_params.settings["reads"]) == (3, 0)
-    with pytest.raises(Exception, match="writes is 2, and checkpoint.num_checkpoints_write is 3"):
+    with pytest.raises(
+        SeatrialError, match=r"writes is 2, and checkpoint.num_checkpoints_write is 3"
+    ):
         cases_of(parse_campaign(checkpointing(params=counts, writes=2)))
 
 
@@ -162,7 +165,7 @@ def test_every_way_to_write_off_is_off(params):
         ("unet3d", {"storage.storage_type": "direct_fs"}, "set reader.odirect"),
         ("unet3d", {"reader.transfer_size": 512}, "expected 0, or at least 4096"),
         ("unet3d", {"model": {"name": "resnet50"}}, "model.name is resnet50, and the model is"),
-        ("unet3d", {"workflow": {"evaluation": True, "profiling": True}}, "evaluation.*profiling"),
+        ("unet3d", {"workflow": {"evaluation": True, "profiling": True}}, r"evaluation.*profiling"),
         ("llama3-8b", {"model.name": "llama_1t"}, "model.name is llama_1t"),
         ("llama3-8b", {"model.parallelism.zero_stage": 0}, "only the first replica writes"),
         ("llama3-8b", {"model.parallelism.pipeline": 2}, "stage 3 does not work with a pipeline"),

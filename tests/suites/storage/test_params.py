@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from seatrial.campaign.settings import parse_campaign
 from seatrial.core.errors import SeatrialError
+from seatrial.suites.storage.specs import CheckpointRun, TrainingRun
 from tests.rigs import needs
-from tests.rigs.site import cases_of, storage, training, value
+from tests.rigs.site import cases_of, checkpointing, storage, training, value
 
 SMALL = {"reader.batch_size": 2, "reader.read_threads": 2}
 
@@ -105,6 +106,60 @@ def test_unet3d_writes_its_checkpoint_where_the_parameters_say(site):
     assert (stall.value > 0, stall.role, stall.better) == (True, "result", "lower")
 
 
+def test_a_run_on_an_own_accelerator_is_marked_and_follows_dlios_keys(site):
+    site.plant(
+        "def spy(path, *rest, real=os.open, **named):\n"
+        "    if 'scan_' in str(path) and __import__('threading').current_thread().daemon:\n"
+        "        open('opened', 'a').write(os.path.basename(path) + ' ')\n"
+        "    return real(path, *rest, **named)\n"
+        "os.open = spy"
+    )
+    params = {
+        "dataset.file_prefix": "scan",
+        "reader": {"read_threads": 1, "shuffle_size": 8, "transfer_size": 0},
+        "train": {"seed_change_epoch": False, "seed": 1},
+    }
+    result = site.train(training(params=params, accelerator="our-asic"))
+    names = [f"scan_{index:02}_of_16.tfrecord" for index in range(16)]
+    opened = (site.folder / "opened").read_text().split()
+    assert sorted(opened[:16]) == names != opened[:16] == opened[16:]
+    reads = sum(count for _, count in result.details["read_latency_ns"])
+    assert reads == 2 * 16 * 2  # In each epoch, the header and the rest of each record.
+    shown = {m.conditions["accelerator"] for m in result.measurements}
+    assert shown == {"emulated our-asic (outside MLPerf's rules)"}
+    assert "The step time of 0.001 s is the site's own." in result.warnings[0]
+    assert any("shuffle buffer held 0 samples, not 8" in x for x in result.warnings)
+
+
+@pytest.mark.parametrize(
+    ("section", "params", "data", "saved"),
+    [
+        ({}, {}, "/b/unet3d", "/b/checkpoints/{}"),
+        ({"data_dir": "/a", "checkpoint_dir": "/c"}, {}, "/b/unet3d", "/b/checkpoints/{}"),
+        ({"data_dir": "/b/in", "checkpoint_dir": "/b/out"}, {}, "/b/in/unet3d", "/b/out/{}"),
+        ({"data_dir": "/a"}, {"checkpoint.checkpoint_folder": "out"}, "/b/unet3d", "/b/out"),
+    ],
+)
+def test_the_storage_root_stands_in_for_the_sections_folders(section, params, data, saved):
+    params = params | {"storage.storage_root": "/b"}
+    campaign = checkpointing(params=params)
+    campaign["storage"] |= section | {"training": training("unet3d", params | {"train.epochs": 5})}
+    specs = {x.spec.benchmark: x.spec for x in cases_of(parse_campaign(campaign))}
+    trained = specs["training"].settings_as(TrainingRun)
+    written = specs["checkpointing"].settings_as(CheckpointRun)
+    assert str(trained.place.default_root) == data
+    assert str(trained.checkpoints.root) == saved.format("unet3d")
+    assert str(written.place.root) == saved.format("llama3-8b")
+
+
+def test_a_relative_folder_starts_at_each_root_of_a_sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    params = {"storage.storage_root": ["a", "b"], "dataset.data_folder": ["x", "y"]}
+    cases = cases_of(parse_campaign(storage(training(params=params))))
+    folders = {x.data_folder for x in cases if x.data_folder}
+    assert folders == {f"{tmp_path}/{root}/{folder}" for root in "ab" for folder in "xy"}
+
+
 @pytest.mark.parametrize(
     ("entry", "text"),
     [
@@ -117,7 +172,7 @@ def test_unet3d_writes_its_checkpoint_where_the_parameters_say(site):
             training(params={"storage.storage_root": "/a", "dataset.data_folder": "/b"}),
             "not inside",
         ),
-        (training("retinanet"), "it has one for b200, mi355"),
+        ({"model": "retinanet", "accelerator": "h100"}, "it has one for b200, mi355"),
         (training(max_accelerators=4), "bounds a search"),
     ],
 )

@@ -165,3 +165,21 @@ def test_a_dead_rank_fails_the_case(site):
     site.finish(run, fails=True)
     assert read_attempts(case)[-1].status == "failed"
     assert not (case / "result.json").exists()
+
+
+@pytest.mark.full
+def test_with_a_rank_shift_each_rank_restores_another_hosts_shards(site):
+    site.plant(
+        "from seatrial.suites.storage.checkpoint import metrics, transfer\n"
+        "metrics.restored_ranks = lambda _, real=metrics.restored_ranks: real(['a', 'b'])\n"
+        "def spy(self, path, real=transfer.Restorer.read):\n"
+        "    from mpi4py import MPI\n"
+        "    open(f'read{MPI.COMM_WORLD.rank}', 'a').write(path.name + ' ')\n"
+        "    return real(self, path)\n"
+        "transfer.Restorer.read = spy"
+    )
+    params = {"checkpoint.recovery_rank_shift": True, "model.parallelism.zero_stage": 1}
+    result = site.measure(case_of(site, params=params, writes=1))
+    assert (site.folder / "read0").read_text() == "zero_pp_rank_1_mp_rank_0_optim_states.pt "
+    assert (site.folder / "read1").read_text().startswith("model_0_model_states.pt ")
+    assert any("restored shards of their own host" in x for x in result.warnings)

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from tfrecord.writer import TFRecordWriter
 
+from seatrial.core.errors import SeatrialError
+from seatrial.suites.storage.dataset.layout import DatasetLocation, Shape, find
+from seatrial.suites.storage.training.workloads import workload
 from tests.rigs import mounts, needs
 from tests.rigs.site import training
 
@@ -88,3 +91,16 @@ def test_a_marker_that_was_left_behind_costs_it_no_file(site):
     before = snapshot(site)
     assert "is not the file that Seatrial wrote" in site.refusal(case)
     assert snapshot(site) == before
+
+
+def test_a_file_prefix_chooses_among_the_datasets_in_a_folder(tmp_path):
+    def total(params):
+        shape = Shape.of("unet3d", workload("unet3d", "h100", "full", params))
+        return find(DatasetLocation(shape=shape, folder=str(tmp_path), is_root=True)).layout.total
+
+    (tmp_path / "train").mkdir()
+    for name in ("img_8_of_9.npz", "scan_2_of_3.npz"):
+        (tmp_path / "train" / name).touch()
+    assert (total({}), total({"dataset.file_prefix": "scan"})) == (9, 3)
+    with pytest.raises(SeatrialError, match="npz format with the prefix ct"):
+        total({"dataset.file_prefix": "ct"})
