@@ -55,3 +55,12 @@ def test_a_rulings_notes_are_caveats_and_no_findings(tmp_path):
     said = for_terminal(verdict)
     assert "Note: It prefetches far. (storage/a and 1 more)" in said
     assert "Note: MLPerf has no h200. (storage/a and 1 more)" in said
+
+
+def test_a_reason_that_is_also_a_warning_is_said_once(tmp_path):
+    verdict_with(tmp_path, "full", [note("MLPerf has no h200.")], a=(0,))
+    path = tmp_path / "storage/a/result.json"
+    path.write_text(
+        json.dumps(json.loads(path.read_text()) | {"warnings": ["MLPerf has no h200."]})
+    )
+    assert for_terminal(verdict_of(tmp_path)).count("MLPerf has no h200.") == 1

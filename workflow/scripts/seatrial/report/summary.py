@@ -113,12 +113,14 @@ def _ruled(verdict: Verdict) -> list[str]:
     """The notes of storage rulings, and why a case is outside the rules. A set has its runs'."""
     cases = verdict.results.measured("storage")
     summed = {run for case in cases if case.spec.is_set for run in case.needs}
+    warned = {text for case in cases if case.result for text in case.result.warnings}
     said = (
         (reason["text"], verdict.results.plan.shown(case.spec.folder))
         for case in cases
         if case.spec.folder not in summed and not case.spec.is_warm_up
         for reason in case.details.get("rules", {}).get("reasons", ())
         if reason.get("is_note") or reason["division"] == "WHATIF"
+        if reason["text"] not in warned  # A warning is a note already.
     )
     return [
         f"{text} ({own[0][1]}{f' and {len(own) - 1:,} more' if own[1:] else ''})"
