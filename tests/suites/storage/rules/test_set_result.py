@@ -252,7 +252,7 @@ def test_a_campaign_keeps_each_set_together_and_its_mean_current(site):
     (again,) = site.results.glob("storage/cosmoflow*-run1/result.json")
     again.unlink()
     site.snakemake(campaign, again.relative_to(site.folder))
-    assert re.search(r"-set</a>.*waiting", (site.results / "report.html").read_text(), re.S)
+    assert re.search(r"-set[^<]*</a>.*waiting", (site.results / "report.html").read_text(), re.S)
     site.snakemake(campaign)
     changed = [name.split("-")[-1] for name, x in site.stored().items() if x != before[name]]
     assert sorted(changed) == ["run1", "set"]

@@ -12,7 +12,6 @@ from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.rules import parameters
 from seatrial.suites.storage.rules.accelerators import ACCELERATOR_MEMORY_GB, COUNTED_IN_V3
 from seatrial.suites.storage.rules.ruling import V2, V3, Reason, Ruling, note, rule
-from seatrial.suites.storage.rules.sequence import RUNS
 from seatrial.suites.storage.specs import CheckpointRun, TrainingRun
 from seatrial.suites.storage.training import sizing
 from seatrial.suites.storage.training.workloads import (
@@ -22,8 +21,6 @@ from seatrial.suites.storage.training.workloads import (
     table_row,
     workload,
 )
-
-__all__ = ["ACCELERATOR_MEMORY_GB", "RUNS", "Reason", "Ruling", "rule"]
 
 MIN_RANKS_PER_HOST = 4  # of checkpointing
 SUBSET_RANKS = 8
