@@ -112,6 +112,7 @@ def test_only_closed_enforces_the_ruling(ask, more, division, code):
         (f"{RUN} reader.read_threads", "expected KEY=VALUE"),
         (f"{RUN} dataset.num_files_train=5", "given twice"),
         (f"{RUN} dataset.data_folder=e", "not both"),
+        (f"{RUN} storage.storage_root=/b -dd /a", "is not inside storage.storage_root"),
         (f"{RUN} -s a:1 b:2", "do not fit in the 3 slots"),
         (f"{RUN} -s 'a;$(b)'", "is not a host"),
         (f"{RUN} --open --closed", "either --open or --closed"),

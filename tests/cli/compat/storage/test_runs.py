@@ -51,6 +51,7 @@ def test_runs_keep_their_numbers_when_others_go(as_typed, folders):
 def test_rm_moves_the_selected_runs_but_never_mlpstorages(as_typed, folders, selection, left):
     as_typed(f"runs rm {selection} --yes")
     assert list(listed(as_typed)) == left
+    assert folders[2].parent.exists() == (3 in left)
 
 
 def test_rm_needs_a_selection_consent_and_a_run_that_has_ended(as_typed, folders):

@@ -142,8 +142,10 @@ def _defaults(
     """v2.0's form reads no variable and no file of the user's."""
     if command.division:
         names = set(options) - ({"checkpoint_folder"} if command.program == "training" else set())
-    elif command.program == "runs" or (command.program == "reports" and "results_dir" not in given):
-        names = {"results_dir"} | ({"systemname"} if command.program == "reports" else set())
+    elif command.program == "reports":
+        names = {"results_dir", "systemname"}
+    elif command.program == "runs":  # Its --systemname is a filter.
+        names = {"results_dir"}
     else:
         return {}
     keys = set(map(param_key, given.get("params", ())))

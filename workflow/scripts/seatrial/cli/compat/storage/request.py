@@ -121,7 +121,12 @@ def _settings(site: Site) -> StorageSettings:
 def _folder(given: str | None, params: dict[str, str], key: str) -> str | None:
     if given and key in params:
         raise CommandError(f"Give a folder either by its option or as {key}, not both.")
-    return given and os.path.join(params.get(_ROOT, ""), given)
+    if not (given and _ROOT in params):
+        return given
+    root = Path(os.path.expanduser(params[_ROOT])).absolute()
+    if not (root / given).is_relative_to(root):  # In a campaign the root would stand in for it.
+        raise CommandError(f"{given} is not inside {_ROOT}, {root}. Give only one of them.")
+    return os.path.join(params[_ROOT], given)
 
 
 def _accelerator(options: Namespace) -> str:

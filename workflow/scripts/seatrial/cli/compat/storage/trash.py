@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -87,6 +87,12 @@ def _selected(options: Namespace, root: Path) -> dict[int, Run]:
     return {number: run for number, run in chosen.items() if run.is_ours}
 
 
+def _remove_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
+
+
 def remove(options: Namespace) -> None:
     root = runs.root_of(options)
     if not (chosen := _selected(options, root)):
@@ -103,6 +109,8 @@ def remove(options: Namespace) -> None:
             (batch / run.leaf).parent.mkdir(parents=True, exist_ok=True)
             run.path.rename(batch / run.leaf)
             moved.append(run)
+            # `validate` would take an empty folder for a result without runs.
+            _remove_empty(root / x for x in Path(run.leaf).parents)
     log.log(RESULT, f"Moved {counted(len(moved), 'run')} to {batch}. Move one back to restore it.")
     above = {root / folder for run in moved for folder in Path(run.leaf).parents}
     if any((folder / "results.json").exists() for folder in above):
@@ -120,9 +128,7 @@ def purge(options: Namespace) -> None:
         for name in filter(_OURS.fullmatch, run.files()):
             (run.path / name).unlink()
         below = [Path(folder) for folder, _, _ in os.walk(run.path, topdown=False)]
-        for folder in (*below, *(run.root / x for x in Path(run.leaf).parents)):
-            with suppress(OSError):  # It is not empty.
-                folder.rmdir()
+        _remove_empty([*below, *(run.root / x for x in Path(run.leaf).parents)])
     log.log(RESULT, f"Deleted {counted(len(ours), 'run')} from {trash}.")
     if left := sum(len(names) for _, _, names in os.walk(trash)):
         files = counted(left, "file")
