@@ -54,7 +54,7 @@ def _drives(root: Path) -> Iterator[dict[str, Any]]:
         # A hidden disk is one more path to an NVMe namespace.
         if size_bytes and "1" not in (_text(disk / "removable"), _text(disk / "hidden")):
             yield {
-                "vendor": _text(device / "vendor"),
+                "vendor": re.sub(r"^0x\w+$", "", _text(device / "vendor")),  # An id is no name.
                 "model": _text(device / "model"),
                 "is_nvme": disk.name.startswith("nvme"),
                 "size_bytes": size_bytes,
