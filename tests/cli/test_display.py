@@ -104,7 +104,7 @@ def test_a_preparing_step_gets_a_line_unless_it_succeeds_quickly(
         record(run_plan.folder / name, status, took_s)
         run.log(event="job_finished", job_id=1)
         run.close()
-    assert (name in out.read_text()) == is_shown
+    assert (run_plan.plan.shown(name) in out.read_text()) == is_shown
 
 
 def test_a_report_that_cannot_be_written_does_not_cost_the_verdict(tmp_path, run, out):

@@ -12,7 +12,7 @@ from seatrial.core.config.units import GIB, MIB
 from seatrial.core.system.devices import Device
 from seatrial.suites.burn_in import device_loads, fabric
 from seatrial.suites.burn_in.load_threads import SetUp
-from seatrial.suites.burn_in.storage_load import BlockFile, transfers
+from seatrial.suites.burn_in.storage_load import BlockFile, together, transfers
 from seatrial.suites.node.memory import patterns
 
 CPU = Device("cpu", "cpu", "a CPU", torch.device("cpu"))
@@ -109,6 +109,15 @@ def test_the_file_stays_bounded_and_does_not_compress(file):
     content = file.path.read_bytes()
     assert len(zlib.compress(content)) >= len(content) == 4 * BLOCK
     assert len({content[x : x + 4096] for x in range(0, len(content), 4096)}) == 4 * BLOCK // 4096
+
+
+def test_each_step_loads_every_folder_and_names_the_one_that_is_wrong(file, tmp_path):
+    other = BlockFile(tmp_path / "other.data", BLOCK)
+    steps = together([transfers(file, 4), transfers(other, 4)])
+    assert {(x.work, x.wrong) for x in taken(steps, 6)} == {(2 * BLOCK / 1e9, "")}
+    other.path.write_bytes(bytes(4 * BLOCK))
+    assert next(steps).wrong.startswith(f"{other.path} differs")
+    other.close()
 
 
 def test_a_changed_byte_and_a_lost_write_are_found(file, monkeypatch):

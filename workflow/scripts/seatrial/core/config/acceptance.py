@@ -58,9 +58,13 @@ class Criterion(Settings):
     metric: Text | None = Field(
         None, description="The metric's name, as in `measurements.csv`; `*` stands for any text."
     )
-    case: Text | None = Field(None, description="Only cases with this name; `*` as above.")
+    case: Text | None = Field(
+        None, description="Only cases with this name, label or storage entry's name; `*` as above."
+    )
     where: dict[str, Text] = Field(
-        {}, description="Only measurements with these conditions, such as `{size_bytes: 4 MiB}`."
+        {},
+        description="Only measurements with these conditions or storage settings, such as "
+        "`{size_bytes: 4 MiB}` or `{reader.read_threads: 8}`.",
     )
     at_least: Quantity | None = Field(None, description="A floor, such as `650 TFLOP/s`.")
     at_most: Quantity | None = Field(None, description="A ceiling, such as `2.5 us`.")

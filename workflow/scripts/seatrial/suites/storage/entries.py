@@ -39,11 +39,11 @@ def _as_name(name: Any) -> str:
     return text
 
 
-def or_list(schema: dict[str, Any]) -> dict[str, Any]:
-    """The JSON Schema of a key that takes one value or a list of them."""
+def or_list(schema: dict[str, Any], *words: str) -> dict[str, Any]:
+    """The JSON Schema of a key that takes one value or a list, which may hold these words."""
     about = {key: schema[key] for key in ("title", "description", "default") if key in schema}
     one = {key: value for key, value in schema.items() if key not in about}
-    item = {"anyOf": [one, {"const": DEFAULT}]}
+    item = {"anyOf": [one, *({"const": x} for x in words)]} if words else one
     return about | {"anyOf": [one, {"type": "array", "minItems": 1, "items": item}]}
 
 

@@ -1,5 +1,6 @@
 """A case's two names: its folder, which lasts, and its label, which says what differs."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,14 +8,17 @@ from dataclasses import dataclass, field
 
 from seatrial.core.benchmark import Scope
 from seatrial.core.groups import grouped
+from seatrial.core.moves import moved
 from seatrial.core.plan import Case
 from seatrial.core.variant import Value, Variant
 from seatrial.suites.storage.entries import DEFAULT, FOLDER_KEYS, Entry
 from seatrial.suites.storage.params import Params
 
 FOLDER_PARAMS = ("dataset.data_folder", "checkpoint.checkpoint_folder", "storage.storage_root")
+AT = "-at-"  # in a case's name, before a folder that is not the whole section's one
+_LONGEST_FOLDER = 20  # of its path's end, in a case's name
 _LONGEST = 100 - len("-abcdef-warmup")
-_MOST_UNCOMPARED = 2  # changes that a label spells out, though no other case differs in them
+_MOST_SPELLED_OUT = 2  # changes in a folder's name, or in a label though no other case differs
 _SIZE = re.compile(r".*(_bytes|_stdev|_resize|transfer_size|model_size|shrink_to)")
 _UNITS = {"GiB": 2**30, "MiB": 2**20, "KiB": 2**10, "GB": 10**9, "MB": 10**6, "kB": 10**3}
 
@@ -50,11 +54,13 @@ def point_of(
     changes = {k: plain(x) for k, x in chosen.changes(default).items() if k not in FOLDER_PARAMS}
     title = case = "-".join(filter(None, [entry.name, *stem]))
     if entry.name or folders:
-        words = [f"{_last(key)}-{_value_in_words(key, x)}" for key, x in changes.items()]
-        case = "-".join([title, *(f"at{x}" for x in folders.values()), *words])
-        case = re.sub(r"[^\w.]+", "-", case, flags=re.ASCII).rstrip("-") if case != title else case
-        if digested or folders or case[_LONGEST:]:
-            case = f"{case[:_LONGEST].rstrip('-')}-{scope.short_digest([title, digested, folders])}"
+        lasting = moved(dict(folders), os.getcwd(), scope.first_working_folder or os.getcwd())
+        ending = "".join(AT + _as_word(_end_of(x)) for x in lasting.values())
+        if len(changes) <= _MOST_SPELLED_OUT:
+            ending += "".join(f"-{_as_word(setting_in_words(*x))}" for x in changes.items())
+        if digested or folders or title[_LONGEST:]:
+            words = (title[: _LONGEST - len(AT)] + ending)[:_LONGEST]
+            case = f"{words}-{scope.short_digest([title, digested, folders])}"
     elif digested:  # as in the first release
         case += f"-{scope.short_digest(digested)}"
     keys = chosen.names()
@@ -62,6 +68,16 @@ def point_of(
     for key, typed in entry.listed.items():
         values.setdefault(key, int(typed) if re.fullmatch("[0-9]+", typed) else typed.lower())
     return Point(case, title, str(settings["model"]), entry.name or "", values, changes)
+
+
+def _end_of(folder: str) -> str:
+    """Its last names, whole if they can be."""
+    end = folder[-_LONGEST_FOLDER - 1 :]
+    return end.partition("/")[2] or end
+
+
+def _as_word(text: str) -> str:
+    return "-".join(re.findall(r"[\w.]+", text, flags=re.ASCII))
 
 
 def plain(value: object) -> Value:
@@ -121,8 +137,9 @@ def _own_checkpoint_dir(point: Point) -> Value | None:
 def _parameters(point: Point, differing: list[str]) -> Iterator[str]:
     swept = (x for keys in point.sweeps.values() for x in keys if "." in x or x == "framework")
     keys = list(dict.fromkeys([*swept, *(key for key in differing if key in point.changes)]))
-    if not (keys or point.entry or differing):
-        if len(point.changes) > _MOST_UNCOMPARED:
+    is_dataset = "model" not in point.settings
+    if not (keys or point.entry or differing or is_dataset):
+        if len(point.changes) > _MOST_SPELLED_OUT:
             yield f"({len(point.changes)} changes)"
             return
         keys = list(point.changes)

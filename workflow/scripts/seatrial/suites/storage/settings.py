@@ -3,6 +3,7 @@
 import math
 import os
 from collections import Counter
+from collections.abc import Mapping
 from itertools import compress, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -30,6 +31,7 @@ from seatrial.core.execution.containers import Container
 from seatrial.core.spec import Scale
 from seatrial.suites.storage.checkpoint.models import LLAMAS, Checkpoints, checkpoints
 from seatrial.suites.storage.entries import (
+    DEFAULT,
     FOLDER_KEYS,
     Entry,
     or_list,
@@ -65,7 +67,8 @@ Repeats = Annotated[int, Field(ge=0, le=1000)]
 
 def _schema(model: type[Params]) -> WithJsonSchema:
     keys = model.model_json_schema()["properties"]
-    return WithJsonSchema({"type": "object", "properties": {x: or_list(keys[x]) for x in keys}})
+    listed = {key: or_list(schema, DEFAULT) for key, schema in keys.items()}
+    return WithJsonSchema({"type": "object", "properties": listed})
 
 
 _FOLDER: TypeAdapter[str] = TypeAdapter(LocalFolder, config={"defer_build": True})
@@ -253,7 +256,7 @@ class StorageSettings(SuiteSettings):
     datagen_ranks_per_node: Count = Field(8, description="Ranks that write a dataset.")
     container: Container | None = Field(None, description="Run this suite's ranks in an image.")
     training: Several[Training] | None = Field(
-        None, description="The training cases. A list in an entry makes [a sweep](sweeps.md)."
+        None, description="The training cases. A list for a setting or parameter makes a sweep."
     )
     checkpointing: Several[Checkpointing] | None = Field(
         None, description="The checkpointing cases. They take lists too."
@@ -297,13 +300,19 @@ class StorageSettings(SuiteSettings):
         keys = entry.folder_keys(scale, has_checkpoint_dir=any(every["checkpoint_dir"]))
         return {key: every[key] for key in keys}
 
-    def folders_of(self, entry: Entry, scale: Scale) -> list[Folders]:
-        """For an entry without lists, each combination of the section's."""
+    def folders_of(
+        self, entry: Entry, scale: Scale, earlier: Mapping[str, str] | None = None
+    ) -> list[Folders]:
+        """For an entry without lists, each combination of the section's.
+
+        `earlier` holds the folder of each list that was once the section's only one.
+        """
+        usual = {key: getattr(self, key) for key in FOLDER_KEYS} | dict(earlier or {})
         choices, found = self._choices(entry, scale), []
         # The section's checkpoint_dir is what such an entry would use without its own data_dir.
         is_aside = isinstance(entry, Checkpointing) and entry.data_dir and self.checkpoint_dir
         for chosen in (dict(zip(choices, x, strict=True)) for x in product(*choices.values())):
-            named = {k: x for k, x in chosen.items() if x and (is_aside or x != getattr(self, k))}
+            named = {k: x for k, x in chosen.items() if x and (is_aside or x != usual[k])}
             found.append(Folders(chosen.get("data_dir"), chosen.get("checkpoint_dir"), named))
         return found
 

@@ -1,6 +1,6 @@
 """The suite's declaration, and its section of the campaign file expanded into cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TypeVar
@@ -13,6 +13,7 @@ from seatrial.core.suite import Suite
 from seatrial.suites.storage.checkpoint import cases as checkpoint_cases
 from seatrial.suites.storage.data import clean, to_write
 from seatrial.suites.storage.declared import metrics_of
+from seatrial.suites.storage.earlier_folders import earlier_folders
 from seatrial.suites.storage.entries import FOLDER_KEYS, Entry
 from seatrial.suites.storage.labels import FOLDER_PARAMS, Point, variants
 from seatrial.suites.storage.settings import Checkpointing, StorageSettings, Training
@@ -23,50 +24,49 @@ _Run = TypeVar("_Run", training_cases.PlannedRun, checkpoint_cases.PlannedRun)
 
 
 def plan(settings: StorageSettings, scope: Scope) -> list[Case]:
+    earlier = earlier_folders(settings, scope)
     runs: dict[str, training_cases.PlannedRun] = {}
     checkpoints: dict[str, checkpoint_cases.PlannedRun] = {}
     for position, training in enumerate(settings.training or ()):
         with concerning(key := f"storage.training[{position}]"):
-            _add(runs, key, training, _training(settings, training, scope))
+            own = list(_training(settings, training, scope, earlier))
+            training_cases.check_roots(own)
+            _add(runs, key, training, own)
     for position, entry in enumerate(settings.checkpointing or ()):
         with concerning(key := f"storage.checkpointing[{position}]"):
-            _add(checkpoints, key, entry, _checkpointing(settings, entry, scope))
+            _add(checkpoints, key, entry, list(_checkpointing(settings, entry, scope, earlier)))
+    # No folder of a list is the usual one by its place, so that the list's order names nothing.
+    is_listed = isinstance(settings.data_dir, list)
+    usual = earlier.get("data_dir") if is_listed else str(settings.data_folder)
     points = [x.point for x in runs.values()], [x.point for x in checkpoints.values()]
     # Training on one folder and checkpoints on another is no comparison of the two.
     names_folders = any(len({x.settings["data_dir"] for x in own}) > 1 for own in points)
     known = variants([*points[0], *points[1]], names_folders=names_folders)
     return [
-        *training_cases.plan(settings, list(runs.values()), known, names_folders=names_folders),
+        *training_cases.plan(
+            settings, list(runs.values()), known, usual, names_folders=names_folders
+        ),
         *checkpoint_cases.plan(list(checkpoints.values()), known),
     ]
 
 
 def _training(
-    settings: StorageSettings, entry: Training, scope: Scope
-) -> list[training_cases.PlannedRun]:
-    runs = []
+    settings: StorageSettings, entry: Training, scope: Scope, earlier: Mapping[str, str]
+) -> Iterator[training_cases.PlannedRun]:
     for one in entry.combinations:
         with _concerning_values(one):
-            runs += [
-                training_cases.planned_run(settings, one, count, scope, folders)
-                for folders in settings.folders_of(one, scope.scale)
-                for count in one.accelerators
-            ]
-    training_cases.check_roots(runs)
-    return runs
+            for folders in settings.folders_of(one, scope.scale, earlier):
+                for count in one.accelerators:
+                    yield training_cases.planned_run(settings, one, count, scope, folders)
 
 
 def _checkpointing(
-    settings: StorageSettings, entry: Checkpointing, scope: Scope
-) -> list[checkpoint_cases.PlannedRun]:
-    runs = []
+    settings: StorageSettings, entry: Checkpointing, scope: Scope, earlier: Mapping[str, str]
+) -> Iterator[checkpoint_cases.PlannedRun]:
     for one in entry.combinations:
         with _concerning_values(one):
-            runs += [
-                checkpoint_cases.planned_run(settings, one, scope, folders)
-                for folders in settings.folders_of(one, scope.scale)
-            ]
-    return runs
+            for folders in settings.folders_of(one, scope.scale, earlier):
+                yield checkpoint_cases.planned_run(settings, one, scope, folders)
 
 
 def _concerning_values(entry: Entry) -> AbstractContextManager[None]:

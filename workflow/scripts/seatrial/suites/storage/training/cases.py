@@ -117,11 +117,13 @@ def plan(
     settings: StorageSettings,
     runs: list[PlannedRun],
     known: Mapping[str, Variant],
+    usual: str | None,
     *,
     names_folders: bool,
 ) -> list[Case]:
+    """`usual` is the data folder that is no part of its datasets' names."""
     cases, by_place = [], grouped(runs, lambda x: x.run.place)
-    datasets = [_dataset(settings, sharing[0]) for sharing in by_place.values()]
+    datasets = [_dataset(sharing[0], usual) for sharing in by_place.values()]
     of_datasets = variants(datasets, names_folders=names_folders)
     for dataset, (place, sharing) in zip(datasets, by_place.items(), strict=True):
         # A faulty node must not keep the dataset from the runs that do not use that node.
@@ -188,14 +190,12 @@ def _point(
     )
 
 
-def _dataset(settings: StorageSettings, planned: PlannedRun) -> Point:
+def _dataset(planned: PlannedRun, usual: str | None) -> Point:
     run, scope = planned.run, planned.scope
     place, name, keys = run.place, run.model, Workload.names()
     default = dict(Shape.of(run.model, workload(run.model, run.accelerator, scope.scale, {})))
     changes = {keys[name]: plain(x) for name, x in place.shape if x != default[name]}
-    # No folder of a list is special, so that its order names nothing.
-    is_usual = place.folder == str(settings.data_folder) and not isinstance(settings.data_dir, list)
-    elsewhere = None if is_usual else place.folder
+    elsewhere = None if place.folder == usual else place.folder
     if place.is_root or elsewhere or changes:
         name += "-" + scope.short_digest([place.shape.digest, run.workload.folder or elsewhere])
     return Point(name, run.model, run.model, "", {"data_dir": place.folder}, changes)
