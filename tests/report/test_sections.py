@@ -133,6 +133,9 @@ def test_the_sections_explain_each_missed_floor_and_name_each_bad_part(showcase_
     # 90% of 32 accelerators' 7 samples of 146.6 MB in 0.323 s, from storage that gives 76 GB/s.
     assert all(x in slow for x in ("unet3d-h100-x32", "91.5 GB/s", "75.", "Storage set the limit"))
     assert all(x in late for x in ("The client set the limit", "35.1% waking late"))
+    assert page.locator("#mounts b").all_inner_texts() == ["flock", "nconnect=16", "nconnect=4"]
+    sweep = page.inner_text(".sweep")
+    assert all(x in sweep for x in ("readers", "outside the rules", "failed", "Stale file handle"))
     for table, nodes in (
         ("#culprits", ["gpu09", "gpu20", "gpu26"]),
         (".search .found", ["gpu26"]),

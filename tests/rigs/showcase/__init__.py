@@ -18,9 +18,11 @@ No figure in it was measured. `python -m tests.rigs.showcase FOLDER` writes it, 
 | gpu09 to gpu20 | A slow link on mlx5_0/1 |
 | gpu01, gpu02 | Ctrl-C cut their first gpu-burn short |
 | Storage | unet3d misses its floor through storage, and cosmoflow through the client |
+| Sweeps | resnet50 on an h200, by its readers and on two file systems; one case fails |
+| gpu04 | It mounts /nfs with fewer connections |
 """
 
-from tests.rigs.showcase import applications, history, network, nodes, storage
+from tests.rigs.showcase import applications, history, network, nodes, storage, sweeps
 from tests.rigs.showcase.campaign import ALIVE, DEAD, NODES, RACKS, Campaign
 
 __all__ = ["ALIVE", "DEAD", "NODES", "RACKS", "write_showcase"]
@@ -47,6 +49,7 @@ def write_showcase(folder):
     network.add_collectives(campaign)
     applications.add(campaign)
     nodes.add_burn_in(campaign)
+    sweeps.add(campaign)
     campaign.write_plan()
     history.add(campaign)
     return folder

@@ -50,6 +50,7 @@ class Campaign:
     def __init__(self, folder, criteria):
         self.folder, self.cases, self.clock = folder, [], BEGAN
         self.criteria = [Criterion.model_validate(criterion) for criterion in criteria]
+        self.mounts = {}
         self.random = np.random.default_rng(0)
 
     def near(self, value, scatter=0.004):
@@ -62,8 +63,12 @@ class Campaign:
             nodes=tuple(nodes), ranks=ranks or len(nodes), settings=settings or {},
         )  # fmt: skip
         more = {"subject": _SUBJECTS.get(suite, "cluster")} | more
-        self.cases.append(Case(spec=spec, cost=None, **more))
-        (folder := self.folder / name).mkdir(parents=True)
+        return self.include(Case(spec=spec, cost=None, **more))
+
+    def include(self, case):
+        self.cases.append(case)
+        spec = case.spec
+        (folder := self.folder / spec.folder).mkdir(parents=True)
         (folder / SPEC).write_text(spec.text())
         (folder / LAUNCH).write_text(Launch(transport="slurm", time_limit_s=HOUR).text())
         return spec
@@ -106,15 +111,22 @@ class Campaign:
         append_attempt(folder, attempt)
         return result
 
-    def write_plan(self):
+    def fail(self, spec, cause):
+        attempt = Attempt(
+            started=self.clock, finished=self.clock, hosts=spec.nodes, spec=spec_digest(spec),
+            status="failed", cause=cause,
+        )  # fmt: skip
+        append_attempt(self.folder / spec.folder, attempt)
+
+    def write_plan(self, **changes):
         plan = Plan(
             campaign="made-up-example", scale="full", seatrial=__version__,
             fingerprints=dict.fromkeys(NODES, FINGERPRINT), cases=tuple(self.cases), racks=RACKS,
             acceptance=Acceptance.of(self.criteria, Outliers(), HOUR),
             run_with=("acceptance.yaml",), burn_in_s=BURN_IN_S, burn_in_nodes=NODES,
-            dead={DEAD: f"SLURM has {DEAD} down: Not responding."},
+            dead={DEAD: f"SLURM has {DEAD} down: Not responding."}, mounts=self.mounts,
         )  # fmt: skip
-        (self.folder / PLAN).write_text(plan.text())
+        (self.folder / PLAN).write_text(plan.model_copy(update=changes).text())
 
 
 def _log(result):

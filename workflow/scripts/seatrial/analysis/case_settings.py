@@ -41,6 +41,14 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         old, new = (setting_in_words(self.key, x) for x in (self.old, self.new))
+        if self.key == FILE_SYSTEM:
+            (mount, _, was), (same, _, now) = (x.partition(" with ") for x in (old, new))
+            if mount == same and "; " not in old + new:  # Most of the options are equal.
+                lost, gained = (
+                    ",".join(x for x in own.split(",") if x not in other.split(",")) or "none"
+                    for own, other in ((was, now), (now, was))
+                )
+                return f"the mount options of {mount} were {lost}, and are {gained}"
         return f"{self.key} was {old}, and is {new}"
 
 
@@ -82,6 +90,13 @@ class Point:
         found = mounts_of(self.results.plan, self.planned)
         stored = self.first.result.provenance.file_systems if self.first.result else ()
         return found or dict.fromkeys(stored, ())
+
+    @cached_property
+    def data_within_working_folder(self) -> Path | None:
+        with suppress(ValueError, IndexError, TypeError):
+            working_folder = self.results.folder.resolve().parents[1]
+            return Path(self.settings.get(DATA_DIR, "")).relative_to(working_folder)
+        return None
 
     def is_given(self, key: str) -> bool:
         """Whether the user changed this parameter of a storage workload."""
@@ -152,8 +167,9 @@ def differences(old: Point, new: Point) -> list[Difference]:
     decided.add("runs")  # More of them give the same mean, with less noise.
     if all(x.get("reads") == x.get("writes") for x in (was, now)):
         decided.add("reads")
-    if DATA_DIR in keys and FILE_SYSTEM not in keys and _has_only_moved(old, new):
-        decided.add(DATA_DIR)
+    place = old.data_within_working_folder
+    if place and place == new.data_within_working_folder and FILE_SYSTEM not in keys:
+        decided.add(DATA_DIR)  # Only the working folder is another.
     found = [Difference(key, was.get(key), now.get(key), key in decided) for key in keys]
     return sorted(found, key=lambda x: x.follows)
 
@@ -174,14 +190,3 @@ def _may_follow(key: str, *both: Point) -> bool:
     if key == FILES:
         return both[0].first.spec.scale == "smoke"  # At full scale, a spec has only the user's.
     return key == "train.computation_time" or not any(x.is_given(key) for x in both)
-
-
-def _has_only_moved(*both: Point) -> bool:
-    """Whether the data has the same place in each campaign's working folder."""
-    with suppress(ValueError, IndexError, TypeError):
-        old, new = (
-            Path(x.settings.get(DATA_DIR, "")).relative_to(x.results.folder.resolve().parents[1])
-            for x in both
-        )
-        return old == new
-    return False

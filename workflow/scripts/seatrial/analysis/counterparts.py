@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
 
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.case_settings import (
@@ -14,6 +14,7 @@ from seatrial.analysis.case_settings import (
     differences,
     points,
 )
+from seatrial.core.burn_in import SUITE as BURN_IN
 from seatrial.core.groups import grouped
 
 _SIZES = ("accelerators", "ranks", "nodes")
@@ -26,14 +27,20 @@ _CIRCUMSTANCES = (
 _MOST_NAMED = 4
 
 
-class Match(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Match:
     old: Point
     new: Point
     differences: list[Difference]
 
-    @property
+    @cached_property
     def changed(self) -> list[Difference]:
         return [x for x in self.differences if not x.follows]
+
+    @cached_property
+    def signature(self) -> str:
+        """Equal for all the nodes of a family that changed alike."""
+        return str(self.differences)
 
     @property
     def cases(self) -> Iterator[tuple[CaseRecord, CaseRecord]]:
@@ -86,6 +93,8 @@ def _is_same(old: Point, new: Point) -> bool:
     was, now = old.first.spec, new.first.spec
     if (was.method, was.scale) != (now.method, now.scale):
         return False
+    if was.suite == BURN_IN:  # Each segment has its own settings, and no rate depends on them.
+        return True
     if not old.is_storage and (was.settings, was.env) == (now.settings, now.env):
         return True
     return not differences(old, new)
@@ -109,7 +118,7 @@ def _changes(match: Match, keys: tuple[str, ...]) -> bool:
 def _may_pair(match: Match) -> bool:
     """A site's commands and the burn-in's segments are known only by their names."""
     spec = match.old.first.spec
-    is_known_by_name = spec.suite in ("commands", "burn_in") or spec.benchmark == "command"
+    is_known_by_name = spec.suite in ("commands", BURN_IN) or spec.benchmark == "command"
     return _is_namesake(match) or not (is_known_by_name or _changes(match, _OTHER_WORK))
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from seatrial.analysis.campaign import CampaignResults
-from seatrial.analysis.case_settings import CHECKPOINT_DIR, DATA_DIR, FILE_SYSTEM, Point
-from seatrial.analysis.conditions import setting_in_words
+from seatrial.analysis.case_settings import DATA_DIR, Point
 from seatrial.analysis.storage_readings import METRICS, Reading, noise, ratio, reading
-from seatrial.analysis.storage_sweeps import short, storage_points, work_of
+from seatrial.analysis.storage_sweeps import storage_points, told_apart, work_of, work_settings
 from seatrial.core.groups import grouped
 from seatrial.core.system.mounts import FileSystem
 
@@ -28,6 +27,16 @@ class Cell(NamedTuple):
     reading: Reading | None
     ratio: str = ""  # to the first of its row that was measured
     noise: str = ""
+
+    @property
+    def au(self) -> Reading | None:
+        """It stands beside a training run's read rate."""
+        return reading(self.point, "au") if self.point.first.spec.benchmark == "training" else None
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether its read rate is what the accelerators asked for, and so no limit of storage."""
+        return bool((au := self.au) and au.value >= _KEEPS_UP_PERCENT)
 
 
 @dataclass(frozen=True)
@@ -56,22 +65,18 @@ class Work:
     @property
     def rows(self) -> Iterator[tuple[str, dict[str, Cell]]]:
         """Each metric that was measured, by its title. The one that ranks cases comes first."""
-        every = [(title, self.cells(x)) for x, title in reversed(METRICS[self.benchmark].items())]
+        titles = reversed(METRICS[self.benchmark].items())
+        every = [(title, self.cells(x)) for x, title in titles if x != "au"]
         measured = [x for x in every if any(cell.reading for cell in x[1].values())]
         yield from measured or every[:1]
 
     @property
-    def keeping_up(self) -> list[str]:
-        """The folders whose read rate is what the accelerators asked for, and so no limit."""
-        cells = self.cells("au").items() if self.benchmark == "training" else ()
-        return [x for x, cell in cells if cell.reading and cell.reading.value >= _KEEPS_UP_PERCENT]
+    def has_no_limit(self) -> bool:
+        return any(Cell(point, None).keeps_up for point in self.by_folder.values())
 
 
-def _without_the_folder(point: Point) -> dict[str, object]:
-    own, left_out = point.settings, {DATA_DIR, FILE_SYSTEM, "runs"}
-    if own.get(CHECKPOINT_DIR) == own.get(DATA_DIR):
-        left_out.add(CHECKPOINT_DIR)
-    return {key: x for key, x in sorted(own.items()) if key not in left_out and x is not None}
+def _but_for_its_folder(point: Point) -> tuple[str, str]:
+    return point.first.spec.benchmark, str(work_settings(point) | {DATA_DIR: None})
 
 
 def side_by_side(results: CampaignResults) -> list[Work]:
@@ -79,20 +84,14 @@ def side_by_side(results: CampaignResults) -> list[Work]:
     every = [x for x in storage_points(results) if x.settings.get(DATA_DIR)]
     order = list(dict.fromkeys(x.settings[DATA_DIR] for x in every))
     groups = []
-    for alike in grouped(
-        every, lambda x: (x.first.spec.benchmark, str(_without_the_folder(x)))
-    ).values():
+    for alike in grouped(every, _but_for_its_folder).values():
         by_folder = {x.settings[DATA_DIR]: x for x in reversed(alike)}
         if len(by_folder) > 1:
             groups.append({folder: by_folder[folder] for folder in order if folder in by_folder})
     found = []
     for title, namesakes in grouped(groups, lambda x: work_of(list(x.values()))).items():
-        settings = [_without_the_folder(next(iter(x.values()))) for x in namesakes]
-        keys = dict.fromkeys(key for own in settings for key in own)
-        varied = [key for key in keys if len({str(x.get(key)) for x in settings}) > 1]
-        for by_folder, own in zip(namesakes, settings, strict=True):
-            words = (f"{short(key)}={setting_in_words(key, own.get(key))}" for key in varied)
-            found.append(Work(by_folder, title, ", ".join(words)))
+        words = told_apart([list(x.values()) for x in namesakes])
+        found += [Work(x, title, own) for x, own in zip(namesakes, words, strict=True)]
     return found
 
 
@@ -121,6 +120,8 @@ def _in_details(point: Point) -> dict[FileSystem, tuple[str, ...]]:
     return {}
 
 
-def common_options(listed: list[Mount]) -> set[str]:
-    known = [set(x.file_system.options) for x in listed if x.file_system]
-    return set.intersection(*known) if known else set()
+def common_options(mount: FileSystem, listed: list[Mount]) -> set[str]:
+    """Those that it shares with all others of its type or, if there is none, with all."""
+    known = [x.file_system for x in listed if x.file_system]
+    alike = [x for x in known if x.type == mount.type]
+    return set.intersection(*(set(x.options) for x in (alike if alike[1:] else known)))

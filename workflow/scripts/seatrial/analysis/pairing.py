@@ -152,7 +152,7 @@ def _pairs(
     unpaired.matches = [
         match
         for match in partners.found.matches
-        if any(was.spec.folder in used or not now.result for was, now in match.cases)
+        if any(x.spec.folder in used or (x.result and not y.result) for x, y in match.cases)
     ]
     return pairs
 
@@ -176,9 +176,8 @@ def _through_partners(was: Series, partners: _Partners) -> tuple[list[Pair], _Ke
         case, match = partners.case(location)
         if case or location.spec.folder not in partners.found.barred:
             spec = case.spec if case else location.spec
-            keys = wanted.setdefault((spec.family, str(match and match.differences)), (match, {}))[
-                1
-            ]
+            alike = spec.family, match.signature if match else ""
+            _, keys = wanted.setdefault(alike, (match, {}))
             keys[spec.case, location.node, location.part] = index
     for (family, _), (match, keys) in wanted.items():
         for pair in _taken(was, keys, partners.series(was, family, match)):
@@ -194,7 +193,9 @@ def _note_missing(
     was, (case, match) = gone.spec, partners.case(gone)
     if case and not case.prepares and case.spec.nodes == was.nodes:
         if match:
-            others = [x for x in match.changed if x.key != FILE_SYSTEM and x.key[:4] != "env."]
+            others = [
+                x for x in match.changed if x.key != FILE_SYSTEM and not x.key.startswith("env.")
+            ]
             is_lost = not (others and case.result)
         else:
             is_lost = case.spec.settings == was.settings

@@ -42,6 +42,8 @@ class Reading(NamedTuple):
         if len(self.samples) < 2:
             return ""
         low, high = (format_quantity(x, self.unit) for x in self.span)
+        if low == high:
+            return ""
         if low.partition(" ")[2] == high.partition(" ")[2]:
             low = low.partition(" ")[0]
         return f"{low} to {high}"

@@ -1,15 +1,23 @@
 """Storage cases that are alike but for a few settings: sweeps, and A/B tests."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 from seatrial.analysis.campaign import CampaignResults
-from seatrial.analysis.case_settings import Point, differences, points
+from seatrial.analysis.case_settings import (
+    CHECKPOINT_DIR,
+    DATA_DIR,
+    FILE_SYSTEM,
+    Point,
+    differences,
+    points,
+)
 from seatrial.analysis.conditions import setting_in_words
 from seatrial.analysis.storage_readings import METRICS, Reading, reading
+from seatrial.core.config.units import counted
 from seatrial.core.groups import grouped
 
 Values = dict[str, Any]  # of the swept settings, by their keys
@@ -18,6 +26,7 @@ Values = dict[str, Any]  # of the swept settings, by their keys
 @dataclass(frozen=True)
 class Sweep:
     values: dict[Point, Values]  # in the order of the plan
+    differences: str = ""  # from other sweeps of the same work and keys
 
     @property
     def first(self) -> Point:
@@ -38,6 +47,10 @@ class Sweep:
         titles = METRICS[self.benchmark].items()
         in_order = titles if self.benchmark == "training" else reversed(titles)
         return {metric: title for metric, title in in_order if metric not in lacking}
+
+    @property
+    def main_metric(self) -> str:
+        return next(x for x in reversed(METRICS[self.benchmark]) if x in self.metrics)
 
     @cached_property
     def keys(self) -> list[str]:
@@ -73,8 +86,7 @@ class Sweep:
     @property
     def ranked(self) -> list[tuple[Point, Reading]]:
         """The measured ones, with the best first."""
-        metric = next(x for x in reversed(METRICS[self.benchmark]) if x in self.metrics)
-        found = [(x, own) for x in self.rows if (own := reading(x, metric))]
+        found = [(x, own) for x in self.rows if (own := reading(x, self.main_metric))]
         return sorted(found, key=lambda x: -x[1].value)
 
 
@@ -99,6 +111,8 @@ def work_of(alike: list[Point]) -> str:
     elif accelerator := shared("accelerator"):
         count = shared("accelerators")
         work += f" on {count:,} × {accelerator}" if count else f" on {accelerator}"
+    elif count := shared("accelerators"):
+        work += f" on {counted(count, 'accelerator')}"
     work += ", capacity" if benchmark == "search" else ""
     names = {x.variant.entry if x.variant else "" for x in alike}
     return f"{name}: {work}" if len(names) == 1 and (name := names.pop()) else str(work)
@@ -124,7 +138,31 @@ def sweeps(results: CampaignResults) -> list[Sweep]:
         rest, lambda x: (x.first.spec.benchmark, x.settings.get("model"))
     ).values():
         found += _of_separate_entries(alike)
+    for alike_sweeps in grouped(enumerate(found), lambda x: (x[1].work, *x[1].keys)).values():
+        words = told_apart([list(x.values) for _, x in alike_sweeps])
+        for (index, sweep), own_words in zip(alike_sweeps, words, strict=True):
+            found[index] = replace(sweep, differences=own_words)
     return found
+
+
+def work_settings(point: Point) -> Values:
+    """Without those that only follow from its data folder, or say how often it ran."""
+    own, left_out = point.settings, {FILE_SYSTEM, "runs"}
+    if own.get(CHECKPOINT_DIR) == own.get(DATA_DIR):
+        left_out.add(CHECKPOINT_DIR)
+    return {key: x for key, x in sorted(own.items()) if key not in left_out and x is not None}
+
+
+def told_apart(groups: list[list[Point]]) -> list[str]:
+    """For each group, the settings that all of it has, and not all the other groups."""
+    every = [[work_settings(x) for x in group] for group in groups]
+    keys = dict.fromkeys(key for group in every for own in group for key in own)
+    fixed = [k for k in keys if all(len({str(x.get(k)) for x in own}) == 1 for own in every)]
+    varied = [key for key in fixed if len({str(own[0].get(key)) for own in every}) > 1]
+    return [
+        ", ".join(f"{short(key)}={setting_in_words(key, own[0].get(key))}" for key in varied)
+        for own in every
+    ]
 
 
 def _of_separate_entries(alike: list[Point]) -> Iterator[Sweep]:

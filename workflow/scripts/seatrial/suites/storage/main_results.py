@@ -7,7 +7,7 @@ from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.case_settings import DATA_DIR
 from seatrial.analysis.file_systems import Work, side_by_side
 from seatrial.analysis.storage import past_capacity
-from seatrial.analysis.storage_readings import COLD, METRICS, noise
+from seatrial.analysis.storage_readings import COLD, noise
 from seatrial.analysis.storage_sweeps import Sweep, short, sweeps
 from seatrial.core.config.units import counted, format_bytes, format_quantity
 from seatrial.report.main_results import MainResult
@@ -39,21 +39,16 @@ def main_results(results: CampaignResults) -> Iterator[MainResult]:
 
 
 def is_outside_rules(case: CaseRecord) -> bool:
-    """Whether it emulates an accelerator for which MLPerf gives its model no step time."""
-    if case.spec.is_set:
-        known = next((m.conditions for m in case.all("au")), {})
-    elif case.spec.benchmark in ("training", "search"):
-        known = case.spec.settings.get("run", case.spec.settings)
-    else:
-        return False
-    name = str(known.get("accelerator", "")).removeprefix("emulated ")
-    return bool(name) and not is_mlperf_pair(str(known["model"]), name)
+    """As is an accelerator that MLPerf has not timed. A case without a result has no ruling."""
+    if ruling := case.details.get("rules"):
+        return any(reason["division"] == "WHATIF" for reason in ruling["reasons"])
+    run = case.spec.settings.get("run", case.spec.settings)
+    is_training = case.spec.benchmark in ("training", "search") and "accelerator" in run
+    return is_training and not is_mlperf_pair(run["model"], run["accelerator"])
 
 
 def _outside(*cases: CaseRecord) -> str:
-    return (
-        " The accelerator is outside MLPerf's rules." if any(map(is_outside_rules, cases)) else ""
-    )
+    return " Outside MLPerf's rules." if any(map(is_outside_rules, cases)) else ""
 
 
 def _accelerators(case: CaseRecord) -> float:
@@ -115,6 +110,7 @@ def _checkpoint(case: CaseRecord) -> MainResult:
     detail = f"For {size}, at {format_quantity(rate.value, rate.unit)}."
     if case.result and case.result.warnings:
         detail += " It has a warning."
+    detail += _outside(case)
     value = f"{format_quantity(time.value, time.unit)} {word}"
     label = f"Checkpoint, {case.label}"
     return MainResult("storage", label, value, detail, "checkpoints", benchmark="checkpointing")
@@ -135,7 +131,7 @@ def _file_systems(works: list[Work]) -> Iterator[MainResult]:
         ]
         if lacking := [folder for folder in cells if folder not in measured]:
             sentences.append(f"No result on {', '.join(lacking)}.")
-        if work.keeping_up:
+        if work.has_no_limit:
             sentences.append("Where AU is 95% or more, the rate is only what was asked for.")
         if works[1:]:
             sentences.append(f"The report has {counted(len(works) - 1, 'more comparison')}.")
@@ -155,20 +151,21 @@ def _sweep(number: int, sweep: Sweep) -> MainResult:
     """Both ends, since the best point alone would flatter the storage."""
     ranked = sweep.ranked
     (best, high), (worst, low) = ranked[0], ranked[-1]
-    title = next(
-        x for x in reversed(METRICS[sweep.benchmark].values()) if x in sweep.metrics.values()
-    )
+    title = sweep.metrics[sweep.main_metric]
     detail = f"{title} with {sweep.place(best)}."
     if ranked[1:]:
         detail = (
             f"{title} is lowest with {sweep.place(worst)}, and highest with {sweep.place(best)}"
         )
-        detail += f" ({noise(low, high)})."
+        # Among more than two, the ends are apart by chance too often for a test of two.
+        is_told = not ranked[2:] or noise(low, high) == "within noise"
+        detail += f" ({noise(low, high)})." if is_told else "."
     if lacking := len(sweep.values) - len(ranked):
         detail += f" {counted(lacking, 'case has', 'cases have')} no result."
+    keys = " and ".join(map(short, sweep.keys))
     return MainResult(
         suite="storage",
-        label=f"Sweep of {' and '.join(map(short, sweep.keys))}, {sweep.work}",
+        label=f"Sweep of {keys}, {sweep.work} {sweep.differences}".strip(),
         value=f"{low.text} to {high.text}" if ranked[1:] else high.text,
         detail=detail + _cache(high.cache) + _outside(worst.first, best.first),
         anchor=f"sweep-{number}",

@@ -167,11 +167,24 @@ def note_on(point: Point) -> str:
     """For its row in a sweep. A point that the client held back says little about storage."""
     if point.case.spec.benchmark == "search":
         return limit_of(point.results, point.case)
-    runs = (x.result for x in point.runs if x.result and x.spec.benchmark == "training")
-    headings = dict.fromkeys(f"{why.heading}." for run in runs if (why := shortfall(run)))
+    headings = dict.fromkeys(f"{why.heading}." for why in _shortfalls(point))
     counts = [len(m.samples) for m in point.case.result.measurements] if point.case.result else []
     is_a_mean = point.case.spec.is_set and counts[0] > 1
     return " ".join([f"Mean of {counts[0]} runs.", *headings] if is_a_mean else headings)
+
+
+def other_limits(point: Point) -> list[str]:
+    """What held it back besides storage, so that its rate says little about the file system."""
+    if point.case.spec.benchmark == "search":
+        limits = {missed.limit} if (missed := past_capacity(point.results, point.case)) else set()
+    else:
+        limits = {why.limit for why in _shortfalls(point)}
+    return [limit for limit in ("client", "short epoch") if limit in limits]
+
+
+def _shortfalls(point: Point) -> list[Shortfall]:
+    runs = (x.result for x in point.runs if x.result and x.spec.benchmark == "training")
+    return list(filter(None, map(shortfall, runs)))
 
 
 def other_ways(results: CampaignResults, cases: list[CaseRecord]) -> list[tuple[CaseRecord, str]]:

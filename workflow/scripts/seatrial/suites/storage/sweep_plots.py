@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from seatrial.analysis.campaign import CaseRecord
 from seatrial.analysis.case_settings import Point
@@ -83,7 +84,7 @@ def _unit(metric: str, top: float) -> tuple[str, float]:
 def _draw_lines(
     axes: Axes, sweep: Sweep, lines: Lines, readings: dict[Point, Reading], size: float
 ) -> None:
-    key = sweep.keys[0]
+    key, inches = sweep.keys[0], axes.figure.dpi_scale_trans
     _over(axes, key, sweep.choices(key))
     for number, own in enumerate(lines.values()):
         colour, marker = COLOURS[number], _MARKERS[number]
@@ -97,9 +98,12 @@ def _draw_lines(
                 axes.plot(x, y, marker, color=colour, markerfacecolor=fill, markersize=5)
                 if found.is_a_least:
                     axes.annotate("≥", (x, y), (-12, 2), textcoords="offset points", color=colour)
-            elif why_missing(point)[0]:
-                height, on_axis = 0.05 + 0.06 * number, axes.get_xaxis_transform()
-                axes.plot(x, height, "x", color=colour, markeredgewidth=2, transform=on_axis)
+            elif why_missing(point)[0]:  # On the axis, so that it is not read as a value.
+                axes.axvline(x, color=colour, ls=":", lw=1)
+                aside = ScaledTranslation(0.03 * (2 * number + 1 - len(lines)), 0, inches)
+                axes.plot(
+                    x, 0, "x", color=colour, mew=2, transform=axes.transData + aside, clip_on=False
+                )
 
 
 def _over(axes: Axes, key: str, choices: list[float]) -> None:
