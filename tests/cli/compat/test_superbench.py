@@ -1,4 +1,6 @@
 import json
+import math
+import re
 from pathlib import Path
 
 import openpyxl
@@ -357,3 +359,43 @@ def test_an_older_baseline_need_not_have_the_sustained_rates(capsys):
         files = ["-d", "raw.jsonl", "-r", "rules.yaml", "-b", "baseline.json"]
         assert result("diagnosis", *files) == code
         assert "no baseline" in capsys.readouterr().err
+
+
+LOSS, SEED = "b/deterministic_loss:0", "b/deterministic_config_seed"
+SAME = {LOSS: 2.302585124969482, "b/deterministic_loss:1": 0.1, SEED: 123456789012, "b/sum": 1 / 3}
+
+
+def exact_rules():
+    rule = SLOW | {"criteria": "lambda x: x != 0", "metrics": "b/.*"}
+    return rules(exact=rule), rules("s.yaml", a=MEAN | {"metrics": "b/.*", "aggregate": True})
+
+
+def test_identical_nodes_pass_a_check_for_silent_corruption():
+    checks, summary = exact_rules()
+    assert result("generate-baseline", "-d", raw(a=SAME, b=SAME, c=SAME), "-sr", summary) == 0
+    assert json.loads(written().read_text()) == SAME
+    assert result("diagnosis", "-d", "raw.jsonl", "-r", checks, "-b", written()) == 0
+
+
+@pytest.mark.parametrize("is_checked", [False, True])
+def test_one_wrong_bit_condemns_its_node_alone_and_shows(is_checked, capsys):
+    (checks, summary), wrong = exact_rules(), math.nextafter(SAME[LOSS], 3)
+    files = ["-d", raw(a=SAME | {LOSS: wrong}, b=SAME, c=SAME)]
+    result("generate-baseline", *files, "-sr", summary, *(["-dr", checks] if is_checked else []))
+    assert ("nodes disagree" in capsys.readouterr().err) != is_checked
+    files += ["-r", checks, "-b", written().rename("baseline.json")]
+    assert result("diagnosis", *files, "--output-file-format", "json") == 1
+    (row,) = json.loads(written().read_text())
+    assert (row["index"], row[LOSS] > 0) == ("a", True)
+    assert f"B/L: {SAME[LOSS]} VAL: {wrong}" in row["diagnosis/issue_details"]
+
+
+def test_a_summary_of_equal_values_is_exact():
+    rule = MEAN | {"metrics": "b/deterministic_loss:1", "statistics": ["mean", "std"]}
+    assert result("summary", "-d", raw(a=SAME, b=SAME, c=SAME), "-r", rules(a=rule)) == 0
+    assert re.findall(r"\| ([\d.e-]+) \|$", written().read_text(), re.M)[-2:] == ["0.1", "0.0"]
+
+
+def test_a_whole_number_that_no_double_holds_is_a_warning():
+    assert not read_raw(Path(raw(a=2**53, b=-(10**17)))).warnings
+    assert str(2**53 + 1) in read_raw(Path(raw(a=2**53 + 1))).warnings[0]

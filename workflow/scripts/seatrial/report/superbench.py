@@ -10,8 +10,9 @@ from typing import Any
 import xlsxwriter
 
 from seatrial.analysis.superbench.diagnosis import Diagnosis
+from seatrial.analysis.superbench.names import is_deterministic
 from seatrial.analysis.superbench.raw import Raw
-from seatrial.analysis.superbench.summary import Summary
+from seatrial.analysis.superbench.summary import Baseline, Summary
 from seatrial.core.errors import SeatrialError
 from seatrial.report.plain import escaped, markdown_table
 
@@ -31,6 +32,14 @@ def _rounded(value: float, digits: int) -> float:
     if not digits or not math.isfinite(value):
         return value
     return float(f"{value:.{digits}g}") if abs(value) < 1 else round(value, digits)
+
+
+def _shown(metric: str, value: float, digits: int) -> float:
+    return value if is_deterministic(metric) else _rounded(value, digits)
+
+
+def _ten_places(value: float) -> float:
+    return round(value, 10) or value
 
 
 def _cells(values: list[float]) -> list[Any]:
@@ -58,12 +67,12 @@ def _rows(found: Diagnosis, *, every: bool, digits: int | None) -> list[Row]:
         order.sort(key=lambda x: (rows[x]["Category"], rows[x]["Defective Details"]), reverse=True)
     for metric, column in (found.raw.columns if every else found.columns).items():
         values = column[order].tolist()
-        if digits is None:
-            cells = _cells([round(x, 10) for x in values])
+        if digits is None:  # SuperBench keeps ten decimals, which can turn a fault into a 0.
+            cells = _cells(values if is_deterministic(metric) else [_ten_places(x) for x in values])
         elif metric in found.variances and not every:
             cells = [_GAP if math.isnan(x) else f"{_rounded(100 * x, digits)}%" for x in values]
         else:
-            cells = _cells([_rounded(x, digits) for x in values])
+            cells = _cells([_shown(metric, x, digits) for x in values])
         for index, cell in zip(order, cells, strict=True):
             rows[index].setdefault(metric, cell)
     return [rows[index] for index in order]
@@ -94,7 +103,7 @@ def diagnosis_file(found: Diagnosis, form: str, *, every: bool, digits: int) -> 
 def summary_file(raw: Raw, summary: Summary, form: str, digits: int) -> bytes:
     tables = {
         category: [
-            (metric, name, _rounded(x, digits) if math.isfinite(x) else _GAP)
+            (metric, name, _shown(metric, x, digits) if math.isfinite(x) else _GAP)
             for metric, name, x in rows
         ]
         for category, rows in summary.items()
@@ -111,12 +120,13 @@ def summary_file(raw: Raw, summary: Summary, form: str, digits: int) -> bytes:
     return ("\n".join(lines) + ("\n" if form == "md" else "")).encode(errors="replace")
 
 
-def baseline_file(new: Mapping[str, float], earlier: Mapping[str, float], digits: int) -> bytes:
+def baseline_file(found: Baseline, earlier: Mapping[str, float], digits: int) -> bytes:
     def kept(value: float) -> float:
         both = _rounded(value, digits), float(f"{value:.{_LEAST_BASELINE_DIGITS}g}")
         return min(both, key=lambda x: abs(x - value))
 
-    content = {**earlier, **{metric: kept(value) for metric, value in new.items()}}
+    new = {name: x if name in found.exact else kept(x) for name, x in found.means.items()}
+    content = {**earlier, **new}
     return json.dumps(content, indent=2, sort_keys=True).encode()
 
 

@@ -175,6 +175,15 @@ def _join(found: Diagnosis, name: str, rule: DiagnosisRule, criteria: Expression
             record.failures.append((name, min(lacking, default="")))
 
 
+def _said(value: float, baseline: float | None, variance: float) -> str:
+    """As SuperBench words it, but with every digit where its rounding would hide the fault."""
+    if not baseline:
+        return f"VAL: {value!r}" if value and not round(value, 4) else f"VAL: {value:.4f}"
+    if variance and (f"{value:.4f}" == f"{baseline:.4f}" or not round(variance, 4)):
+        return f"B/L: {baseline!r} VAL: {value!r} VAR: {variance * 100:.3g}%"
+    return f"B/L: {baseline:.4f} VAL: {value:.4f} VAR: {variance * 100:.2f}%"
+
+
 def _check(
     found: Diagnosis,
     name: str,
@@ -216,9 +225,7 @@ def _check(
                     record.failures.append((name, metric))
                     counts[index] += rule.function == "failure_check"
                 elif criteria(x):
-                    said = f"VAL: {values[index]:.4f}"
-                    if baseline:
-                        said = f"B/L: {baseline:.4f} {said} VAR: {x * 100:.2f}%"
+                    said = _said(float(values[index]), baseline, x)
                     record.details.add(f"{metric}({said} Rule:{criteria.text})")
                     record.broken.add(metric)
                     if not rule.store:

@@ -59,6 +59,11 @@ def benchmark_of(name: str) -> str:
     return re.split("[/:]", name, maxsplit=1)[0]
 
 
+def is_deterministic(metric: str) -> bool:
+    """Whether healthy nodes agree on it to the last bit. SuperBench too goes by the name."""
+    return "deterministic" in metric
+
+
 def may_lack_a_baseline(metric: str) -> bool:
     return bool(_ADDED.match(metric))
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
 
 _MOST_BYTES, _MOST_CELLS = 512 * MIB, 50_000_000
+_EXACT_DIGITS = 15  # of a double
 _RETURN_CODES = {"measured": 0, "not run": 31, "failed": 32, "waiting": 32}
 _SUITES = ("node", "commands")
 _BETWEEN = re.compile(r"[\s,\[\]]*")
@@ -53,10 +54,10 @@ def read_raw(path: Path) -> Raw:
     return raw
 
 
-def _objects(path: Path) -> Iterator[tuple[int, Any]]:
+def _objects(path: Path, whole: Callable[[str], float]) -> Iterator[tuple[int, Any]]:
     """With their lines. They may also be spread over lines, or stand in an array."""
     text = read_text(path, _MOST_BYTES, "results")
-    decoder = BoundedJson(parse_int=float, object_pairs_hook=once_each)
+    decoder = BoundedJson(parse_int=whole, object_pairs_hook=once_each)
     start, end, line = 0, 0, 1
     while (between := _BETWEEN.match(text, end)) and between.end() < len(text):
         line, start = line + text.count("\n", start, between.end()), between.end()
@@ -72,7 +73,14 @@ def _of_file(path: Path) -> Raw:
     lines: dict[str, int] = {}
     numbers: dict[str, int] = {}
     rows, others = [], set()
-    for line, content in _objects(path):
+    inexact: list[str] = []
+
+    def whole(text: str) -> float:
+        if len(text) > _EXACT_DIGITS and f"{float(text):.0f}" != text:
+            inexact.append(text)
+        return float(text)
+
+    for line, content in _objects(path, whole):
         if not (isinstance(content, dict) and isinstance(node := content.pop("node", None), str)):
             raise SeatrialError(f'{path}, line {line}: expected an object with a "node" in it.')
         if node in lines:
@@ -88,6 +96,11 @@ def _of_file(path: Path) -> Raw:
     for index, (where, values) in enumerate(rows):
         table[where, index] = np.where(np.isfinite(values), values, np.nan)
     warnings = [f"{path}: {x} is not a number, and counts as absent." for x in sorted(others)]
+    if inexact:
+        warnings.append(
+            f"{path}: only the first {_EXACT_DIGITS} digits of a whole number such as "
+            f"{inexact[0][:40]} are sure to be compared and kept."
+        )
     return Raw(list(lines), dict(zip(numbers, table, strict=True)), warnings)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
@@ -13,7 +13,12 @@ from numpy.typing import NDArray
 from seatrial.analysis.noise import Values
 from seatrial.analysis.superbench.diagnosis import Flag, breaks, flags
 from seatrial.analysis.superbench.expression import Expression
-from seatrial.analysis.superbench.names import baseline_of, benchmark_of, without_rank
+from seatrial.analysis.superbench.names import (
+    baseline_of,
+    benchmark_of,
+    is_deterministic,
+    without_rank,
+)
 from seatrial.analysis.superbench.raw import Raw
 from seatrial.analysis.superbench.rules import DiagnosisRule, SummaryRule
 from seatrial.core.config.units import counted
@@ -50,7 +55,9 @@ def _statistic(name: str, values: Values) -> float:
         return math.nan
     if name.startswith("p"):
         return float(np.percentile(values, int(name[1:])))
-    return float(np.std(values, ddof=1) if name == "std" else getattr(values, name)())
+    if name == "std":
+        return float(np.std(values - values[0], ddof=1))  # exactly 0 if they are all equal
+    return _mean(values) if name == "mean" else float(getattr(values, name)())
 
 
 def summarize(raw: Raw, rules: Iterable[SummaryRule]) -> Summary:
@@ -71,6 +78,7 @@ class Baseline:
     means: dict[str, float]
     flags: list[Flag]  # of the nodes that were left out
     warnings: list[str]
+    exact: set[str]  # the names whose baseline is a value that nodes gave, and must not be rounded
 
 
 def generate_baseline(
@@ -86,10 +94,10 @@ def generate_baseline(
     """
     limits = _limits(raw, checks or {})
     pools = [
-        (metrics if isinstance(rule.aggregate, str) else [name], metrics)
+        pool
         for rule in rules
-        for name, (metrics, values) in _pools(raw, rule).items()
-        if len(values) and (checks is None or limits.keys() & metrics)
+        for pool in _baseline_pools(raw, rule)
+        if checks is None or limits.keys() & pool[1]
     ]
     if not (pools or earlier):
         raise SeatrialError("The rules match no metric, so there is no baseline.")
@@ -104,6 +112,16 @@ def generate_baseline(
             f"Only flagged nodes have these metrics, so there is no baseline. See {causes}."
         )
     return found
+
+
+def _baseline_pools(raw: Raw, rule: SummaryRule) -> Iterator[_Pool]:
+    for name, (metrics, values) in _pools(raw, rule).items():
+        if not len(values):
+            continue
+        if any(map(is_deterministic, metrics)):  # Each rank has a loss of its own.
+            yield from (([metric], [metric]) for metric in metrics)
+        else:
+            yield metrics if isinstance(rule.aggregate, str) else [name], metrics
 
 
 def _limits(raw: Raw, checks: Mapping[str, DiagnosisRule]) -> _Limits:
@@ -137,7 +155,7 @@ def _usual(raw: Raw, pools: list[_Pool], limits: _Limits) -> dict[str, float]:
     usual: dict[str, float] = {}
     for metrics in (*(metrics for _, metrics in pools), *alone):
         if len(values := _healthy_values(raw, metrics, limits, slice(None))):
-            usual |= dict.fromkeys(metrics, _mean(values))
+            usual |= dict.fromkeys(metrics, _typical(metrics[0], values))
     return usual
 
 
@@ -147,6 +165,7 @@ def _means(
     by_benchmark, lacking = grouped(flagged, lambda flag: flag.benchmark), []
     means: dict[str, float] = {}
     relaxed: dict[str, None] = {}
+    exact, disputed = set[str](), []
 
     @cache
     def rows(benchmark: str, *, with_slight: bool) -> _Rows:
@@ -163,7 +182,10 @@ def _means(
             if len(values):
                 relaxed[benchmark] = None
         if len(values):
-            means |= dict.fromkeys(new, _mean(values))
+            means |= dict.fromkeys(new, _typical(metrics[0], values))
+            if (is_unanimous := values.min() == values.max()) or is_deterministic(metrics[0]):
+                exact.update(new)
+                disputed += [] if is_unanimous else new
         else:
             lacking += new
     warnings = [
@@ -175,7 +197,13 @@ def _means(
         warnings.append(
             f"For lack of a node that is not flagged, {count} no baseline, such as {lacking[0]}."
         )
-    return Baseline(means, flagged, warnings)
+    if disputed:
+        count = counted(len(disputed), "deterministic metric")
+        warnings.append(
+            f"The nodes disagree on {count}, such as {disputed[0]}. The baseline is the value of "
+            "more than half of them, or else their mean."
+        )
+    return Baseline(means, flagged, warnings, exact)
 
 
 def _healthy_values(raw: Raw, metrics: list[str], limits: _Limits, rows: _Rows | slice) -> Values:
@@ -207,6 +235,15 @@ def _median(values: Values, criteria: Expression) -> float:
     """Of two middle values, the better one."""
     low, high = np.sort(values)[[(len(values) - 1) // 2, len(values) // 2]].tolist()
     return float(low if low and breaks(criteria, (high - low) / low) else high)
+
+
+def _typical(metric: str, values: Values) -> float:
+    """One corrupt node would move the mean of a deterministic metric off every healthy one's."""
+    if is_deterministic(metric):
+        middle = np.sort(values)[len(values) // 2]
+        if 2 * np.sum(values == middle) > len(values):
+            return float(middle)
+    return _mean(values)
 
 
 def _mean(values: Values) -> float:

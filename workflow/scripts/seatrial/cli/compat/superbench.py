@@ -80,7 +80,7 @@ def _baseline(arguments: argparse.Namespace, raw: Raw) -> None:
     _warn(found.warnings)
     for line in _left_out(found.flags):
         print(line)
-    content = superbench.baseline_file(found.means, earlier, arguments.decimal_place_value)
+    content = superbench.baseline_file(found, earlier, arguments.decimal_place_value)
     _write(arguments, "baseline.json", content)
 
 
