@@ -6,6 +6,7 @@ import pynvml
 import pytest
 
 from seatrial.core.check import amd, host, kernel_log, nvidia, pcie, rdma
+from seatrial.core.system import mount_table
 
 
 def entries(*messages):
@@ -147,7 +148,7 @@ def test_each_shared_file_system_is_asked_once_and_no_users_own():
         "me@laptop: /home/me/far fuse.sshfs rw,user_id=1000 0 0\n"
         "JuiceFS:data /data fuse.juicefs rw,user_id=0,allow_other 0 0\n"
     )
-    assert host.shared_points(host.mounts_in(table)) == ["/my home", "/scratch", "/data"]
+    assert host.shared_points(mount_table.mounts_in(table)) == ["/my home", "/scratch", "/data"]
 
 
 class Answering:

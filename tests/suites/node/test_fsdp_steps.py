@@ -180,8 +180,7 @@ def test_too_little_memory_never_gives_a_smaller_model(alone, monkeypatch):
     run(alone, model="llama-70b", length=2**20)
     assert "llama-70b: in 1 shard it needs about" in alone.joint.not_run[0]
     assert not alone.joint.measurements
-    memory = measure.psutil.virtual_memory()._replace(available=1000)
-    monkeypatch.setattr(measure.psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(measure.machine, "available_bytes", lambda: 1000)
     with pytest.raises(SeatrialError, match=r"llama-1m needs .* n1 has .* free"):
         run(alone)
 

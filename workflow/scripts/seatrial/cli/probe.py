@@ -15,7 +15,7 @@ def main(request: str, node: str) -> None:
         print(unseen(Path(request)))
         sys.exit(UNSEEN)
     # On a line of its own, whatever a login script has printed.
-    print("\n" + probe(Request.load(Path(request)), node).model_dump_json())
+    print("\n" + probe(Request.load(Path(request)), node).json_line())
 
 
 if __name__ == "__main__":

@@ -24,6 +24,12 @@ class Record(BaseModel):
     # A process uses few of the models that it imports, and builds no others.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
+    def json_line(self) -> str:
+        """A name that is not UTF-8, which `model_dump_json` refuses, gets a `?` for each byte."""
+        content = self.model_dump(mode="json")
+        text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+        return text.encode(errors="replace").decode()
+
 
 class Document(Record):
     format: int = FORMAT

@@ -64,12 +64,21 @@ def write_whole(path: Path, text: str, *, durable: bool = True) -> None:
 
 
 def append_line(path: Path, line: str) -> None:
+    """If the disk fills up, what was written of the line is taken back."""
     shared_names.refresh(path)
-    with naming(path), path.open("a+b") as file:
-        file.seek(max(file.tell() - 1, 0))
-        # A full disk can leave half a line, which must not swallow this one.
+    with naming(path), path.open("a+b", buffering=0) as file:
+        file.seek(max((size_bytes := file.tell()) - 1, 0))
+        # A crash can leave half a line, which must not swallow this one.
         start = "" if file.read(1) in (b"", b"\n") else "\n"
-        file.write(f"{start}{line}\n".encode(errors="surrogateescape"))
+        content, written = f"{start}{line}\n".encode(errors="surrogateescape"), 0
+        try:
+            while written < len(content):
+                written += file.write(content[written:])
+        except OSError:
+            # Unless another process has appended meanwhile.
+            if written and os.fstat(file.fileno()).st_size == size_bytes + written:
+                file.truncate(size_bytes)
+            raise
 
 
 def holds(path: Path, text: str) -> bool:

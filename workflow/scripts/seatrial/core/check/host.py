@@ -2,26 +2,19 @@
 
 import errno
 import os
-import re
 import resource
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from seatrial.core.system import sysfs
+from seatrial.core.system.mount_table import Mount, mounts
 
 LOCAL_PATHS = ("/", "/tmp")
 _SHARED = {
     *("nfs", "nfs4", "lustre", "gpfs", "beegfs", "wekafs", "ceph", "panfs", "pvfs2"),
     *("cifs", "smb3", "virtiofs"),
 }
-
-
-class Mount(NamedTuple):
-    source: str
-    point: str
-    type: str
-    options: list[str]
 
 
 def memory_controllers() -> list[dict[str, Any]]:
@@ -47,18 +40,10 @@ def lockable_bytes() -> int | None:
     return None if limit == resource.RLIM_INFINITY else limit
 
 
-def mounts_in(table: str) -> list[Mount]:
-    def plain(field: str) -> str:
-        return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
-
-    rows = (line.split(" ") for line in table.split("\n"))
-    return [Mount(x[0], plain(x[1]), x[2], x[3].split(",")) for x in rows if len(x) >= 4]
-
-
-def shared_points(mounts: list[Mount]) -> list[str]:
+def shared_points(table: list[Mount]) -> list[str]:
     """One for each source. A FUSE mount that only its owner may use is not the node's affair."""
     points: dict[str, str] = {}
-    for mount in mounts:
+    for mount in table:
         if mount.type in _SHARED:
             points.setdefault(mount.source, mount.point)
         elif mount.type.partition(".")[0] == "fuse" and "allow_other" in mount.options:
@@ -66,12 +51,8 @@ def shared_points(mounts: list[Mount]) -> list[str]:
     return list(points.values())
 
 
-def _mounts() -> list[Mount]:
-    return mounts_in(os.fsdecode(Path("/proc/self/mounts").read_bytes()))
-
-
 def paths_to_probe(named: Collection[str], skip: Collection[str]) -> list[str]:
-    shared = [] if "mounts" in skip else shared_points(_mounts())
+    shared = [] if "mounts" in skip else shared_points(mounts())
     own = [] if {"mounts", "free-space"} <= {*skip} else [*LOCAL_PATHS, *named]
     return list(dict.fromkeys([*own, *shared]))
 
@@ -84,7 +65,7 @@ def mount(path: str) -> dict[str, Any]:
     except OSError as error:
         return {"error": error.strerror, "code": errno.errorcode.get(error.errno or 0)}
     real = Path(os.path.realpath(path))
-    holders = (x.point for x in _mounts() if real.is_relative_to(x.point) and x.type != "autofs")
+    holders = (x.point for x in mounts() if real.is_relative_to(x.point) and x.type != "autofs")
     return {
         "point": max(holders, key=len, default="/"),
         "device": device,

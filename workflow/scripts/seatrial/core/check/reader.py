@@ -25,7 +25,7 @@ def main() -> None:
 
 
 def _say(*message: Any) -> None:
-    data = json.dumps(message).encode() + b"\n"
+    data = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
     with _speaking:
         while data:
             data = data[os.write(_channel, data) :]

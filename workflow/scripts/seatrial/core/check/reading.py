@@ -15,6 +15,7 @@ from typing import Any
 
 from seatrial.core.check.options import Options
 from seatrial.core.system.awake import AwakeClock
+from seatrial.core.system.sysfs import storable
 
 FORMAT = 1
 Key = tuple[str, str]  # the kind of a reading, and the name of its part
@@ -45,7 +46,7 @@ def read_state(options: Options) -> dict[str, Any]:
 
 
 def node_name() -> str:
-    return os.uname().nodename.split(".")[0]
+    return storable(os.uname().nodename.split(".")[0])
 
 
 def read_patiently(options: Options) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def read_patiently(options: Options) -> dict[str, Any]:
 def first_hung(files: list[str], limit_s: float) -> str | None:
     """A file that this process would get stuck on. It need not exist."""
     answers = _ask({"files": files}, AwakeClock(longest_gap_s=2), limit_s)
-    return next((path for path in files if ("file", path) in answers.waiting), None)
+    return next((path for path in files if ("file", storable(path)) in answers.waiting), None)
 
 
 def _ask(request: dict[str, Any], awake_s: AwakeClock, limit_s: float) -> Answers:

@@ -10,8 +10,6 @@ from operator import or_
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ClusterShell.RangeSet import RangeSet
-
 from seatrial.core.config.hosts import fold
 from seatrial.core.errors import CutShortError
 from seatrial.core.execution.launch import Launch
@@ -45,8 +43,7 @@ class Affinity(NamedTuple):
     @classmethod
     def own(cls, host: str) -> Self:
         usable = machine.usable_cpus()
-        listed = filter(None, {sysfs.text(Path(_SIBLINGS.format(cpu))) for cpu in usable})
-        covered = usable.union(*(RangeSet(siblings).intiter() for siblings in listed))
+        covered = usable.union(*(sysfs.cpus_in(Path(_SIBLINGS.format(cpu))) for cpu in usable))
         online = os.cpu_count() or len(covered)
         of_init = len(os.sched_getaffinity(1)) if sys.platform == "linux" else online
         return cls(host, _mask(usable), _mask(covered), online, of_init)

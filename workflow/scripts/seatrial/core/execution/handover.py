@@ -56,7 +56,7 @@ class Handover:
         return shared_names.listing(self.folder)
 
     def deliver(self, delivery: Delivery) -> None:
-        write_whole(self.folder / "delivery.json", delivery.model_dump_json(), durable=False)
+        write_whole(self.folder / "delivery.json", delivery.json_line(), durable=False)
 
     def delivery(self) -> Delivery | None:
         path = self.folder / "delivery.json"
@@ -86,7 +86,7 @@ class Handover:
         """In place of those under that name. It never makes the folder, whose case may be over."""
         with suppress(OSError):
             (partial := self.folder / f".health-{name}").write_text(
-                "".join(f"{warning.model_dump_json()}\n" for warning in warnings), "utf-8"
+                "".join(f"{warning.json_line()}\n" for warning in warnings), "utf-8"
             )
             partial.replace(self.folder / f"health-{name}")
 

@@ -268,7 +268,7 @@ def _by_name(share: tuple[str, int]) -> list[str]:
 def _pals(launch: Launch, mpi: Mpi, layout: _Layout) -> list[str]:
     """PALS reaches the nodes through its own daemons, and not through ssh."""
     listed = Path(os.environ.get("PBS_NODEFILE", ""))
-    names = listed.read_text().split() if listed.is_file() else []
+    names = listed.read_text(errors="replace").split() if listed.is_file() else []
     in_job = {name.split(".")[0]: name for name in names}  # as PBS spells them
     nodes = list(layout.counts) if layout.per_node else layout.each_ranks_node()
     return [

@@ -16,8 +16,6 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-import psutil
-
 from seatrial import __version__
 from seatrial.core.attempts import Attempt, append_attempt, read_attempts
 from seatrial.core.benchmark import Benchmark, Job
@@ -50,7 +48,7 @@ from seatrial.core.spec import Spec
 from seatrial.core.superseded import replace_output
 from seatrial.core.system import shared_names
 from seatrial.core.system.fingerprint import EXTRAS, TOOLS, digest_for
-from seatrial.core.system.machine import is_this_machine, node_name, package_versions
+from seatrial.core.system.machine import is_this_machine, memory_bytes, node_name, package_versions
 from seatrial.core.system.mpi_install import bundled
 
 _LEAST_RANK_BYTES = 64 * MIB
@@ -267,7 +265,7 @@ class Supervisor:
     def _check_memory(self) -> None:
         ranks = self.spec.ranks
         needed_bytes = ranks * _LEAST_RANK_BYTES
-        if self.launch.transport == "local" and needed_bytes > psutil.virtual_memory().total:
+        if self.launch.transport == "local" and needed_bytes > memory_bytes():
             raise SeatrialError(
                 f"{ranks:,} ranks need {format_bytes(needed_bytes)} of memory or more, which "
                 f"{node_name()} does not have. Ask for fewer."

@@ -15,6 +15,7 @@ from seatrial.core.execution.numbering import numbering
 from seatrial.core.groups import grouped
 from seatrial.core.result import Check, require
 from seatrial.core.spec import Spec
+from seatrial.core.system import sysfs
 
 # Only the main thread calls MPI. The default level pays for locks on every call.
 mpi4py.rc.thread_level = "funneled"
@@ -108,7 +109,8 @@ def join(spec: Spec, node: str, *, packed: bool = False) -> tuple[World, Check]:
 
 def _unlink_shared_memory() -> None:
     """Every rank has mapped MPICH's segment by now, and an aborted job would leave it behind."""
-    for path in re.findall(r"/dev/shm/mpich_shm_\w+$", Path("/proc/self/maps").read_text(), re.M):
+    maps = sysfs.text(Path("/proc/self/maps")) or ""
+    for path in re.findall(r"/dev/shm/mpich_shm_\w+$", maps, re.M):
         Path(path).unlink(missing_ok=True)
 
 

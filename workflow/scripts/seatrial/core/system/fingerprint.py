@@ -5,10 +5,9 @@ import platform
 import shutil
 from typing import Any
 
-import psutil
-
 from seatrial.core.document import digest
 from seatrial.core.system import machine, perftest_build, ports
+from seatrial.core.system.client_facts import client_facts
 from seatrial.core.system.gpus import gpus
 
 TOOLS = ("mpi4py", "mpich", "torch")
@@ -30,7 +29,7 @@ def fingerprint() -> dict[str, Any]:
         "cpu": {
             "model": machine.cpu_model(),
             "architecture": platform.machine(),
-            "cores": psutil.cpu_count(logical=False),
+            "cores": machine.cores(),
             "threads": os.cpu_count(),
         },
         "memory_gib": machine.memory_gib(),
@@ -56,7 +55,8 @@ def digest_for(facts: dict[str, Any] | None, *, measured: bool) -> str:
 def hardware(facts: dict[str, Any]) -> dict[str, Any]:
     """A fingerprint with more facts, which change too often to be part of it."""
     return facts | {
-        "memory_bytes": psutil.virtual_memory().total,
+        "memory_bytes": machine.memory_bytes(),
         "rdma_ports": ports.rdma_ports(),
         "interfaces": ports.interfaces(),
+        "client": client_facts(),
     }

@@ -89,13 +89,13 @@ def _nvidia_gpus() -> list[dict[str, Any]]:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             gpu = {
                 "bus_id": nvml.bus_id(handle),
-                "model": pynvml.nvmlDeviceGetName(handle),
-                "uuid": pynvml.nvmlDeviceGetUUID(handle),
+                "model": nvml.call(handle, "Name"),
+                "uuid": nvml.call(handle, "UUID"),
                 "driver": pynvml.nvmlSystemGetDriverVersion(),
             }
             found.append(gpu)
             gpu["memory_bytes"] = pynvml.nvmlDeviceGetMemoryInfo(handle).total
-        except pynvml.NVMLError:
+        except (pynvml.NVMLError, UnicodeDecodeError):
             continue  # A GPU that does not answer keeps the facts gathered so far.
     pynvml.nvmlShutdown()
     return found

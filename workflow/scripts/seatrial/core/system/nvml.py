@@ -28,7 +28,10 @@ def call(gpu: Any, query: str, *arguments: Any) -> Any:
     """Like `ask`, but raises NVMLError, also for a query that this pynvml does not have."""
     if not (function := getattr(pynvml, f"nvmlDeviceGet{query}", None)):
         raise pynvml.NVMLError(pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
-    return function(gpu, *arguments)
+    try:
+        return function(gpu, *arguments)
+    except UnicodeDecodeError as error:  # pynvml decodes names and serial numbers strictly.
+        return error.object.decode(errors="replace")
 
 
 def bus_id(gpu: Any) -> str:

@@ -53,7 +53,7 @@ def has_active_rail() -> bool:
 
 
 def interfaces(root: Path = SYS) -> list[str]:
-    return sorted(path.name for path in root.glob("class/net/*"))
+    return sorted(sysfs.storable(path.name) for path in root.glob("class/net/*"))
 
 
 def gid_index(name: str, root: Path = SYS) -> int:

@@ -82,9 +82,9 @@ def _being_listed(folder: Path) -> Iterator[None]:
 @cache
 def _coherent_devices() -> frozenset[int]:
     devices = set()
-    for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
+    for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n"):  # A name may hold a CR.
         mount, _, file_system = line.partition(b" - ")
-        if os.fsdecode(file_system.split()[0]) in _NEVER_STALE:
+        if os.fsdecode(file_system.partition(b" ")[0]) in _NEVER_STALE:
             devices.add(os.makedev(*map(int, mount.split()[2].split(b":"))))
     return frozenset(devices)
 

@@ -19,8 +19,19 @@ GPU_CLASSES = {"0x10de": ("0x0300", "0x0302"), "0x1002": ("0x0302", "0x0380", "0
 
 def text(path: Path) -> str | None:
     with suppress(OSError):
-        return path.read_text(errors="replace").strip()
+        return path.read_text("utf-8", errors="replace").strip()
     return None
+
+
+def storable(name: str) -> str:
+    """A name from the system may hold bytes that are not UTF-8, which have no form in JSON."""
+    return name.encode(errors="replace").decode()
+
+
+def cpus_in(path: Path) -> set[int]:
+    """From a list such as `0-3,8`."""
+    ranges = re.findall(r"(\d+)(?:-(\d+))?", text(path) or "")
+    return {cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)}
 
 
 def number(folder: Path, *patterns: str, per: float = 1) -> float | None:
@@ -50,8 +61,7 @@ def numa_cpus() -> dict[int, frozenset[int]]:
     usable, found = frozenset(os.sched_getaffinity(0)), {}
     for folder in NUMA.glob("node[0-9]*"):
         # A node of memory alone, such as a Grace Hopper GPU's, lists no CPU.
-        ranges = re.findall(r"(\d+)(?:-(\d+))?", text(folder / "cpulist") or "")
-        if cpus := usable & {x for a, b in ranges for x in range(int(a), int(b or a) + 1)}:
+        if cpus := usable & cpus_in(folder / "cpulist"):
             found[int(folder.name.removeprefix("node"))] = cpus
     return dict(sorted(found.items())) or {0: usable}
 

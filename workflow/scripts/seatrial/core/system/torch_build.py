@@ -176,7 +176,8 @@ def _amd_architectures() -> set[str]:
     found = set()
     for path in _KFD_NODES.glob("*/properties"):
         with suppress(OSError):
-            if match := re.search(r"gfx_target_version (\d+)(\d\d)(\d\d)\b", path.read_text()):
+            properties = path.read_text(errors="replace")
+            if match := re.search(r"gfx_target_version (\d+)(\d\d)(\d\d)\b", properties):
                 found.add(f"gfx{match[1]}{int(match[2]):x}{int(match[3]):x}")
     return found
 

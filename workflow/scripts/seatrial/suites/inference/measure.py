@@ -90,6 +90,7 @@ def _measurements(trial: Trial, node: str) -> Iterator[Measurement]:
                 metric="token_rate", value=rate, unit="tokens/s", better="higher", samples=rates
             )
     yield cost(metric="load_time", value=reply.load_s, unit="s", role="context")
-    yield cost(metric="peak_memory", value=reply.peak_bytes, unit="B")
+    if reply.peak_bytes is not None:
+        yield cost(metric="peak_memory", value=reply.peak_bytes, unit="B")
     if reply.peak_device_bytes:
         yield cost(metric="peak_device_memory", value=reply.peak_device_bytes, unit="B")

@@ -20,6 +20,7 @@ from seatrial.core.config.units import KIB
 from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.files import write_whole
+from seatrial.core.system import sysfs
 from seatrial.suites.inference.providers.interface import Device, Loaded, Request
 from seatrial.suites.inference.providers.table import provider_named
 from seatrial.suites.inference.task import Prompt, Run, Task
@@ -45,7 +46,7 @@ class Reply(Record):
     version: str = ""
     precision: str = ""
     load_s: float = 0
-    peak_bytes: int = 0
+    peak_bytes: int | None = None
     peak_device_bytes: int | None = None
 
 
@@ -97,11 +98,11 @@ def _check(run: Run, prompt: Prompt, elapsed_s: float) -> None:
         raise SeatrialError(f"it reports {run.last_token_s:.3f} s for a {elapsed_s:.3f} s call.")
 
 
-def _peak_bytes(pid: int) -> int:
+def _peak_bytes(pid: int) -> int | None:
     """getrusage would include the parent's peak. macOS reports only what is resident now."""
     if sys.platform == "linux":
-        status = Path(f"/proc/{pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * KIB
+        peak = re.search(r"VmHWM:\s*(\d+)", sysfs.text(Path(f"/proc/{pid}/status")) or "")
+        return int(peak[1]) * KIB if peak else None
     memory = psutil.Process(pid).memory_info()
     return int(getattr(memory, "peak_wset", memory.rss))
 
@@ -135,7 +136,7 @@ def main(folder: str, parent: str) -> None:
         reply = _serve(Query.model_validate_json(Path(folder, QUERY).read_bytes()))
     except Exception as error:
         reply = Reply(error=_cause(error))
-    write_whole(Path(folder, REPLY), reply.model_dump_json(), durable=False)
+    write_whole(Path(folder, REPLY), reply.json_line(), durable=False)
     sys.stdout.flush()
     os._exit(0)  # Some runtimes crash or hang as the interpreter shuts down.
 

@@ -104,7 +104,7 @@ def observe(comm: MPI.Intracomm, host: str) -> Placement:
     cpus = machine.usable_cpus()
     info = RankInfo(
         host=host,
-        kernel=Path("/proc/sys/kernel/random/boot_id").read_text(),
+        kernel=sysfs.text(Path("/proc/sys/kernel/random/boot_id")) or host,
         cpus=cpus,
         cores=len(sysfs.one_for_each_core(cpus)),
         has_rdma=ports.has_active_rail(),

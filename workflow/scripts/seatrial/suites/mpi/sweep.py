@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import psutil
 from mpi4py import MPI
 
 from seatrial.core.config.units import format_bytes
 from seatrial.core.result import Conditions
+from seatrial.core.system import machine
 from seatrial.suites.mpi import buffers, gpu, tables
 from seatrial.suites.mpi.exchange import blocks_of
 from seatrial.suites.mpi.placement import observe
@@ -79,7 +79,7 @@ def _allocator(
     sent, received = blocks_of(recipe.operation, comm.rank, comm.size)
     # The library keeps partial sums of its own, and checking takes one more block.
     needed_bytes = (sent + received + (sent if recipe.operation.sums else 0) + 1) * size_bytes
-    free_bytes = {host: psutil.virtual_memory().available}
+    free_bytes = {host: machine.available_bytes()}
     allocate: buffers.Allocator = buffers.whole_pages if recipe.osu else buffers.from_library
     if sweep.buffers == "gpu":
         if reasons := [x for x in comm.allgather(gpu.why_unavailable(host)) if x]:

@@ -1,15 +1,16 @@
 """system-info: a node's hardware, firmware and settings, as far as this user may read them."""
 
+import os
 import platform
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import psutil
 import pynvml
 
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import format_bytes
+from seatrial.core.config.units import GIB, KIB, format_bytes
 from seatrial.core.health import HealthWarning
 from seatrial.core.result import Outcome
 from seatrial.core.system import machine, nvml, sysfs
@@ -30,10 +31,14 @@ def measure(job: Job) -> Outcome:
             remedy="reseat",
         )
         for name, facts in parts.items()
-        if 0 < int(facts.get("PCIe width") or 0) < int(facts.get("PCIe width, most") or 0)
+        if 0 < _lanes(facts.get("PCIe width")) < _lanes(facts.get("PCIe width, most"))
     ]
     warnings = tuple(warning.text for warning in health)
     return Outcome(warnings=warnings, health=tuple(health), details={"system": parts})
+
+
+def _lanes(width: str | None) -> int:
+    return int(width) if width and width.isdecimal() else 0
 
 
 def _read(folder: Path, files: dict[str, str]) -> Facts:
@@ -57,21 +62,28 @@ def _cpu() -> Facts:
     files = {"microcode": "microcode/version", "governor": "cpufreq/scaling_governor"}
     return {
         "model": machine.cpu_model(),
-        "cores": psutil.cpu_count(logical=False),
-        "threads": psutil.cpu_count(),
+        "cores": machine.cores(),
+        "threads": os.cpu_count(),
         "clock, most (MHz)": sysfs.number(_CPU, "cpu0/cpufreq/cpuinfo_max_freq", per=1e3),
         **_read(_CPU / "cpu0", files),
     }
 
 
 def _memory() -> Facts:
-    facts: Facts = {"size (GiB)": machine.memory_gib(), "swap": _size(psutil.swap_memory().total)}
+    swap = _size(_bytes_in(Path("/proc/meminfo"), "SwapTotal"))
+    facts: Facts = {"size (GiB)": machine.memory_gib(), "swap": swap}
     facts |= _read(Path("/sys/kernel/mm"), {"huge pages": "transparent_hugepage/enabled"})
     for folder in sorted(Path("/sys/devices/system/node").glob("node[0-9]*")):
-        total_kib = int((sysfs.text(folder / "meminfo") or "").split()[3])
+        total_bytes = _bytes_in(folder / "meminfo", "MemTotal")
+        size = "size unknown" if total_bytes is None else f"{total_bytes / GIB:.0f} GiB"
         cpus = sysfs.text(folder / "cpulist") or "none"
-        facts[f"NUMA {folder.name}"] = f"{total_kib / 2**20:.0f} GiB, CPUs {cpus}"
+        facts[f"NUMA {folder.name}"] = f"{size}, CPUs {cpus}"
     return facts
+
+
+def _bytes_in(meminfo: Path, key: str) -> int | None:
+    found = re.search(rf"{key}: +(\d+) kB", sysfs.text(meminfo) or "")
+    return int(found[1]) * KIB if found else None
 
 
 def _size(size_bytes: float | None) -> str | None:
@@ -126,7 +138,7 @@ def _adapters() -> Iterator[tuple[str, Facts]]:
     for device in sorted(Path("/sys/class/net").glob("*/device")):
         facts = _read(device.parent, {"state": "operstate", "speed (Mb/s)": "speed", "MTU": "mtu"})
         facts["driver"] = (device / "driver").resolve().name
-        yield f"NIC {device.parent.name}", facts | _slot(device)
+        yield f"NIC {sysfs.storable(device.parent.name)}", facts | _slot(device)
 
 
 def _disks() -> Iterator[tuple[str, Facts]]:

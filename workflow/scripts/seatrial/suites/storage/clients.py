@@ -4,8 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from seatrial.core.execution.world import World
 from seatrial.core.system import machine
 from seatrial.core.system.own_cache import own_cache
@@ -14,7 +12,7 @@ from seatrial.core.system.own_cache import own_cache
 def describe(world: World) -> dict[str, Any]:
     """Facts about each host, for a result's details. Every rank must call it."""
     own = {
-        "memory_bytes": psutil.virtual_memory().total,
+        "memory_bytes": machine.memory_bytes(),
         "memory_gib": machine.memory_gib(),
         "cpus": os.cpu_count(),
         "os": machine.operating_system(),

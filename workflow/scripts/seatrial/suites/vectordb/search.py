@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.case_files import load_output
 from seatrial.core.result import Conditions, Measurement, Outcome
 from seatrial.core.system import machine
+from seatrial.core.system.machine import UNREADABLE
 from seatrial.suites.vectordb import clients, metrics, neighbours
 from seatrial.suites.vectordb.build import check_index
 from seatrial.suites.vectordb.clients import ClientLog, Point
@@ -90,7 +92,9 @@ def _sweep(
 
 def _disk_bytes() -> dict[str, int]:
     """The counters of this machine's disks. A remote server's are not included."""
-    counters = psutil.disk_io_counters()
+    counters = None
+    with suppress(*UNREADABLE):
+        counters = psutil.disk_io_counters()
     read, written = (counters.read_bytes, counters.write_bytes) if counters else (0, 0)
     return {"total_bytes_read": read, "total_bytes_written": written}
 

@@ -85,7 +85,7 @@ def table(trial: Trial) -> str:
         rows.append((category, tokens_in, tokens_out, wait, rate))
     width, reply = max(len(row[0]) for row in rows), trial.reply
     lines = [f"{a:{width}} {b:>6} {c:>5} {d:>17} {e:>19}" for a, b, c, d, e in rows]
-    memory = format_bytes(reply.peak_bytes)
+    memory = "unknown" if reply.peak_bytes is None else format_bytes(reply.peak_bytes)
     if reply.peak_device_bytes:
         memory += f", and {format_bytes(reply.peak_device_bytes)} on the device"
     loading = f"Loaded in {format_number(reply.load_s)} s. Peak memory {memory}."

@@ -127,8 +127,10 @@ def _run(arguments: argparse.Namespace, system: System, tasks: list[Task], cache
             except (SeatrialError, OSError) as error:
                 fail(task, error)
             else:
-                results.add(task, trial)
+                try:
+                    results.add(task, trial)
+                finally:  # On a full disk, the terminal still gets the figures.
+                    print(listing.table(trial))
                 counts["measured"] += 1
-                print(listing.table(trial))
     print(f"{', '.join(f'{n} {status}' for status, n in counts.items())}. See {results.path}.")
     return int(bool(counts["failed"]) or not counts["measured"])

@@ -26,7 +26,11 @@ class Results:
     def __init__(self, folder: Path, config: Path | None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path, self.log = folder / "results.json", folder / "client.log"
-        self.path.open("ab").close()  # Fail before the run if it cannot be written.
+        # Fail before the run if it cannot be written, and leave no empty file behind.
+        is_new = not os.path.lexists(self.path)
+        self.path.open("ab").close()
+        if is_new and not self.path.stat().st_size:
+            self.path.unlink()
         self._config = {
             "ConfigFile": str(config or ""),
             "ConfigHash": sha256_of(config) if config else "",
@@ -128,14 +132,16 @@ def _trial_fields(trial: Trial) -> dict[str, Any]:
 
 
 def _system_fields() -> dict[str, Any]:
-    found, memory, clock_mhz = gpus(), psutil.virtual_memory(), 0
-    with suppress(AttributeError, OSError, RuntimeError):  # Not every platform reports it.
+    found, available_bytes, clock_mhz = gpus(), None, 0
+    with suppress(*machine.UNREADABLE):
+        available_bytes = psutil.virtual_memory().available
+    with suppress(AttributeError, *machine.UNREADABLE):  # Not every platform reports it.
         clock = psutil.cpu_freq()
         clock_mhz = round(clock.max or clock.current) if clock else 0
     facts = {
         "CPUArchitecture": platform.machine(),
         "CPUModel": machine.cpu_model(),
-        "CPUCores": psutil.cpu_count(logical=False),
+        "CPUCores": machine.cores(),
         "CPULogicalCores": os.cpu_count(),
         "CPUClockSpeed": clock_mhz,
         "GPUCount": len(found),
@@ -143,8 +149,8 @@ def _system_fields() -> dict[str, Any]:
         "GPUVendors": ["NVIDIA" if "uuid" in gpu else gpu["model"].split()[0] for gpu in found],
         "GPUDriverVersions": [gpu.get("driver", "") for gpu in found],
         "GPUMemorySizes": [gpu.get("memory_bytes", 0) for gpu in found],
-        "RAMTotal": memory.total,
-        "RAMAvailable": memory.available,
+        "RAMTotal": machine.memory_bytes(),
+        "RAMAvailable": available_bytes,
         "OSName": machine.operating_system(),
         "OSVersion": platform.release(),
     }

@@ -36,7 +36,9 @@ def _environment(**more: str) -> dict[str, str]:
 
 
 def _output_of(flag: str) -> str:
-    done = subprocess.run([_SERVER, flag], env=_environment(), capture_output=True, text=True)
+    done = subprocess.run(
+        [_SERVER, flag], env=_environment(), capture_output=True, errors="replace"
+    )
     if done.returncode:
         raise SeatrialError(f"{_SERVER} {flag} failed: {done.stderr.strip()[-300:]}")
     return done.stdout + done.stderr

@@ -8,7 +8,6 @@ from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
-import psutil
 import torch
 from torch import distributed
 
@@ -113,7 +112,7 @@ def _fits(layout: Layout, rank: Rank) -> bool:
         rank.joint.skip(workload.model, f"{why} {_SMALLER}")
         return False
     # A GPU that runs out says so. The kernel would end some process, and not always ours.
-    if not rank.device.is_gpu and (free_bytes := psutil.virtual_memory().available) < needed_bytes:
+    if not rank.device.is_gpu and (free_bytes := machine.available_bytes()) < needed_bytes:
         free = f"{rank.own.node} has {format_bytes(free_bytes)} free"
         raise SeatrialError(f"{workload.model} {needs}, and {free}. {_SMALLER}")
     return True

@@ -5,13 +5,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-import psutil
 import torch
 
 from seatrial.core.benchmark import Job
 from seatrial.core.config.units import GIB, MIB, counted, format_bytes
 from seatrial.core.errors import SeatrialError
 from seatrial.core.result import Outcome
+from seatrial.core.system import machine
 from seatrial.core.system.devices import Device
 from seatrial.suites.node import work
 from seatrial.suites.node.in_step import InStep
@@ -115,12 +115,11 @@ def _measure_on(scale: str, device: Device, recorder: Recorder, step: InStep) ->
 
 
 def memory_of(device: Device, scale: str) -> Memory:
-    host = psutil.virtual_memory()
     if not device.is_gpu:
-        return Memory(host.total, work.MEMORY_CPU_BYTES[scale], is_own=False)
+        return Memory(machine.memory_bytes(), work.MEMORY_CPU_BYTES[scale], is_own=False)
     facts = torch.cuda.get_device_properties(device.handle)
     if facts.is_integrated:  # Taking nine tenths would have the kernel kill programs.
-        share_bytes = host.available // 2 // torch.cuda.device_count()
+        share_bytes = machine.available_bytes() // 2 // torch.cuda.device_count()
         return Memory(facts.total_memory, min(share_bytes, facts.total_memory // 2), is_own=False)
     return Memory(facts.total_memory, int(work.MEMORY_SHARE * facts.total_memory), is_own=True)
 

@@ -5,7 +5,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import torch
 
 from seatrial.core.benchmark import Job
@@ -22,7 +21,7 @@ _SCALAR = 3.0
 def measure(job: Job) -> Outcome:
     scale, recorders = job.spec.scale or "full", []
     array_bytes = STREAM_ARRAY_BYTES[scale]
-    if 4 * array_bytes > psutil.virtual_memory().available:
+    if 4 * array_bytes > machine.available_bytes():
         raise SeatrialError(f"cpu-stream needs {format_bytes(4 * array_bytes)}, more than is free.")
     torch.set_num_threads(1)
     for numa, cpus in sysfs.numa_cpus().items():

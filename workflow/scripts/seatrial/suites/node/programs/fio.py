@@ -64,7 +64,7 @@ def measure(job: Job) -> Outcome:
 
 def _fio(name: str, *options: str) -> str:
     command = ["fio", *_SHARED, *options, f"--name={name}"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, errors="replace")
     if done.returncode:
         message = done.stderr.strip() or done.stdout.partition("{")[0].strip()
         raise SeatrialError(f"fio's {name} failed: {message[-400:]}")
@@ -143,7 +143,7 @@ def device(disk: Disk, recorder: Recorder) -> Iterator[tuple[str, list[str]]]:
 
 def _require_blank(path: str, node: str) -> None:
     """The same name can be a different disk on each node, or one that another node has mounted."""
-    probe = subprocess.run(["blkid", "--probe", path], capture_output=True, text=True)
+    probe = subprocess.run(["blkid", "--probe", path], capture_output=True, errors="replace")
     if probe.returncode != 2 or probe.stderr:  # blkid exits with 2 if it finds nothing.
         raise SeatrialError(
             f"{path} on {node} is not blank, and was not written: "
