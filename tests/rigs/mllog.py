@@ -3,7 +3,7 @@
 import json
 
 
-def log_of(run_s, *, seed=1, quality=0.9, quality_late_s=0, start_s=1e9, nodes=2):
+def log_of(run_s, *, seed=1, quality=0.9, quality_late_s=0, start_s=1e9, nodes=2, status=None):
     """Staging takes 5 s, and ends 2 s before the clock starts."""
     events = [
         (-9, "submission_benchmark", "deepcam"),
@@ -16,8 +16,14 @@ def log_of(run_s, *, seed=1, quality=0.9, quality_late_s=0, start_s=1e9, nodes=2
         (run_s + quality_late_s, "eval_accuracy", quality),
         (run_s, "run_stop", None),
     ]
-    lines = (
-        json.dumps({"time_ms": round(1000 * (start_s + at)), "key": key, "value": value})
+    if quality_late_s:
+        events[-2:] = reversed(events[-2:])
+    return "".join(
+        event(start_s + at, key, value, **({"status": status} if key == "run_stop" else {}))
         for at, key, value in events
     )
-    return "".join(f":::MLLOG {line}\n" for line in lines)
+
+
+def event(at_s, key, value=None, **metadata):
+    content = {"time_ms": round(1000 * at_s), "key": key, "value": value, "metadata": metadata}
+    return f":::MLLOG {json.dumps(content)}\n"

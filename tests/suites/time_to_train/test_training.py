@@ -185,12 +185,12 @@ def command(site, code, **entry):
 
 
 def test_a_users_command_is_scored_and_judged_by_its_score(site):
-    log = "log_of(3 * run, seed=run, start_s=time.time(), nodes=1, quality=0.9 if run > 1 else 0.1)"
+    log = "log_of(3 * run, seed=run, start_s=time.time(), nodes=1, status=run == 1 and 'aborted')"
     campaign = command(site, f"print({log}, file=open(os.environ['SEATRIAL_LOG'], 'w'))")
     campaign["accept"] = [{"metric": "time_to_train", "at_most": "12 s"}]
     site.snakemake(campaign)
     result = site.result("time_to_train/*-set")
-    # Of 6, 9, 12, 15 and one that did not converge.
+    # Of 6, 9, 12, 15 and one that met the target soonest, and was aborted.
     assert [value(result, f"time_to_train{x}") for x in ("", "_with_staging")] == [12, 19]
     assert "Without staging: 12.000 s" in site.run(*SEATRIAL, "score", site.results)
     assert "ACCEPT" in site.run(*SEATRIAL, "verdict", site.results).upper()

@@ -17,6 +17,7 @@ from seatrial.campaign.run.run_plan import RunPlan
 from seatrial.campaign.run.schedule import Span
 from seatrial.campaign.settings import Campaign
 from seatrial.campaign.site import Site
+from seatrial.campaign.suites import suites
 from seatrial.cli import tables
 from seatrial.cli.locate import add_campaign_arguments, campaign_file, pipeline, site_of
 from seatrial.cli.main import parser_for
@@ -27,7 +28,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.execution import slurm
 from seatrial.core.groups import grouped
 from seatrial.core.plan import Case, Cost
-from seatrial.core.system import mpi_install
+from seatrial.core.system import mpi_install, sysfs
 from seatrial.core.system.garbage import without_garbage_collection
 from seatrial.core.system.machine import node_name
 
@@ -45,6 +46,7 @@ class _Forecast:
     missing: Missing
     notes: list[str]
     shortages: list[str]
+    refusals: list[str]
 
 
 def main(words: list[str]) -> None:
@@ -57,9 +59,9 @@ def main(words: list[str]) -> None:
             print(json_text(_as_json(forecast)), end="")
         else:
             _show(forecast)
-    if forecast.shortages:
-        lines = "".join(f"\n  {shortage}" for shortage in forecast.shortages)
-        raise SeatrialError(f"The campaign does not fit:{lines}")
+    faults = {"cannot run": forecast.refusals, "does not fit": forecast.shortages}
+    if said := ["\n  ".join([f"The campaign {what}:", *x]) for what, x in faults.items() if x]:
+        raise SeatrialError("\n".join(said))
 
 
 def _forecast(path: Path, profile: str | None) -> _Forecast:
@@ -75,7 +77,20 @@ def _forecast(path: Path, profile: str | None) -> _Forecast:
         missing=missing(pending, pipeline(), has_gpus=has_gpus),
         notes=[*notes, *budget.unknowns(run_plan)],
         shortages=list(budget.shortages(run_plan)),
+        refusals=list(dict.fromkeys(_refusals(run_plan))),
     )
+
+
+def _refusals(run_plan: RunPlan) -> Iterator[str]:
+    site = run_plan.site
+    gpus = {x: run_plan.gpus.get(x, site.expect_of(x).gpus) for x in site.nodes}
+    if site.transport == "local" and not (sysfs.gpu_bus_ids() or sysfs.nvidia_is_loaded()):
+        gpus = {node: count or 0 for node, count in gpus.items()}
+    pending = grouped((case.spec for case in run_plan.ready.values()), lambda spec: spec.suite)
+    for suite in suites():
+        if suite.refusals and suite.name in pending:
+            causes = suite.refusals(pending[suite.name], gpus, site.transport == "slurm")
+            yield from (f"{suite.name}: {cause}" for cause in causes)
 
 
 def _site(path: Path, profile: str | None) -> tuple[Site, list[str]]:
@@ -138,10 +153,10 @@ def _jobs_at_once(site: Site) -> int:
 
 
 def _as_json(forecast: _Forecast) -> dict[str, Any]:
-    run_plan, suites = forecast.run_plan, forecast.elapsed.suites
+    run_plan, spans = forecast.run_plan, forecast.elapsed.suites
     return run_plan.plan.model_dump(mode="json") | {
         "elapsed_s": forecast.elapsed.elapsed_s,
-        "suites": {name: asdict(x) | {"elapsed_s": x.elapsed_s} for name, x in suites.items()},
+        "suites": {name: asdict(x) | {"elapsed_s": x.elapsed_s} for name, x in spans.items()},
         "node_hours": forecast.node_hours,
         "to_run": [*run_plan.ready, *run_plan.readings.pending],
         "counts": run_plan.tally().as_json(),
@@ -152,12 +167,13 @@ def _as_json(forecast: _Forecast) -> dict[str, Any]:
         "missing": forecast.missing.model_dump(),
         "notes": forecast.notes,
         "does_not_fit": forecast.shortages,
+        "cannot_run": forecast.refusals,
     }
 
 
 def _show(forecast: _Forecast) -> None:
     run_plan, site = forecast.run_plan, forecast.run_plan.site
-    families = grouped(run_plan.cases.values(), lambda case: case.spec.family_folder)
+    families = grouped(run_plan.cases.values(), lambda case: case.family_label)
     print(f"Campaign {site.campaign.campaign}, at {site.campaign.scale} scale, ", end="")
     way = "inside this allocation" if site.profile == "allocation" else _WAYS[site.transport]
     print(f"{way}: {fold(site.nodes)}")

@@ -13,12 +13,15 @@ from seatrial.cli.main import parser_for
 from seatrial.core.config.units import KIB, counted
 from seatrial.core.config.user_files import read_json
 from seatrial.core.errors import SeatrialError, explain
+from seatrial.core.groups import grouped
 from seatrial.core.plan import LOGS, SUPERSEDED
 from seatrial.suites.time_to_train import scoring
+from seatrial.suites.time_to_train.events import NoWholeRunError
 from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.workloads import RECIPES
 
-_LOG = re.compile(r"result_\w+\.(txt|log)", re.IGNORECASE)
+_LOG = re.compile(r"result_(.*\.txt|\w+\.log)", re.IGNORECASE)
+_MOST_NAMED = 3
 
 
 def main(words: list[str]) -> int:
@@ -45,10 +48,11 @@ def main(words: list[str]) -> int:
         if index:
             print()
         try:
-            _score(logs, [Run.read(path) for path in paths], mode, needed)
+            _score(logs, paths, mode, needed)
         except (SeatrialError, OSError) as error:
             where = "" if str(logs) in explain(error) else f"{logs}: "
-            print(f"seatrial: {where}{explain(error)}", file=sys.stderr)
+            advice = " --runs accepts fewer." if isinstance(error, scoring.TooFewRunsError) else ""
+            print(f"seatrial: {where}{explain(error)}{advice}", file=sys.stderr)
             status = 1
     return status
 
@@ -73,16 +77,39 @@ def _mode(folder: Path, runs: list[Run]) -> str:
     return "throughput" if "weak" in names or (is_numbered and "strong" not in names) else "tts"
 
 
-def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -> None:
+def _read(paths: list[Path]) -> tuple[list[Run], dict[str, str]]:
+    """The runs, and by name what is wrong with each log that holds no whole one."""
+    runs, crashed = [], {}
+    for path in paths:
+        try:
+            runs.append(Run.read(path))
+        except NoWholeRunError as error:
+            crashed[path.name] = str(error)
+    if not runs:
+        raise SeatrialError(crashed[paths[0].name])
+    return runs, crashed
+
+
+def _score(folder: Path, paths: list[Path], mode: str | None, asked: int | None) -> None:
+    runs, crashed = _read(paths)
     is_throughput, required = (mode or _mode(folder, runs)) == "throughput", runs[0].workload.runs
     needed = asked or (scoring.LEAST_RUNS if runs[0].is_smoke else required)
-    notes, units = [], f" on {counted(runs[0].units, 'unit')} each" if runs[0].units else ""
-    if is_throughput:
-        times, scored = scoring.time_to_train_all(runs, needed)
-        title = f"throughput, the time to train all of {len(scored):,} models{units}"
-    else:
-        times, scored = scoring.time_to_solution(runs, needed), runs
-        title = f"time to solution, the olympic mean of {len(runs):,} runs{units}"
+    try:
+        if is_throughput:
+            times, scored = scoring.time_to_train_all(runs, needed)
+            count = len(scored)
+            title = f"throughput, the time to train all of {count:,} models"
+        else:
+            times, scored = scoring.time_to_solution(runs, needed, list(crashed)), runs
+            count = len(paths)
+            title = f"time to solution, the olympic mean of {count:,} runs"
+    except SeatrialError as error:
+        raise type(error)(" ".join([*list(crashed.values())[:_MOST_NAMED], str(error)])) from None
+    title += f" on {counted(scored[0].units, 'unit')} each" if scored[0].units else ""
+    fate = "is left out" if is_throughput else "counts as the slowest"
+    notes = [f"{cause} It {fate}." for cause in crashed.values()]
+    notes += [f"{Path(x.name).name} {x.failure}, and {fate}." for x in runs if x.failure]
+    notes += _oddities(scored, is_throughput=is_throughput)
     factor = 1.0 if is_throughput else _factor(folder / "scaling.json")
     print(f"{folder}: {runs[0].benchmark}, {title}")
     tables.show(["log", "as logged", "without staging", "with staging", "quality"], map(_row, runs))
@@ -95,7 +122,7 @@ def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -
         print(f"With staging:    {factor * times.with_staging_s:.3f} s")
     if factor != 1:
         notes.append(f"scaling.json multiplies these by {factor:g}.")
-    if len(scored) < required or (len(scored) > required and not is_throughput):
+    if count < required or (count > required and not is_throughput):
         notes.append(f"The rules ask for {required} runs, so this is not a score by the rules.")
     whole = str(RECIPES["full"].samples[0])
     if runs[0].benchmark == "cosmoflow" and not runs[0].is_smoke:
@@ -107,12 +134,29 @@ def _score(folder: Path, runs: list[Run], mode: str | None, asked: int | None) -
         print(note)
 
 
+def _oddities(runs: list[Run], *, is_throughput: bool) -> Iterator[str]:
+    def named(some: list[Run]) -> str:
+        names = ", ".join(Path(run.name).name for run in some[:_MOST_NAMED])
+        return f"{names} and {len(some) - _MOST_NAMED:,} more" if some[_MOST_NAMED:] else names
+
+    pairs = [(text, run) for run in runs for text in run.oddities]
+    for text, own in grouped(pairs, lambda pair: pair[0]).items():
+        yield f"{'Each of ' if own[1:] else ''}{named([run for _, run in own])} {text}."
+    if is_throughput:
+        by_seed = grouped(runs, lambda run: run.seed)
+        rule = "The rules ask for a different seed in each instance"
+        if unseeded := by_seed.pop(None, []):
+            yield f"{rule}, and none is logged in {named(unseeded)}."
+        if alike := [run for own in by_seed.values() if own[1:] for run in own]:
+            yield f"{rule}, and {named(alike)} repeat theirs."
+
+
 def _row(run: Run) -> list[str]:
     times = scoring.elapsed([run])
     without_s = times.without_staging_s if run.staging_ms else None
     seconds = times.logged_s, without_s, times.with_staging_s
     best = "none" if run.best is None else f"{run.best:.4f}"
-    quality = best if run.converged else f"{best} (did not converge)"
+    quality = best if run.converged else f"{best} ({run.failure})"
     return [Path(run.name).name, *("" if x is None else f"{x:.3f}" for x in seconds), quality]
 
 

@@ -1,6 +1,6 @@
 """A suite's declaration: all that the rest of the program knows about it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,9 @@ class Suite:
     narrow: Callable[[Any, int], Any] | None = None
     # For `seatrial plan`: the data that these pending cases still have to write.
     to_write: Callable[[list[Case]], Iterable[tuple[Case, Cost]]] = planned_data
+    # For `seatrial plan`: refusals(pending specs, each node's GPUs if known, on SLURM) yields why a
+    # run would refuse them.
+    refusals: Callable[[list[Spec], Mapping[str, int | None], bool], Iterable[str]] | None = None
     # clean(results folder, campaign's name, dry run) removes its data, and yields lines to print.
     clean: Callable[[Path, str, bool], Iterable[str]] | None = None
     # The module that its templates know as `report`. They are in `templates/` beside it. It is

@@ -18,6 +18,10 @@ _MOST_LEVELS = 32
 _TOO_DEEP = f"it is nested too deeply; the limit is {_MOST_LEVELS} levels"
 
 
+class TooDeepError(json.JSONDecodeError):
+    """JSON that is past our limit, and need not be broken."""
+
+
 class BoundedJson(json.JSONDecoder):
     """For `json.loads(cls=...)`."""
 
@@ -25,14 +29,14 @@ class BoundedJson(json.JSONDecoder):
         try:
             content, end = super().raw_decode(s, idx)
         except RecursionError:
-            raise json.JSONDecodeError(_TOO_DEEP, s, idx) from None
+            raise TooDeepError(_TOO_DEEP, s, idx) from None
         level = [content]
         for _ in range(_MOST_LEVELS + 1):
             inner = [x.values() if type(x) is dict else x for x in level if type(x) in (dict, list)]
             if not inner:
                 return content, end
             level = [x for values in inner for x in values]
-        raise json.JSONDecodeError(_TOO_DEEP, s, idx)
+        raise TooDeepError(_TOO_DEEP, s, idx)
 
 
 class _BoundedYaml(yaml.SafeLoader):

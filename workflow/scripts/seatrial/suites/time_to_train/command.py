@@ -10,7 +10,8 @@ from seatrial.core.execution.steps import Steps
 from seatrial.core.result import Conditions, Outcome, require
 from seatrial.core.system import shared_names
 from seatrial.suites.time_to_train import measurements
-from seatrial.suites.time_to_train.mllog import MARK, Run, lines_of
+from seatrial.suites.time_to_train.events import MARK, lines_of
+from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.specs import RunSettings
 
 _CLOCK_SKEW_S = 60
@@ -39,7 +40,7 @@ def measure(job: Job, steps: Steps) -> Outcome:
     no_score = measurements.why_no_score(run)
     return Outcome(
         checks=checks,
-        warnings=(no_score,) if no_score else (),
+        warnings=tuple(filter(None, [no_score, *(f"{name} {x}." for x in run.oddities)])),
         measurements=tuple(measurements.of_run(run, conditions)),
         details={
             "run": run.model_dump(),

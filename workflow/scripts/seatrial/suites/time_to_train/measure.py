@@ -12,7 +12,7 @@ from seatrial.core.execution.gpu_workers import GpuWorkers
 from seatrial.core.result import Check, Conditions, Measurement, Outcome
 from seatrial.core.system import machine, shared_names
 from seatrial.core.system.own_cache import own_cache
-from seatrial.suites.time_to_train import measurements, placement, records, scoring, worker
+from seatrial.suites.time_to_train import inputs, measurements, records, scoring, worker
 from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.specs import RunSettings
 from seatrial.suites.time_to_train.training import why_no_tf32
@@ -61,21 +61,10 @@ def _assignment(job: Job, settings: RunSettings, world: "World", ranks: int) -> 
     scale, root, method = job.spec.scale or "full", Path(settings.root), settings.method
     names = world.broadcast(None if world.rank else [records.listing(root / x) for x in SPLITS])
     first_seed = world.broadcast(settings.seed_or_random())
-    models, devices = (x.models, x.devices) if (x := settings.throughput) else (1, ranks)
-    if ranks % devices or ranks > models * devices:
-        raise SeatrialError(
-            f"{models:,} models on {counted(devices, 'device')} each do not fill these "
-            f"{ranks:,} evenly. Change throughput or nodes."
-        )
-    if len(names[0]) < (batch := devices * (method.batch_size or RECIPES[scale].batch_size)):
-        raise SeatrialError(
-            f"{root} has {len(names[0]):,} training samples, fewer than a global batch of "
-            f"{batch:,}. Set a smaller batch_size, or fewer nodes."
-        )
-    staged = placement.stage_folder(method.stage_dir, job.node) if method.stage_dir else None
-    for folder in (root, staged.parent) if staged else (root,):
-        if scale == "full" and machine.file_system(folder)["type"] in ("tmpfs", "ramfs"):
-            raise SeatrialError(f"{folder} on {job.node} is in RAM, which the rules do not allow.")
+    devices = inputs.devices_for_each_model(settings, ranks)
+    inputs.require_a_batch(settings, scale, len(names[0]), devices)
+    staged = inputs.staged_folder(settings, scale, job.node)
+    models = settings.throughput.models if settings.throughput else 1
     seeds = {settings.number + index: first_seed + index for index in range(models)}
     return Assignment(scale, method, root, names, staged, seeds, devices)
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from seatrial.core.result import Conditions, Measurement
-from seatrial.suites.time_to_train.mllog import Run
+from seatrial.suites.time_to_train.mllog import ABORTED, Run
 from seatrial.suites.time_to_train.scoring import Times, elapsed
 
 staging_bandwidth = partial(Measurement, metric="staging_bandwidth", unit="B/s", better="higher")
@@ -30,6 +30,8 @@ def of_run(run: Run, conditions: Conditions) -> list[Measurement]:
 
 
 def why_no_score(run: Run) -> str:
+    if run.failure == ABORTED:
+        return "Its log says that it was aborted, so it has no time, although it met the target."
     key, target = run.workload.quality_key, run.workload.target
     best = f"no valid {key}" if run.best is None else f"{key} {run.best:.4g} at best"
     return "" if run.converged else f"It did not converge: {best}, and the target is {target}."

@@ -1,24 +1,23 @@
-"""MLPerf's logs: one event a line, as JSON after `:::MLLOG`, amid any other output."""
+"""MLPerf's logs: how Seatrial writes one, and what scoring needs of one."""
 
 import json
 import math
-import stat
+import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from pydantic import BaseModel, Field, ValidationError
-
-from seatrial.core.config.settings import problems
-from seatrial.core.config.units import GIB, MIB, format_bytes
-from seatrial.core.config.user_files import BoundedJson
 from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
+from seatrial.core.groups import grouped
+from seatrial.suites.time_to_train.events import MARK, Event, NoWholeRunError, events_in, lines_of
 from seatrial.suites.time_to_train.workloads import WORKLOADS, Workload
 
-MARK = ":::MLLOG"
-_MAX_BYTES = GIB
+ABORTED = "was aborted"
+_Events = dict[str, list[Event]]  # by key
+_BAD_STATUS = re.compile(r"abort|fail|error|cancel|interrupt|kill|time.?out", re.IGNORECASE)
+_MOST_INIT_MIN = 30
 _LATE_MS = 1000  # A program may log its last evaluation just after it stops the clock.
 _SPANS = ("init", "staging", "run")
 _KEPT = {
@@ -55,12 +54,6 @@ class Writer:
         self.event(f"{name}_stop", **metadata)
 
 
-class _Event(BaseModel):
-    key: str
-    time_ms: float = Field(allow_inf_nan=False)
-    value: Any = None
-
-
 class Run(Record):
     """What scoring needs of a log. Times are Unix time in milliseconds."""
 
@@ -77,6 +70,8 @@ class Run(Record):
     seed: str | None
     instance: str | None
     is_smoke: bool
+    is_aborted: bool = False  # as its run_stop says
+    oddities: tuple[str, ...] = ()  # what a note on the log says after its name
 
     @property
     def workload(self) -> Workload:
@@ -84,7 +79,16 @@ class Run(Record):
 
     @property
     def converged(self) -> bool:
-        return any(self.workload.is_met(quality) for _, quality in self.qualities)
+        """Whether it counts: it reached the target on the clock, and was not aborted."""
+        return not self.is_aborted and any(self.workload.is_met(x) for _, x in self.qualities)
+
+    @property
+    def failure(self) -> str:
+        """Why it does not count, or nothing."""
+        if self.converged:
+            return ""
+        has_met = self.best is not None and self.workload.is_met(self.best)
+        return ABORTED if has_met else "did not converge"
 
     @property
     def best(self) -> float | None:
@@ -105,99 +109,89 @@ class Run(Record):
 
     @classmethod
     def of(cls, name: str, lines: Iterable[str]) -> Self:
-        try:
-            return cls._of(name, _events(lines))
-        except ValueError as error:
-            raise SeatrialError(f"{name} {error}.") from None
+        """Raises NoWholeRunError for the log of a run that crashed."""
+        events = grouped((x for x in events_in(name, lines) if x.key in _KEPT), lambda x: x.key)
 
-    @classmethod
-    def _of(cls, name: str, events: dict[str, list[_Event]]) -> Self:
         def value(key: str) -> str | None:
-            return str(events[key][0].value).strip().lower() if key in events else None
+            found = events[key][0].value if key in events else None
+            return None if found is None else str(found).strip().lower()
 
-        for key in ("submission_benchmark", "run_start", "run_stop"):
-            if key not in events:
-                why = ": the run did not end, or its log is cut short" if key == "run_stop" else ""
-                raise ValueError(f"has no {key} event{why}")
-        if (benchmark := value("submission_benchmark")) not in WORKLOADS:
-            raise ValueError(f"is a log of '{benchmark}', not of {', '.join(WORKLOADS)}")
-        if (count := max(len(events["run_start"]), len(events["run_stop"]))) > 1:
-            raise ValueError(f"starts or stops its clock {count} times; a log holds one run")
-        init, staging, run = (_span(events, span) for span in _SPANS)
-        assert run
-        if staging and staging[1] >= run[1]:
-            raise ValueError("has its staging_stop after its run_stop")
-        evaluations = events.get(key := WORKLOADS[benchmark].quality_key, [])
-        qualities = [(x.time_ms, _number(x.value, key)) for x in evaluations]
-        on_time = (x for x in qualities if run[0] <= x[0] <= run[1] + _LATE_MS)
-        nodes, each = value("number_of_nodes"), value("accelerators_per_node")
+        if (benchmark := value("submission_benchmark")) and benchmark not in WORKLOADS:
+            raise SeatrialError(
+                f"{name} is a log of '{benchmark[:40]}', not of {', '.join(WORKLOADS)}."
+            )
+        if not benchmark:
+            what = "submission_benchmark event" if events else f"{MARK} line of a run"
+            raise NoWholeRunError(f"{name} has no {what}.")
+        start, stop = _clock(name, events)
+        init, staging = _span(events, "init"), _span(events, "staging")
+        staging = staging if staging and staging[1] < stop.time_ms else None
+        evaluations = events.get(WORKLOADS[benchmark].quality_key, [])
+        on_time = (x for x in evaluations if start.time_ms <= x.time_ms <= stop.time_ms + _LATE_MS)
+        qualities = ((x.time_ms, _number(x.value)) for x in on_time)
+        nodes, each = (_count(value(x)) for x in ("number_of_nodes", "accelerators_per_node"))
+        instance = start.about("instance")  # NVIDIA's implementations put it there.
         return cls(
             name=name,
             benchmark=benchmark,
-            start_ms=run[0],
-            stop_ms=run[1],
+            start_ms=start.time_ms,
+            stop_ms=stop.time_ms,
             init_ms=init,
             staging_ms=staging,
-            qualities=tuple(x for x in on_time if math.isfinite(x[1])),
-            nodes=_count(nodes) if nodes else None,
+            qualities=tuple(x for x in qualities if math.isfinite(x[1])),
+            nodes=nodes,
             samples=value("train_samples"),
-            units=_count(nodes) * max(_count(each), 1) if nodes and each else None,
+            units=None if nodes is None or each is None else nodes * max(each, 1),
             seed=value("seed"),
-            instance=value("instance_id"),
+            instance=value("instance_id") or (None if instance is None else str(instance)),
             is_smoke=value("scale") == "smoke",
+            is_aborted=any(_BAD_STATUS.search(str(x.about("status"))) for x in events["run_stop"]),
+            oddities=tuple(_oddities(events, init, staging)),
         )
 
 
-def lines_of(path: Path) -> Iterator[str]:
-    if not stat.S_ISREG((status := path.stat()).st_mode):
-        raise SeatrialError(f"{path} is not a plain file, so it cannot be a log.")
-    if status.st_size > _MAX_BYTES:
-        limit = format_bytes(_MAX_BYTES, binary=True)
-        raise SeatrialError(f"{path} is larger than {limit}, the limit for a log.")
-    # A job's other output may be in any encoding.
-    with path.open(encoding="utf-8", errors="replace") as file:
-        yield from iter(lambda: file.readline(MIB), "")
+def _clock(name: str, events: _Events) -> tuple[Event, Event]:
+    """If several ranks log them, the last start and the first stop, as mlperf-logging has it."""
+    for key in ("run_start", "run_stop"):
+        if key not in events:
+            why = "the run did not end, or its log is cut short"
+            raise NoWholeRunError(f"{name} has no {key} event: {why}.")
+    start, stop = events["run_start"][-1], events["run_stop"][0]
+    evaluations = (x for key in ("eval_error", "eval_accuracy") for x in events.get(key, ()))
+    first_line = events["run_start"][0].line
+    if any(first_line < x.line < start.line for x in (stop, *evaluations)):
+        raise NoWholeRunError(f"{name} starts again in line {start.line:,}; a log holds one run.")
+    if stop.time_ms < start.time_ms:
+        raise SeatrialError(f"{name} has its run_stop before its run_start: its clock steps back.")
+    return start, stop
 
 
-def _events(lines: Iterable[str]) -> dict[str, list[_Event]]:
-    found, is_empty = dict[str, list[_Event]](), True
-    for number, line in enumerate(lines, start=1):
-        if MARK not in line:
-            continue
-        try:
-            content, _ = BoundedJson().raw_decode(line.partition(MARK)[2].lstrip())
-            event, is_empty = _Event.model_validate(content), False
-        except ValueError as error:
-            unread = f"it is not JSON: {getattr(error, 'msg', error)}"
-            why = problems(error)[0] if isinstance(error, ValidationError) else unread
-            raise ValueError(f"has a broken event in line {number:,}: {why}") from None
-        if event.key in _KEPT:
-            found.setdefault(event.key, []).append(event)
-    if is_empty:
-        raise ValueError(f"has no {MARK} line, or is not UTF-8 text")
-    return found
-
-
-def _span(events: dict[str, list[_Event]], name: str) -> tuple[float, float] | None:
+def _span(events: _Events, name: str) -> tuple[float, float] | None:
     """From the first start to the last stop, since every rank may log these events."""
     starts, stops = ([x.time_ms for x in events.get(f"{name}_{y}", ())] for y in ("start", "stop"))
-    if not (starts or stops):
-        return None
-    if not (starts and stops):
-        raise ValueError(f"has no {name}_{'stop' if starts else 'start'} event")
-    if max(stops) < min(starts):
-        raise ValueError(f"has its {name}_stop before its {name}_start")
-    return min(starts), max(stops)
+    return (min(starts), max(stops)) if starts and stops and min(starts) <= max(stops) else None
 
 
-def _number(value: object, key: str) -> float:
-    try:
+def _oddities(
+    events: _Events, init: tuple[float, float] | None, staging: tuple[float, float] | None
+) -> Iterator[str]:
+    if events["run_start"][1:] or events["run_stop"][1:]:
+        yield "repeats run_start or run_stop, and is timed from the last start to the first stop"
+    status = str(events["run_stop"][0].about("status") or "success")
+    if status.lower() != "success" and not _BAD_STATUS.search(status):
+        yield f"stops with the unknown status {status[:40]!r}, and is judged by its quality alone"
+    if not staging and events.keys() & {"staging_start", "staging_stop"}:
+        yield "has staging events that make no interval before run_stop, so they are ignored"
+    if init and init[1] - init[0] >= _MOST_INIT_MIN * 60_000:
+        yield f"takes over {_MOST_INIT_MIN} minutes to initialize, too long for the Closed division"
+
+
+def _number(value: object) -> float:
+    with suppress(ValueError):
         return float(str(value))
-    except ValueError:
-        raise ValueError(f"has an {key} that is not a number: '{str(value)[:40]}'") from None
+    return math.nan
 
 
-def _count(text: str) -> int:
-    if not text.removesuffix(".0").isdecimal():
-        raise ValueError(f"counts its nodes or accelerators as '{text[:40]}'")
-    return int(text.removesuffix(".0"))
+def _count(text: str | None) -> int | None:
+    found = re.fullmatch(r"([0-9]{1,9})(\.0)?", text or "")
+    return int(found[1]) if found else None

@@ -18,7 +18,13 @@ def measure(job: Job) -> Outcome:
     results = [Result.load(job.campaign_dir / x / RESULT) for x in folders]
     if reasons := [x.reason for x in results if x.status == "not run"]:
         return Outcome.not_run(reasons[0]).model_copy(update={"sources": sources})
-    runs = [Run.model_validate(result.details["run"]) for result in results]
+    # From the logs: what an earlier release stored of a run does not say whether it was aborted.
+    names = [result.details["run"]["name"] for result in results]
+    logs = {
+        name: (job.campaign_dir / folder / LOGS / name).read_text("utf-8")
+        for folder, name in zip(folders, names, strict=True)
+    }
+    runs = [Run.of(name, text.split("\n")) for name, text in logs.items()]
     try:
         times = scoring.time_to_solution(runs, len(runs))
     except SeatrialError as error:
@@ -31,8 +37,8 @@ def measure(job: Job) -> Outcome:
         mean = harmonic_mean(rates)
         found.append(staging_bandwidth(value=mean, conditions=conditions, samples=rates))
     warnings = [x for result in results for x in result.warnings if x != result.details["no_score"]]
-    failed = [run.name for run in runs if not run.converged]
-    warnings += [f"{name} did not converge, and counts as the slowest." for name in failed]
+    failed = [run for run in runs if not run.converged]
+    warnings += [f"{run.name} {run.failure}, and counts as the slowest." for run in failed]
     if len(runs) != (needed := runs[0].workload.runs) and job.spec.scale == "full":
         warnings.append(f"The rules ask for {needed} runs, and this score is of {len(runs)}.")
     converged = f"{len(runs) - len(failed)} of {len(runs)} runs reached the target"
@@ -46,8 +52,5 @@ def measure(job: Job) -> Outcome:
             "traces": {k: v for x in results for k, v in x.details["traces"].items()},
         },
         sources=sources,
-        logs={
-            run.name: (job.campaign_dir / folder / LOGS / run.name).read_text("utf-8")
-            for folder, run in zip(folders, runs, strict=True)
-        },
+        logs=logs,
     )

@@ -1,5 +1,6 @@
 """The suite's declaration, and its section of the campaign file expanded into cases."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from seatrial.core.benchmark import USUAL_GPUS, Benchmark, Scope
 from seatrial.core.errors import SeatrialError, concerning
 from seatrial.core.plan import Case, Cost
 from seatrial.core.result import Result
+from seatrial.core.spec import Spec
 from seatrial.core.suite import Suite
 from seatrial.suites.time_to_train.data import clean
 from seatrial.suites.time_to_train.declared import metrics_of
@@ -117,6 +119,13 @@ def _suffix(content: object, scope: Scope) -> str:
     return f"-{scope.short_digest(content)}" if content else ""
 
 
+def _refusals(specs: list[Spec], gpus: Mapping[str, int | None], on_slurm: bool) -> Iterable[str]:
+    from seatrial.suites.time_to_train import inputs  # It loads numpy, which few commands need.
+
+    runs = [x for x in specs if x.benchmark not in (FIELDS.name, SET.name)]
+    return inputs.refusals(runs, gpus, on_slurm)
+
+
 SUITE = Suite(
     name=_NAME,
     description="Training to a quality target, as in MLPerf HPC.",
@@ -129,4 +138,5 @@ SUITE = Suite(
     clean=clean,
     report=f"{__package__}.report",
     metrics=metrics_of,
+    refusals=_refusals,
 )
