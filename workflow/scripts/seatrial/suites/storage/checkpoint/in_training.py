@@ -39,7 +39,7 @@ class TrainingCheckpoints:
 
     def after_epoch(self, epoch: int) -> None:
         if path := self._paths.get(epoch):
-            writer = transfer.Writer(self._label, fsync=True)
+            writer = transfer.Writer(self._label, [self._shard], fsync=True)
             start = perf_counter()
             writer.write(path, self._shard)
             self._durations_s.append(perf_counter() - start)

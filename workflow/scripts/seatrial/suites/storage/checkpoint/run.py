@@ -38,7 +38,7 @@ class _Rank:
     record: RankRecord
 
     def write(self, checkpoints: list[Files], label: bytes) -> None:
-        writer = transfer.Writer(label, self.run.workload.fsync)
+        writer = transfer.Writer(label, checkpoints[0].values(), self.run.workload.fsync)
         for files in checkpoints:
             time.sleep(self.run.workload.pause_s)
             self._timed("write", files, writer.write)
@@ -55,11 +55,11 @@ class _Rank:
         ]
 
     def read(self, checkpoints: list[Files]) -> None:
-        restorer = transfer.Restorer()
+        restorer = transfer.Restorer(checkpoints[0].values())
         for files in checkpoints:
             time.sleep(self.run.workload.pause_s)
             self.record.residency.append(transfer.evict(files))
-            self._timed("read", files, lambda path, _: restorer.read(path))
+            self._timed("read", files, restorer.read)
         self.record.moved_bytes["read"] = restorer.bytes_read
 
     def _timed(self, phase: str, files: Files, move: Callable[[Path, Shard], None]) -> None:

@@ -4,11 +4,13 @@ import hashlib
 import mmap
 import os
 import random
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -21,12 +23,14 @@ from seatrial.suites.storage.checkpoint.shards import Shard
 from seatrial.suites.storage.checkpoint.store import identify
 from seatrial.suites.storage.dataset.contents import CORRUPT
 from seatrial.suites.storage.formats import torchsave, zipstream
+from seatrial.suites.storage.formats.noise import Noise
 from seatrial.suites.storage.formats.torchsave import LABEL_BYTES
 from seatrial.suites.storage.training.cache import Residency
 
-TRANSFER_BYTES = MIB
+# torch moves each tensor in one call. These are the largest calls that keep a rank under 200 MB.
+MAX_WRITE_BYTES = 48 * MIB  # One buffer is written while another is filled.
+MAX_READ_BYTES = 2 * MAX_WRITE_BYTES
 _MIN_QUEUED_BYTES = MIB // 4
-_QUEUED = 3  # chunks, so that the writing thread never waits to be woken
 _LOST = "Something else has changed it during the run, or the file system has lost data."
 _NOT_WRITTEN = "Run the write phase first, with the same model, ranks and parameters."
 
@@ -58,29 +62,40 @@ def _require_size(path: Path, size_bytes: int, shard: Shard, advice: str = _LOST
         )
 
 
+def _largest_tensor_bytes(shards: Iterable[Shard]) -> int:
+    return max(
+        (x.size_bytes for shard in shards for x in torchsave.tensors(shard.state)), default=0
+    )
+
+
 class Writer:
     """A thread writes each chunk while the next is made, as if the tensors were in memory."""
 
-    def __init__(self, label: bytes, fsync: bool) -> None:
+    def __init__(self, label: bytes, shards: Iterable[Shard], fsync: bool) -> None:
         self.bytes_written = 0
         self.storage_s = 0.0  # spent inside calls to the file system
         self._label, self._fsync = label, fsync
-        self._keystreams = Keystreams(label.hex(), TRANSFER_BYTES, buffers=_QUEUED + 1)
+        chunk_bytes = min(max(_largest_tensor_bytes(shards), 1), MAX_WRITE_BYTES)
+        self._noise = Noise(label.hex(), chunk_bytes, buffers=2)
         self._thread = ThreadPoolExecutor(1)
         self._pending: deque[Future[None]] = deque()
 
-    def write(self, path: Path, shard: Shard) -> None:
-        def content(tensor: int, size_bytes: int) -> Iterator[memoryview]:
-            yield from self._keystreams.stream(_stream_number(path, tensor))(size_bytes)
+    def _members(self, path: Path, shard: Shard) -> Iterator[zipstream.Member]:
+        members = torchsave.members(shard.state, self._label)
+        first = len(members) - len(list(torchsave.tensors(shard.state)))
+        yield from members[:first]
+        for tensor, member in enumerate(members[first:]):
+            stream = self._noise.stream(_stream_number(path, tensor))
+            yield replace(member, chunks=stream(member.size_bytes), crc=stream.crc32)
 
+    def write(self, path: Path, shard: Shard) -> None:
         start = perf_counter()
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         self.storage_s += perf_counter() - start
         try:
             with naming(path):
                 try:
-                    members = torchsave.members(shard.state, self._label, content)
-                    zipstream.send(lambda chunk: self._submit(descriptor, chunk), members)
+                    zipstream.send(partial(self._submit, descriptor), self._members(path, shard))
                     self._wait_for_writes()
                     start = perf_counter()
                     if self._fsync:
@@ -96,12 +111,14 @@ class Writer:
             raise
 
     def _submit(self, descriptor: int, chunk: zipstream.Chunk) -> None:
-        if len(chunk) < _MIN_QUEUED_BYTES:
+        """On return, the buffer before this chunk's is written, and free to be filled again."""
+        if len(chunk) < _MIN_QUEUED_BYTES and all(write.done() for write in self._pending):
             self._wait_for_writes()
             self._put(descriptor, chunk)
-        else:
-            self._wait_for_writes(leave=_QUEUED - 1)
-            self._pending.append(self._thread.submit(self._put, descriptor, chunk))
+            return
+        self._pending.append(self._thread.submit(self._put, descriptor, chunk))
+        if isinstance(chunk, memoryview):  # Headers are bytes, and hold no buffer.
+            self._wait_for_writes(leave=1)
 
     def _wait_for_writes(self, leave: int = 0) -> None:
         while len(self._pending) > leave:
@@ -117,16 +134,21 @@ class Writer:
 
 
 class Restorer:
-    def __init__(self) -> None:
+    def __init__(self, shards: Iterable[Shard]) -> None:
         self.bytes_read = 0
-        self._buffer = mmap.mmap(-1, TRANSFER_BYTES, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+        size_bytes = min(_largest_tensor_bytes(shards) + MIB, MAX_READ_BYTES)
+        mapping = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+        self._buffer = memoryview(mapping)
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path, shard: Shard) -> None:
+        """As `torch.load` does, it reads each tensor in a call of its own."""
+        located = zipstream.lay_out(torchsave.members(shard.state, bytes(LABEL_BYTES)))
         with _expecting(path), path.open("rb", buffering=0) as file:
-            # torch.load asks for a whole tensor at once, which opens the readahead as wide.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
-            while count := file.readinto(self._buffer):
-                self.bytes_read += count
+            offset = 0
+            for stop in (*(one.data_start for one in located), sys.maxsize):
+                while count := file.readinto(self._buffer[: stop - offset]):
+                    offset += count
+        self.bytes_read += offset
 
 
 def evict(paths: Iterable[Path]) -> Residency:
@@ -161,7 +183,11 @@ def require_written(path: Path, shard: Shard, *, by_this_run: bool = True) -> Wr
 def verify(files: Sequence[Written], most_bytes: int) -> int:
     """Compare tensors with the bytes that were written: all, or a sample. Return how many."""
     share = most_bytes / max(sum(file.shard.size_bytes for file in files), 1)
-    keystreams = {label: Keystreams(label.hex()) for label in {file.label for file in files}}
+    # An earlier release may have written the files, and its tensors are plain keystreams.
+    labels = {file.label for file in files}
+    makers: dict[bytes, list[Noise | Keystreams]] = {
+        label: [Noise(label.hex()), Keystreams(label.hex())] for label in labels
+    }
     compared_bytes = 0
     for file in files:
         count = len(list(torchsave.tensors(file.shard.state)))
@@ -173,14 +199,15 @@ def verify(files: Sequence[Written], most_bytes: int) -> int:
                 starts = range(0, one.member.size_bytes, MIB)
                 wanted = min(int(share * len(starts) + random.random()), len(starts))
                 for start in sorted(random.sample(starts, wanted)):
-                    stream = keystreams[file.label].stream(_stream_number(file.path, tensor), start)
-                    (expected,) = stream(min(MIB, one.member.size_bytes - start))
-                    offset = one.data_start + start
-                    if os.pread(source.fileno(), len(expected), offset) != bytes(expected):
+                    number, offset = _stream_number(file.path, tensor), one.data_start + start
+                    size_bytes = min(MIB, one.member.size_bytes - start)
+                    found = os.pread(source.fileno(), size_bytes, offset)
+                    streams = (x.stream(number, start) for x in makers[file.label])
+                    if all(found != bytes(next(stream(size_bytes))) for stream in streams):
                         raise SeatrialError(
-                            f"The checkpoint file {file.path} is corrupt: the {len(expected):,} "
+                            f"The checkpoint file {file.path} is corrupt: the {size_bytes:,} "
                             f"bytes from offset {offset:,} are not those that were written.",
                             CORRUPT,
                         )
-                    compared_bytes += len(expected)
+                    compared_bytes += size_bytes
     return compared_bytes

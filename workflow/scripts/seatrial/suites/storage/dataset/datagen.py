@@ -15,7 +15,6 @@ from seatrial.core.config.units import KIB
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.world import World
 from seatrial.core.files import make_folder, naming, write_whole
-from seatrial.core.keystream import Keystreams
 from seatrial.core.result import Check, Measurement, Outcome
 from seatrial.core.system import pagecache, shared_names
 from seatrial.core.system.free_space import check_free_space
@@ -23,6 +22,7 @@ from seatrial.suites.storage.dataset import contents, foreign, layout, removal
 from seatrial.suites.storage.dataset.datasize import files_requested
 from seatrial.suites.storage.dataset.layout import MARKER, Dataset, Found, Marker, Shape
 from seatrial.suites.storage.dataset.progress import Progress
+from seatrial.suites.storage.formats.noise import Noise
 from seatrial.suites.storage.specs import DatasetRequest
 from seatrial.suites.storage.training import sizing
 from seatrial.suites.storage.training.parameters import PREFIX
@@ -197,7 +197,7 @@ def _survey(datasets: list[Dataset], shape: Shape, files: int, world: World) -> 
 
 
 def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progress) -> None:
-    dataset, keystreams = Dataset(root, marker.layout), Keystreams(marker.shape.digest)
+    dataset, noise = Dataset(root, marker.layout), Noise(marker.shape.digest)
     for file in files:
         path = dataset.path(file.index)
         if file.present_at and file.present_at != path:
@@ -209,7 +209,7 @@ def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progres
         partial = layout.partial_path(path)
         try:
             with naming(path), _create(partial) as output:
-                contents.write(output, marker.shape, file.sides, keystreams.stream(file.index))
+                contents.write(output, marker.shape, file.sides, noise.stream(file.index))
                 output.flush()
                 # Synced before it is named, so that a name always means a whole file.
                 os.fdatasync(output.fileno())

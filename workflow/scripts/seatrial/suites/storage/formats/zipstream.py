@@ -40,6 +40,7 @@ class Member:
     # Whether a data descriptor after its data holds its checksum, which spares a seek back.
     # DLIO's direct reader cannot walk such an archive.
     has_descriptor: bool = False
+    crc: Callable[[], int] | None = None  # None: it is computed from the chunks
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,11 @@ def send(write: Callable[[Chunk], object], members: Iterable[Member]) -> list[tu
         write(one.header)
         crc, member = 0, one.member
         for chunk in member.chunks:
-            crc = crc32.iso_hdlc(chunk, crc)
+            if not member.crc:
+                crc = crc32.iso_hdlc(chunk, crc)
             write(chunk)
+        if member.crc:
+            crc = member.crc()
         if member.has_descriptor:
             write(_DESCRIPTOR.pack(b"PK\7\x08", crc, member.size_bytes, member.size_bytes))
         crcs.append(crc)

@@ -13,10 +13,10 @@ from seatrial.core.benchmark import Job
 from seatrial.core.config.units import GIB, MIB
 from seatrial.core.execution.world import World
 from seatrial.core.files import naming
-from seatrial.core.keystream import Keystreams
 from seatrial.core.result import Check, Conditions, Measurement, Outcome
 from seatrial.suites.storage.dataset import contents
 from seatrial.suites.storage.dataset.layout import Dataset, Layout, Shape
+from seatrial.suites.storage.formats.noise import Noise
 from seatrial.suites.storage.specs import TrainingRun
 from seatrial.suites.storage.training import evidence, metrics, sizing
 from seatrial.suites.storage.training.feed import feed
@@ -51,11 +51,11 @@ def _pool(shape: Shape, world: World) -> Iterator[_Pool]:
         for descriptor in descriptors:
             opened.callback(os.close, descriptor)
         world.barrier()
-        keystreams = Keystreams(shape.digest)
+        noise = Noise(shape.digest)
         for number in range(world.local_rank, count, world.local_size):
             paths[number].unlink()
             with naming(paths[number]), open(descriptors[number], "wb", closefd=False) as file:
-                contents.write(file, shape, sides, keystreams.stream(number))
+                contents.write(file, shape, sides, noise.stream(number))
         world.barrier()
         yield _Pool(_MEMORY, Layout(total=count, subfolders=0, format=shape.format), descriptors)
 
