@@ -1,10 +1,8 @@
 """Why a run missed its floor. The timings follow from closed forms, in steps of 0.1 s."""
 
-import random
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
-from time import perf_counter
 from types import SimpleNamespace
 
 import pytest
@@ -16,8 +14,6 @@ from seatrial.core.result import Outcome, Result
 from seatrial.suites.storage.training import epoch, metrics
 from seatrial.suites.storage.training.cache import Residency
 from seatrial.suites.storage.training.histogram import Histogram
-from seatrial.suites.storage.training.schedule import Schedule
-from seatrial.suites.storage.training.workloads import workload
 from tests.rigs.fleets import FLOOR, add_case, fleet, verdict_of
 from tests.rigs.showcase import storage
 from tests.rigs.showcase.campaign import Campaign
@@ -27,21 +23,18 @@ RELEASED = Path(__file__).parents[1] / "releases/format-1/results/stored/storage
 
 
 def outcome(
-    steps, *, ranks=2, start_steps=2, first_s=0.2, cache="evicted", cpus=0.1,
-    last_host="gpu0001", short_below=400, **lost_s,
+    steps, *, ranks=2, first_s=0.2, cache="evicted", cpus=0.1, last_host="gpu0001", is_old=False,
+    **lost_s,
 ):  # fmt: skip
-    """Each rank's one epoch loses seconds at its `start`, or to `data`, `barrier` or `late`.
+    """Each rank's one epoch loses seconds to `data`, `barrier` or `late`.
 
     The last rank alone may wait longer: for its first batch, `last_first`, or later, `last_data`.
     """
-    start, data, barrier, late = (lost_s.get(x, 0) for x in ("start", "data", "barrier", "late"))
+    data, barrier, late = (lost_s.get(x, 0) for x in ("data", "barrier", "late"))
     compute_s = (steps - 1) * STEP_S
-    settled_s = compute_s + data + barrier + late
-    elapsed_s = first_s + STEP_S + settled_s + start
-    timing = epoch.Timing(
-        *(elapsed_s, cpus * elapsed_s, settled_s + start, data + start, barrier, late),
-        start_s=start + (start_steps or 0) * settled_s / (steps - 1),
-    )
+    counted_s = compute_s + data + barrier + late
+    elapsed_s = first_s + STEP_S + counted_s
+    timing = epoch.Timing(elapsed_s, cpus * elapsed_s, counted_s, data, barrier, late)
     # All the others wait at the barrier for what only the last rank loses.
     first, alone = lost_s.get("last_first", 0), lost_s.get("last_data", 0)
     last = replace(
@@ -55,7 +48,6 @@ def outcome(
         counted_s=last.counted_s + first,
         data_wait_s=timing.data_wait_s,
         barrier_wait_s=barrier + first + alone,
-        start_s=timing.start_s + first if start_steps else 0,
     )
     (latency := Histogram()).add([1000])
     residency = Residency(1, 1, int(cache == "warm"))
@@ -66,11 +58,10 @@ def outcome(
         )
         for host, own in [("gpu0001", others)] * (ranks - 1) + [(last_host, last)]
     ]
-    details = {"steps_per_epoch": steps, "short_epoch": steps < short_below}
+    details = {"steps_per_epoch": steps, "short_epoch": steps < 400}
     details |= {"ranks": [[asdict(x) for x in record.epochs] for record in records]}
-    details |= {"longest_waits": metrics.longest_waits(records)}
-    if start_steps is not None:
-        details |= {"start_steps": start_steps, "short_below_steps": short_below}
+    if not is_old:
+        details |= {"longest_waits": metrics.longest_waits(records)}
     found = metrics.measurements(records, compute_s, 90, {"cache": cache})
     return Outcome(measurements=tuple(found), details=details)
 
@@ -81,7 +72,7 @@ def missed(steps, **more):
 
 
 def test_the_rates_and_the_time_follow_from_the_timings():
-    found = missed(501, start_steps=0, data=40, barrier=9, late=1, first_s=0.1)
+    found = missed(501, data=40, barrier=9, late=1, first_s=0.1)
     assert found.rates == "It needed 900 MB/s and got 500 MB/s."
     assert found.demand_bytes_per_s == pytest.approx(1e9)
     shares = {"computing": 50, "data_wait": 40, "barrier_wait": 9, "oversleep": 1}
@@ -91,7 +82,7 @@ def test_the_rates_and_the_time_follow_from_the_timings():
 
 
 def test_a_rate_above_the_need_is_not_left_to_contradict_the_miss():
-    found = missed(4, first_s=0, data=0.04, start_steps=0)  # 88%, and 0.4 s of work in 0.44 s
+    found = missed(4, first_s=0, data=0.04)  # 88%, and 0.4 s of work in 0.44 s
     assert "needed 900 MB/s and got 909 MB/s over all its steps, but less in" in found.rates
 
 
@@ -113,22 +104,14 @@ CAUSES = [
     ({"steps": 501, "data": 0.1, "barrier": 20}, "client", "add up to only 0.3%"),
     # Each rank in turn waits for data, and holds up all the others.
     ({"steps": 501, "data": 0.4, "barrier": 20, "ranks": 64}, "storage", "the ranks in turn"),
-    ({"steps": 8, "start": 0.1}, "short epoch", "up to 100.0%. It takes an epoch of 500"),
-    (
-        {"steps": 500, "start": 6, "start_steps": 32, "short_below": 3200},
-        *("short epoch", "an epoch of 3,200 steps"),
-    ),
-    ({"steps": 3, "start": 0.1}, "short epoch", "too short to judge the storage"),
-    ({"steps": 8, "start": 0.1, "data": 0.1}, "storage", "Storage set"),  # The later steps: 87.5%
-    ({"steps": 8, "start": 0.5}, "storage", "Storage set"),  # too long for two batches
+    ({"steps": 8, "data": 0.1}, "storage", "Storage set"),
     # As an earlier release stored them. Their findings keep the kind that they had.
-    ({"steps": 8, "start": 0.1, "start_steps": None}, "storage", "did not record how much"),
-    ({"steps": 501, "barrier": 20, "start_steps": None}, "unknown", "held it against the storage"),
+    ({"steps": 8, "data": 0.1, "is_old": True}, "storage", "lost some AU at the start"),
+    ({"steps": 501, "barrier": 20, "is_old": True}, "unknown", "held it against the storage"),
 ]
 FINDINGS = {
     "storage": ("reject", "AU floor", "check the set-up"),
     "client": ("incomplete", "client", "measure again"),
-    "short epoch": ("incomplete", "short epoch", "measure again"),
     "unknown": ("reject", "AU floor", "measure again"),
 }
 
@@ -151,24 +134,6 @@ def test_the_finding_agrees_with_the_explanation(tmp_path, limit, run):
     assert finding.text.endswith(f"below its floor of 90%. {why.rates} {why.cause}")
 
 
-def test_storage_that_is_slow_throughout_is_never_excused_by_a_short_epoch():
-    generator = random.Random(0)
-    for _ in range(40):
-        steps, share = generator.randint(4, 399), generator.uniform(0.05, 0.899)
-        data_s = (steps - 1) * STEP_S * (1 / share - 1)
-        found = missed(steps, data=data_s, start_steps=generator.randint(0, min(steps - 2, 8)))
-        assert (found.limit, found.au) == ("storage", pytest.approx(100 * share))
-
-
-@pytest.mark.parametrize("readers", [2, 4, 8])
-@pytest.mark.parametrize(("share", "limit"), [(0.89, "storage"), (0.91, "short epoch")])
-def test_a_start_is_excused_only_on_storage_that_holds_the_floor(readers, share, limit):
-    """The readers share the storage, so their batches all arrive when the last is loaded."""
-    arrived_s = readers * STEP_S / share
-    found = missed(readers + 1, start=arrived_s - STEP_S, start_steps=readers)
-    assert found.limit == limit
-
-
 def test_a_run_of_the_first_release_is_explained():
     found = shortfall(Result.load(RELEASED / "cosmoflow-h100-x1-e6d379/result.json"))
     # A file of 10,053 bytes for each step of 1 ms, and a floor of 70%.
@@ -187,32 +152,3 @@ def test_a_search_is_explained_with_or_without_its_trials_results(tmp_path):
     assert (whole.limit, whole.needed_bytes_per_s) == ("storage", needed)
     assert sum(whole.shares.values()) == pytest.approx(100, abs=0.1)
     assert (without.rates, without.cause, without.waits) == (whole.rates, whole.cause, {})
-
-
-@pytest.mark.parametrize(
-    ("model", "params", "steps", "expected"),
-    [
-        ("unet3d", {}, 20, 2),  # Four readers take two samples each for a batch of seven.
-        ("unet3d", {"reader.data_loader": "pytorch"}, 20, 4),
-        ("resnet50", {}, 20, 1),
-        ("cosmoflow", {}, 20, 4),
-        ("cosmoflow", {}, 3, 2),
-        ("cosmoflow", {}, 500, 0),
-        ("cosmoflow", {"reader.read_threads": 0}, 20, 0),
-    ],
-)
-def test_the_start_lasts_until_every_reader_has_delivered(model, params, steps, expected):
-    assert Schedule(workload(model, "h100", "full", params), 1000, steps).start_steps == expected
-
-
-def test_the_loop_times_the_steps_at_the_start_apart():
-    clock = []  # as each step's batch arrives
-
-    def take(step):
-        clock.append(perf_counter())
-        return clock[-1]
-
-    batches, ranks = SimpleNamespace(take=take), SimpleNamespace(barrier=lambda: None)
-    timing = epoch.run_epoch(batches, ranks, 6, 0.002, start_steps=2)
-    assert clock[2] - clock[1] < timing.start_s < clock[3] - clock[0]
-    assert timing.counted_s - timing.start_s > clock[5] - clock[3]

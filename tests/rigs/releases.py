@@ -5,11 +5,14 @@ NEW_METHODS = {
     *(("node", name) for name in ("gemm-flops", "matmul", "gpu-copy-bw", "ib-loopback")),
     *(("time_to_train", name) for name in ("train", "throughput")),
 }
+# These have a new method too, but the same settings.
+RETIMED = {("storage", name) for name in ("training", "checkpointing", "search")}
 # `benchmarks: all` has gained the first three, and the search comes with nccl-bw across nodes.
 ADDED = ("gpu-memory", "seeded-training", "llama-fsdp", "nccl-search")
 
 
 def comparable(specs):
+    changes = {key: {"method": None, "settings": None} for key in NEW_METHODS}
+    changes |= {key: {"method": None} for key in RETIMED}
     kept = (x for x in specs if x["benchmark"] not in ADDED)
-    changed = {"method": None, "settings": None}
-    return [x | changed if (x["suite"], x["benchmark"]) in NEW_METHODS else x for x in kept]
+    return [x | changes.get((x["suite"], x["benchmark"]), {}) for x in kept]

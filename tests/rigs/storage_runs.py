@@ -58,7 +58,7 @@ def training(*waits_s, minute=0, version="v2.0", reasons=(), **settings):
         "longest_waits": metrics.longest_waits(records),
         "au_floor_met": found[0].value >= 90,
     }
-    details |= {"steps_per_epoch": STEPS, "start_steps": 0, "short_epoch": False}
+    details |= {"steps_per_epoch": STEPS, "short_epoch": False}
     return _changed("cosmoflow-h100-x1-e6d379", minute, found, details, settings, version, reasons)
 
 

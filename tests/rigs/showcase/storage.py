@@ -109,7 +109,6 @@ def train(campaign, run, count, late_share=0.001, bytes_per_s=_STORAGE_BYTES_PER
         "files_by_rules": files,
         "steps_per_epoch": schedule.steps,
         "short_epoch": schedule.is_short,
-        "start_steps": schedule.start_steps,
         "transfer_bytes": schedule.transfer_bytes,
         "seed": int(campaign.random.integers(2**32)),
         "changed_parameters": changed,

@@ -64,6 +64,7 @@ def test_an_eviction_that_the_first_release_claimed_is_doubted_too(
 ):
     case = SimpleNamespace(
         spec=SimpleNamespace(folder="storage/old", settings={}, is_set=False),
+        label="storage/old",
         details={} if is_a_search else {"file_system": {"type": kind}},
         all=lambda _: [SimpleNamespace(conditions={"cache": "evicted"})],
     )

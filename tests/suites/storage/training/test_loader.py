@@ -1,3 +1,4 @@
+import random
 import time
 
 import pytest
@@ -57,19 +58,26 @@ def test_readers_run_ahead_by_the_prefetch_and_no_further(tmp_path, model, threa
     assert loader.finish() == len(log) == 500 * batch
 
 
-@pytest.mark.parametrize(
-    ("model", "threads", "pauses"), [("resnet50", 8, 1), ("unet3d", 0, 0), ("cosmoflow", 4, 0)]
-)
-def test_readers_pause_only_in_a_long_step_with_the_next_batch_in(
-    tmp_path, monkeypatch, model, threads, pauses
-):
-    monkeypatch.setattr("seatrial.suites.storage.training.loader.sleep", (slept := []).append)
-    loader = loader_of(tmp_path, model, 100, threads, [])
-    loader.take(0)  # In so short an epoch, nothing has been read ahead.
-    assert slept == []
-    time.sleep(0.5)
-    loader.take(1)
-    assert len(slept) == pauses
+def test_a_batch_has_the_time_of_its_arrival_and_not_of_its_taking(tmp_path):
+    log, start = [], time.perf_counter()
+    (loader := loader_of(tmp_path, "unet3d", 500, 1, log)).take(0)
+    until(lambda: len(log) == 3 * 7)  # The second batch is in, since the third has followed it.
+    asked = time.perf_counter()
+    assert start < loader.take(1) < asked
+    assert 0 < loader.reading_s() < time.perf_counter() - start
+
+
+def test_any_shape_of_loader_hands_over_each_batch_only_when_it_is_whole(tmp_path):
+    rng = random.Random(0)
+    for _ in range(60):
+        batch, steps, log = rng.randint(1, 9), rng.choice([2, 5, 23, 410]), []
+        params = {"reader.batch_size": batch, "reader.prefetch_size": rng.randint(0, 4)}
+        model = rng.choice(["unet3d", "resnet50", "cosmoflow"])
+        loader = loader_of(tmp_path, model, steps, rng.randint(0, 5), log, params=params)
+        for step in range(steps):
+            loader.take(step)
+            assert len(log) >= (step + 1) * batch
+        assert loader.finish() == steps * batch
 
 
 def test_a_readers_error_reaches_the_accelerator(tmp_path):

@@ -13,15 +13,13 @@ from seatrial.analysis.mean_epoch import MeanEpoch
 from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.result import Result
 
-Limit = Literal["storage", "client", "short epoch", "unknown"]
+Limit = Literal["storage", "client", "unknown"]
 _BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
 _MANY_TIMES = 4
-_RULE_STEPS = 500  # of an epoch, in MLPerf's rules
 _WAITS = ("data_wait", "barrier_wait", "oversleep")
 _HEADINGS: dict[Limit, str] = {
     "storage": "Storage set the limit",
     "client": "The client set the limit",
-    "short epoch": "A short epoch set the limit",
     "unknown": "The cause is not known",
 }
 _ADVICE: dict[Limit, str] = {
@@ -29,8 +27,6 @@ _ADVICE: dict[Limit, str] = {
     "one read is slow but the servers are idle, raise `reader.read_threads`.",
     "client": "Stop other work on the hosts, or spread the accelerators over more hosts, and run "
     "again.",
-    "short epoch": "Raise `dataset.num_files_train` or `train.total_training_steps` until an epoch "
-    "is long enough, and run again.",
     "unknown": "Check the run's settings, and measure it again.",
 }
 
@@ -75,8 +71,6 @@ class Shortfall:
 
     @property
     def heading(self) -> str:
-        if self.limit == "short epoch" and self.epoch and not self.epoch.later_steps:
-            return "The epoch was too short to judge the storage"
         if self.limit == "storage" and self.waits.get("oversleep", 0) > _LATE_PERCENT:
             return "Storage set the limit, and the client lost time too"
         return _HEADINGS[self.limit]
@@ -109,7 +103,7 @@ def shortfall(run: Result) -> Shortfall | None:
 def _limit(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> tuple[Limit, str]:
     # A run of an earlier release keeps its kind of finding. Another kind would have another id,
     # and lose its waiver.
-    is_of_this_release = bool(epoch and epoch.start_steps is not None)
+    is_of_this_release = "longest_waits" in run.details
     straggle = epoch.percent(epoch.straggle_s) if epoch and is_of_this_release else 0
     if why := _late_or_busy(run, waits, straggle):
         return "client", why
@@ -121,14 +115,11 @@ def _limit(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> 
         if is_of_this_release:
             return "client", why
         return "unknown", f"{why} The release that measured the run held it against the storage."
-    floor = run.one("au").floor or 0
-    if epoch.start_steps and epoch.au_without_start(floor) >= floor:
-        return "short epoch", _lost_at_the_start(epoch, floor)
     why = _waited_for_data(run, waits, epoch)
     if epoch.is_short and not is_of_this_release:
         why += (
-            f" An epoch has only {epoch.steps:,} steps, and the release that measured the run did "
-            "not record how much of the wait fell at an epoch's start."
+            f" An epoch has only {epoch.steps:,} steps, and the release that measured the run "
+            "lost some AU at the start of so short an epoch."
         )
     return "storage", why
 
@@ -178,17 +169,6 @@ def _at_the_barrier(run: Result, waits: Mapping[str, float], epoch: MeanEpoch) -
         f"their waits for data add up to only {at_most:.1f}%."
     )
     return f"{text} MPI's barrier may be slow: check the network that it uses."
-
-
-def _lost_at_the_start(epoch: MeanEpoch, floor: float) -> str:
-    text = f"An epoch of {epoch.steps:,} steps starts with nothing read ahead."
-    if epoch.later_steps:
-        au = format_quantity(epoch.au_without_start(floor), "%")
-        text += f" Without the wait that this causes, AU could be up to {au}."
-    else:
-        text += " It may end before the readers catch up, even if storage is fast enough."
-    enough = max(epoch.short_below_steps, _RULE_STEPS)
-    return f"{text} It takes an epoch of {enough:,} steps to tell whether storage holds the floor."
 
 
 def _waited_for_data(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> str:

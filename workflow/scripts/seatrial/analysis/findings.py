@@ -25,7 +25,6 @@ Kind = Literal[
     "health",
     "invalid run",
     "client",
-    "short epoch",
     "reference",
     "rack",
     "outlier",

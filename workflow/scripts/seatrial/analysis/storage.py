@@ -18,7 +18,6 @@ from seatrial.core.system.own_cache import own_cache
 _FINDINGS: dict[Limit, tuple[Kind, Remedy]] = {
     "storage": ("AU floor", "check the set-up"),
     "client": ("client", "measure again"),
-    "short epoch": ("short epoch", "measure again"),
     "unknown": ("AU floor", "measure again"),
 }
 
@@ -40,7 +39,7 @@ def _finding(case: CaseRecord, opening: str, missed: Shortfall) -> Finding:
     text = (
         f"{opening}AU is {format_quantity(missed.au, '%')}, below its floor of {missed.floor:g}%."
     )
-    text = " ".join(filter(None, [f"{case.spec.case}:", text, missed.rates, missed.cause]))
+    text = " ".join(filter(None, [f"{case.label}:", text, missed.rates, missed.cause]))
     (kind, remedy), folder = _FINDINGS[missed.limit], case.spec.folder
     return Finding(
         *(kind, "", text, folder, remedy),
@@ -67,8 +66,6 @@ def past_capacity(results: CampaignResults, search: CaseRecord) -> Shortfall | N
     if not (au := failed_trial(search)):
         return None
     missed = _stored_trial(results, search, au) or _without_times(search, au)
-    if missed.limit == "short epoch" and search.details["limit"] == "storage":
-        return missed
     # The search has also run the same ranks from memory, which says more than one run can.
     return replace(missed, limit=search.details["limit"], why=search.details["evidence"])
 
@@ -103,8 +100,8 @@ def unproven_eviction(results: CampaignResults) -> str:
         return ""
     return (
         f"The eviction is unproven in {counted(len(doubtful), 'storage case')}, such as "
-        f"{doubtful[0].spec.folder}: the file system has a cache of its own, so their read rates "
-        "may be too high."
+        f"{doubtful[0].label}: the file system has a cache of its own, so their read rates may be "
+        "too high."
     )
 
 
@@ -137,7 +134,7 @@ def of_rulings(results: CampaignResults, judged: Collection[str]) -> Iterator[Fi
         if ruling.get("division") != "INVALID" or case.spec.is_warm_up:
             continue
         reasons = [x["text"] for x in ruling["reasons"] if x["division"] == "INVALID"]
-        text = f"{case.spec.case}: {' '.join(reasons[:3])}"
+        text = f"{case.label}: {' '.join(reasons[:3])}"
         if reasons[3:]:
             text += f" It breaks {counted(len(reasons) - 3, 'more rule')}."
         is_judged = case.spec.folder in judged

@@ -33,7 +33,6 @@ _HEADINGS: dict[Kind, str] = {
     "health": "The hardware gave warnings",
     "invalid run": "The storage rules call a run INVALID",
     "client": "The client kept a run below its AU floor, so storage was not judged",
-    "short epoch": "A run's epochs were too short to judge the storage",
     "reference": "Performance is below the hardware's reference figures",
     "rack": "A rack is slower than the others",
     "outlier": "Performance outliers",

@@ -20,7 +20,7 @@ from seatrial.report.summary import Entry, Line, Summary, summarize
 # What a terminal shows at most. The caveats are counted by kind.
 _MOST_ENTRIES, _MOST_LINES, _MOST_WARNING_ENTRIES, _MOST_IDS = 40, 40, 5, 6
 _MOST_REASONS, _MOST_CAVEATS, _MOST_NOTES, _MOST_OTHER_FLOORS = 20, 20, 5, 3
-_OF_A_FLOOR = ("AU floor", "client", "short epoch")  # kinds of finding
+_OF_A_FLOOR = ("AU floor", "client")  # kinds of finding
 _SCREEN_LINES = 24
 # Control characters, those that reverse the direction of text, and halves of a character.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

@@ -24,10 +24,6 @@ _BY_KIND: dict[tuple[Kind, Remedy], str] = {
         "servers are idle, raise `reader.read_threads`."
     ),
     ("client", "measure again"): "Measure again with more clients, or with idle ones.",
-    ("short epoch", "measure again"): (
-        "Raise `dataset.num_files_train` or `train.total_training_steps`, until an epoch has as "
-        "many steps as the finding asks for, and run again."
-    ),
     ("invalid run", "check the set-up"): "Correct what the rules object to, and run it again.",
     ("inventory", "check the set-up"): _LIKE_THE_OTHERS,
     ("symptom", "check the set-up"): _LIKE_THE_OTHERS,

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from array import array
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,21 +52,18 @@ class World:
         return self.hosts.count(self.host)
 
     def barrier(self) -> None:
-        """MPI's own barrier spins, which takes a core from the readers that it waits for.
+        if self.size > 1:
+            _wait(self.comm.Ibarrier())
 
-        This one sleeps for a sixteenth of the time waited so far, so it is never late by much
-        more than that share.
-        """
+    def longest(self, seconds: float, within_s: float = 0) -> float:
+        """The largest of the ranks' times. A caller that can wait `within_s` for it polls less."""
         if self.size == 1:
-            return
-        request = self.comm.Ibarrier()
-        start = time.perf_counter()
-        while not request.Test():
-            waited_s = time.perf_counter() - start
-            if waited_s < _SPIN_S:
-                os.sched_yield()
-            else:
-                time.sleep(min(waited_s / 16, _MAX_SLEEP_S))
+            return seconds
+        longest = array("d", [seconds])
+        # Each of the collective's rounds may need a poll or two.
+        least_sleep_s = within_s / (8 * self.size.bit_length())
+        _wait(self.comm.Iallreduce(MPI.IN_PLACE, longest, MPI.MAX), least_sleep_s)
+        return longest[0]
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list elsewhere."""
@@ -85,6 +83,21 @@ class World:
         self.barrier()
         received: T = self.comm.bcast(value)
         return received
+
+
+def _wait(request: MPI.Request, least_sleep_s: float = 0) -> None:
+    """MPI's own wait spins, which takes a core from the readers that it waits for.
+
+    This one sleeps for a sixteenth of the time waited so far, so it is never late by much more
+    than that share.
+    """
+    start = time.perf_counter()
+    while not request.Test():
+        waited_s = time.perf_counter() - start
+        if max(waited_s, least_sleep_s) < _SPIN_S:
+            os.sched_yield()
+        else:
+            time.sleep(max(min(waited_s / 16, _MAX_SLEEP_S), least_sleep_s))
 
 
 def join(spec: Spec, node: str, *, packed: bool = False) -> tuple[World, Check]:

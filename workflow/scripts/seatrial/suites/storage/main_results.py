@@ -17,7 +17,6 @@ _MOST_OF_A_KIND = 2
 _LIMITS = {
     "storage": "Storage sets the limit.",
     "client": "The client sets the limit: storage may feed more.",
-    "short epoch": "A short epoch sets the limit: storage may feed more.",
     "none": "No limit was reached: storage may feed more.",
 }
 

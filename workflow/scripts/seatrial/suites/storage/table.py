@@ -35,11 +35,11 @@ DATASIZE = _benchmark("datasize", "dataset.datasize", 1, on_driver=True, output=
 DATAGEN = _benchmark(
     "datagen", "dataset.datagen", 1, mpi=True, output="manifest.json", still_holds=_is_on_disk
 )
-TRAINING = _benchmark("training", "training.run", 2, mpi=True, imports=_loader)
-CHECKPOINTING = _benchmark("checkpointing", "checkpoint.run", 1, mpi=True)
+TRAINING = _benchmark("training", "training.run", 3, mpi=True, imports=_loader)
+CHECKPOINTING = _benchmark("checkpointing", "checkpoint.run", 2, mpi=True)
 SET = _benchmark("set", "rules.set_result", 1, on_driver=True)
 SEARCH = _benchmark(
-    "search", "search.run_steps", 1, runs_steps=True, cost_caveat=_GROWS, imports=_loader
+    "search", "search.run_steps", 2, runs_steps=True, cost_caveat=_GROWS, imports=_loader
 )
-CEILING = _benchmark("ceiling", "search.ceiling", 1, mpi=True)
+CEILING = _benchmark("ceiling", "search.ceiling", 2, mpi=True)
 BENCHMARKS = (DATASIZE, DATAGEN, TRAINING, CHECKPOINTING, SET, SEARCH, CEILING)

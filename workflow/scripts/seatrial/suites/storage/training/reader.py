@@ -1,5 +1,6 @@
 """The reads of one reader thread. This is the timed path: bytes are read, and not decoded."""
 
+import ctypes
 import errno
 import math
 import mmap
@@ -42,16 +43,22 @@ class ReadCounters:
             self.latencies()
 
 
+def _aligned_buffer(size_bytes: int) -> memoryview:
+    """From the heap, as DLIO's is. How its pages lie in memory sets a direct read's speed."""
+    padded = bytearray(size_bytes + mmap.PAGESIZE)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(padded)) % mmap.PAGESIZE
+    return memoryview(padded)[start : start + size_bytes]
+
+
 class Reader(ReadCounters):
     def __init__(self, workload: Workload, transfer_bytes: int) -> None:
         super().__init__()
         # Lustre wants whole pages. A local disk takes less, if the user asks for smaller reads.
         self.alignment = math.gcd(mmap.PAGESIZE, transfer_bytes) if workload.direct else 1
         self.transfer_bytes = transfer_bytes
-        # A mapping is aligned, and filling it now keeps page faults out of the clock.
-        size_bytes = max(transfer_bytes, 2 * mmap.PAGESIZE)
-        mapping = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
-        self.buffer = memoryview(mapping)
+        self.buffer = _aligned_buffer(max(transfer_bytes, 2 * mmap.PAGESIZE))
+        self._whole_transfer = [self.buffer[:transfer_bytes]]
+        self.samples_wanted = 1  # A file of many records yields only when this many are in.
         self._samples_per_file = workload.samples_per_file
         self._format = workload.format
         self._is_unbuffered = workload.is_unbuffered
@@ -110,7 +117,7 @@ class Reader(ReadCounters):
 
     def _read_whole(self, descriptor: int, size_bytes: int) -> memoryview:
         """Return the bytes of the last read."""
-        offset = count = 0
+        offset, count = self._read_transfers(descriptor, 0, size_bytes - self.transfer_bytes), 0
         while offset < size_bytes:
             count = self.pread(descriptor, offset, min(self.transfer_bytes, size_bytes - offset))
             offset += count
@@ -132,6 +139,10 @@ class Reader(ReadCounters):
             if self._is_unbuffered:  # tf.data then reads a record's header, and then its rest.
                 into = offset % record_bytes
                 wanted = min(wanted, (HEADER_BYTES if into < HEADER_BYTES else record_bytes) - into)
+            elif offset:
+                enough = min(start + (arrived + self.samples_wanted) * record_bytes, stop)
+                offset = self._read_transfers(descriptor, offset, enough - self.transfer_bytes)
+                wanted = min(self.transfer_bytes, stop - offset)
             count = self.pread(descriptor, offset, wanted)
             if offset == 0:
                 tfrecord.check_size(self.buffer[:count], size_bytes, per_file)
@@ -141,12 +152,27 @@ class Reader(ReadCounters):
                 self.bytes_read += more * record_bytes
                 yield more
 
+    def _read_transfers(self, descriptor: int, offset: int, stop: int) -> int:
+        """Read whole transfers while they start before `stop`. Return the offset after them.
+
+        Nearly all reads pass through this loop, so it does as little as it can. It leaves a read
+        that comes back short to `pread`.
+        """
+        views, size_bytes, note = self._whole_transfer, self.transfer_bytes, self.reads_ns.append
+        while offset < stop:
+            start_ns = perf_counter_ns()
+            if os.preadv(descriptor, views, offset) < size_bytes:
+                break
+            note(perf_counter_ns() - start_ns)
+            offset += size_bytes
+        return offset
+
     def pread(self, descriptor: int, offset: int, size_bytes: int) -> int:
         view = self.buffer[: size_bytes + -size_bytes % self.alignment]
         start_ns = perf_counter_ns()
         count = os.preadv(descriptor, [view], offset)
         self.reads_ns.append(perf_counter_ns() - start_ns)
-        if len(self.reads_ns) == _LATENCIES_AT_ONCE:
+        if len(self.reads_ns) >= _LATENCIES_AT_ONCE:
             self.flush_if_full()
         if count == 0 or (count < size_bytes and count % self.alignment):
             raise ValueError(f"it ends after {offset + count:,} bytes")

@@ -115,8 +115,6 @@ def measure(job: Job, world: World) -> Outcome | None:
             "subfolders": dataset.layout.subfolders,
             "steps_per_epoch": schedule.steps,
             "short_epoch": schedule.is_short,
-            "short_below_steps": schedule.short_below_steps,
-            "start_steps": schedule.start_steps,
             "read_pattern": "DataLoader" if chosen.loader == "pytorch" else chosen.pattern,
             "transfer_bytes": schedule.transfer_bytes,
             "seed": seed,

@@ -4,7 +4,6 @@ A rank's samples go to its readers round-robin, `grain` at a time, and consumed 
 So one slow reader holds up a step even while the others are ahead, as in the real loaders.
 """
 
-import math
 import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -47,36 +46,16 @@ class Schedule:
 
     @property
     def is_short(self) -> bool:
-        """A short epoch reads nothing ahead until its first batch is in.
-
-        Otherwise four workers would load all of a four-step epoch during the first step,
-        and any storage would score 100%.
-        """
-        return self.steps < self.short_below_steps
-
-    @property
-    def short_below_steps(self) -> int:
+        """Whether too much of an epoch is read during its first step, which AU does not count."""
         workers = self.readers if self.workload.pattern == "pytorch" else 0
-        return _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _MIN_BATCHES_AHEAD)
-
-    @property
-    def start_steps(self) -> int:
-        """The steps after the first that a short epoch may have to wait in, even on good storage.
-
-        Its readers start from nothing, and all of them deliver at about the same time. That takes
-        as long as loading this many batches: one for each worker of a real DataLoader, or else
-        as many as it takes to give every reader the same number of samples.
-        """
-        workload = self.workload
-        if not (self.is_short and workload.read_threads):
-            return 0
-        samples = math.ceil(workload.batch_size / self.readers) * self.readers
-        batches = math.ceil(samples / workload.batch_size)
-        return min(self.readers if workload.loader == "pytorch" else batches, self.steps - 1)
+        return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _MIN_BATCHES_AHEAD)
 
     @property
     def grain(self) -> int:
-        """A PyTorch worker loads whole batches. tf.data takes a record from each file in turn."""
+        """A PyTorch worker loads whole batches. tf.data takes a record from each file in turn.
+
+        A short epoch has too few batches to give every worker the same work.
+        """
         whole_batches = self.workload.pattern == "pytorch" and not self.is_short
         return self.workload.batch_size if whole_batches else 1
 

@@ -2,7 +2,6 @@
 
 import io
 import multiprocessing
-import os
 import resource
 import time
 import warnings
@@ -88,6 +87,8 @@ class _Decoder(Reader):
 @dataclass(frozen=True)
 class _Batch:
     pixels: torch.Tensor
+    started: float  # by `perf_counter`, which all of a host's processes share
+    loaded: float
     size_bytes: int
     reads_ns: list[int]
     opens_ns: list[int]
@@ -99,17 +100,14 @@ class _Samples(data.Dataset[Any]):
     def __init__(self, schedule: Schedule, dataset: Dataset, rank: int, seed: str) -> None:
         self._schedule, self._dataset = schedule, dataset
         self._order = schedule.sample_order(rank, seed)
-        self._first, self._rank_pid = rank * schedule.samples, os.getpid()
+        self._first = rank * schedule.samples
         self._decoder, self._cpu_s = _Decoder(schedule), 0.0
-        self.may_read_ahead = _FORK.Event()
 
     def __len__(self) -> int:
         return self._schedule.samples
 
     def __getitems__(self, positions: list[int]) -> _Batch | Exception:
-        while positions[0] and not self.may_read_ahead.wait(1):
-            if os.getppid() != self._rank_pid:
-                os._exit(1)
+        started = time.perf_counter()
         try:
             pixels = data.default_collate([self[position] for position in positions])
         except (SeatrialError, OSError) as error:
@@ -118,6 +116,8 @@ class _Samples(data.Dataset[Any]):
         decoder, before_s, self._cpu_s = self._decoder, self._cpu_s, time.process_time()
         batch = _Batch(
             pixels,
+            started,
+            time.perf_counter(),
             decoder.bytes_read,
             decoder.reads_ns,
             decoder.opens_ns,
@@ -145,13 +145,11 @@ class TorchLoader:
     ) -> None:
         self.worker_cpu_s, self.worker_memory_bytes = 0.0, 0
         self._counters, self._taken = counters, 0
-        self._samples = _Samples(schedule, dataset, rank, seed)
-        if not schedule.is_short:
-            self._samples.may_read_ahead.set()
+        self._reading_s = [0.0] * schedule.readers  # The workers take the batches in turn.
         workload = schedule.workload
         warnings.filterwarnings("ignore", "This DataLoader will create")
         self._loader = data.DataLoader(
-            self._samples,
+            _Samples(schedule, dataset, rank, seed),
             workload.batch_size,
             num_workers=workload.read_threads,
             collate_fn=lambda batch: batch,
@@ -165,8 +163,7 @@ class TorchLoader:
             self._batches = iter(self._loader)
         if isinstance(batch := next(self._batches), Exception):
             raise batch
-        if step == 0:
-            self._samples.may_read_ahead.set()
+        self._reading_s[step % len(self._reading_s)] += batch.loaded - batch.started
         self._taken += len(batch.pixels)
         self._counters.bytes_read += batch.size_bytes
         self._counters.reads_ns += batch.reads_ns
@@ -174,7 +171,10 @@ class TorchLoader:
         self._counters.flush_if_full()
         self.worker_cpu_s += batch.cpu_s
         self.worker_memory_bytes = max(self.worker_memory_bytes, batch.peak_memory_bytes)
-        return time.perf_counter()
+        return batch.loaded
+
+    def reading_s(self) -> float:
+        return max(self._reading_s)
 
     def finish(self) -> int:
         """Call after the last step. Returns the number of samples that arrived."""
