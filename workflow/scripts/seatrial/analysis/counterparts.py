@@ -76,7 +76,7 @@ def counterparts(old: CampaignResults, new: CampaignResults, *, same_work: bool)
         options = [Match(x, y, differences(x, y)) for x in olds for y in free.get(kind, ())]
         options = [x for x in options if _may_pair(x)]
         exact = _sure(options, lambda x: not x.changed and _is_namesake(x))
-        exact += _sure(options, lambda x: not x.changed and x.old.is_storage)
+        exact += _sure(options, lambda x: not x.changed and _may_be_renamed(x.old))
         if exact or kind in has_exact_pairs:  # Two sweeps of the size that overlap only in part.
             options = [x for x in options if _is_namesake(x) or not _changes(x, _SIZES)]
         found.matches += exact + _sure(options, _is_same_work)
@@ -109,6 +109,11 @@ def _kind(point: Point) -> tuple[object, ...]:
 
 def _is_namesake(match: Match) -> bool:
     return match.old.case.spec.case == match.new.case.spec.case
+
+
+def _may_be_renamed(point: Point) -> bool:
+    """Only if its settings say all about its work, as those of a storage workload do."""
+    return point.is_storage and "model" in point.settings
 
 
 def _changes(match: Match, keys: tuple[str, ...]) -> bool:
