@@ -1,5 +1,6 @@
 """Write, read and verify a rank's shards. No tensor is ever held in memory whole."""
 
+import errno
 import hashlib
 import mmap
 import os
@@ -19,6 +20,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.files import naming
 from seatrial.core.keystream import Keystreams
 from seatrial.core.system import pagecache
+from seatrial.suites.storage.checkpoint.output import DirectOutput, Output
 from seatrial.suites.storage.checkpoint.shards import Shard
 from seatrial.suites.storage.checkpoint.store import identify
 from seatrial.suites.storage.dataset.contents import CORRUPT
@@ -62,6 +64,17 @@ def _require_size(path: Path, size_bytes: int, shard: Shard, advice: str = _LOST
         )
 
 
+def _open(path: Path, flags: int) -> int:
+    try:
+        return os.open(path, flags, 0o666)
+    except OSError as error:
+        if not (error.errno == errno.EINVAL and flags & os.O_DIRECT):
+            raise
+    if flags & os.O_CREAT:  # Linux creates the file before it refuses the flag.
+        path.unlink(missing_ok=True)
+    raise SeatrialError(f"The file system under {path} refuses O_DIRECT. Drop reader.odirect.")
+
+
 def _largest_tensor_bytes(shards: Iterable[Shard]) -> int:
     return max(
         (x.size_bytes for shard in shards for x in torchsave.tensors(shard.state)), default=0
@@ -71,10 +84,13 @@ def _largest_tensor_bytes(shards: Iterable[Shard]) -> int:
 class Writer:
     """A thread writes each chunk while the next is made, as if the tensors were in memory."""
 
-    def __init__(self, label: bytes, shards: Iterable[Shard], fsync: bool) -> None:
+    def __init__(
+        self, label: bytes, shards: Iterable[Shard], fsync: bool, direct: bool = False
+    ) -> None:
         self.bytes_written = 0
         self.storage_s = 0.0  # spent inside calls to the file system
         self._label, self._fsync = label, fsync
+        self._output = DirectOutput() if direct else Output()
         chunk_bytes = min(max(_largest_tensor_bytes(shards), 1), MAX_WRITE_BYTES)
         self._noise = Noise(label.hex(), chunk_bytes, buffers=2)
         self._thread = ThreadPoolExecutor(1)
@@ -90,7 +106,7 @@ class Writer:
 
     def write(self, path: Path, shard: Shard) -> None:
         start = perf_counter()
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        descriptor = _open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | self._output.FLAGS)
         self.storage_s += perf_counter() - start
         try:
             with naming(path):
@@ -98,6 +114,7 @@ class Writer:
                     zipstream.send(partial(self._submit, descriptor), self._members(path, shard))
                     self._wait_for_writes()
                     start = perf_counter()
+                    self._output.finish(descriptor)
                     if self._fsync:
                         os.fsync(descriptor)
                 finally:
@@ -125,28 +142,31 @@ class Writer:
             self._pending.popleft().result()
 
     def _put(self, descriptor: int, chunk: zipstream.Chunk) -> None:
-        start, rest = perf_counter(), memoryview(chunk)
-        while rest:
-            count = os.write(descriptor, rest)
-            self.bytes_written += count
-            rest = rest[count:]
+        start = perf_counter()
+        self._output.write(descriptor, memoryview(chunk))
+        self.bytes_written += len(chunk)
         self.storage_s += perf_counter() - start
 
 
 class Restorer:
-    def __init__(self, shards: Iterable[Shard]) -> None:
+    def __init__(self, shards: Iterable[Shard], direct: bool = False) -> None:
         self.bytes_read = 0
-        size_bytes = min(_largest_tensor_bytes(shards) + MIB, MAX_READ_BYTES)
+        self._flags, self._alignment = (os.O_DIRECT, mmap.PAGESIZE) if direct else (0, 1)
+        size_bytes = min((_largest_tensor_bytes(shards) // MIB + 2) * MIB, MAX_READ_BYTES)
         mapping = mmap.mmap(-1, size_bytes, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
         self._buffer = memoryview(mapping)
 
     def read(self, path: Path, shard: Shard) -> None:
         """As `torch.load` does, it reads each tensor in a call of its own."""
         located = zipstream.lay_out(torchsave.members(shard.state, bytes(LABEL_BYTES)))
-        with _expecting(path), path.open("rb", buffering=0) as file:
+        stops = [one.data_start - one.data_start % self._alignment for one in located]
+        with _expecting(path), open(_open(path, self._flags), "rb", buffering=0) as file:
             offset = 0
-            for stop in (*(one.data_start for one in located), sys.maxsize):
-                while count := file.readinto(self._buffer[: stop - offset]):
+            for stop in (*stops, sys.maxsize):
+                # A direct read that ends within a page has met the file's end.
+                while not offset % self._alignment and (
+                    count := file.readinto(self._buffer[: stop - offset])
+                ):
                     offset += count
         self.bytes_read += offset
 
