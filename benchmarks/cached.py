@@ -1,4 +1,4 @@
-"""One rank's training reads from the page cache with no step time, beside DLIO's."""
+"""One rank's training reads from the page cache with no step time, beside DLIO and a C loop."""
 
 import re
 import shutil
@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from statistics import harmonic_mean
 
 import psutil
 
-from benchmarks.steps import Bench
+from benchmarks.steps import Bench, output
 from benchmarks.storage import FILES
-from benchmarks.table import Row, Target, in_turns
+from benchmarks.table import NO_TARGET, LimitRow, Row, Target, in_turns
 from benchmarks.trainers import Dlio, Load, Ours
+from seatrial.suites.storage.training.schedule import Schedule
 
 _EPOCHS = {Ours: 20, Dlio: 6}  # so that both run for several seconds
 
@@ -66,14 +68,34 @@ def cost_of(kind: type[Ours | Dlio], load: Load, size_bytes: int) -> Cost:
     )
 
 
-def rows(bench: Bench) -> Iterator[Row]:
+def _loop_rate(program: Path, load: Load) -> float:
+    """With as many threads and the same size of a read. No reader of these files is faster."""
+    schedule = Schedule(load.workload, FILES[load.model], steps=2)
+    work = (schedule.readers, schedule.transfer_bytes, _EPOCHS[Ours])
+    return float(output(program, *work, *(load.root / "train").iterdir()))
+
+
+def _paced_au(load: Load) -> float:
+    output(*(trainer := Ours(load.but({"train.epochs": 3}))).command)
+    return harmonic_mean(trainer.by_epoch()[0])
+
+
+def rows(bench: Bench) -> Iterator[Row | LimitRow]:
+    loop = bench.scratch / "read_loop"
+    output("cc", "-O2", "-pthread", "-o", loop, Path(__file__).with_name("read_loop.c"))
     for model, files in FILES.items():
         load = Load(bench, model, {"dataset.num_files_train": files})
         size_bytes = load.generate()
         ours, peer = (partial(cost_of, kind, load, size_bytes) for kind in (Ours, Dlio))
+        beside_c = in_turns(ours, partial(_loop_rate, loop, load), 3 * bench.rounds)
+        rates = [(cost.bytes_per_second, rate) for cost, rate in beside_c]
+        yield Row(f"Cached reads, {model}: rate", "a C loop", "B/s", Target.at_least(0.9), rates)
+        if model == "cosmoflow":  # Its step is the shortest.
+            aus = [_paced_au(load) for _ in range(bench.rounds)]
+            yield LimitRow("AU of one h100 from the cache, cosmoflow", "%", 98, aus, is_floor=True)
         pairs = in_turns(ours, peer, bench.rounds)
         for what, field, unit, target in (
-            ("rate", "bytes_per_second", "B/s", Target.at_least(8)),
+            ("rate", "bytes_per_second", "B/s", NO_TARGET),
             ("CPU", "cpu_s_per_gb", "s/GB", Target.at_most(1 / 6)),
             ("memory", "memory_bytes", "B", Target.at_most(1 / 10)),
         ):

@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,12 @@ class Bench:
     scratch: Path  # empty, on the disk that is measured
     rounds: int  # of the slowest pairs; quicker ones make a multiple
     peers: Path  # holds the environments `dlio` and `imb`
+
+    @contextmanager
+    def in_memory(self) -> Iterator["Bench"]:
+        """On tmpfs, storage costs nothing, so a program's own cost shows."""
+        with tempfile.TemporaryDirectory(prefix="bench-", dir="/dev/shm") as scratch:
+            yield replace(self, scratch=Path(scratch))
 
     def cases(self, campaign: dict[str, Any], *benchmarks: str) -> list[Case]:
         """Of these benchmarks, or of all."""

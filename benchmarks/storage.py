@@ -1,18 +1,25 @@
-"""Dataset generation and cold training reads, beside fio on one disk."""
+"""Dataset generation, and cold and direct training reads, beside fio."""
 
+import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import fio
 from benchmarks.steps import Bench, clear, evict, evicted
-from benchmarks.table import Row, Target, in_turns
+from benchmarks.table import NO_TARGET, Row, Target, in_turns
+from seatrial.core.config.units import MIB
 from seatrial.core.result import Result
 from seatrial.suites.storage.training.workloads import MODELS
 
 FILES = {"unet3d": 28, "resnet50": 16, "cosmoflow": 1000}
+_TARGET, _LEVEL = Target.at_least(0.95), Target.within(0.15)
+# Both programs take their buffers from malloc, which this makes ask for huge pages.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @dataclass(frozen=True)
@@ -25,48 +32,69 @@ class _Workload:
         entry = {"model": self.model, "accelerator": "h100", "params": params}
         return self.bench.run({"storage": {"training": [entry]}}, *benchmarks)
 
-    def rows(self) -> Iterator[Row]:
+    @property
+    def root(self) -> Path:
+        return self.bench.scratch / self.model
+
+    def generation(self, *, fresh: bool) -> list[tuple[fio.Speed, fio.Speed]]:
         manifest = self._run("inventory", "datasize", "datagen")
-        root = Path(manifest.details["root"])
+        files, size_bytes = manifest.details["files"], manifest.details["size_bytes"]
 
-        def generate() -> float:
-            clear(root)
-            return self._run("datagen").one("write_rate").value
+        def generate() -> fio.Speed:
+            clear(self.root)
+            made = self._run("datagen")
+            return fio.Speed(made.one("write_rate").value, made.details["cpu_s"] / size_bytes * 1e9)
 
-        def fio_write() -> float:
-            clear(root)
-            sizes = (manifest.details["files"], manifest.details["size_bytes"])
-            return fio.write_rate(self.bench.scratch / "fio", *sizes, manifest.spec.ranks)
+        def with_fio() -> fio.Speed:
+            clear(self.root)
+            work = (files, size_bytes, manifest.spec.ranks, MIB)
+            return fio.write(self.bench.scratch / "fio", *work, fresh=fresh)
 
-        pairs = in_turns(generate, fio_write, self.bench.rounds)
-        yield Row(f"Generation, {self.model}", "fio", "B/s", Target.at_least(0.9), pairs)
+        return in_turns(generate, with_fio, self.bench.rounds + 1)
+
+    def reads(self) -> Iterator[Row]:
         self._run("datagen")
-        yield self._cold_reads(root, direct=False)
-        yield self._cold_reads(root, direct=True)
-        shutil.rmtree(root)
+        paths = sorted((self.root / "train").iterdir())
+        call_bytes = {x: self._read(x).details["transfer_bytes"] for x in (False, True)}
+        links, jobs = self.bench.scratch / "fio", MODELS[self.model].read_threads
 
-    def _cold_reads(self, root: Path, *, direct: bool) -> Row:
-        def read() -> Result:
-            params = {"train.computation_time": 0, "train.epochs": 1, "reader.odirect": direct}
-            return self._run("training", **params)
-
-        block_bytes = read().details["transfer_bytes"]
-        links = self.bench.scratch / "fio"
-        paths, jobs = sorted((root / "train").iterdir()), MODELS[self.model].read_threads
-
-        def cold(rate: Callable[[], float]) -> float:
+        def ours(direct: bool = False, huge: bool = False) -> float:
             evict(paths, settle=not direct)
-            return rate()
+            with patch.dict(os.environ, _HUGE_PAGES if huge else {}):
+                return evicted(self._read(direct), "bytes_per_second")
 
-        pairs = in_turns(
-            lambda: cold(lambda: evicted(read(), "bytes_per_second")),
-            lambda: cold(lambda: fio.read_rate(links, paths, jobs, block_bytes, direct)),
-            2 * self.bench.rounds,  # A pass takes about a second, and varies much.
-        )
-        work = f"{'Direct' if direct else 'Cold'} reads, {self.model}"
-        return Row(work, "fio", "B/s", Target.at_least(0.95), pairs)
+        def with_fio(direct: bool = False, huge: bool = False, hint: bool = False) -> float:
+            evict(paths, settle=not direct)
+            with patch.dict(os.environ, _HUGE_PAGES if huge else {}):
+                work = (links, paths, jobs, call_bytes[direct])
+                return fio.read_rate(*work, direct=direct, hint=hint)
+
+        def row(work: str, peer: str, target: Target, *both: partial[float]) -> Row:
+            # A pass takes about a second, and varies much.
+            pairs = in_turns(both[0], both[1], 2 * self.bench.rounds)
+            return Row(work.replace("#", self.model), peer, "B/s", target, pairs)
+
+        cold, direct, fio_direct = partial(ours), partial(ours, True), partial(with_fio, True)
+        yield row("Cold reads, #", "fio", _TARGET, cold, partial(with_fio))
+        yield row("Direct reads, #", "fio", _LEVEL, direct, fio_direct)
+        if self.model == "unet3d":  # What else sets the two ratios shows in large files and reads.
+            hinted = partial(with_fio, hint=True)
+            yield row("Cold reads, #", "fio, more readahead", NO_TARGET, cold, hinted)
+            work, huge = "Direct reads into huge pages, #", partial(direct, True)
+            yield row(work, "fio, huge pages", _LEVEL, huge, partial(fio_direct, True))
+            yield row(work, "fio, small pages", NO_TARGET, huge, fio_direct)
+
+    def _read(self, direct: bool) -> Result:
+        params = {"train.computation_time": 0, "train.epochs": 1, "reader.odirect": direct}
+        return self._run("training", **params)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     for model in FILES:
-        yield from _Workload(bench, model).rows()
+        on_disk, work = _Workload(bench, model), f"Generation, {model}"
+        yield fio.rate_row(work, "fio", _TARGET, on_disk.generation(fresh=False))
+        yield from on_disk.reads()
+        shutil.rmtree(on_disk.root)
+        with bench.in_memory() as memory:
+            pairs = _Workload(memory, model).generation(fresh=True)
+        yield from fio.tmpfs_rows(work, NO_TARGET, pairs)

@@ -32,6 +32,13 @@ class Target:
     def within(cls, share: float) -> Self:
         return cls(f"within {share:.0%}", 1 - share, 1 + share)
 
+    def verdict(self, value: float) -> str:
+        is_met = self.least <= value <= self.most
+        return self.text and f"{self.text}: {'met' if is_met else '**missed**'}"
+
+
+NO_TARGET = Target("")
+
 
 @dataclass(frozen=True)
 class Row:
@@ -46,9 +53,7 @@ class Row:
         ratio = median(ratios)
         figures = (format_quantity(median(x), self.unit) for x in zip(*self.pairs, strict=True))
         spread = f" ({min(ratios):.3g} to {max(ratios):.3g})" * (len(ratios) > 1)
-        is_met = self.target.least <= ratio <= self.target.most
-        verdict = f"{self.target.text}: {'met' if is_met else '**missed**'}"
-        cells = [self.work, self.peer, *figures, f"{ratio:.3g}{spread}", verdict]
+        cells = [self.work, self.peer, *figures, f"{ratio:.3g}{spread}", self.target.verdict(ratio)]
         return f"| {' | '.join(cells)} |"
 
 
@@ -60,11 +65,15 @@ class LimitRow:
     unit: str
     limit: float
     figures: Sequence[float]
+    is_floor: bool = False
 
     def __str__(self) -> str:
         values = (median(self.figures), min(self.figures), max(self.figures), self.limit)
         figure, least, most, limit = (format_quantity(x, self.unit) for x in values)
-        verdict = f"< {limit}: {'met' if median(self.figures) < self.limit else '**missed**'}"
+        target = Target(f"< {limit}", most=self.limit)
+        if self.is_floor:
+            target = Target(f"> {limit}", least=self.limit)
+        verdict = target.verdict(median(self.figures))
         return f"| {self.work} | None | {figure} ({least} to {most}) | | | {verdict} |"
 
 

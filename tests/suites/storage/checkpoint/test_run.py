@@ -50,6 +50,7 @@ def test_torch_opens_every_shard_and_no_bytes_repeat(site, model, ranks, files):
         **dict.fromkeys(["write_rate", "read_rate"], ("result", "higher")),
         **dict.fromkeys(["rank_write_rate", "rank_read_rate"], ("detail", "higher")),
         **dict.fromkeys(["client_peak_memory", "write_harness"], ("context", "lower")),
+        "client_cpu_per_gb": ("context", "lower"),
     }
 
 

@@ -28,6 +28,7 @@ class RankRecord:
     passes: dict[str, list[Pass]] = field(default_factory=dict)  # by phase: "write", "read"
     moved_bytes: dict[str, int] = field(default_factory=dict)
     storage_s: float = 0  # of the writes, spent inside calls to the file system
+    write_cpu_s: float = 0
     residency: list[Residency] = field(default_factory=list)  # before each read
     peak_memory_bytes: int = 0
 
@@ -71,6 +72,9 @@ def measurements(
     yield cost(metric="client_peak_memory", value=peak_bytes, unit="B")
     if "write" in records[0].passes:
         yield cost(metric="write_harness", value=harness_percent(records), unit="%")
+        cpu_s = sum(record.write_cpu_s for record in records)
+        size_gb = sum(record.moved_bytes["write"] for record in records) / 1e9
+        yield cost(metric="client_cpu_per_gb", value=cpu_s / size_gb, unit="s/GB")
 
 
 def restored_ranks(hosts: Sequence[str]) -> list[int]:

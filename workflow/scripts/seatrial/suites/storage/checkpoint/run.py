@@ -64,10 +64,12 @@ class _Rank:
 
     def _timed(self, phase: str, files: Files, move: Callable[[Path, Shard], None]) -> None:
         self.world.barrier()
-        started, start = time.time(), time.perf_counter()
+        started, start, cpu_start = time.time(), time.perf_counter(), time.process_time()
         for path, shard in files.items():
             move(path, shard)
         elapsed_s = time.perf_counter() - start
+        if phase == "write":
+            self.record.write_cpu_s += time.process_time() - cpu_start
         passes = self.record.passes.setdefault(phase, [])
         passes.append(Pass(started, elapsed_s))
         if times_s := self.world.gather(elapsed_s):

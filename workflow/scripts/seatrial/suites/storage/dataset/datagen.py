@@ -107,7 +107,7 @@ def _generate(
                 repaired.append(file.index)
     size_bytes, missing_files, missing_bytes = world.sums(size_bytes, missing_files, missing_bytes)
 
-    elapsed_s = 0.0
+    elapsed_s = cpu_s = 0.0
     if missing_files or marker.earlier:
         if world.rank == 0:
             print(f"writing {missing_files:,} of {files:,} files to {found.root}", flush=True)
@@ -115,10 +115,12 @@ def _generate(
             _prepare(found, marker, campaign_dir)
             held.enter_context(using)
         _on_each_host(world, dataset.refresh_folders)
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         _write(found.root, marker, survey(), Progress(world, missing_files, missing_bytes))
+        own_cpu_s = time.process_time() - cpu_start
         world.barrier()
         elapsed_s = time.perf_counter() - start
+        cpu_s = sum(world.gather(own_cpu_s))
         if found.marker == marker and missing_files <= _MOST_REFRESHED:
             _refresh_files(dataset, repaired, world)
     elif world.rank == 0:
@@ -132,7 +134,7 @@ def _generate(
         evidence=f"{files - missing_files:,} were found and {missing_files:,} written and synced",
     )
     manifest = _manifest(dataset, "Seatrial", files, size_bytes, check)
-    manifest.details.update(files_written=missing_files, bytes_written=missing_bytes)
+    manifest.details.update(files_written=missing_files, bytes_written=missing_bytes, cpu_s=cpu_s)
     manifest.details.update(created_or_enlarged=found.marker != marker)
     if not missing_files:
         return manifest
