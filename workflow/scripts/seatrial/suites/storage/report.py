@@ -33,8 +33,8 @@ from seatrial.suites.storage.main_results import limit_of as limit_of
 
 _DOUBTFUL = ("warm", "resident", "reread", "unproven")  # cache labels
 _MOST_BARS, _MOST_ROWS = 16, 8
-_LABEL_WIDTH, _MOST_CHARACTERS = 30, 76
-_LINE_IN = 0.15
+_LABEL_WIDTH = 32  # characters
+_ROW_IN, _LINE_IN = 0.38, 0.17
 _PHASES = {"write_time": "Stall for a checkpoint", "read_time": "Time to restore one"}
 
 
@@ -42,7 +42,9 @@ _PHASES = {"write_time": "Stall for a checkpoint", "read_time": "Time to restore
 def training(cases: Sequence[CaseRecord]) -> Figure:
     """Of many runs, those with the least AU to spare."""
     by_margin = sorted(cases, key=lambda x: (au := x.one("au")).value - (au.floor or 0))
-    drawn = {case.spec.folder for case in by_margin[:_MOST_BARS]}
+    drawn = {
+        case.spec.folder for case in by_margin[: _most_rows(list(map(_training_label, cases)))]
+    }
     total, cases = len(cases), [case for case in cases if case.spec.folder in drawn]
     figure, (time, latency) = _labelled_rows([_training_label(case) for case in cases])
     rows = range(len(cases))
@@ -78,17 +80,25 @@ def _training_label(case: CaseRecord) -> str:
 
 
 def _wrapped(label: str) -> str:
-    """A long one loses its middle, since labels mostly differ at one of their ends."""
-    half = _MOST_CHARACTERS // 2
-    text = label if len(label) <= _MOST_CHARACTERS else f"{label[:half]}…{label[-half:]}"
-    return textwrap.fill(text, _LABEL_WIDTH, break_on_hyphens=False)
+    """A long word loses its middle, since names and paths mostly differ at one of their ends."""
+    half = _LABEL_WIDTH // 2
+    words = (f"{x[: half - 1]}…{x[-half:]}" if x[_LABEL_WIDTH:] else x for x in label.split())
+    return textwrap.fill(" ".join(words), _LABEL_WIDTH, break_on_hyphens=False)
+
+
+def _row_in(labels: list[str]) -> float:
+    return max(_ROW_IN, _LINE_IN * (1 + max(label.count("\n") for label in labels)))
+
+
+def _most_rows(labels: list[str]) -> int:
+    """As many as fit a printed page."""
+    return max(int(_MOST_BARS * _ROW_IN / _row_in(labels) + 1e-9), 1)
 
 
 def _labelled_rows(labels: list[str]) -> tuple[Figure, list[Axes]]:
     """Two panels, whose rows are high enough for the longest label."""
     figure, panels = in_rows(len(labels), columns=2)
-    more_lines = max(max(label.count("\n") for label in labels) - 1, 0)
-    figure.set_figheight(figure.get_figheight() + _LINE_IN * more_lines * len(labels))
+    figure.set_figheight(figure.get_figheight() + (_row_in(labels) - _ROW_IN) * len(labels))
     panels[0].set_yticks(range(len(labels)), labels)
     return figure, panels
 
@@ -97,7 +107,7 @@ def _labelled_rows(labels: list[str]) -> tuple[Figure, list[Axes]]:
 def checkpoints(cases: Sequence[CaseRecord]) -> Figure:
     """Of many runs, the slowest."""
     by_time = sorted(cases, key=lambda x: -max(m.value for y in _PHASES for m in x.all(y)))
-    drawn = {case.spec.folder for case in by_time[:_MOST_BARS]}
+    drawn = {case.spec.folder for case in by_time[: _most_rows([_wrapped(x.label) for x in cases])]}
     total, cases = len(cases), [case for case in cases if case.spec.folder in drawn]
     figure, panels = _labelled_rows([_wrapped(case.label) for case in cases])
     for axes, (metric, title) in zip(panels, _PHASES.items(), strict=True):
