@@ -137,3 +137,10 @@ def test_every_output_keeps_swept_cases_apart_and_users_text_as_text(tmp_path):
     rows = csv.DictReader((tmp_path / "measurements.csv").read_text().splitlines())
     assert len(set(rates)) == len({x["case"] for x in rows if x["metric"] == "write_rate"}) == 2
     assert "File systems, capacity of unet3d" in (tmp_path / "report.md").read_text()
+
+
+def test_no_point_is_called_the_best_of_equal_ones(tmp_path):
+    entry = {"accelerators": "search", "runs": None, "params": {THREADS: [2, 4]}}
+    found = main_results(results_of(tmp_path, entry))[-1]
+    # 76 GB/s feed 26 accelerators that need 90% of 3.18 GB/s each.
+    assert (found.value, "is the same in all 2 cases" in found.detail) == ("26 accelerators", True)

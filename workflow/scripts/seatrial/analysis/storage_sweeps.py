@@ -107,13 +107,15 @@ def work_of(alike: list[Point]) -> str:
 
     benchmark, work = alike[0].first.spec.benchmark, shared("model") or "Several models"
     if benchmark == "checkpointing":
-        work += " checkpoints" + (f" of {ranks:,} ranks" if (ranks := shared("ranks")) else "")
+        work += " checkpoints" + (
+            f" of {counted(ranks, 'rank')}" if (ranks := shared("ranks")) else ""
+        )
     elif accelerator := shared("accelerator"):
         count = shared("accelerators")
         work += f" on {count:,} × {accelerator}" if count else f" on {accelerator}"
     elif count := shared("accelerators"):
         work += f" on {counted(count, 'accelerator')}"
-    work += ", capacity" if benchmark == "search" else ""
+    work = f"{work} (search)" if benchmark == "search" else work
     names = {x.variant.entry if x.variant else "" for x in alike}
     return f"{name}: {work}" if len(names) == 1 and (name := names.pop()) else str(work)
 

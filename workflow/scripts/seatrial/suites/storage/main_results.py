@@ -138,7 +138,7 @@ def _file_systems(works: list[Work]) -> Iterator[MainResult]:
         yield MainResult(
             suite="storage",
             label=f"File systems, {title.lower()} of {work.title} {work.differences}".strip(),
-            value=f"{by_value[0].text} to {by_value[-1].text}",
+            value=" to ".join(dict.fromkeys([by_value[0].text, by_value[-1].text])),
             detail=" ".join(sentences) + _outside(*(x.first for x in work.by_folder.values())),
             anchor="file-systems",
             benchmark=work.benchmark,
@@ -152,7 +152,9 @@ def _sweep(number: int, sweep: Sweep) -> MainResult:
     (best, high), (worst, low) = ranked[0], ranked[-1]
     title = sweep.metrics[sweep.main_metric]
     detail = f"{title} with {sweep.place(best)}."
-    if ranked[1:]:
+    if ranked[1:] and low.text == high.text:
+        detail = f"{title} is the same in all {len(ranked):,} cases that were measured."
+    elif ranked[1:]:
         detail = (
             f"{title} is lowest with {sweep.place(worst)}, and highest with {sweep.place(best)}"
         )
@@ -165,7 +167,7 @@ def _sweep(number: int, sweep: Sweep) -> MainResult:
     return MainResult(
         suite="storage",
         label=f"Sweep of {keys}, {sweep.work} {sweep.differences}".strip(),
-        value=f"{low.text} to {high.text}" if ranked[1:] else high.text,
+        value=" to ".join(dict.fromkeys([low.text, high.text])),
         detail=detail + _cache(high.cache) + _outside(worst.first, best.first),
         anchor=f"sweep-{number}",
         benchmark=sweep.benchmark,
