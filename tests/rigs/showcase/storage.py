@@ -178,7 +178,9 @@ def checkpoints(campaign, slowdown=1, changed=()):
         }
         moved = dict.fromkeys(passes, 10 * size_bytes // 64)
         records.append(
-            checkpoint_metrics.RankRecord(ALIVE[rank // 8], passes, moved, 181, [], 10**9)
+            checkpoint_metrics.RankRecord(
+                ALIVE[rank // 8], passes, moved, storage_s=181, peak_memory_bytes=10**9
+            )
         )
     conditions = {"model": "llama3-70b", "mode": "default", "ranks": 64, "size_bytes": size_bytes}
     conditions |= dict(changed)
