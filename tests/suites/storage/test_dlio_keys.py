@@ -127,8 +127,9 @@ def test_a_pasted_workload_file_plans_the_workload_itself(kind, entry, text):
     assert specs(kind, **entry, params=yaml.safe_load(text)) == specs(kind, **entry)
 
 
-def test_a_workload_files_counts_of_checkpoints_are_the_entrys():
-    counts = {"checkpoint": {"num_checkpoints_write": 3, "num_checkpoints_read": 0}}
+@pytest.mark.parametrize("none", [0, -1])
+def test_a_workload_files_counts_of_checkpoints_are_the_entrys(none):
+    counts = {"checkpoint": {"num_checkpoints_write": 3, "num_checkpoints_read": none}}
     planned = [checkpointing(params=counts), checkpointing(writes=3, reads=0)]
     by_params, by_keys = (cases_of(parse_campaign(x))[-1].spec for x in planned)
     assert by_params == by_keys
@@ -164,6 +165,7 @@ def test_every_way_to_write_off_is_off(params):
         ("unet3d", {"dataset.format": "parquet"}, "cannot be honoured"),
         ("unet3d", {"storage.storage_type": "direct_fs"}, "set reader.odirect"),
         ("unet3d", {"reader.transfer_size": 512}, "expected 0, or at least 4096"),
+        ("unet3d", {"reader.transfer_size": 512.0}, "expected 0, or at least 4096"),
         ("unet3d", {"model": {"name": "resnet50"}}, "model.name is resnet50, and the model is"),
         ("unet3d", {"workflow": {"evaluation": True, "profiling": True}}, r"evaluation.*profiling"),
         ("llama3-8b", {"model.name": "llama_1t"}, "model.name is llama_1t"),

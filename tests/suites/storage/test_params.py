@@ -172,6 +172,10 @@ def test_a_relative_folder_starts_at_each_root_of_a_sweep(tmp_path, monkeypatch)
             training(params={"storage.storage_root": "/a", "dataset.data_folder": "/b"}),
             "not inside",
         ),
+        (
+            training(params={"storage.storage_root": "/a", "dataset.data_folder": "../b"}),
+            "not inside",
+        ),
         ({"model": "retinanet", "accelerator": "h100"}, "it has one for b200, mi355"),
         (training(max_accelerators=4), "bounds a search"),
     ],

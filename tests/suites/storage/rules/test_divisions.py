@@ -30,6 +30,9 @@ def check(ruling, division, text):
     assert any(text in reason for reason in worst)
 
 
+IN_ORDER = {"reader.file_shuffle": "off"}  # DLIO's default, which resnet50's file leaves as it is
+
+
 # mlpstorage's README has 42,000 files for four unet3d accelerators. 500 steps take 14,000.
 @pytest.mark.parametrize(
     ("changes", "files", "memory_gib", "division", "text"),
@@ -48,6 +51,8 @@ def check(ruling, division, text):
         ({"params": {"reader.batch_size": 4}}, 42_000, 64, "INVALID", "batch_size is 4"),
         ({"params": {"train.seed": 3}}, 42_000, 64, "INVALID", "train.seed"),
         ({"accelerators": 3}, 42_000, 64, "INVALID", "2 on a and 1 on b"),
+        ({"params": IN_ORDER}, 42_000, 64, "INVALID", "file_shuffle is off"),
+        ({"model": "resnet50", "params": IN_ORDER}, 9999, 64, "CLOSED", "MLPerf's own workload"),
         ({"cache": "warm"}, 42_000, 64, "INVALID", "filled on purpose"),
         ({"model": "resnet50", "params": {"reader.odirect": True}}, 9999, 64, "INVALID", "odirect"),
     ],
@@ -65,7 +70,7 @@ def test_a_prefetch_size_beyond_the_listed_ones_is_closed_with_a_note(size, note
     assert [x.label for x in ruling.reasons if x.is_shown] == ["Note"] * notes
 
 
-STEP = {"train.computation_time": 0.2}
+STEP, REPLICAS = {"train.computation_time": 0.2}, "model.parallelism.data"
 
 
 @pytest.mark.parametrize(
@@ -79,6 +84,9 @@ STEP = {"train.computation_time": 0.2}
         ("retinanet", "b200", {}, "v2.0", "v2.0", "WHATIF", "counts under the v3.0"),
         ("unet3d", "b200", {}, "v2.0", "v2.0", "WHATIF", "counts under the v3.0"),
         ("unet3d", "h200", {}, None, "v2.0", "WHATIF", "outside MLPerf's rules"),
+        ("unet3d", "gb200", {}, None, "v3.0", "WHATIF", "that of b200"),
+        ("unet3d", "h200", {"reader.batch_size": 1}, None, "v2.0", "INVALID", "batch_size is 1"),
+        ("unet3d", "h200", STEP | {"reader.batch_size": 1}, None, "v2.0", "WHATIF", "site's own"),
         ("retinanet", "ours", STEP | {"reader.batch_size": 9}, None, "v3.0", "WHATIF", "0.2 s"),
         ("unet3d", "ours", STEP | {"train.epochs": 6}, None, "v2.0", "INVALID", "epochs is 6"),
     ],
@@ -113,6 +121,10 @@ def test_only_a_ruling_under_v3_gives_the_numbers_of_its_rules():
         ({"ranks": 8}, "CLOSED", "8 on 1"),
         ({"reads": 0}, "CLOSED", "in one call or in two"),
         ({"ranks": 72}, "OPEN", "CLOSED needs 64"),
+        ({"params": {REPLICAS: 9}}, "OPEN", "It has 72 ranks"),
+        ({"params": {REPLICAS: 9}, "ranks": 64, "nodes": 16}, "INVALID", "data is 9"),
+        ({"params": {REPLICAS: 1}, "nodes": 1}, "INVALID", "data is 1"),
+        ({"accelerator": "h200"}, "CLOSED", "matters only under v3.0"),
         ({"ranks": 16}, "INVALID", "must be 8 on one host"),
         ({"ranks": 8, "nodes": 2}, "INVALID", "8 on 2"),
         ({"nodes": 17}, "INVALID", "4 ranks or more"),
@@ -130,6 +142,7 @@ def test_a_checkpointing_run_gets_its_division_and_reason(entry, division, text)
         ({}, "CLOSED", "b200 is assumed"),
         ({"accelerator": "mi355"}, "CLOSED", "64 × mi355 have 18,432 GB"),
         ({"accelerator": "h100"}, "WHATIF", "h100 is no accelerator of v3.0"),
+        ({"accelerator": "h200"}, "WHATIF", "h200 is no accelerator of v3.0"),
         ({"model": "llama3-8b", "nodes": 1}, "CLOSED", "It has 8 ranks"),
         ({"ranks": 8}, "INVALID", "only subset in v3.0 is llama3-8b"),
         ({"ranks": 72}, "OPEN", "CLOSED needs 64"),

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from os.path import normpath
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -34,9 +35,9 @@ def refusing(reasons: Mapping[str, str]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def left_out_if(unset: int) -> BeforeValidator:
-    """DLIO's way to write that a number is not set."""
-    return BeforeValidator(lambda value: None if str(value).strip() == str(unset) else value)
+def minus_one_is(meaning: int | None) -> BeforeValidator:
+    """DLIO writes -1 for "no limit" and for "none"."""
+    return BeforeValidator(lambda value: meaning if str(value).strip() == "-1" else value)
 
 
 _DIRECT = "it needs the s3dlio library. For training, set reader.odirect"
@@ -116,11 +117,10 @@ class Params(Settings):
 
     def within_root(self, folder: str | None) -> str | None:
         """`folder`, which must be inside the storage root, or the root itself if it is None."""
-        if folder and self.storage_root and not Path(folder).is_relative_to(self.storage_root):
-            raise SeatrialError(
-                f"{folder} is not inside {_ROOT}, {self.storage_root}. Give only one of them."
-            )
-        return folder or self.storage_root
+        root = self.storage_root
+        if folder and root and not Path(normpath(folder)).is_relative_to(normpath(root)):
+            raise SeatrialError(f"{folder} is not inside {_ROOT}, {root}. Give only one of them.")
+        return folder or root
 
 
 def existing_folder(kind: str, folder: str) -> Path:

@@ -11,7 +11,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.spec import Scale
 from seatrial.suites.storage import dlio_keys
 from seatrial.suites.storage.formats.torchsave import Dtype
-from seatrial.suites.storage.params import Params, left_out_if, refusing
+from seatrial.suites.storage.params import Params, minus_one_is, refusing
 
 COUNTS: dict[Scale, int] = {"full": 10, "smoke": 2}  # the default number of writes, and of reads
 SMOKE_RANKS = 2
@@ -34,7 +34,7 @@ def _uses_zero(stage: int) -> int:
 
 Width = Annotated[Count, Field(le=10**7)]
 Datatype = Annotated[Dtype, choice("datatype", get_args(Dtype))]
-Passes = Annotated[Annotated[int, Field(ge=0, le=1000)] | None, left_out_if(-1)]
+Passes = Annotated[Annotated[int, Field(ge=0, le=1000)] | None, minus_one_is(0)]
 
 
 class Checkpoints(Params):

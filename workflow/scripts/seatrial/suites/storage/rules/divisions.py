@@ -15,7 +15,6 @@ from seatrial.suites.storage.rules.ruling import V2, V3, Reason, Ruling, note, r
 from seatrial.suites.storage.specs import CheckpointRun, TrainingRun
 from seatrial.suites.storage.training import sizing
 from seatrial.suites.storage.training.workloads import (
-    MODELS,
     is_mlperf_pair,
     outside_rules,
     table_row,
@@ -27,7 +26,6 @@ SUBSET_RANKS = 8
 AU_RULE = "3.3.2"
 _CHECKPOINTS = COUNTS["full"]
 CLEARED_BELOW = 3  # times a host's memory
-_STEP_TIME = "train.computation_time"
 ONE_PHASE = note(
     f"This call has one phase. A result needs {_CHECKPOINTS} writes and then {_CHECKPOINTS} "
     "reads, in one call or in two."
@@ -48,10 +46,12 @@ def _version_with(model: str, accelerator: str) -> str | None:
 def training(run: TrainingRun, ranks: Mapping[str, int], memory_bytes: int, files: int) -> Ruling:
     """The rules that can be judged before the run. `memory_bytes` is the total of all hosts."""
     chosen, own_version = run.workload, _version_with(run.model, run.accelerator)
-    version = run.rules or own_version or MODELS[run.model].rules
-    # A site's own accelerator is its step time and batch size, so those are no changes to it.
-    own = {_STEP_TIME: chosen.step_time_s, "reader.batch_size": chosen.batch_size}
-    default = workload(run.model, run.accelerator, "full", {} if own_version else own)
+    row = table_row(run.model, run.accelerator)
+    version = run.rules or row.rules
+    # A site's own step time is that of its own batch. A borrowed one holds only for the lender's.
+    is_own = not own_version and chosen.step_time_s != row.step_time_s
+    own = {"train.computation_time": chosen.step_time_s, "reader.batch_size": chosen.batch_size}
+    default = workload(run.model, run.accelerator, "full", own if is_own else {})
     changes = chosen.changes(default)
     if chosen.loader == default.framework:  # MLPerf's workload files name it.
         changes.pop("reader.data_loader", None)
@@ -130,13 +130,18 @@ def folders(version: str, data: Path, results: Path) -> Iterator[Reason]:
 def checkpointing(run: CheckpointRun, ranks: Mapping[str, int]) -> Ruling:
     """The rules that can be judged before the run."""
     version, changes = run.rules or V2, run.workload.changes(checkpoints(run.model, "full", {}))
+    count, llama = sum(ranks.values()), LLAMAS[run.model]
+    if llama.ranks < count == llama.ranks_per_replica * (run.workload.replicas or 0):
+        del changes["model.parallelism.data"]  # It only says what these ranks do anyway.
     reasons = [
         *parameters.of_checkpointing(version, changes),
         *checkpoint_ranks(version, run.model, ranks),
         checkpoint_counts(version, run.writes, run.reads),
     ]
     if version == V3:
-        reasons += accelerator_memory(run.model, run.accelerator, sum(ranks.values()))
+        reasons += accelerator_memory(run.model, run.accelerator, count)
+    elif run.accelerator:
+        reasons.append(note(f"The accelerator, {run.accelerator}, matters only under {V3}."))
     if not (run.writes and run.reads):
         reasons.append(ONE_PHASE)
     return Ruling.of(version, reasons)

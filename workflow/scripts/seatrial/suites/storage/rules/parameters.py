@@ -44,6 +44,8 @@ def of_training(version: str, model: str, changes: Mapping[str, object]) -> Iter
         elif key == "workflow.checkpoint" and is_on and (version, model) == (V3, "unet3d"):
             text = "The rules do not list it, but such results were published as CLOSED."
             yield note(f"{changed}. {text}", "3.6.2")
+        elif (model, key, value) == ("resnet50", "reader.file_shuffle", "off"):
+            yield rule(True, f"{changed}, as in MLPerf's own workload.", "3.6.2")
         elif key in _OPEN_TRAINING:
             yield Reason(
                 division="OPEN", text=f"{changed}; only OPEN may change it.", number="3.6.2"

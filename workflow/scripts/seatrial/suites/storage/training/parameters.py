@@ -10,7 +10,7 @@ from seatrial.core.config.settings import Bytes, Count, MeanBytes, choice
 from seatrial.core.config.units import GIB, MIB, parse_bytes
 from seatrial.suites.storage import dlio_keys
 from seatrial.suites.storage.formats.jpeg import LONGEST_SIDE
-from seatrial.suites.storage.params import LocalFolder, Params, left_out_if, refusing
+from seatrial.suites.storage.params import LocalFolder, Params, minus_one_is, refusing
 
 SMALLEST_PAGE_BYTES = 4096  # The nodes' own page size is not known while planning.
 PREFIX = "img"
@@ -42,7 +42,7 @@ def _as_shuffle(value: Any) -> Any:
 
 def _as_transfer(value: Any) -> Any:
     size = parse_bytes(value) if isinstance(value, str) and value.strip() != "0" else value
-    if isinstance(size, int) and size and size < SMALLEST_PAGE_BYTES:
+    if isinstance(size, int | float) and size and size < SMALLEST_PAGE_BYTES:
         raise ValueError(f"expected 0, or at least {SMALLEST_PAGE_BYTES} bytes, not {size}")
     return size
 
@@ -155,7 +155,7 @@ class Workload(Params):
         le=3600,
         description="Seconds that the emulated accelerator takes for a step.",
     )
-    step_limit: Annotated[Annotated[Count, Field(ge=2)] | None, left_out_if(-1)] = Field(
+    step_limit: Annotated[Annotated[Count, Field(ge=2)] | None, minus_one_is(None)] = Field(
         None, alias="train.total_training_steps", description="Most steps in one epoch."
     )
     seed: int | None = Field(
