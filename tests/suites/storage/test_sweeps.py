@@ -245,6 +245,7 @@ MANY = list(range(1, 201))
         ({"params": {"dataset.data_folder": "/d", "dataset.num_samples_per_file": [1, 2]}}, {},
          "2 different datasets"),
         ({"accelerator": ["h100", "b200"]}, {}, "with accelerator=b200: MLPerf has no step time"),
+        ({"model": "rsnet", "nodes": [1, 2]}, {}, "training[0]: model: unknown model 'rsnet'"),
         ({"runs": [2, 3]}, {}, "runs takes one value"),
         ({"data_dir": ["/a", "/a/"]}, {}, "data_dir lists '/a' and '/a/'"),
         ({"data_dir": "/a", "params": {"dataset.data_folder": "/b"}}, {}, "in its data_dir, /a"),

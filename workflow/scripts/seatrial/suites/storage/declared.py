@@ -47,6 +47,7 @@ def _checkpointing(spec: Spec) -> Iterator[Metric]:
     yield _PEAK_MEMORY
     if run.writes:
         yield Metric("write_harness", "%", "lower")
+        yield Metric("client_cpu_per_gb", "s/GB", "lower")
 
 
 def _search(spec: Spec) -> Iterator[Metric]:

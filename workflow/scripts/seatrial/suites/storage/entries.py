@@ -16,11 +16,12 @@ from pydantic import (
     PrivateAttr,
     SerializerFunctionWrapHandler,
     ValidationError,
+    WithJsonSchema,
     model_serializer,
     model_validator,
 )
 
-from seatrial.core.config.settings import Settings, as_entries, problems, with_valid_keys
+from seatrial.core.config.settings import Count, Settings, as_entries, problems, with_valid_keys
 from seatrial.core.spec import Scale
 from seatrial.suites.storage.params import LocalFolder, Params, dotted
 
@@ -28,6 +29,8 @@ MOST_COMBINATIONS = 500
 FOLDER_KEYS = ("data_dir", "checkpoint_dir")
 DEFAULT = "default"  # in a parameter's list: the workload's own value
 _NAME = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}"
+
+Runs = Annotated[Count, Field(le=100)]
 
 
 def _as_name(name: Any) -> str:
@@ -39,12 +42,18 @@ def _as_name(name: Any) -> str:
     return text
 
 
-def or_list(schema: dict[str, Any], *words: str) -> dict[str, Any]:
+def _or_list(schema: dict[str, Any], *words: str) -> dict[str, Any]:
     """The JSON Schema of a key that takes one value or a list, which may hold these words."""
     about = {key: schema[key] for key in ("title", "description", "default") if key in schema}
     one = {key: value for key, value in schema.items() if key not in about}
     item = {"anyOf": [one, *({"const": x} for x in words)]} if words else one
     return about | {"anyOf": [one, {"type": "array", "minItems": 1, "items": item}]}
+
+
+def params_schema(model: type[Params]) -> WithJsonSchema:
+    keys = model.model_json_schema()["properties"]
+    listed = {key: _or_list(schema, DEFAULT) for key, schema in keys.items()}
+    return WithJsonSchema({"type": "object", "properties": listed})
 
 
 def refuse_too_many(count: int, whose: str) -> None:
@@ -159,7 +168,10 @@ class Entry(Settings):
             entry = cls.model_validate(given)
         except ValidationError as error:
             which = " and ".join(f"{key}={value}" for key, value in listed.items())
-            raise ValueError(f"with {which}: {problems(error)[0]}") from None
+            at = error.errors()[0]["loc"]
+            is_of_another_key = at and at[0] != "params" and at[0] not in values
+            start = "" if is_of_another_key else f"with {which}: "
+            raise ValueError(start + problems(error)[0]) from None
         entry._listed = listed
         return entry
 
@@ -191,7 +203,7 @@ class Entry(Settings):
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
         schema = handler(core)
         keys = handler.resolve_ref_schema(schema)["properties"]
-        keys |= {key: or_list(keys[key]) for key in cls.LISTS}
+        keys |= {key: _or_list(keys[key]) for key in cls.LISTS}
         return schema
 
 

@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping
-from itertools import compress, product
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -21,7 +21,6 @@ from pydantic import (
 from seatrial.core.config.settings import (
     Count,
     Memory,
-    NodeCount,
     Several,
     SuiteSettings,
     as_entries,
@@ -29,48 +28,19 @@ from seatrial.core.config.settings import (
 )
 from seatrial.core.execution.containers import Container
 from seatrial.core.spec import Scale
-from seatrial.suites.storage.checkpoint.models import LLAMAS, Checkpoints, checkpoints
+from seatrial.suites.storage.checkpoint.entry import Checkpointing
 from seatrial.suites.storage.entries import (
-    DEFAULT,
     FOLDER_KEYS,
     Entry,
-    or_list,
     refuse_repeats,
     refuse_too_many,
 )
-from seatrial.suites.storage.params import LocalFolder, Params, dotted
-from seatrial.suites.storage.rules.accelerators import ACCELERATOR_MEMORY_GB
-from seatrial.suites.storage.training.workloads import (
-    Accelerator,
-    ModelName,
-    Workload,
-    check_pair,
-    workload,
-)
+from seatrial.suites.storage.params import LocalFolder
+from seatrial.suites.storage.training.entry import Cache, Training
 
 DEFAULT_DATA_DIR = "data"
 
-Cache = Annotated[Literal["evict", "warm"], choice("cache setting", ["evict", "warm"])]
 Rules = Annotated[Literal["v2.0", "v3.0"], choice("version of the rules", ["v2.0", "v3.0"])]
-# None stands for `search`.
-AcceleratorCount = Annotated[
-    Count | None,
-    BeforeValidator(lambda value: None if str(value).strip().lower() == "search" else value),
-]
-_COUNT_FORMS = [{"type": "integer", "minimum": 1}, {"const": "search"}]
-_COUNTS_SCHEMA = WithJsonSchema(
-    {"anyOf": [*_COUNT_FORMS, {"type": "array", "minItems": 1, "items": {"anyOf": _COUNT_FORMS}}]}
-)
-Runs = Annotated[Count, Field(le=100)]
-Repeats = Annotated[int, Field(ge=0, le=1000)]
-
-
-def _schema(model: type[Params]) -> WithJsonSchema:
-    keys = model.model_json_schema()["properties"]
-    listed = {key: or_list(schema, DEFAULT) for key, schema in keys.items()}
-    return WithJsonSchema({"type": "object", "properties": listed})
-
-
 _FOLDER: TypeAdapter[str] = TypeAdapter(LocalFolder, config={"defer_build": True})
 _FOLDERS: TypeAdapter[list[str]] = TypeAdapter(
     Annotated[list[LocalFolder], Field(min_length=1)], config={"defer_build": True}
@@ -101,128 +71,6 @@ class Folders(NamedTuple):
     data_dir: str | None
     checkpoint_dir: str | None
     named: dict[str, str]  # those that are not the whole section's one, by their keys
-
-
-class Training(Entry):
-    PARAMS = Workload
-    LISTS = ("model", "accelerator", "nodes", "cache", *FOLDER_KEYS)
-
-    model: ModelName = Field(description="The workload.")
-    accelerator: Accelerator = Field(
-        description="The accelerator whose step time is emulated. No GPU is used. Any other name "
-        "needs `train.computation_time`, and is outside MLPerf's rules."
-    )
-    accelerators: Annotated[Several[AcceleratorCount], _COUNTS_SCHEMA] = Field(
-        [1],
-        description="How many accelerators to feed, with one rank each. A list makes one case for"
-        " each count. `search` finds the most that hold the AU floor.",
-    )
-    max_accelerators: Count | None = Field(
-        None,
-        description="Where a search stops. Left out: the hosts' slots, or what their memory holds "
-        "up to 256 a host.",
-    )
-    nodes: NodeCount = Field(
-        None, description="The most nodes to spread the ranks over, round-robin. Left out: all."
-    )
-    runs: Runs | None = Field(
-        None,
-        description="Consecutive runs of each count. Two or more get a warm-up and a mean. "
-        "Left out: 5 at full scale, and otherwise 1.",
-    )
-    cache: Cache | None = Field(None, description="Overrides `storage.cache` for this entry.")
-    params: Annotated[dict[str, Any], _schema(Workload)] = Field(
-        {}, description="Changes to the workload, under MLPerf's names."
-    )
-
-    @field_validator("params", mode="before")
-    @classmethod
-    def _check_params(cls, given: Any, info: ValidationInfo) -> dict[str, Any]:
-        params = dotted(given, Workload)
-        if {"model", "accelerator"} <= info.data.keys():
-            workload(info.data["model"], info.data["accelerator"], "full", params)
-        return params
-
-    def workload(self, scale: Scale) -> Workload:
-        return workload(self.model, self.accelerator, scale, self.params)
-
-    def folder_keys(self, scale: Scale, *, has_checkpoint_dir: bool) -> tuple[str, ...]:
-        chosen = self.workload(scale)
-        is_used = not chosen.folder, bool(chosen.checkpoint_epochs) and not chosen.checkpoint_folder
-        return tuple(compress(FOLDER_KEYS, is_used))
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        check_pair(self.model, self.accelerator, self.params)
-        self._refuse_idle_folders()
-        if self.max_accelerators and all(self.accelerators):
-            raise ValueError("max_accelerators bounds a search; set 'accelerators: search' too")
-        if self.runs and not any(self.accelerators):
-            raise ValueError("a search chooses its own runs; drop 'runs'")
-        return self
-
-
-class Checkpointing(Entry):
-    PARAMS = Checkpoints
-    LISTS = ("model", "accelerator", "ranks", "nodes", "writes", "reads", *FOLDER_KEYS)
-    NEWER = (*Entry.NEWER, "accelerator")
-
-    model: Annotated[str, choice("model", LLAMAS)] = Field(description="The model.")
-    accelerator: Annotated[str, choice("accelerator", ACCELERATOR_MEMORY_GB)] | None = Field(
-        None,
-        description="The accelerator whose memory must hold the checkpoint under the v3.0 rules. "
-        "Left out: b200 is assumed.",
-    )
-    ranks: Annotated[Count, Field(le=2**20)] | None = Field(
-        None,
-        description="With fewer ranks than the model trains on, each writes only its own shards. "
-        "Left out: the model's number at full scale, and otherwise 2.",
-    )
-    nodes: NodeCount = Field(
-        None,
-        description="The most nodes to spread the ranks over. Left out: all or, at full scale, "
-        "as many as the rules allow.",
-    )
-    writes: Repeats | None = Field(
-        None,
-        description="Checkpoints to write. With 0, those of an earlier case are read. "
-        "Left out: 10 at full scale, and otherwise 2.",
-    )
-    reads: Repeats | None = Field(
-        None,
-        description="Checkpoints to read. Left out: as many as are written or, with `writes: 0`, "
-        "10 at full scale and otherwise 2.",
-    )
-    runs: Runs | None = Field(
-        None,
-        description="Consecutive runs. Two or more get a mean. "
-        "Left out: 1, which is a whole result.",
-    )
-    params: Annotated[dict[str, Any], _schema(Checkpoints)] = Field(
-        {}, description="Changes to the workload, under MLPerf's names."
-    )
-
-    @field_validator("params", mode="before")
-    @classmethod
-    def _check_params(cls, given: Any, info: ValidationInfo) -> dict[str, Any]:
-        params = dotted(given, Checkpoints)
-        if "model" in info.data:
-            checkpoints(info.data["model"], "full", params)
-        return params
-
-    def workload(self, scale: Scale) -> Checkpoints:
-        return checkpoints(self.model, scale, self.params)
-
-    def folder_keys(self, scale: Scale, *, has_checkpoint_dir: bool) -> tuple[str, ...]:
-        if self.workload(scale).checkpoint_folder:
-            return ()
-        is_inherited = has_checkpoint_dir and not self.data_dir
-        return ("checkpoint_dir",) if self.checkpoint_dir or is_inherited else ("data_dir",)
-
-    @model_validator(mode="after")
-    def _check_together(self) -> Self:
-        self._refuse_idle_folders()
-        return self
 
 
 class StorageSettings(SuiteSettings):

@@ -10,7 +10,8 @@ from seatrial.core.document import Record
 from seatrial.suites.storage.checkpoint.models import Checkpoints
 from seatrial.suites.storage.dataset.layout import DatasetLocation, Shape
 from seatrial.suites.storage.params import Params
-from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Cache, Rules
+from seatrial.suites.storage.settings import DEFAULT_DATA_DIR, Rules
+from seatrial.suites.storage.training.entry import Cache
 from seatrial.suites.storage.training.sizing import files_by_rules
 from seatrial.suites.storage.training.workloads import Workload
 

@@ -11,14 +11,16 @@ from seatrial.core.groups import grouped
 from seatrial.core.plan import Case
 from seatrial.core.suite import Suite
 from seatrial.suites.storage.checkpoint import cases as checkpoint_cases
+from seatrial.suites.storage.checkpoint.entry import Checkpointing
 from seatrial.suites.storage.data import clean, to_write
 from seatrial.suites.storage.declared import metrics_of
 from seatrial.suites.storage.earlier_folders import earlier_folders
 from seatrial.suites.storage.entries import FOLDER_KEYS, Entry
 from seatrial.suites.storage.labels import FOLDER_PARAMS, Point, variants
-from seatrial.suites.storage.settings import Checkpointing, StorageSettings, Training
+from seatrial.suites.storage.settings import StorageSettings
 from seatrial.suites.storage.table import BENCHMARKS
 from seatrial.suites.storage.training import cases as training_cases
+from seatrial.suites.storage.training.entry import Training
 
 _Run = TypeVar("_Run", training_cases.PlannedRun, checkpoint_cases.PlannedRun)
 

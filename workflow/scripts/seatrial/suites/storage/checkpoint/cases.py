@@ -7,12 +7,13 @@ from seatrial.core.benchmark import Scope
 from seatrial.core.errors import SeatrialError
 from seatrial.core.plan import Case, Cost
 from seatrial.core.variant import Variant
+from seatrial.suites.storage.checkpoint.entry import Checkpointing
 from seatrial.suites.storage.checkpoint.models import COUNTS, SMOKE_RANKS, checkpoints, geometry
 from seatrial.suites.storage.checkpoint.shards import Sharding, sharding
 from seatrial.suites.storage.labels import Point, labelled, point_of
 from seatrial.suites.storage.rules import sets
 from seatrial.suites.storage.rules.divisions import MIN_RANKS_PER_HOST
-from seatrial.suites.storage.settings import Checkpointing, Folders, StorageSettings
+from seatrial.suites.storage.settings import Folders, StorageSettings
 from seatrial.suites.storage.specs import CheckpointLocation, CheckpointRun
 from seatrial.suites.storage.table import CHECKPOINTING
 from seatrial.suites.storage.training import sizing

@@ -12,7 +12,7 @@ from seatrial.core.variant import Variant
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.labels import Point, labelled, plain, point_of, variants
 from seatrial.suites.storage.rules import sets
-from seatrial.suites.storage.settings import Folders, StorageSettings, Training
+from seatrial.suites.storage.settings import Folders, StorageSettings
 from seatrial.suites.storage.specs import (
     CheckpointLocation,
     DatasetRequest,
@@ -22,6 +22,7 @@ from seatrial.suites.storage.specs import (
 )
 from seatrial.suites.storage.table import DATAGEN, DATASIZE, SEARCH, TRAINING
 from seatrial.suites.storage.training import sizing
+from seatrial.suites.storage.training.entry import Training
 from seatrial.suites.storage.training.workloads import MODELS, Workload, workload
 
 
