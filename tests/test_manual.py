@@ -21,7 +21,15 @@ pytestmark = pytest.mark.full
 RUN = ("seatrial", "snakemake")
 TINY = "dataset.num_files_train=28 dataset.record_length_bytes=9000 "
 TINY += "dataset.record_length_bytes_stdev=0"
+UNGATED = "--skip-fs-separation-gate"  # The reader has one file system.
 SMALLER = {
+    "closed training retinanet datagen": f"whatif training retinanet datagen {UNGATED} -p {TINY}",
+    "closed training retinanet run": f"whatif training retinanet run {UNGATED} -p {TINY} "
+    "train.epochs=1 reader.batch_size=7",
+    "closed checkpointing llama3-8b run file -at b200 -np 8": "whatif checkpointing llama3-8b run "
+    f"{UNGATED} -at b200 -np 1 -ncw 1 -ncr 1 -p checkpoint.shrink_to=1MB "
+    "checkpoint.time_between_checkpoints=0",
+    " file -": " -",
     "/shared/acceptance": "new",
     "/mnt/": "",
     "init --from-superbench": "init converted --from-superbench",
@@ -52,6 +60,14 @@ EXPECTED = {
     r"seatrial run": (False, MEASURES_NOTHING),
     r"seatrial check --list": (False, r"(?m)^remap-pending .* reset$"),
     r"seatrial check": (False, r"OK: no findings"),
+    r"storage init": (False, r"Acme's results folder"),
+    r"retinanet datasize": (False, r"Number of training files: \d{7}"),
+    r"retinanet datagen": (False, r"28 files, "),
+    r"retinanet run": (False, r"under the v3.0 rules"),
+    r"llama3-8b run": (False, r"Write rate: \d"),
+    r"runs list": (False, r"4 +complete +whatif"),
+    r"seatrial export": (True, r"has no run of storage\.training"),  # It has no storage suite.
+    r"storage validate": (True, r"holds no training or checkpointing result"),
     r"--from-superbench": (False, r"Wrote converted/campaign.yaml"),
     r"seatrial init": (False, r"Wrote new/campaign.yaml"),
     r"seatrial plan": (False, r"To run: 0 of 3 cases"),
@@ -73,7 +89,7 @@ EXPECTED = {
     r"training datagen": (False, r"28 files, "),
     r"training run .*--closed": (True, r"The run is INVALID"),  # It is far too small.
     r"checkpointing run": (False, r"Write rate: \d"),
-    r"reportgen": (False, r"1 run\(s\) went to results.json"),
+    r"reportgen": (False, r"1 run went to results.json"),
     r"history show": (False, r"5 : \S+ : seatrial storage reports reportgen"),
     r"seatrial mpi": (False, r"(?m)^ *8 "),
     r"node --list": (False, r"(?m)^gemm-flops .* yes"),
