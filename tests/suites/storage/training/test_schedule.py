@@ -57,6 +57,12 @@ def test_workers_never_load_over_a_hundredth_of_an_epoch_in_its_first_step(threa
     assert schedule.is_short or threads * schedule.grain <= schedule.samples / 100
 
 
+def test_many_readers_of_small_batches_make_an_epoch_short():
+    """Their first 64 batches arrive together, in the step that AU leaves out."""
+    chosen = workload("cosmoflow", "h100", "full", {"reader.read_threads": 64})
+    assert [Schedule(chosen, 0, steps).is_short for steps in (6399, 6400)] == [True, False]
+
+
 def order_of(model, params, rank=0, epoch=0):
     """The (file, sample) pairs that one rank of two reads, with one reader."""
     fixed = {"dataset.num_samples_per_file": 4, "reader.batch_size": 2, "reader.read_threads": 1}

@@ -5,6 +5,7 @@ import re
 import time
 from array import array
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -55,15 +56,15 @@ class World:
         if self.size > 1:
             _wait(self.comm.Ibarrier())
 
-    def longest(self, seconds: float, within_s: float = 0) -> float:
-        """The largest of the ranks' times. A caller that can wait `within_s` for it polls less."""
+    def longest(self, *seconds: float, within_s: float = 0) -> Sequence[float]:
+        """Each time's largest value on any rank. A caller that can wait `within_s` polls less."""
         if self.size == 1:
             return seconds
-        longest = array("d", [seconds])
+        longest = array("d", seconds)
         # Each of the collective's rounds may need a poll or two.
         least_sleep_s = within_s / (8 * self.size.bit_length())
         _wait(self.comm.Iallreduce(MPI.IN_PLACE, longest, MPI.MAX), least_sleep_s)
-        return longest[0]
+        return longest
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list elsewhere."""

@@ -6,11 +6,14 @@ see that. A host that wakes late catches up, on batches that had arrived in time
 up on a wait for data, and an epoch's time is that of the real clock.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter, process_time, sleep
 from typing import Protocol
+
+from seatrial.suites.storage.training.schedule import Schedule
 
 
 class Batches(Protocol):
@@ -24,7 +27,7 @@ class Batches(Protocol):
 class Ranks(Protocol):
     def barrier(self) -> None: ...
 
-    def longest(self, seconds: float, within_s: float = 0) -> float: ...
+    def longest(self, *seconds: float, within_s: float = 0) -> Sequence[float]: ...
 
 
 @dataclass(frozen=True)
@@ -42,31 +45,47 @@ class Timing:
 class _Clock:
     """The accelerator's, with the time that it has lost to each cause."""
 
-    def __init__(self, step_time_s: float) -> None:
-        self._step_time_s = step_time_s
-        self.due = perf_counter()  # when it needs its next batch
+    def __init__(self, schedule: Schedule) -> None:
+        self._step_time_s, self._ahead = schedule.workload.step_time_s, schedule.batches_ahead
+        self.start = self.due = perf_counter()  # `due` is when it needs its next batch.
         self.data_wait_s = self.barrier_wait_s = self.oversleep_s = 0.0
         self._behind_for_barrier_s = 0.0  # the part of the host's lag that arose at barriers
+        # A late host asks late for the batches up to this step, and owes this much of their waits.
+        self._owed_s, self._owed_until = 0.0, 0
 
     def step(self, batches: Batches, ranks: Ranks, step: int) -> float:
         """Returns the wait for this rank's own batch."""
         behind_s = perf_counter() - self.due
         wait_s = max(batches.take(step) - self.due, 0)
-        # A host that is more than a step behind has held its readers back too.
-        own_fault_s = min(behind_s, wait_s) if 0 < self._step_time_s < behind_s else 0
-        self.data_wait_s += wait_s - own_fault_s
-        self.lose_to_host(own_fault_s, behind_s)
+        self._charge(step, wait_s, behind_s)
 
         # The barrier comes before the sleep, so that its own time passes while the step computes.
         entered = perf_counter()
-        longest_s = ranks.longest(wait_s, self._step_time_s)
+        longest_s, latest_s = ranks.longest(wait_s, entered - self.due, within_s=self._step_time_s)
+        left = perf_counter()
+        # No rank leaves before the last has entered. If this one seems to, its clock started late
+        # or runs slow, and would keep the other ranks behind theirs for the rest of the epoch.
+        slow_s = max(latest_s - (left - self.due), 0)
+        self.start -= slow_s
+        self.due += longest_s + self._step_time_s - slow_s
         self.barrier_wait_s += longest_s - wait_s
-        self.due += longest_s + self._step_time_s
-        if (left := perf_counter()) < self.due:
+        self._owed_s -= longest_s
+        if left < self.due:
             sleep(self.due - left)
         else:
             self._behind_for_barrier_s += left - max(self.due, entered)
         return wait_s
+
+    def _charge(self, step: int, wait_s: float, behind_s: float) -> None:
+        """Split a wait for a batch between the storage and a host that held its readers back."""
+        if step > self._owed_until:
+            self._owed_s = 0
+        harmless_s = self._step_time_s if self._ahead else 0
+        if self._step_time_s and behind_s > max(harmless_s, self._owed_s):
+            self._owed_s, self._owed_until = behind_s, step + self._ahead
+        owed_s = max(self._owed_s, 0)
+        self.data_wait_s += max(wait_s - owed_s, 0)
+        self.lose_to_host(min(wait_s, owed_s), max(behind_s, owed_s))
 
     def lose_to_host(self, lost_s: float, behind_s: float) -> None:
         for_barrier_s = min(self._behind_for_barrier_s, behind_s)
@@ -82,44 +101,47 @@ def sharpen_sleep() -> None:
         Path("/proc/self/timerslack_ns").write_text("1000")
 
 
-def run_epoch(
-    batches: Batches, ranks: Ranks, steps: int, step_time_s: float, *, is_short: bool = False
-) -> Timing:
+def run_epoch(batches: Batches, ranks: Ranks, schedule: Schedule) -> Timing:
     ranks.barrier()
-    cpu_start, clock = process_time(), _Clock(step_time_s)
-    start = clock.due
-    counted_from = start + clock.step(batches, ranks, 0) + step_time_s
-    straggle_s = clock.due - counted_from  # the wait for the last rank's first batch
+    cpu_start, clock = process_time(), _Clock(schedule)
+    first_step_s = clock.step(batches, ranks, 0) + schedule.workload.step_time_s
+    straggle_s = clock.barrier_wait_s  # the wait for the last rank's first batch
     clock.data_wait_s, clock.barrier_wait_s, clock.oversleep_s = 0, straggle_s, 0
-    for step in range(1, steps):
+    for step in range(1, schedule.steps):
         clock.step(batches, ranks, step)
     end = perf_counter()
     clock.lose_to_host(end - clock.due, end - clock.due)
     timing = Timing(
-        elapsed_s=end - start,
+        elapsed_s=end - clock.start,
         cpu_s=process_time() - cpu_start,
-        counted_s=end - counted_from,
+        counted_s=end - clock.start - first_step_s,
         data_wait_s=clock.data_wait_s,
         barrier_wait_s=clock.barrier_wait_s,
         oversleep_s=clock.oversleep_s,
     )
-    if not is_short:
+    if not schedule.is_short:
         return timing
-    return _of_short_epoch(timing, straggle_s, ranks.longest(batches.reading_s()), steps)
+    (reading_s,) = ranks.longest(batches.reading_s())
+    return _of_short_epoch(timing, straggle_s, reading_s, schedule)
 
 
-def _of_short_epoch(timing: Timing, straggle_s: float, reading_s: float, steps: int) -> Timing:
+def _of_short_epoch(
+    timing: Timing, straggle_s: float, reading_s: float, schedule: Schedule
+) -> Timing:
     """Count as much of the first step as the later steps' batches took to read.
 
     Much of a short epoch is read during its first step, which AU leaves out. Four readers would
     load all of a four-step epoch in it, and any storage would score 100%.
     """
-    later_s = timing.counted_s - straggle_s
-    hidden_s = max(reading_s * (steps - 1) / steps - later_s, 0)
-    at_barrier_s = min(hidden_s, straggle_s)
+    steps, later_s = schedule.steps, timing.counted_s - straggle_s
+    paced_s = max(reading_s * (steps - 1) / steps, later_s)
+    # Storage that keeps this pace may still serve the ranks' first reads in turn.
+    in_turn_s = (schedule.batches_at_once + 1) * paced_s / (steps - 1)
+    counted_s = max(paced_s, timing.counted_s - in_turn_s)
+    at_barrier_s = min(counted_s - later_s, straggle_s)
     return replace(
         timing,
-        counted_s=later_s + hidden_s,
-        data_wait_s=timing.data_wait_s + hidden_s - at_barrier_s,
+        counted_s=counted_s,
+        data_wait_s=timing.data_wait_s + counted_s - later_s - at_barrier_s,
         barrier_wait_s=timing.barrier_wait_s - straggle_s + at_barrier_s,
     )

@@ -40,9 +40,7 @@ def feed(
         epoch_seed = schedule.epoch_seed(seed, epoch)
         residency = before_epoch(epoch, epoch_seed)
         loader = _loader(schedule, dataset, readers, world.rank, epoch_seed)
-        timing = run_epoch(
-            loader, world, schedule.steps, chosen.step_time_s, is_short=schedule.is_short
-        )
+        timing = run_epoch(loader, world, schedule)
         ended, samples = now().timestamp(), loader.finish()
         timing = replace(timing, cpu_s=timing.cpu_s + loader.worker_cpu_s)
         worker_bytes = max(worker_bytes, loader.worker_memory_bytes)

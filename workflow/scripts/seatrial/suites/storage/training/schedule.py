@@ -47,8 +47,15 @@ class Schedule:
     @property
     def is_short(self) -> bool:
         """Whether too much of an epoch is read during its first step, which AU does not count."""
-        workers = self.readers if self.workload.pattern == "pytorch" else 0
-        return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * max(workers, _MIN_BATCHES_AHEAD)
+        batches = max(self.batches_at_once, _MIN_BATCHES_AHEAD)
+        return self.steps < _STEPS_FOR_EACH_BATCH_AHEAD * batches
+
+    @property
+    def batches_at_once(self) -> int:
+        """The most batches that the readers work on at one time, and that may arrive together."""
+        if self.workload.pattern == "pytorch":
+            return self.readers
+        return -(-self.readers // self.workload.batch_size)
 
     @property
     def grain(self) -> int:
@@ -83,6 +90,10 @@ class Schedule:
         # tf.data's parallel map holds as many batches as it has threads.
         batches = workload.prefetch_batches + workload.computation_threads
         return batches * workload.batch_size + _RECORDS_BUFFERED_BY_STREAM * self.readers
+
+    @property
+    def batches_ahead(self) -> int:
+        return self.samples_ahead // self.workload.batch_size
 
     @property
     def batches_per_worker(self) -> int:
