@@ -62,6 +62,8 @@ def outcome(
     details |= {"ranks": [[asdict(x) for x in record.epochs] for record in records]}
     if not is_old:
         details |= {"longest_waits": metrics.longest_waits(records)}
+    if "start_steps" in lost_s:
+        details |= {"start_steps": lost_s["start_steps"]}
     found = metrics.measurements(records, compute_s, 90, {"cache": cache})
     return Outcome(measurements=tuple(found), details=details)
 
@@ -107,6 +109,8 @@ CAUSES = [
     ({"steps": 8, "data": 0.1}, "storage", "Storage set"),
     # As an earlier release stored them. Their findings keep the kind that they had.
     ({"steps": 8, "data": 0.1, "is_old": True}, "storage", "lost some AU at the start"),
+    ({"steps": 36, "data": 0.5, "start_steps": 2}, "unknown", "lost some AU at the start"),
+    ({"steps": 36, "data": 1, "start_steps": 2}, "storage", "lost some AU at the start"),
     ({"steps": 501, "barrier": 20, "is_old": True}, "unknown", "held it against the storage"),
 ]
 FINDINGS = {

@@ -116,11 +116,17 @@ def _limit(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> 
             return "client", why
         return "unknown", f"{why} The release that measured the run held it against the storage."
     why = _waited_for_data(run, waits, epoch)
-    if epoch.is_short and not is_of_this_release:
+    # Only a release whose short epochs started with nothing read ahead stored these steps.
+    start_steps = run.details.get("start_steps", 0)
+    if start_steps or (epoch.is_short and not is_of_this_release):
         why += (
             f" An epoch has only {epoch.steps:,} steps, and the release that measured the run "
             "lost some AU at the start of so short an epoch."
         )
+    floor = run.one("au").floor or 0
+    needed_s = epoch.counted_s * floor / 100
+    if start_steps and (epoch.steps - 1 + start_steps) * epoch.step_time_s >= needed_s:
+        return "unknown", why
     return "storage", why
 
 

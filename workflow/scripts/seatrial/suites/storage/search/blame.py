@@ -21,8 +21,13 @@ def blame(failed: Result, ceiling: Result) -> tuple[str, str]:
         f"ranks used {shown[2]} of the busiest host's CPUs. With the data in memory, the same "
         f"ranks reached {shown[3]} AU, and {shown[4]} with no step time."
     )
+    # The run from memory shows nothing of a host that was held up only during the failed one.
+    late = failed.details.get("longest_waits", {}).get("oversleep", 0)
+    if was_late := 100 * au.value >= (au.floor or 100) * (100 - late):
+        evidence += f" In the run from storage, a rank woke late for {late:.1f}% of the time."
     client = (
-        100 - own_au.value >= _MAX_OWN_LOSS * (100 - au.value)
+        was_late
+        or 100 - own_au.value >= _MAX_OWN_LOSS * (100 - au.value)
         or rate.value >= _NEAR_CEILING * most.value
         or cpu.value > BUSY_CPU_PERCENT
     )
