@@ -68,6 +68,10 @@ def cost_of(kind: type[Ours | Dlio], load: Load, size_bytes: int) -> Cost:
     )
 
 
+def _rate(load: Load, size_bytes: int) -> float:
+    return cost_of(Ours, load, size_bytes).bytes_per_second
+
+
 def _loop_rate(program: Path, load: Load) -> float:
     """With as many threads and the same size of a read. No reader of these files is faster."""
     schedule = Schedule(load.workload, FILES[load.model], steps=2)
@@ -87,8 +91,8 @@ def rows(bench: Bench) -> Iterator[Row | LimitRow]:
         load = Load(bench, model, {"dataset.num_files_train": files})
         size_bytes = load.generate()
         ours, peer = (partial(cost_of, kind, load, size_bytes) for kind in (Ours, Dlio))
-        beside_c = in_turns(ours, partial(_loop_rate, loop, load), 3 * bench.rounds)
-        rates = [(cost.bytes_per_second, rate) for cost, rate in beside_c]
+        both = partial(_rate, load, size_bytes), partial(_loop_rate, loop, load)
+        rates = in_turns(*both, 3 * bench.rounds)
         yield Row(f"Cached reads, {model}: rate", "a C loop", "B/s", Target.at_least(0.9), rates)
         if model == "cosmoflow":  # Its step is the shortest.
             aus = [_paced_au(load) for _ in range(bench.rounds)]

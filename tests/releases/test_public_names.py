@@ -25,7 +25,7 @@ PLUGIN = {
     "output='result.json', needs=(), follows=False, mpi=None, gpus=False, "
     "verbose=False, files=<factory>, subject=None, shared_storage=False, "
     "side_by_side=False, outlives_a_node=False, by_node=False, not_counted=(), "
-    "same_nodes=False) prepares",
+    "same_nodes=False, variant=None) label family_label folders prepares",
     "Check": "(*, name, evidence)",
     "Cost": "(*, seconds, files=0, size_bytes=0, slowest_s=0)",
     "Count": "",
@@ -47,7 +47,7 @@ PLUGIN = {
     "launcher_flags=(), fault=..., on_slurm=False, "
     "data_folder=PosixPath('data'), group_of=<factory>, skips=<factory>, hardware=<factory>, "
     "first_working_folder='', rails=<factory>, racks=<factory>, results_folder='', "
-    "has_storage=False) fault(nodes, folder) first_node rail_names "
+    "has_storage=False, more_data_folders=()) fault(nodes, folder) first_node rail_names "
     "each_group(self) "
     "running(self, name) holding(self, count) first(self, count) "
     "deal(self, ranks) ranks(self, per_node) groups(self, sizes) "
@@ -56,7 +56,7 @@ PLUGIN = {
     "Settings": "()",
     "Suite": "(*, name, description, settings, is_list=False, benchmarks, "
     "user_named=None, plan, shared_storage, subject, narrow=None, "
-    "to_write=..., clean=None, report=None, metrics=None) to_write(cases)",
+    "to_write=..., refusals=None, clean=None, report=None, metrics=None) to_write(cases)",
     "require": "(held, name, evidence, defect=None)",
     "single_benchmark": "(name, module, *, description, settings=..., mpi=False, gpus=False, "
     "shared_storage=False, method=1, metrics=None)",

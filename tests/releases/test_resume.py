@@ -82,11 +82,13 @@ def test_its_campaign_resumes_and_measures_only_a_new_method_again(release, site
     assert_judged_in_full()
     (site.results / "report.html").unlink()
     site.run(*SEATRIAL, "run")
-    (gemm,) = site.results.glob("node/gemm-flops-*")
+    patterns = ("node/gemm-flops-*", "storage/cosmoflow-*", "storage/llama3-*")
+    again = {folder for pattern in patterns for folder in site.results.glob(pattern)}
     changed = {x for x, content in measured_files(site).items() if content != before.get(x)}
-    assert {path.parent for path in changed} == {gemm}
-    kept = {path.read_bytes() for path in (gemm / "superseded").rglob("*.json")}
-    assert before[gemm / "result.json"][0] in kept
+    assert {x.parent for x in changed if site.data / "checkpoints" not in x.parents} == again
+    for folder in again:
+        kept = {path.read_bytes() for path in (folder / "superseded").rglob("*.json")}
+        assert before[folder / "result.json"][0] in kept
     before = measured_files(site)
     assert "All 6 cases were measured" in (site.results / "report.html").read_text()
     assert_judged_in_full()

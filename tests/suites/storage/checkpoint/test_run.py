@@ -184,3 +184,13 @@ def test_with_a_rank_shift_each_rank_restores_another_hosts_shards(site):
     assert (site.folder / "read0").read_text() == "zero_pp_rank_1_mp_rank_0_optim_states.pt "
     assert (site.folder / "read1").read_text().startswith("model_0_model_states.pt ")
     assert any("restored shards of their own host" in x for x in result.warnings)
+
+
+def test_direct_checkpoints_are_whole_and_leave_nothing_in_the_page_cache(site):
+    needs.disk(site.folder)
+    params = {"reader.odirect": True, "checkpoint.shrink_to": "30 MB"}
+    site.plant(
+        "def no_drop(*arguments): pass\nos.posix_fadvise = no_drop"
+    )  # Only O_DIRECT is left to keep the files out of the cache.
+    result = site.measure(one_rank(site, params=params, writes=1))
+    assert result.one("read_rate").conditions["cache"] == "evicted"

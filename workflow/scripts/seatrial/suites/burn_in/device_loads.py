@@ -12,14 +12,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 from torch import distributed
 
 from seatrial.core.config.units import GIB, MIB, counted, format_bytes
 from seatrial.core.execution.agent_channel import Channel
 from seatrial.core.execution.gpu_workers import Worker
-from seatrial.core.system import sysfs
+from seatrial.core.system import machine, sysfs
 from seatrial.core.system.devices import Device, failures_named
 from seatrial.suites.burn_in import fabric, timing
 from seatrial.suites.burn_in.load_threads import Load, LoadThreads, Order, SetUp, Step
@@ -95,7 +94,7 @@ def memory_to_test(device: Device, scale: str, later_bytes: int) -> patterns.Mem
     """`later_bytes` are for the loads that start afterwards."""
     known = patterns.memory_of(device, scale)
     if not device.is_gpu:
-        share_bytes = min([psutil.virtual_memory().available, *_cgroup_limits()]) // 4
+        share_bytes = min([machine.available_bytes(), *_cgroup_limits()]) // 4
         return known._replace(wanted_bytes=min(share_bytes, timing.HOST_MEMORY_BYTES[scale]))
     if not known.is_own:
         return known

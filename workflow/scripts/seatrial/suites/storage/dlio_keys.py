@@ -160,8 +160,6 @@ CHECKPOINTING = (
           "The ranks start each checkpoint together, and the slowest sets its time"),
     Fixed("checkpoint.checkpoint_after_epoch checkpoint.epochs_between_checkpoints", "",
           "There are no epochs. Set `checkpoint.time_between_checkpoints`"),
-    Fixed("reader.odirect", "false",
-          "Checkpoints go through the page cache, as with `torch.save`, and are evicted from it"),
     Fixed("dataset.* reader.* train.* evaluation.* metric.au output.metric.*", "",
           "It belongs to a training workload. Checkpointing reads no dataset, and has no steps"),
     *_BOTH,

@@ -40,7 +40,7 @@ def minus_one_is(meaning: int | None) -> BeforeValidator:
     return BeforeValidator(lambda value: meaning if str(value).strip() == "-1" else value)
 
 
-_DIRECT = "it needs the s3dlio library. For training, set reader.odirect"
+_DIRECT = "it needs the s3dlio library. For O_DIRECT, set reader.odirect"
 StorageType = Annotated[
     str,
     choice("storage type", ["local_fs", "parallel_fs"]),

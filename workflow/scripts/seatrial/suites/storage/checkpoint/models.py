@@ -39,7 +39,7 @@ Passes = Annotated[Annotated[int, Field(ge=0, le=1000)] | None, minus_one_is(0)]
 
 class Checkpoints(Params):
     FIXED = dlio_keys.CHECKPOINTING
-    NEWER = (*_GEOMETRY, "model_type", "optimizer_type", "shifts_ranks")
+    NEWER = (*_GEOMETRY, "model_type", "optimizer_type", "shifts_ranks", "direct")
 
     framework: Annotated[
         str,
@@ -97,6 +97,9 @@ class Checkpoints(Params):
         None,
         alias="checkpoint.recovery_rank_shift",
         description="With `true`, each rank restores the shards of a rank on the next host.",
+    )
+    direct: bool | None = Field(
+        None, alias="reader.odirect", description="Write and read with `O_DIRECT`."
     )
     writes: Passes = Field(
         None, alias="checkpoint.num_checkpoints_write", exclude=True, description="As `writes`."
@@ -176,6 +179,7 @@ def checkpoints(model: str, scale: Scale, params: Mapping[str, Any]) -> Checkpoi
         "model_type": MODEL_TYPE,
         "optimizer_type": OPTIMIZER_TYPE,
         "shifts_ranks": False,
+        "direct": False,
     }
     same = [name for name in chosen.NEWER if getattr(chosen, name) == anyway[name]]
     chosen = chosen.model_copy(update=dict.fromkeys(same))

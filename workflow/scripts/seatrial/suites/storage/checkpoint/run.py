@@ -38,7 +38,8 @@ class _Rank:
     record: RankRecord
 
     def write(self, checkpoints: list[Files], label: bytes) -> None:
-        writer = transfer.Writer(label, checkpoints[0].values(), self.run.workload.fsync)
+        chosen = self.run.workload
+        writer = transfer.Writer(label, checkpoints[0].values(), chosen.fsync, bool(chosen.direct))
         for files in checkpoints:
             time.sleep(self.run.workload.pause_s)
             self._timed("write", files, writer.write)
@@ -55,7 +56,7 @@ class _Rank:
         ]
 
     def read(self, checkpoints: list[Files]) -> None:
-        restorer = transfer.Restorer(checkpoints[0].values())
+        restorer = transfer.Restorer(checkpoints[0].values(), bool(self.run.workload.direct))
         for files in checkpoints:
             time.sleep(self.run.workload.pause_s)
             self.record.residency.append(transfer.evict(files))
@@ -103,7 +104,8 @@ def measure(job: Job, world: World) -> Outcome | None:
         world.barrier()
         if world.local_rank == 0:  # The last run's folders had the same names.
             shared_names.refresh(root, *folders)
-        own_cache = clients.own_cache_at(root if root.exists() else Path(run.place.folder), world)
+        folder = root if root.exists() else Path(run.place.folder)
+        own_cache = clients.own_cache_at(folder, world, direct=bool(run.workload.direct))
         # A host's own shards may be in a cache that cannot be emptied.
         shifts = bool(own_cache or run.workload.shifts_ranks)
         sources = metrics.restored_ranks(world.hosts) if shifts else range(world.size)
