@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -10,9 +12,25 @@ from seatrial.analysis.campaign import load_results
 from seatrial.cli import export
 from seatrial.cli.compat.storage.export import entries_of
 from seatrial.cli.main import main
+from seatrial.core.attempts import append_attempt, read_attempts
+from tests.rigs.full_scale import write_campaign
 
 STORED = Path(__file__).parents[1] / "releases/format-1/results/stored"
 RUNS = ("storage/cosmoflow-h100-x1-e6d379", "storage/llama3-8b-x2-7879cb")
+UNET3D = {"model": "unet3d", "accelerator": "b200", "accelerators": 4}
+LLAMA = {"model": "llama3-8b", "nodes": 2}
+# What a submitter adds to the draft of a cloud system. The campaign has no inventory.
+BLANKS = {
+    **dict.fromkeys(("friendly_description", "model_name", "cpu_model", "name", "version"), "x"),
+    **dict.fromkeys(("multi_host", "simultaneous_write", "simultaneous_read"), "true"),
+    **dict.fromkeys(("cpu_qty", "cpu_cores", "memory_capacity", "usable_capacity_tib"), "2"),
+    **dict.fromkeys(("client_footprint", "client_installation"), "n/a"),
+    "storage_location": "local",
+    "product_API": "file",
+    "remap_time_in_seconds": "0",
+    "availability": "preview",
+    "deployment": "cloud",
+}
 
 
 @pytest.fixture
@@ -103,3 +121,79 @@ def test_an_unfinished_campaign_is_not_exported(campaign, capsys):
     assert main(["export", "stored", "tree"]) == 1
     assert f"not finished. {RUNS[1]}" in capsys.readouterr().err
     assert not Path("tree").exists()
+
+
+def submitted(tmp_path, monkeypatch, section, *options, before_each=lambda *_: None):
+    """Export a full-scale campaign, finish the tree, and give the rulings of reportgen."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_campaign(tmp_path / "full", section, before_each)
+    assert main(["export", "full", "tree", "--organization", "Acme", *options]) == 0
+    for path in tmp_path.glob("tree/*/Acme/systems/*.yaml"):
+        path.write_text(
+            re.sub(r"(\w+): null", lambda x: f"{x[1]}: {BLANKS[x[1]]}", path.read_text())
+        )
+        path.with_suffix(".pdf").touch()
+    assert main(["storage", "reports", "reportgen", "-rd", "tree"]) == 0
+    tables = sorted(tmp_path.glob("tree/*/Acme/results/results.json"))
+    rows = (row for x in tables for row in json.loads(x.read_text()))
+    return [(x["Model"], x["Division"], x["Seatrial - Ruling"]) for x in rows]
+
+
+def test_a_full_scale_campaign_passes_validate(tmp_path, monkeypatch, capsys):
+    training = [UNET3D | {"params": {"reader.read_threads": 16, "reader.odirect": True}}]
+    calls = [LLAMA | {"reads": 0}, LLAMA | {"writes": 0}, {"model": "llama3-70b"}]
+    rulings = submitted(tmp_path, monkeypatch, {"training": training, "checkpointing": calls})
+    assert rulings == [(model, "CLOSED", "CLOSED") for model in ("70B", "8B", "Unet3D")]
+    capsys.readouterr()
+    assert main(["storage", "validate", "tree"]) == 0, capsys.readouterr()
+    assert (
+        "3 results checked against the v3.0 rules: 0 violations, 0 warn" in capsys.readouterr().out
+    )
+
+
+def a_search_fails_before_run3(campaign, spec):
+    if spec.case.endswith("run3"):
+        other = spec.model_copy(update={"case": "no-longer-planned", "benchmark": "search"})
+        (campaign.folder / other.folder).mkdir()
+        (campaign.folder / other.folder / "spec.json").write_text(other.text())
+        campaign.fail(other, "It was stopped.")
+        campaign.clock += timedelta(seconds=1)
+
+
+def test_a_job_between_two_runs_counts_though_it_is_not_exported(tmp_path, monkeypatch, capsys):
+    rulings = submitted(
+        *(tmp_path, monkeypatch, {"training": [UNET3D]}, "--division", "closed"),
+        before_each=a_search_fails_before_run3,
+    )
+    assert rulings == [("Unet3D", "CLOSED", "INVALID")]
+    capsys.readouterr()
+    assert main(["storage", "validate", "tree"]) == 1
+    assert re.search(r"\[2.1.18\] .* 1 other or failed storage job", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("section", "why"),
+    [
+        ({"training": [UNET3D | {"runs": 1}]}, "this has no warm-up and 1"),
+        ({"training": [UNET3D | {"runs": 6}]}, "this has a warm-up and 6"),
+        ({"checkpointing": [LLAMA | {"reads": 0, "runs": 1}]}, "this only writes"),
+    ],
+)
+def test_runs_that_make_no_result_go_to_whatif(tmp_path, monkeypatch, capsys, section, why):
+    assert [x[1:] for x in submitted(tmp_path, monkeypatch, section)] == [("WHATIF", "INVALID")]
+    assert why in capsys.readouterr().out.partition("Next:")[0]
+
+
+def test_a_run_that_failed_between_two_others_of_the_system_counts(tmp_path, monkeypatch, capsys):
+    submitted(tmp_path, monkeypatch, {"training": [UNET3D]})
+    second = sorted(tmp_path.glob("tree/closed/*/*/*/training/*/run/2*"))[1]
+    (attempt,) = read_attempts(second)
+    failed = (
+        tmp_path / "tree/open/Acme/results/made-up-example/checkpointing/llama3-8b/20260101_000000"
+    )
+    failed.mkdir(parents=True)
+    append_attempt(failed, attempt.model_copy(update={"started": attempt.finished}))
+    capsys.readouterr()
+    assert main(["storage", "validate", "tree"]) == 1
+    assert "Violation [2.1.18] closed/" in capsys.readouterr().out

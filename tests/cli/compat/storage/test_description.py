@@ -73,6 +73,7 @@ def test_the_draft_groups_like_hosts_and_lacks_only_the_submitters_facts(host, p
 def test_the_submitters_edits_are_kept_and_blanks_may_be_filled(host, path, before_a_run):
     before_a_run(a=host | {"client": {}})
     text = path.read_text().replace("model_name: null", "model_name: R770") + "# reviewed\n"
+    text = text.replace("infiniband", "InfiniBand")
     path.write_text(text := text.replace("memory_capacity: 756", "memory_capacity: 755"))
     before_a_run(a=host | {"client": host["client"] | {"model": ""}})
     assert path.read_text() == text

@@ -252,6 +252,18 @@ def test_a_published_v3_tree_gets_a_row_for_each_set(ask, res):
     assert sorted(x.name for x in res.iterdir()) == ["closed"]
 
 
+def test_mlpstorages_runs_with_other_parameters_are_not_averaged(ask, res):
+    results = res / "closed/Acme/results"
+    for threads in (2, 4):
+        folder, metric = results / f"big/training/unet3d/run/{threads}", 1024 * threads
+        workload = UNET3D | {"reader": {"read_threads": threads}}
+        summary = dlio_summary({"train_io_mean_MB_per_second": metric})
+        store_foreign(folder, workload, summary, {"override_parameters": {}})
+    ask(REPORTGEN)
+    assert [x["Training - Read B/W (GiB/s)"] for x in table(results)] == ["2.0", "4.0"]
+    assert table(results)[0]["Seatrial - Reasons"].endswith("this has no warm-up and 1.")
+
+
 def test_a_v3_tree_keeps_its_systems_apart_and_says_what_a_set_deserves(ask, res):
     results = res / "closed/Acme/results"
     for name in ("a", "b"):

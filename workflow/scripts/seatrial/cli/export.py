@@ -56,7 +56,7 @@ def main(words: list[str]) -> None:
     if is_submission:
         print(f"Then: seatrial storage validate {given.folder}")
     elif organization:
-        print("No result is CLOSED or OPEN, so `validate` has none to check. reportgen says why.")
+        print("No result is CLOSED or OPEN, so `validate` has none to check.")
 
 
 def _system_names(system: str, entries: Sequence[Entry]) -> list[str]:
@@ -100,6 +100,8 @@ def _export(entry: Entry, tree: Namespace) -> None:
     new, parent = sum(written.values()), list(written)[-1].parent
     smoke = " (smoke run)" if entry.is_smoke else ""
     print(f"{entry.label}{smoke}: {entry.ruling.heading}")
+    for reason in (x for x in entry.ruling.reasons if x.is_shown and not entry.is_smoke):
+        print(f"  {reason.label}: {reason.text}")
     print(f"  {counted(len(entry.runs), 'run')} in {parent}{'' if new else ', as before'}")
     others = [x for x in parent.glob("[0-9]*") if x.is_dir() and x not in written]
     if others and tree.organization:

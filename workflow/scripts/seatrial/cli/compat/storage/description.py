@@ -172,8 +172,8 @@ def _compared(what: str, given: object, found: object) -> str:
 
 
 def _port(entry: Client) -> str | None:
-    speed = entry.get("speed")
-    return f"{speed} Gb/s {entry['type']}" if speed and entry.get("state") == "up" else None
+    speed, is_up = entry.get("speed"), str(entry.get("state")).lower() == "up"
+    return f"{speed} Gb/s {entry['type'].lower()}" if speed and is_up else None
 
 
 def _drive(entry: Client) -> str | None:

@@ -17,6 +17,7 @@ from seatrial.core.files import replacing, write_whole
 from seatrial.core.plan import LOG, RESULT, SPEC
 from seatrial.core.result import Result
 from seatrial.suites.storage.rules.ruling import Ruling
+from seatrial.suites.storage.rules.set_result import sum_up
 from seatrial.suites.storage.specs import CheckpointRun, DatasetRequest, TrainingRun
 from seatrial.suites.storage.table import CHECKPOINTING, DATAGEN, DATASIZE, SET, TRAINING
 
@@ -42,7 +43,7 @@ class Entry:
 
     name: str  # of its case
     label: str  # which says how it differs from the others
-    ruling: Ruling
+    ruling: Ruling  # of the runs together, so a lone training run is INVALID
     preparations: list[Step]
     runs: list[Step]
 
@@ -87,7 +88,8 @@ def _entry(results: CampaignResults, case: CaseRecord) -> Entry:
     preparations = [Step.at(x) for x in sources if x.exists()]
     name = case.spec.case.removesuffix("-set") if case.spec.is_set else case.spec.case
     label = case.variant.label if case.variant else name
-    return Entry(name, label, Ruling.model_validate(case.details["rules"]), preparations, runs)
+    details = case.details if case.spec.is_set else sum_up(None, [runs[0].result], ()).details
+    return Entry(name, label, Ruling.model_validate(details["rules"]), preparations, runs)
 
 
 def write_entry(entry: Entry, tree: Namespace) -> Iterator[tuple[Path, bool]]:
@@ -149,6 +151,8 @@ def _write(entry: Entry, step: Step, folder: RunFolder) -> None:
     _copy([step.source], path / step.source.name)
     facts: dict[str, Any] = {"status": "measured", "exported_from": str(case.absolute())}
     facts |= {"scale": "smoke"} if entry.is_smoke else {}
+    if len(entry.runs) > 1 and step is entry.runs[-1]:
+        facts["campaign_ruling"] = entry.ruling.model_dump()
     if spec.benchmark == DATASIZE.name:
         folder.write_metadata(**facts, **_sized(entry, result))
         return

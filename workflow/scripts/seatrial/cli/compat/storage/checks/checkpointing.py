@@ -42,7 +42,7 @@ def check_checkpointing(folder: Path, division: str, files: tuple[str, ...]) -> 
         except (SeatrialError, OSError) as error:
             yield run_files.unreadable("2.1.25", path, error)
     if calls and len(calls) == len(paths):
-        yield from judged(folder, division, _together(calls))
+        yield from judged(folder, division, _together(folder, runs, calls))
     facts = {
         "the number of ranks": [x.summary.num_accelerators for x in runs],
         "the number of hosts": [x.summary.num_hosts for x in runs],
@@ -63,9 +63,9 @@ def _reasons(run: Run, call: Call, model: str) -> Iterator[Reason]:
     yield from divisions.accelerator_memory(model, run.accelerator, run.summary.num_accelerators)
 
 
-def _together(calls: list[Call]) -> Iterator[Reason]:
-    yield from sequence.phases(V3, calls)
-    yield from sequence.consecutive(V3, calls)
+def _together(folder: Path, runs: list[Run], calls: list[Call]) -> Iterator[Reason]:
+    own = list(run_files.own_set_reasons(folder, runs, has_warm_up=False))
+    yield from own or (*sequence.phases(V3, calls), *sequence.consecutive(V3, calls))
     if len(calls) == 2 and any(x.writes and x.reads for x in calls):
         yield rule(False, "Of two calls, the first only writes and the second only reads.", "4.7.1")
 

@@ -1,7 +1,7 @@
 """One run's folder, whichever program wrote it: the files that it needs, and what they say."""
 
 import re
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +12,9 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from seatrial.cli.compat.storage.checks.findings import Finding, entries, folders, warning
 from seatrial.cli.compat.storage.layout import CONFIG, METADATA, SUMMARY
+from seatrial.cli.compat.storage.reports.sets import no_better_than_ruled
+from seatrial.cli.compat.storage.results_dir import DIVISIONS
+from seatrial.core.attempts import ATTEMPTS, read_attempts
 from seatrial.core.config.hosts import deal
 from seatrial.core.config.settings import Model, validated
 from seatrial.core.config.units import MIB
@@ -22,6 +25,7 @@ from seatrial.core.result import Result
 from seatrial.suites.storage.params import flattened
 from seatrial.suites.storage.rules.ruling import V3, Reason, Ruling, rule
 from seatrial.suites.storage.rules.sequence import Call
+from seatrial.suites.storage.rules.set_result import sum_up
 
 _MOST_BYTES = 256 * MIB  # mlpstorage's metadata has about 50 kB for each host.
 _CONFIGS = ["config.yaml", "hydra.yaml", "overrides.yaml"]
@@ -38,6 +42,7 @@ class Metadata(BaseModel):
     args: dict[str, Any] = {}
     exit_status: int | None = None
     status: str = ""  # only Seatrial's has it
+    campaign_ruling: Ruling | None = None  # of the exported set that ends with this run
     invocation_start_time: _Time | None = None
     invocation_end_time: _Time | None = None
 
@@ -115,6 +120,29 @@ class Run:
         if ruling.version != V3:
             yield rule(False, f"It ran under the {ruling.version} rules, not those of {V3}.")
         yield from (x for x in ruling.reasons if not x.is_note)
+
+
+def own_set_reasons(folder: Path, runs: Sequence[Run], *, has_warm_up: bool) -> Iterator[Reason]:
+    """If Seatrial made all the runs in this model's folder, what reportgen rules on their set."""
+    if len(results := [x.result for x in runs if x.result]) < len(runs):
+        return
+    try:
+        warm_up = results.pop(0) if has_warm_up else None
+        outcome = sum_up(warm_up, results, list(_starts(folder.parents[1])))
+    except (KeyError, TypeError):
+        yield rule(False, f"A {RESULT} here is that of another benchmark.")
+        return
+    ruling = no_better_than_ruled(outcome, [x.metadata.campaign_ruling for x in runs if x.metadata])
+    said = tuple(reason.text for run in runs for reason in run.own_reasons())
+    yield from (x for x in ruling.reasons if not x.text.endswith(said))
+
+
+def _starts(system: Path) -> Iterator[datetime]:
+    """Of every job of Seatrial's on this system, in any division."""
+    root, below = system.parents[3], system.relative_to(system.parents[2])
+    for path in (x for name in DIVISIONS for x in (root / name / below).rglob(ATTEMPTS)):
+        if path.is_file():
+            yield from (attempt.started for attempt in read_attempts(path.parent))
 
 
 def _plain(value: Any) -> Any:

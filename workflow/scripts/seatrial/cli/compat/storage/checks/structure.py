@@ -9,7 +9,7 @@ from seatrial.cli.compat.storage.checks.findings import Finding, folders, only
 from seatrial.cli.compat.storage.checks.system import check_systems
 from seatrial.cli.compat.storage.checks.training import check_training
 from seatrial.cli.compat.storage.layout import SUMMARY
-from seatrial.core.errors import explain
+from seatrial.core.errors import SeatrialError, explain
 from seatrial.suites.storage.checkpoint.models import LLAMAS
 from seatrial.suites.storage.rules.ruling import V3
 from seatrial.suites.storage.training.workloads import MODELS, accelerators_of, table_row
@@ -43,7 +43,7 @@ def review(root: Path, submitters: Collection[str], *, needs_outputs: bool) -> R
             try:
                 for finding in _submitter(submitter, found, files):
                     found.findings.append(finding)  # One by one, so that an error drops none.
-            except OSError as error:
+            except (SeatrialError, OSError) as error:
                 found.findings.append(Finding("-", submitter, f"Not all is read. {explain(error)}"))
     found.findings = list(dict.fromkeys(found.findings))
     return found

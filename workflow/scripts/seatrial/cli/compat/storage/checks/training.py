@@ -11,8 +11,7 @@ from seatrial.core.config.units import GIB
 from seatrial.core.errors import SeatrialError
 from seatrial.suites.storage.dataset.layout import Shape
 from seatrial.suites.storage.rules import divisions, parameters, sequence
-from seatrial.suites.storage.rules.ruling import V3, Reason, Ruling, rule
-from seatrial.suites.storage.rules.set_result import sum_up
+from seatrial.suites.storage.rules.ruling import V3, Reason
 from seatrial.suites.storage.training.workloads import accelerators_of, workload
 
 _FILES, _PER_FILE = "dataset.num_files_train", "dataset.num_samples_per_file"
@@ -45,7 +44,9 @@ def check_training(folder: Path, division: str, files: tuple[str, ...]) -> Itera
         except (SeatrialError, OSError) as error:
             yield run_files.unreadable("2.1.19", path, error)
     if len(runs) == len(paths) > 1:  # Otherwise a run that cannot be read would look like a pause.
-        yield from judged(parent, division, _together(runs))
+        own = list(run_files.own_set_reasons(folder, runs, has_warm_up=True))
+        calls = [x.call() for x in runs]
+        yield from judged(parent, division, own or sequence.consecutive(V3, calls))
     facts: dict[str, list[object]] = {
         "their accelerator": [_accelerator(x) for x in runs],
         "the number of accelerators": [x.summary.num_accelerators for x in runs],
@@ -83,20 +84,6 @@ def _reasons(run: Run, model: str) -> Iterator[Reason]:
     # Seatrial's AU is of the whole run, and DLIO's is the mean of epochs. One miss is enough.
     if not any(x.number == divisions.AU_RULE and x.is_shown for x in own):
         yield divisions.utilization(summary.metric.au, default.floor_percent)
-
-
-def _together(runs: list[Run]) -> Iterator[Reason]:
-    """Seatrial's own runs also record their seeds, their dataset and their hosts."""
-    yield from sequence.consecutive(V3, [x.call() for x in runs])
-    if len(results := [x.result for x in runs if x.result]) == len(runs):
-        try:
-            ruling = Ruling.model_validate(sum_up(results[0], results[1:], ()).details["rules"])
-        except (KeyError, TypeError):
-            yield rule(False, "A result.json here is not that of a training run.")
-            return
-        said = tuple(reason.text for run in runs for reason in run.own_reasons())
-        others = (x for x in ruling.reasons if x.number not in ("2.1.17", "2.1.18"))
-        yield from (x for x in others if not x.text.endswith(said))
 
 
 def _files_of(folder: Path) -> int:

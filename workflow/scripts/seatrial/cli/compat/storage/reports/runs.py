@@ -17,11 +17,13 @@ from seatrial.cli.compat.storage.layout import CONFIG, METADATA, SUMMARY
 from seatrial.cli.compat.storage.log import log
 from seatrial.cli.compat.storage.results_dir import DIVISIONS, SENTINEL
 from seatrial.core.attempts import read_attempts
+from seatrial.core.config.settings import validated
 from seatrial.core.config.units import GIB, MIB
 from seatrial.core.config.user_files import read_json, read_settings, read_text
 from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.plan import RESULT
 from seatrial.core.result import Result
+from seatrial.suites.storage.rules.ruling import Ruling
 
 _MAX_BYTES = 64 * MIB
 _OVERRIDES = "dlio_config/overrides.yaml"
@@ -58,6 +60,7 @@ class Run:
     figures: list[Figure]
     is_subset: bool
     result: Result | None  # None if Seatrial did not make it
+    campaign_ruling: Ruling | None  # of the exported set that ends with this run
 
     def metric(self, key: str) -> float | None:
         return _positive(self.metrics.get(key))
@@ -141,6 +144,7 @@ def _read(folder: Path, names: list[str]) -> Run | None:
     place = _place(folder)
     is_newer = place and ((place.root / SENTINEL).exists() or "override_parameters" in metadata)
     accelerator = metadata.get("accelerator") or arguments.get("accelerator_type")
+    ruled = metadata.get("campaign_ruling")
     return Run(
         folder=folder,
         system=place if is_newer else None,
@@ -159,6 +163,7 @@ def _read(folder: Path, names: list[str]) -> Run | None:
         figures=figures([result]) if result else list(_figures(metrics, parameters)),
         is_subset=bool(arguments.get("checkpoint_subset")) or _is_subset(parameters, result),
         result=result,
+        campaign_ruling=validated(Ruling, ruled, f"{names[0]}: ") if ruled else None,
     )
 
 

@@ -12,6 +12,7 @@ from seatrial.cli.compat.storage.summary import both_ways
 from seatrial.core.document import digest
 from seatrial.core.groups import grouped
 from seatrial.core.result import Outcome, Result
+from seatrial.suites.storage.rules.ruling import Ruling
 from seatrial.suites.storage.rules.sequence import RUNS
 from seatrial.suites.storage.rules.set_result import (
     latest_checkpoint_runs,
@@ -68,7 +69,9 @@ def _configurations(runs: Sequence[Run]) -> Iterator[list[Run]]:
 
 
 def _foreign_key(run: Run) -> Hashable:
-    return run.folder.parent, run.benchmark, run.model, run.accelerator, run.ranks, run.hosts
+    """Runs of a sweep are not averaged. The calls of checkpointing differ in their counts."""
+    swept = [run.parameters.get(x) for x in ("dataset", "reader") if run.benchmark == "training"]
+    return run.folder.parent, run.model, run.accelerator, run.ranks, run.hosts, digest(swept)
 
 
 def _starts(found: Found, system: System | None) -> list[datetime]:
@@ -91,12 +94,22 @@ def _set(group: list[Run], starts: Sequence[datetime]) -> RunSet:
     else:
         warm_up, counted = None, latest_checkpoint_runs(results)
     numbers = {id(result): number for number, result in enumerate(results)}
+    runs = [group[numbers[id(result)]] for result in counted]
+    outcome = sum_up(warm_up, counted, starts)
+    ruling = no_better_than_ruled(outcome, [run.campaign_ruling for run in runs]).model_dump()
     return RunSet(
         warm_up=group[numbers[id(warm_up)]] if warm_up else None,
-        runs=[group[numbers[id(result)]] for result in counted],
+        runs=runs,
         later=group[numbers[id(counted[-1])] + 1 :],
-        outcome=sum_up(warm_up, counted, starts),
+        outcome=outcome.model_copy(update={"details": outcome.details | {"rules": ruling}}),
     )
+
+
+def no_better_than_ruled(of_set: Outcome, exported: Sequence[Ruling | None]) -> Ruling:
+    """The set's ruling, or that of its campaign, which saw jobs that the tree lacks."""
+    own = Ruling.model_validate(of_set.details["rules"])
+    ruled = next(filter(None, reversed(exported)), own)
+    return own if ruled.allows(own.division) else ruled
 
 
 def _foreign_set(group: list[Run]) -> RunSet:

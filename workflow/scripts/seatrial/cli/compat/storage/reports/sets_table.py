@@ -12,6 +12,7 @@ from seatrial.cli.compat.storage.reports.table_text import Row, csv_text, reason
 from seatrial.core.config.units import GIB
 from seatrial.core.document import json_text
 from seatrial.suites.storage.checkpoint.models import LLAMAS
+from seatrial.suites.storage.rules.sequence import run_count
 
 _MODELS = {"unet3d": "Unet3D", "retinanet": "RetinaNet", "llama3-1t": "1250B"}
 _MODELS |= {f"llama3-{size}b": f"{size}B" for size in (8, 70, 405)}
@@ -114,4 +115,6 @@ def _own(run_set: RunSet) -> Row:
         is_smoke = run_set.results[0].spec.scale == "smoke"
         smoke = "This is a smoke run. " if is_smoke else ""
         cells |= {"Ruling": ruling["division"], "Reasons": smoke + reasons_text(ruling)}
+    elif run_set.runs[0].benchmark == "training" and not run_set.warm_up:
+        cells["Reasons"] = run_count(False, len(run_set.runs)).text
     return cells
