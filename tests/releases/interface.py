@@ -15,6 +15,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+from seatrial.cli.compat.storage.command import ALL_COMMANDS, split
+from seatrial.cli.compat.storage.log import CommandError
 from seatrial.cli.main import main
 
 
@@ -30,6 +32,8 @@ def _parser_of(words):
 
 def commands(*words):
     """For each command, its flags and positional arguments, with their arity and their choices."""
+    if words[:1] == ("storage",) and (below := _storage_words_after(*words[1:])):
+        return _storage_group(words, below)
     arguments, positions = set(), itertools.count(1)
     found = {" ".join(["seatrial", *words]): arguments}
     for action in _parser_of(words)._actions:
@@ -37,10 +41,47 @@ def commands(*words):
             for name in action.choices:
                 found |= commands(*words, name)
             continue
+        if action.help == argparse.SUPPRESS and words[:1] == ("storage",):
+            continue  # It is there only to be refused.
         arity = {0: "", None: "=VALUE"}.get(action.nargs, f"=VALUE{action.nargs}")
         for name in action.option_strings or [f"#{next(positions)}"]:
             arguments |= {name + arity, *(f"{name}={choice}" for choice in action.choices or ())}
     return found
+
+
+def _storage_words_after(program=None, command=None):
+    names = ALL_COMMANDS[program] if program else ALL_COMMANDS
+    return [] if command else [name for name in names if name]
+
+
+def _storage_group(words, below):
+    """`seatrial storage` has a parser for each whole command only, so its groups are tried."""
+    found = {}
+    for name in below:
+        found |= commands(*words, name)
+    first = next(group for group in found if len(group.split()) == 4)
+    rest = first.split()[1 + len(words) :]
+    taken = {x for x in found[first] if _is_taken_before(words[1:], x, rest)}
+    taken |= {x for x in ("-h", "--help", "--version") if _exit_code([*words, x]) == 0}
+    return found | {" ".join(["seatrial", *words]): taken}
+
+
+def _is_taken_before(words, argument, rest):
+    typed = argument.split("=")
+    if typed[0] in ("-h", "--help"):
+        return False
+    try:
+        return split([*words, *typed, *rest])[1] == typed
+    except CommandError:
+        return False
+
+
+def _exit_code(words):
+    with contextlib.redirect_stdout(io.StringIO()):
+        try:
+            return main(words)
+        except SystemExit as stop:
+            return stop.code
 
 
 def campaign_keys():

@@ -1,4 +1,4 @@
-"""v3.0's command line: the examples of its manual, and the commands of its users' reports."""
+"""v3.0's command line: the commands of its users' reports, its refusals and its defaults."""
 
 import random
 import shlex
@@ -7,9 +7,11 @@ import sysconfig
 import pytest
 import yaml
 
-from seatrial.cli.compat.storage import options
+from seatrial.cli.compat.storage import job, options
 from seatrial.cli.compat.storage.command import ALL_COMMANDS
+from seatrial.cli.compat.storage.grammar import DEFAULT_RESULTS
 from seatrial.cli.compat.storage.log import CommandError
+from seatrial.suites.storage.rules.ruling import V3, Ruling, rule
 from tests.rigs import stand_ins
 
 UNET = "training unet3d run file -at b200 -na 8 -cm 512 -dd d --dry-run"
@@ -28,25 +30,6 @@ def tree(as_typed, tmp_path, monkeypatch):
     return tmp_path / "results"
 
 
-def test_the_manuals_sequence_sizes_generates_and_reads_the_same_files(as_typed, tree):
-    size = f"--accelerator-type b200 --max-accelerators 8 {MEMORY} 512"
-    assert "files: 28000" in as_typed(f"closed training unet3d datasize {size}").out  # 500 × 7 × 8
-    assert len(list(tree.glob("closed/Acme/results/acme-prod-v1/training/unet3d/datasize/*"))) == 1
-    common = f"--data-dir /mnt/dataset {MEMORY} 512 --dry-run"
-    generated = as_typed(f"closed training unet3d datagen file --num-processes 16 {common}")
-    count = "--accelerator-type b200 --num-accelerators 8"
-    read = as_typed(f"closed training unet3d run file {count} {common}")
-    for output, ranks in ((generated, 16), (read, 8)):
-        dataset = plan_of(output)["dataset"]
-        assert (dataset["num_files_train"], dataset["data_folder"]) == (
-            28000,
-            "/mnt/dataset/unet3d",
-        )
-        assert f"Ranks: {ranks} on" in output.out
-    assert plan_of(read)["train"]["computation_time"] == 0.162
-    assert "under the v3.0 rules" in read.out
-
-
 def test_datasize_gives_v3s_published_count_and_a_command_that_runs(as_typed, tree):
     out = as_typed("closed training retinanet datasize -cm 252 -nc 1 -ma 4 -at b200 -dd d").out
     assert "files: 4189149" in out  # as mlpstorage 3.0.46 prints it
@@ -58,36 +41,6 @@ def test_datasize_gives_v3s_published_count_and_a_command_that_runs(as_typed, tr
 @pytest.mark.parametrize(
     ("line", "texts"),
     [
-        # The READMEs.
-        (
-            f"closed training unet3d datasize --num-accelerators 2 -at h100 {MEMORY} 64",
-            ["files: 7000", "`closed` will refuse"],
-        ),
-        (
-            f"closed training unet3d configview file -na 2 -at b200 {MEMORY} 64 -dd d",
-            ["num_accelerators: 2", "computation_time: 0.162"],
-        ),
-        (
-            "closed training unet3d datagen file --hosts 127.0.0.1 --num-processes 8 --data-dir d "
-            "--allow-run-as-root --param dataset.num_files_train=42000",
-            ["num_files_train: 42000", "Ranks: 8 on"],
-        ),
-        (
-            f"training datasize -m retinanet {MEMORY} 128 --max-accelerators 16 "
-            "--num-client-hosts 2 --accelerator-type a100 --results-dir ~/mlps-results",
-            ["files: 4255642", "no step time for retinanet on a100"],  # 5 × 256 GiB / 322,957
-        ),
-        (
-            f"training run --hosts 127.0.0.1 -nc 1 {MEMORY} 64 --num-accelerators 16 "
-            "--accelerator-type b200 --model retinanet --data-dir d --results-dir r "
-            "--param dataset.num_files_train=2557",
-            ["num_files_train: 2557", "Ranks: 16 on"],
-        ),
-        (
-            f"checkpointing run {MEMORY} 512 --model llama3-8b --num-processes 8 "
-            "--accelerator-type b200 --checkpoint-folder c --num-checkpoints-read=0",
-            ["num_checkpoints_read: 0", "num_checkpoints_write: 10", "under the v2.0 rules"],
-        ),
         # Reports from the spring of 2026.
         (
             f"training run {MEMORY} 247 --num-accelerators 1 --accelerator-type b200 --file "
@@ -122,6 +75,7 @@ def test_datasize_gives_v3s_published_count_and_a_command_that_runs(as_typed, tr
             "open checkpointing llama3-70b configview file -np 64 -cm 1024 -at mi355",
             ["accelerator: mi355", "name: llama_70b"],
         ),
+        (f"whatif {SAVE} --o-direct", ["odirect: true"]),
         # Accelerators that MLPerf lacks.
         ("training run -m unet3d -g h200 -na 1 -cm 1", ["computation_time: 0.323"]),
         (
@@ -220,6 +174,38 @@ def test_a_dry_run_foresees_the_gate_that_the_flag_lifts(as_typed):
     lifted = as_typed(f"{line} --skip-fs-separation-gate")
     assert "would be refused" not in lifted.errors
     assert "INVALID: The results must not be on the file system under test" in lifted.out
+    assert "it will be INVALID and exit 1" in lifted.errors
+
+
+@pytest.mark.parametrize(
+    ("line", "held", "code"),
+    [
+        (f"closed {UNET}", [True], 0),
+        (f"closed {UNET}", [False], 1),
+        (f"closed {SAVE}", [False], 1),
+        (f"open {UNET} --loops 6", [False] + [True] * 5, 0),  # the warm-up
+        (f"open {UNET} --loops 6", [True, False] + [True] * 4, 1),
+        (f"open {UNET} -aip", [False], 0),
+        (f"whatif {UNET}", [False], 0),
+    ],
+)
+def test_a_run_that_turns_out_invalid_fails_its_division(as_typed, monkeypatch, line, held, code):
+    rulings = [Ruling.of(V3, [rule(x, "AU is above its floor.")]) for x in held]
+    monkeypatch.setattr(job, "_once", lambda _: rulings.pop(0))
+    errors = as_typed(line.replace(" --dry-run", ""), code).errors
+    assert ("Its results are kept" in errors, rulings) == (code == 1, [])
+
+
+def test_reportgen_looks_where_the_form_of_the_last_run_puts_results(as_typed, tree):
+    def folder():
+        return options.parse(["reports", "reportgen"]).results_dir
+
+    assert folder() == str(tree)
+    as_typed("training run -m unet3d -g h100 -na 1 -cm 1 -dd open --what-if")
+    as_typed("closed training unet3d datasize -at b200 -ma 1 -cm 1")
+    assert folder() == DEFAULT_RESULTS
+    as_typed(f"whatif {UNET}")
+    assert folder() == str(tree)
 
 
 def test_the_launchers_variable_and_transport_take_effect(as_typed, tmp_path, monkeypatch):

@@ -28,6 +28,14 @@ def test_the_space_for_checkpoints_does_not_depend_on_the_reads(ask):
     assert "Disk space for 2 of them" in out
 
 
+@pytest.mark.parametrize(
+    "way", ["-ncr ", "--num-checkpoints-read=", "-p checkpoint.num_checkpoints_read="]
+)
+def test_minus_one_leaves_a_phase_out_as_in_v2s_guidelines(ask, way):
+    assert "num_checkpoints_read: 0\n" in ask(f"{SAVE} -np 8 {way}-1").out
+    ask(f"{SAVE} -np 8 {way}-2", 2)
+
+
 def test_datasize_gives_the_readmes_count_and_a_command_that_runs(ask):
     out = ask(f"{SIZE} --data-dir 'my data' --param reader.read_threads=8").out
     assert "Number of training files: 56000" in out
@@ -124,6 +132,7 @@ def test_only_closed_enforces_the_ruling(ask, more, division, code):
         (f"{SAVE} -np 8 -ncw 0 -ncr 0", "neither write nor read"),
         (f"{SAVE} -np 8 -p framework=tensorflow", "only in PyTorch's format"),
         ("checkpointing run -m llama3-8b -np 8 -cm 1", "needs --checkpoint-folder"),
+        (f"{SIZE} -g h10", "the nearest is 'h100'"),
         ("history rerun 99", "has no command 99"),
     ],
 )
@@ -172,6 +181,7 @@ def test_the_printed_datagen_command_keeps_oversubscribe(ask):
 
 def test_configview_without_a_model_shows_them_all(ask):
     assert len(list(yaml.safe_load_all(ask("training configview -na 2").out))) == 4
+    assert len(list(yaml.safe_load_all(ask("training configview -na 2 -g h200").out))) == 3
 
 
 def test_the_log_level_decides_what_is_shown(ask):

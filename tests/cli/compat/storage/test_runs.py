@@ -7,7 +7,7 @@ from seatrial.cli.compat.storage.trash import in_use
 
 OURS = {"written_by": "seatrial 1.0"}
 RUNS = {
-    "training/unet3d/run/20260101_000000": OURS | {"exit_status": 0},
+    "training/unet3d/run/20260101_000000": OURS | {"exit_status": 0, "verification": "invalid"},
     "training/unet3d/run/20260102_000000": OURS | {"exit_status": 6},
     "checkpointing/llama3-8b/20260103_000000": OURS | {"exit_status": None},
     "training/unet3d/run/20260104_000000": {"exit_status": 1},  # mlpstorage's
@@ -35,6 +35,7 @@ def test_runs_keep_their_numbers_when_others_go(as_typed, folders):
     folders[0].with_name("20250101_000000").mkdir()
     assert listed(as_typed, "--benchmark training") == {1: "complete", 2: "failed", 5: "incomplete"}
     assert listed(as_typed, "--model llama3-8b") == {3: "incomplete"}
+    assert "complete    closed  INVALID" in as_typed("runs list").out
     assert "summary.json" in as_typed("runs show 2").out
     assert "no run 4" in as_typed("runs show 4", 2).errors
 
@@ -59,6 +60,7 @@ def test_rm_needs_a_selection_consent_and_a_run_that_has_ended(as_typed, folders
     assert "Add --yes" in as_typed("runs rm 1", 2).errors
     assert "did not write run 4" in as_typed("runs rm 1 4 --yes", 2).errors
     assert "such as 12h" in as_typed("runs rm --older-than soon --yes", 2).errors
+    assert "such as 12h" in as_typed("runs rm --status complete --older-than '' --yes", 2).errors
     with in_use(folders[2]):
         assert "still going" in as_typed("runs rm 3 --yes").errors
     assert all(folder.exists() for folder in folders)
@@ -67,10 +69,22 @@ def test_rm_needs_a_selection_consent_and_a_run_that_has_ended(as_typed, folders
 def test_purge_deletes_only_the_files_that_seatrial_wrote(as_typed, folders, tmp_path):
     trash = tmp_path / "res/.mlps/trash"
     (folders[0] / "notes.txt").write_text("mine")
+    (folders[0] / "empty.d").mkdir()
     as_typed("runs rm 1 2 --yes")
-    shutil.copytree(folders[3], trash / "theirs" / folders[3].relative_to(tmp_path / "res"))
-    (trash / "link").symlink_to(tmp_path / "res")
+    shutil.copytree(
+        folders[3], trash / "19990101_000000" / folders[3].relative_to(tmp_path / "res")
+    )
+    (trash / "19990102_000000").symlink_to(tmp_path / "res")
     assert "3 files that Seatrial did not write" in as_typed("runs purge --yes").errors
-    assert [path.parent.name for path in trash.glob("2*/**/*.*")] == [folders[0].name]
+    assert sorted(path.name for path in trash.glob("2*/**/*.*")) == ["empty.d", "notes.txt"]
     assert list(listed(as_typed)) == [3, 4]
     assert (folders[2] / "summary.json").exists()
+
+
+def test_purge_spares_a_results_tree_in_the_folder_that_the_trash_leads_to(
+    as_typed, folders, tmp_path
+):
+    (tmp_path / "res/.mlps").mkdir()
+    (tmp_path / "res/.mlps/trash").symlink_to(tmp_path)
+    assert "Deleted 0 runs" in as_typed("runs purge --yes").out
+    assert all((folder / "summary.json").exists() for folder in folders)

@@ -143,7 +143,7 @@ class _Words:
         word, so_far = self._peek(), " ".join([PROGRAM, *self.taken])
         if reason := UNSUPPORTED.get(asked := f"{program} {word}".strip()):
             raise CommandError(f"`{asked}` is not supported: {reason}.")
-        if word in _HELP:
+        if word in _HELP or (len(word) > len("--") and "--help".startswith(word)):
             print(_help(program))
             raise SystemExit(0)
         names = [*others, *valid]

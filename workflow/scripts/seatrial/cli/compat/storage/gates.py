@@ -65,13 +65,18 @@ def apply_rules(request: Request, memory_gib: Mapping[str, int]) -> None:
         folders = _folders(request)
         deciding = ruling.and_also(rules.folders(V2 if is_waived else ruling.version, *folders))
         ruling = ruling.and_also(rules.folders(ruling.version, *folders))
-    if (error := refusal(options, deciding)) or (is_run and options.what_if):
+    error, afterwards = refusal(options, deciding), refusal(options, ruling)
+    if error or afterwards or (is_run and options.what_if):
         terminal.show_ruling(ruling)
     if error:
         raise error
+    if afterwards and options.skip_fs_separation_gate:
+        log.warning("Warning: the run may start, but it will be INVALID and exit 1.")
 
 
-def refusal(options: Namespace, ruling: Ruling | None) -> CommandError | None:
+def refusal(
+    options: Namespace, ruling: Ruling | None, *, has_run: bool = False
+) -> CommandError | None:
     """The error to raise if the command's division, or v2.0's --closed, forbids this ruling."""
     wanted = options.division or ("closed" if options.closed else "whatif")
     if (
@@ -88,7 +93,8 @@ def refusal(options: Namespace, ruling: Ruling | None) -> CommandError | None:
     else:
         instead = "--open or --allow-invalid-params" if invalid else "--open"
     found = "outside the rules" if ruling.division == "WHATIF" else ruling.division
-    message = f"The run is {found}, not {wanted.upper()}. Correct that, or use {instead}."
+    kept = " Its results are kept." if has_run else ""
+    message = f"The run is {found}, not {wanted.upper()}.{kept} Correct that, or use {instead}."
     return CommandError(message, Exit.AGAINST_THE_RULES)
 
 

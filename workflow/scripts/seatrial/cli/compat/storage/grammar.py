@@ -38,6 +38,12 @@ def _launcher(text: str) -> str:
     return text if "/" in text else text.lower()
 
 
+def _checkpoints(text: str) -> int:
+    """v2.0's guidelines leave a phase out with -1."""
+    return 0 if text == "-1" else int(at_least(0)["type"](text))
+
+
+_PHASE = {"type": _checkpoints, "metavar": "N"}
 DEFAULT_RESULTS = os.path.join(tempfile.gettempdir(), "mlperf_storage_results")
 SHARED = (
     Option("--results-dir -rd -r", "where results go", DEFAULT_RESULTS, FOLDER),
@@ -118,8 +124,8 @@ CHECKPOINTING = (
     _PROCESSES,
     _MEMORY,
     _HOSTS,
-    Option("--num-checkpoints-write -ncw", "0 only reads; default: 10", None, at_least(0)),
-    Option("--num-checkpoints-read -ncr", "0 only writes; default: 10", None, at_least(0)),
+    Option("--num-checkpoints-write -ncw", "0 or -1 only reads; default: 10", None, _PHASE),
+    Option("--num-checkpoints-read -ncr", "0 or -1 only writes; default: 10", None, _PHASE),
     Option("--checkpoint-folder -cf", "checkpoints go to DIR/<model>", None, FOLDER),
     *_PARAMS,
 )

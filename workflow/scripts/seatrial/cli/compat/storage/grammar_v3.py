@@ -87,7 +87,7 @@ SERIES = (
     Option("--skip-timeseries", f"the default: {_NO_SERIES}", False),
 )
 _RANKS = (*_PROTOCOL, _TRANSPORT)
-_DIRECT = Option("--o-direct", "read with O_DIRECT: --params reader.odirect=true", False)
+_DIRECT = Option("--o-direct", "use O_DIRECT: --params reader.odirect=true", False)
 _CHECKPOINTS = (
     *_RANKS,
     Option(
@@ -97,12 +97,7 @@ _CHECKPOINTS = (
         checked(accelerator_name, ACCELERATOR_MEMORY_GB),
     ),
     Option("--checkpoint-subset", "declare a subset run: llama3-8b on 8 ranks", False),
-    Option(
-        "--o-direct",
-        default=False,
-        refused="Seatrial writes and reads checkpoints as torch.save and torch.load do, through "
-        "the page cache. It syncs each file, and evicts it before reading. Leave the flag out",
-    ),
+    _DIRECT,
 )
 
 

@@ -4,6 +4,7 @@ import fcntl
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from seatrial.core.errors import explain
 from seatrial.core.files import append_line
 
 _LINE = re.compile(r"^(\d{1,18}),([^,\n]*),(.*)$", re.MULTILINE)
+
+_RUN = re.compile(r" (?:(closed|open|whatif) .*?)?(?:training|checkpointing)(?: .*)? run(?: |$)")
 
 
 class Entry(NamedTuple):
@@ -41,6 +44,14 @@ def record(arguments: Sequence[str]) -> None:
             append_line(_path(), f"{max(_entries(), default=0) + 1},{stamp()},{line}")
     except OSError as error:
         log.warning(f"Warning: the command is not in the history: {explain(error)}")
+
+
+def last_run_had_v2s_form() -> bool:
+    with suppress(OSError):
+        for entry in reversed(_entries().values()):
+            if found := _RUN.search(entry.command):
+                return not found[1]
+    return False
 
 
 def _entry(number: int) -> Entry:

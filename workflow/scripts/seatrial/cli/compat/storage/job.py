@@ -56,11 +56,9 @@ def run(request: Request) -> None:
         return
     request.site.check_slurm()
     rulings = [_once(request) for _ in range(options.loops)]
-    if options.division:  # As in v3.0, where `validate` judges. Any call may be the warm-up.
-        return
     has_warm_up = options.program == "training" and len(rulings) > RUNS
     for ruling in rulings[1:] if has_warm_up else rulings:
-        if refusal := gates.refusal(options, ruling):
+        if refusal := gates.refusal(options, ruling, has_run=True):
             raise refusal
 
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from seatrial.cli.compat.storage.command import Command, split
 from seatrial.cli.compat.storage.config_file import from_file, site_defaults
 from seatrial.cli.compat.storage.grammar_v3 import BENCHMARKS, NO_OBJECTS, SERIES
+from seatrial.cli.compat.storage.history import last_run_had_v2s_form
 from seatrial.cli.compat.storage.log import CommandError
 from seatrial.cli.compat.storage.option import PROGRAM, REQUIRED, Option
 from seatrial.core.config.settings import nearest
@@ -139,10 +140,13 @@ def parse(
 def _defaults(
     command: Command, options: Mapping[str, Option], given: Mapping[str, Any]
 ) -> dict[str, tuple[Any, str]]:
-    """v2.0's form reads no variable and no file of the user's."""
+    """v2.0's form reads no variable and no file of the user's.
+
+    `reportgen` is the same in both forms, so it looks where the last run would have gone.
+    """
     if command.division:
         names = set(options) - ({"checkpoint_folder"} if command.program == "training" else set())
-    elif command.program == "reports":
+    elif command.program == "reports" and not last_run_had_v2s_form():
         names = {"results_dir", "systemname"}
     elif command.program == "runs":  # Its --systemname is a filter.
         names = {"results_dir"}

@@ -238,7 +238,8 @@ def checkpointing(options: Namespace) -> Request:
         by_param = params.pop(f"checkpoint.num_checkpoints_{phase}", None)
         if by_option is not None and by_param is not None:
             raise CommandError(f"The number of checkpoints to {phase} is given twice.")
-        entry[f"{phase}s"] = next(x for x in (by_option, by_param, COUNTS["full"]) if x is not None)
+        count = next(x for x in (by_option, by_param, COUNTS["full"]) if x is not None)
+        entry[f"{phase}s"] = 0 if count == "-1" else count
     if options.command == "datasize":  # Reads take no space, however many they are.
         entry["reads"] = None
     folder = _folder(options.checkpoint_folder, params, _CHECKPOINTS)

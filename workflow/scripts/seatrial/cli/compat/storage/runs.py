@@ -22,11 +22,14 @@ from seatrial.core.errors import SeatrialError
 from seatrial.core.files import append_line
 
 _NUMBERS = ".mlps/seatrial-runs"  # one run's folder a line; its line is its number
-_STAMP = re.compile(r"\d{8}_\d{6}")
+STAMP = re.compile(r"\d{8}_\d{6}")
 _BELOW_A_SYSTEM = ("training/*/*", "checkpointing/*", "vector_database/*/*/*", "kv_cache/*/*")
 _BENCHMARKS = {"vector_database": "vectordb", "kv_cache": "kvcache"}
-_COLUMNS = ("id", "status", "mode", "systemname", "benchmark", "model", "command", "run_datetime")
-_EXCERPT = ("written_by", "exit_status", "cause", "verification", "runtime", "executed_command")
+_COLUMNS = (
+    *("id", "status", "mode", "ruling", "systemname"),
+    *("benchmark", "model", "command", "run_datetime"),
+)
+_EXCERPT = ("written_by", "exit_status", "cause", "runtime", "executed_command")
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def runs_in(root: Path) -> Iterator[Run]:
     for division in DIVISIONS:
         for below in _BELOW_A_SYSTEM:
             for path in root.glob(f"{division}/*/results/*/{below}/*"):
-                if _STAMP.fullmatch(path.name) and path.is_dir() and str(path).isprintable():
+                if STAMP.fullmatch(path.name) and path.is_dir() and str(path).isprintable():
                     yield Run(root, str(path.relative_to(root)))
 
 
@@ -124,14 +127,16 @@ def by_number(runs: dict[int, Run], number: int) -> Run:
 
 
 def _row(number: int, run: Run) -> dict[str, Any]:
-    facts = {"id": number, "leaf": run.leaf, "status": run.status}
+    ruling = x.upper() if isinstance(x := run.metadata.get("verification"), str) else None
+    facts = {"id": number, "leaf": run.leaf, "status": run.status, "ruling": ruling}
     return facts | run.place | {"size_bytes": sum(run.files().values())}
 
 
 def show_table(runs: dict[int, Run]) -> None:
     rows = [_row(number, run) for number, run in runs.items()]
     lines = [[x.upper() for x in (*_COLUMNS, "size")]]
-    lines += [[*(str(row[x]) for x in _COLUMNS), format_bytes(row["size_bytes"])] for row in rows]
+    for row in rows:
+        lines.append([*(str(row[x] or "-") for x in _COLUMNS), format_bytes(row["size_bytes"])])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         log.log(RESULT, "  ".join(map(str.ljust, line, widths)).rstrip())
@@ -157,7 +162,7 @@ def show(options: Namespace) -> None:
     run = by_number(numbered(root_of(options)), options.run_id)
     excerpt = {x: run.metadata[x] for x in _EXCERPT if run.metadata.get(x) is not None}
     for key, value in (_row(options.run_id, run) | excerpt).items():
-        log.log(RESULT, f"{key + ':':18}{value}")
+        log.log(RESULT, f"{key + ':':18}{'-' if value is None else value}")
     log.log(RESULT, "files:")
     for name, size_bytes in run.files().items():
         log.log(RESULT, f"  {format_bytes(size_bytes):>10}  {name}")

@@ -15,7 +15,13 @@ from seatrial.core.config.units import GIB, counted
 from seatrial.suites.storage.checkpoint.shards import sharding
 from seatrial.suites.storage.specs import CheckpointRun
 from seatrial.suites.storage.training import sizing
-from seatrial.suites.storage.training.workloads import MODELS, accelerators_of, check_pair
+from seatrial.suites.storage.training.workloads import (
+    ACCELERATORS,
+    MODELS,
+    SAME_PROCESSOR,
+    accelerators_of,
+    check_pair,
+)
 
 _SUBFOLDERS = "dataset.num_subfolders_train"
 _CARRIED = (
@@ -37,6 +43,8 @@ def _keep(options: Namespace, **facts: Any) -> None:
 
 def _with_a_step_time(options: Namespace) -> Namespace:
     """A dataset's size does not depend on it, and v3.0's README sizes a pair that has none."""
+    if options.accelerator_type not in (*ACCELERATORS, *SAME_PROCESSOR):  # It may be mistyped.
+        return options
     try:
         check_pair(options.model, options.accelerator_type, request.given_params(options))
     except ValueError as error:
@@ -107,7 +115,8 @@ def _show(**shown: Any) -> None:
 
 def training_configview(options: Namespace) -> None:
     """v2.0's takes no --model, so without one, show every model that fits."""
-    fitting = [x for x in MODELS if options.accelerator_type in accelerators_of(x)]
+    timed_as = SAME_PROCESSOR.get(options.accelerator_type, options.accelerator_type)
+    fitting = [x for x in MODELS if timed_as in accelerators_of(x)]
     for model in [options.model] if options.model else fitting or MODELS:
         chosen = request.with_enough_files(Namespace(**vars(options) | {"model": model}))
         run = request.workload(chosen)

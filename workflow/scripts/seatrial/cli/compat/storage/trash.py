@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from seatrial.cli.compat.storage import runs
-from seatrial.cli.compat.storage.layout import stamp
+from seatrial.cli.compat.storage.layout import METADATA, stamp
 from seatrial.cli.compat.storage.log import RESULT, CommandError, log
 from seatrial.cli.compat.storage.option import PROGRAM
 from seatrial.cli.compat.storage.runs import Run
@@ -73,7 +73,7 @@ def _selected(options: Namespace, root: Path) -> dict[int, Run]:
     if not (ids or options.status or options.older_than or options.keep_last is not None):
         raise CommandError("runs rm needs numbers of runs, --status, --older-than or --keep-last.")
     chosen = {x: runs.by_number(found, x) for x in ids} if ids else found
-    limit = _limit(options.older_than) if options.older_than else "9" * 9
+    limit = _limit(options.older_than) if options.older_than is not None else "9" * 9
     oldest_first = [
         (number, run)
         for number, run in sorted(chosen.items(), key=lambda pair: pair[1].path.name)
@@ -119,20 +119,26 @@ def remove(options: Namespace) -> None:
 
 def purge(options: Namespace) -> None:
     trash = runs.root_of(options) / _TRASH
-    found = [run for batch in sorted(trash.glob("*")) for run in runs.runs_in(batch)]
+    # The trash may be a link to a folder that holds results trees too.
+    batches = [x for x in sorted(trash.glob("*")) if runs.STAMP.fullmatch(x.name)]
+    found = [run for batch in batches for run in runs.runs_in(batch)]
     # A link in the trash leads to files that are not in it.
     inside = [x for x in found if x.path.resolve() == trash.resolve() / x.path.relative_to(trash)]
     if ours := [run for run in inside if run.is_ours]:
         _confirm(options, f"Delete {counted(len(ours), 'run')} for good?")
     for run in ours:
-        for name in filter(_OURS.fullmatch, run.files()):
+        names = list(filter(_OURS.fullmatch, run.files()))
+        # The metadata goes last, so that a purge that is cut short can be repeated.
+        for name in sorted(names, key=lambda x: x.endswith(METADATA)):
             (run.path / name).unlink()
-        below = [Path(folder) for folder, _, _ in os.walk(run.path, topdown=False)]
-        _remove_empty([*below, *(run.root / x for x in Path(run.leaf).parents)])
+        emptied = {run.root / x for name in names for x in Path(run.leaf, name).parents}
+        _remove_empty(sorted(emptied, reverse=True))
     log.log(RESULT, f"Deleted {counted(len(ours), 'run')} from {trash}.")
     if left := sum(len(names) for _, _, names in os.walk(trash)):
         files = counted(left, "file")
-        log.warning(f"Warning: the trash still holds {files} that Seatrial did not write.")
+        log.warning(
+            f"Warning: the trash still holds {files} that Seatrial did not write or remove."
+        )
 
 
 def collect_garbage(options: Namespace) -> None:
