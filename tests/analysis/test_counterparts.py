@@ -102,6 +102,33 @@ def test_exact_pairs_come_first(compare):
     assert [(x["old"], x["new"]) for x in pair["settings"]] == [(2, 8)]
 
 
+@pytest.mark.parametrize(("share", "worse", "lost"), [(0.04, True, 0), (None, False, 1)])
+def test_cases_with_equal_settings_alone_decide_the_exit_code(compare, share, worse, lost):
+    """The first release left the others out, and exited with 0."""
+
+    def speed(_, workload):
+        return share if workload[THREADS] == 8 else 1
+
+    code, said, found = compare(with_threads(2, 4), with_threads(8, 4), speed)
+    assert (code, found["compared"], found["changes"], found["lost"]) == (0, 4, [], [])
+    aside = found["with_other_settings"]
+    assert (aside["worse"] > 0, len(aside["lost"])) == (worse, lost)
+    assert ("\nworse " in said, said.count("Lost: ")) == (worse, lost)
+    assert f"Where a setting differs, {aside['worse']} of" in said.splitlines()[-1]
+
+
+def test_a_namesake_in_another_folder_decides_it_beside_equal_cases(compare):
+    checkpoints = {"checkpoint_dir": LUSTRE, "checkpointing": LLAMA}
+    old, new = training(**checkpoints), training(data_dir=NFS, **checkpoints)
+    code, _, found = compare(old, new, lambda folder, _: 0.04 if folder == NFS else 1)
+    assert (code, found["with_other_settings"]) == (1, None)
+
+
+def test_namesakes_are_compared_as_in_the_first_release_though_two_settings_differ(compare):
+    code, _, found = compare(training(), training(data_dir=NFS, cache="warm"), slow)
+    assert (code, {x["key"] for x in found["settings"]}) == (1, {"cache", "data_dir"})
+
+
 def test_sets_are_paired_with_their_runs_however_many_those_are(compare):
     new = training({"runs": 2, "params": {THREADS: 8}})
     code, _, found = compare(training({"runs": 3}), new)
@@ -172,8 +199,8 @@ def test_a_sweep_of_another_suite_is_paired_size_by_size(tmp_path, capsys):
         ]
         add_case(fleet(tmp_path / engine, nodes=2), f"mpi/{case}", names(2), rates, benchmark="x")
         with_spec(tmp_path / engine, f"mpi/{case}", settings={"engine": engine})
-    assert main(["compare", str(tmp_path / "native"), str(tmp_path / "python"), "--json"]) == 1
-    changes = json.loads(capsys.readouterr().out)["changes"]
+    assert main(["compare", str(tmp_path / "native"), str(tmp_path / "python"), "--json"]) == 0
+    changes = json.loads(capsys.readouterr().out)["with_other_settings"]["changes"]
     assert [(x["change"], x["note"]) for x in changes] == [
         (-0.5, "engine was native, and is python")
     ] * 3

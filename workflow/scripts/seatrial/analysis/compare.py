@@ -67,6 +67,8 @@ class Comparison(Unpaired):
     labels: dict[str, str] = field(default_factory=dict)  # for people, by the folders of OLD
     moves: list[Move] = field(default_factory=list)
     inventory: dict[tuple[str, str, str], list[str]] = field(default_factory=dict)
+    # Of the cases whose settings differ, where others have equal ones and so decide alone.
+    aside: "Comparison | None" = None
 
     @property
     def has_regressed(self) -> bool:
@@ -102,11 +104,24 @@ def compare(
     comparison = Comparison(inventory=inventory.changes(*map(inventory.facts, (old, new))))
     comparison.labels = {x.spec.folder: x.family_label for x in old.plan.cases if x.variant}
     pairs = paired(old, new, only, comparison)
-    comparison.compared = sum(len(pair.new) for pair in pairs)
+    equal = [x for x in pairs if only is not None or not x.is_of_other_work]
+    if only is not None or not (equal or comparison.lost):
+        comparison.lost |= comparison.lost_otherwise
+    elif (others := [x for x in pairs if x.is_of_other_work]) or comparison.lost_otherwise:
+        pairs, comparison.aside = equal, Comparison(lost=comparison.lost_otherwise)
+        _add_moves(comparison.aside, new, others, least_effect)
     if not (pairs or comparison.lost):
         lines = [f"{old.folder} and {new.folder} have no measurement in common."]
         lines += comparison.explained[:_MOST_CAUSES]
         raise SeatrialError(" ".join(lines) if only else "\n".join(lines))
+    _add_moves(comparison, new, pairs, least_effect)
+    return comparison
+
+
+def _add_moves(
+    comparison: Comparison, new: CampaignResults, pairs: list[Pair], least_effect: float
+) -> None:
+    comparison.compared = sum(len(pair.new) for pair in pairs)
     sigmas = noise.sigmas(_FALSE_ALARMS, comparison.compared)
     moved = dict(_of_fleets(new, pairs, least_effect))
     for family in grouped((x for x in pairs if x not in moved), lambda x: x.now.family).values():
@@ -115,7 +130,6 @@ def compare(
         if (suspect | confirmed).any():
             comparison.moves += _moves(pair, suspect | confirmed, confirmed)
     comparison.moves.sort(key=lambda move: (not move.is_confirmed, move.gain))
-    return comparison
 
 
 def _of_fleets(

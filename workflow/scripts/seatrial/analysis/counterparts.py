@@ -81,7 +81,7 @@ def counterparts(old: CampaignResults, new: CampaignResults, *, same_work: bool)
             options = [x for x in options if _is_namesake(x) or not _changes(x, _SIZES)]
         found.matches += exact + _sure(options, _is_same_work)
         if not same_work:
-            found.matches += _sure(options, lambda x: len(x.changed) == 1 and _is_namesake(x))
+            found.matches += _sure(options, _is_namesake)
             found.matches += _sure(options, lambda x: len(x.changed) == 1)
         found.causes |= _causes(options)
     _bar_the_rest(found, left, named)

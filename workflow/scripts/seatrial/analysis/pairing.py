@@ -23,6 +23,8 @@ _OF_STORAGE = (*_SYSTEM, "runs")  # A set's mean is of the same work, however ma
 @dataclass
 class Unpaired:
     lost: dict[str, set[str]] = field(default_factory=dict)  # nodes, by family of cases
+    # Those that are lost only with other settings.
+    lost_otherwise: dict[str, set[str]] = field(default_factory=dict)
     unmatched: set[str] = field(default_factory=set)  # families whose settings differ in NEW
     left_out: set[str] = field(default_factory=set)  # nodes that NEW excludes or does not list
     new: set[str] = field(default_factory=set)  # families with measurements that OLD lacks
@@ -39,6 +41,13 @@ class Pair:
     new: list[int]
     is_same_part: bool = True  # Otherwise each new part stands beside OLD's median part.
     settings: tuple[Difference, ...] = ()  # in which their cases differ
+
+    @property
+    def is_of_other_work(self) -> bool:
+        """Whether a setting differs that is part of the case's name or of its conditions."""
+        return any(not x.follows for x in self.settings) and identity(self.was) != identity(
+            self.now
+        )
 
     @cached_property
     def gains(self) -> Values:
@@ -200,8 +209,10 @@ def _note_missing(
         else:
             is_lost = case.spec.settings == was.settings
         if is_lost:
-            nodes = unpaired.lost.setdefault(case.spec.family_folder, set())
-            nodes.update(filter(None, [gone.node]))
+            is_equal = (case.spec.case, case.spec.settings) == (was.case, was.settings)
+            is_other = match and match.changed and not is_equal
+            lost = unpaired.lost_otherwise if is_other else unpaired.lost
+            lost.setdefault(case.spec.family_folder, set()).update(filter(None, [gone.node]))
             return
     if was.folder in partners.found.spare:
         return

@@ -55,10 +55,11 @@ def main(words: list[str]) -> int:
 def _show(found: comparing.Comparison, results: CampaignResults) -> None:
     new = results.folder
     _show_pairs(found)
-    if moves := found.shown:
+    aside = found.aside or comparing.Comparison()
+    if moves := [*found.shown, *aside.shown]:
         headings = ("", "case", "metric", "where", "old", "new", "change", "")
         tables.show(headings, map(_row, moves[:_MOST_MOVES]))
-    for family, nodes in found.lost.items():
+    for family, nodes in (found.lost | aside.lost).items():
         where = f" on {fold(nodes)}" if nodes else ""
         print(f"Lost: {new} lacks results of {results.plan.shown(family)}{where}")
     if found.left_out:
@@ -77,7 +78,17 @@ def _show(found: comparing.Comparison, results: CampaignResults) -> None:
         + (f" {odd:,} more may be worse, but no other measurement confirms that." if odd else "")
         + (f" The worst {_MOST_MOVES} rows are shown." if moves[_MOST_MOVES:] else "")
         + _differing(found.changed)
+        + (_set_aside(aside) if found.aside else "")
     )
+
+
+def _set_aside(aside: comparing.Comparison) -> str:
+    worse, better, _ = aside.counts
+    text = f" Where a setting differs, {worse:,} of {aside.compared:,} more are worse"
+    text += f" and {better:,} better"
+    if aside.lost:
+        text += f", and {counted(len(aside.lost), 'case has', 'cases have')} no result"
+    return f"{text}. Only the cases with equal settings decide the exit code."
 
 
 def _show_pairs(found: comparing.Comparison) -> None:

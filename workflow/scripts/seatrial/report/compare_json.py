@@ -21,10 +21,8 @@ def compare_json(
             "scale": new.plan.scale,
             "least_effect": least_effect,
             "regression": found.has_regressed,
-            "compared": found.compared,
-            **found.counts._asdict(),
-            "changes": [_change(move) for move in found.shown],
-            "lost": [{"family": x, "nodes": sorted(nodes)} for x, nodes in found.lost.items()],
+            **_outcome(found),
+            "with_other_settings": found.aside and _outcome(found.aside),
             "left_out": sorted(found.left_out),
             "other_settings": sorted(found.unmatched),
             "not_paired": [{"family": x, "cause": cause} for x, cause in found.causes.items()],
@@ -43,6 +41,15 @@ def compare_json(
             ],
         }
     )
+
+
+def _outcome(found: Comparison) -> dict[str, Any]:
+    return {
+        "compared": found.compared,
+        **found.counts._asdict(),
+        "changes": [_change(move) for move in found.shown],
+        "lost": [{"family": x, "nodes": sorted(nodes)} for x, nodes in found.lost.items()],
+    }
 
 
 def _change(move: Move) -> dict[str, Any]:
