@@ -148,7 +148,8 @@ def search(campaign, spec, bytes_per_s=_STORAGE_BYTES_PER_S):
         of_client(metric="client_ceiling", value=212e9, unit="B/s"),
     )
     ceiling = results[failed].model_copy(update={"measurements": measurements})
-    confirmed = next(x for y, x in results.items() if (y.kind, y.accelerators) == ("confirm", held))
+    confirmed = [x for y, x in results.items() if (y.kind, y.accelerators) == ("confirm", held)]
+    headlines = [x.one(metric) for x in confirmed for metric in ("au", "bytes_per_second")]
     conditions = {"model": "unet3d", "accelerator": "emulated h100", "cache": "5x memory"}
     conditions |= {"rules": "v2.0", "nodes": len(CLIENTS)} | _changed(run)
     most = Measurement(
@@ -157,11 +158,11 @@ def search(campaign, spec, bytes_per_s=_STORAGE_BYTES_PER_S):
     limit, why = blame(results[failed], ceiling)
     outcome = Outcome(
         measurements=(
-            *(most, confirmed.one("au"), confirmed.one("bytes_per_second"), *measurements),
+            *(most, *headlines, *measurements),
             *run_steps._trial_measurements(results, conditions),
         ),
         details={"limit": limit, "evidence": why, "changed_parameters": {}, "au_floor": 90}
-        | {"rules": confirmed.details["rules"]},
+        | ({"rules": confirmed[0].details["rules"]} if confirmed else {}),
     )
     campaign.store(spec, outcome, steps.parent, 60)
 

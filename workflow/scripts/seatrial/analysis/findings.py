@@ -25,6 +25,7 @@ Kind = Literal[
     "health",
     "invalid run",
     "client",
+    "reader setting",
     "reference",
     "rack",
     "outlier",

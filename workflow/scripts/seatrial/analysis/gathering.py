@@ -11,6 +11,7 @@ from seatrial.analysis import (
     health_checks,
     inventory,
     links,
+    reader_settings,
     seeded_training,
     storage,
 )
@@ -95,7 +96,7 @@ def gather(results: CampaignResults) -> Gathered:
         *on_record,
         *seeded_training.findings(results, on_record),
         *missed,
-        *storage.of_floors(results),
+        *reader_settings.excused(results, storage.of_floors(results)),
         *health.of_dead_nodes(results),
         *storage.of_rulings(results, judged),
         *_below_the_reference(reference, judgements),
@@ -118,12 +119,12 @@ def gather(results: CampaignResults) -> Gathered:
     if failed := [case for case in results.cases if case.later_failure]:
         remarks.append(
             f"{counted(len(failed), 'case')} could not be measured again, such as "
-            f"{failed[0].spec.folder}: {failed[0].later_failure}"
+            f"{plan.shown(failed[0].spec.folder)}: {failed[0].later_failure}"
         )
     if kept := [x for x in results.cases if x.failed_rerun and x.failed_rerun.cut_short]:
         remarks.append(
             f"{counted(len(kept), 'case keeps its', 'cases keep their')} earlier result, as a "
-            f"rerun was cut short, such as {kept[0].spec.folder}."
+            f"rerun was cut short, such as {plan.shown(kept[0].spec.folder)}."
         )
     findings = with_physical_remedies(results, [_identified(results, x) for x in found])
     return Gathered(judgements, findings, facts, faults, list(filter(None, remarks)), reference)

@@ -33,6 +33,7 @@ _HEADINGS: dict[Kind, str] = {
     "health": "The hardware gave warnings",
     "invalid run": "The storage rules call a run INVALID",
     "client": "The client kept a run below its AU floor, so storage was not judged",
+    "reader setting": "Some reader settings of a sweep miss an AU floor that others hold",
     "reference": "Performance is below the hardware's reference figures",
     "rack": "A rack is slower than the others",
     "outlier": "Performance outliers",
@@ -216,8 +217,8 @@ class Verdict:
         lines += _first(damaged, "more result is damaged", "more results are damaged")
         lines += self._unscored
         reruns = [
-            f"A rerun of {x.spec.folder} failed, so its earlier result is in doubt. Delete its "
-            f"result.json and run again. The cause: {rerun.cause}"
+            f"A rerun of {plan.shown(x.spec.folder)} failed, so its earlier result is in doubt. "
+            f"Delete {x.spec.folder}/result.json and run again. The cause: {rerun.cause}"
             for x in self.results.cases
             if (rerun := x.failed_rerun) and is_in_doubt(x)
             if x.own_node not in excused

@@ -24,7 +24,7 @@ class Variant(Record):
     entry: str = ""  # the entry's `name`
     # Every setting in effect, by its key in the campaign file. Empty for a preparing step.
     settings: dict[str, Value] = Field(default_factory=dict)
-    # For each entry with lists that asks for this case, as `storage.training[0]`: their keys.
+    # For each entry that asks for this case, as `storage.training[0]`: the keys that it sweeps.
     sweeps: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
     @property

@@ -6,7 +6,7 @@ from seatrial.analysis.findings import Finding
 from seatrial.analysis.physical_causes import OF_SPEED, PHYSICAL
 from seatrial.core.groups import grouped
 
-_MISSED_FLOORS = ("AU floor", "client")
+_MISSED_FLOORS = ("AU floor", "client", "reader setting")
 
 
 def companions(

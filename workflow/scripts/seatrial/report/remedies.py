@@ -24,6 +24,7 @@ _BY_KIND: dict[tuple[Kind, Remedy], str] = {
         "servers are idle, raise `reader.read_threads`."
     ),
     ("client", "measure again"): "Measure again with more clients, or with idle ones.",
+    ("reader setting", "check the set-up"): "Train with reader settings that hold the floor.",
     ("invalid run", "check the set-up"): "Correct what the rules object to, and run it again.",
     ("inventory", "check the set-up"): _LIKE_THE_OTHERS,
     ("symptom", "check the set-up"): _LIKE_THE_OTHERS,

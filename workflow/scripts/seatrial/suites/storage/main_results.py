@@ -6,8 +6,9 @@ from seatrial.analysis.au_floor import shortfall
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.case_settings import DATA_DIR
 from seatrial.analysis.file_systems import Work, side_by_side
+from seatrial.analysis.reader_settings import held_otherwise
 from seatrial.analysis.storage import past_capacity
-from seatrial.analysis.storage_readings import COLD, noise
+from seatrial.analysis.storage_readings import COLD, Reading, noise
 from seatrial.analysis.storage_sweeps import Sweep, short, sweeps
 from seatrial.core.config.units import counted, format_bytes, format_quantity
 from seatrial.report.main_results import MainResult
@@ -23,9 +24,13 @@ _LIMITS = {
 
 def main_results(results: CampaignResults) -> Iterator[MainResult]:
     """The worst of each kind come first, so that a healthy figure never stands in for them."""
-    searches = sorted(results.measured("storage", "search"), key=_accelerators)
+    # The line of their sweep gives the points that other reader settings outdo.
+    excused = held_otherwise(results)
+    searches = [x for x in results.measured("storage", "search") if x.spec.folder not in excused]
+    searches.sort(key=_accelerators)
     yield from (_capacity(results, case) for case in searches[:_MOST_OF_A_KIND])
-    training = sorted(results.headlines("storage", "training"), key=_margin)
+    training = [x for x in results.headlines("storage", "training") if x.spec.folder not in excused]
+    training.sort(key=_margin)
     missed = sum(_margin(case) < 0 for case in training)
     for number, case in enumerate(training[:_MOST_OF_A_KIND], start=1):
         yield _training(case, missed - number if number == _MOST_OF_A_KIND else 0)
@@ -63,6 +68,13 @@ def _margin(case: CaseRecord) -> float:
 def _cache(label: object) -> str:
     is_cold = all(x in COLD for x in str(label).split(", "))
     return "" if is_cold or not label else f" Page cache: {label}."
+
+
+def _caches(low: Reading, high: Reading) -> str:
+    if low.cache == high.cache:
+        return _cache(high.cache)
+    ends = ((x.cache, end) for x, end in ((low, "lowest"), (high, "highest")) if x.cache)
+    return "".join(f" Page cache of the {end}: {label}." for label, end in ends)
 
 
 def limit_of(results: CampaignResults, search: CaseRecord) -> str:
@@ -168,7 +180,7 @@ def _sweep(number: int, sweep: Sweep) -> MainResult:
         suite="storage",
         label=f"Sweep of {keys}, {sweep.work} {sweep.differences}".strip(),
         value=" to ".join(dict.fromkeys([low.text, high.text])),
-        detail=detail + _cache(high.cache) + _outside(worst.first, best.first),
+        detail=detail + _caches(low, high) + _outside(worst.first, best.first),
         anchor=f"sweep-{number}",
         benchmark=sweep.benchmark,
     )

@@ -85,7 +85,7 @@ def _add(planned: dict[str, _Run], key: str, entry: Entry, runs: Sequence[_Run])
             raise SeatrialError(f"Two cases would both be {point.case}. Give it another name.")
         earlier = before.point if before else point
         settings = dict.fromkeys(swept, "none") | earlier.settings | point.settings
-        sweeps = earlier.sweeps | ({key: swept} if swept else {})
+        sweeps = earlier.sweeps | {key: swept}
         planned[point.case] = replace(run, point=replace(point, settings=settings, sweeps=sweeps))
 
 
