@@ -144,3 +144,18 @@ def test_no_point_is_called_the_best_of_equal_ones(tmp_path):
     found = main_results(results_of(tmp_path, entry))[-1]
     # 76 GB/s feed 26 accelerators that need 90% of 3.18 GB/s each.
     assert (found.value, "is the same in all 2 cases" in found.detail) == ("26 accelerators", True)
+
+
+def test_people_see_a_folder_with_a_digest_only_as_a_path(tmp_path, capsys):
+    section = {"data_dir": [LUSTRE, NFS], "training": UNET | {"params": {THREADS: [1, 8]}}}
+    criteria = [{"metric": "au", "at_least": "99.99%"}]
+    write_storage(tmp_path, section, lambda x, _: 0.02 if x == NFS else 1, criteria=criteria)
+    main(["report", str(tmp_path)])
+    main(["verdict", str(tmp_path)])
+    page = re.sub(
+        r"(?s)<(script|style|pre)\b.*?</\1>|<[^>]+>", " ", (tmp_path / "report.html").read_text()
+    )
+    for text in (page, (tmp_path / "report.md").read_text(), capsys.readouterr().out):
+        assert f"read_threads=8 on {NFS}" in text
+        assert "the limit of 99.99%" in text
+        assert re.findall(r"unet3d\S*-[0-9a-f]{6}\b(?!/)", text) == []

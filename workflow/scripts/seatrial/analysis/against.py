@@ -154,7 +154,7 @@ def _note_gaps(
                 nodes
             )
         else:
-            judgement.unjudged = f"{family} gave fewer measurements than before."
+            judgement.unjudged = f"{new.plan.shown(family)} gave fewer measurements than before."
     benchmarks = {(case.spec.suite, case.spec.benchmark) for case in old.cases}
     for case in (new.by_folder[folder] for folder in sorted(found.uncompared)):
         if (case.spec.suite, case.spec.benchmark) not in benchmarks:
@@ -163,7 +163,8 @@ def _note_gaps(
             text = "The earlier campaign did not measure the devices of {} in the same way."
             judgement.lacking.setdefault(text, set()).add(case.own_node)
         else:
-            judgement.unjudged = f"{name} has no case with the settings of {case.spec.folder}."
+            shown = new.plan.shown(case.spec.folder)
+            judgement.unjudged = f"{name} has no case with the settings of {shown}."
     judged = {location.spec.folder for location in judgement.judged}
     of_storage = (x for x in found.matches if x.new.is_storage and x.new.case.spec.folder in judged)
     if changed := list(dict.fromkeys(str(x) for match in of_storage for x in match.changed)):

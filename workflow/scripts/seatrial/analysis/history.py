@@ -28,13 +28,14 @@ def history(verdict: Verdict) -> Iterator[Event]:
     in_force = {id(x) for _, x in (*verdict.waived, *verdict.exempt.waived_nodes.items())}
     for decision in (x for x in verdict.results.record.decisions if id(x) not in in_force):
         changes = [_change(verdict, decision, x) for x in decision.findings]
-        yield Event(_title(decision), decision, changes)
+        yield Event(_title(decision, verdict.results), decision, changes)
 
 
-def _title(decision: Decision) -> str:
+def _title(decision: Decision, results: CampaignResults) -> str:
     if decision.entry == "retest":
         return f"Retested {fold(decision.nodes)}"
-    what = [*{f"{x.kind} of {x.node or x.part or x.source}": 0 for x in decision.findings}]
+    shown = results.plan.shown
+    what = [*{f"{x.kind} of {x.node or x.part or shown(x.source)}": 0 for x in decision.findings}]
     what += [f"{fold(decision.nodes)} not fully tested"] if decision.nodes else []
     listed = f"{', '.join(what[:3])}{' and more' if what[3:] else ''}"
     return f"Cleared: {listed}" if decision.entry == "clear" else f"No longer waived: {listed}"

@@ -31,5 +31,5 @@ def main(words: list[str]) -> None:
         )
     decisions.decide(verdict, chosen, entry="clear", reason=reason)
     for finding in chosen:
-        print(f"Cleared: {finding.source}: {finding.text}")
+        print(f"Cleared: {verdict.results.plan.shown(finding.source)}: {finding.text}")
     report(folder)

@@ -49,7 +49,9 @@ def junit(verdict: Verdict) -> str:
             seconds = (ran.finished - ran.started).total_seconds() if ran else 0
             is_excused = case.is_missing and case.own_node in verdict.exempt.excused
             status = "waived" if is_excused else case.status
-            add(case.spec.suite, case.spec.case, status, [case.cause], seconds)
+            test = add(case.spec.suite, case.spec.case, status, [case.cause], seconds)
+            if case.label != case.spec.case:  # A CI system follows a test by its lasting name.
+                ElementTree.SubElement(test, "system-out").text = _without_controls(case.label)
     for element in (root, *suites.values()):
         counts = Counter(inner.tag for inner in element.iter())
         tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

@@ -82,7 +82,7 @@ class Origins:
 
     def _of_case(self, case: CaseRecord, finding: Finding) -> Origin:
         if case.spec.is_set and (runs := [self._results.by_folder[x] for x in case.needs]):
-            note = f"{case.spec.case} is a set of runs. The command and log are the last run's."
+            note = f"{case.label} is a set of runs. The command and log are the last run's."
             return replace(self._of_case(runs[-1], finding), notes=(note,))
         warned = (x for x in case.later if any(y.text == finding.text for y in x.health))
         if not (result := [case.result, *warned][-1]):

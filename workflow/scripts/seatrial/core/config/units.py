@@ -107,7 +107,7 @@ def format_beside(value: float, limit: float, unit: str) -> tuple[str, str]:
     for more in range(_MOST_DIGITS):
         own, bound = (_with_digits(x, more, least) for x in numbers)
         if float(f"{numbers[1]:.5g}") == numbers[1] and abs(numbers[1]) >= 0.001:
-            bound = max(format_number(numbers[1]), f"{numbers[1]:,.10g}", key=len)
+            bound = max(f"{numbers[1]:,.10g}", format_number(numbers[1]), key=len)
         if value == limit:
             own = bound
         read = [float(text.replace(",", "")) for text in (own, bound)]

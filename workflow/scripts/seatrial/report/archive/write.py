@@ -49,9 +49,10 @@ def archive_files(record: NodeRecord) -> dict[str, str]:
     }
     files |= {name: json_text(about | redactor.content(each)) for name, each in data.items()}
     state, why = node_states(verdict)[node]
-    known = {"record": record, "node": node, "plan": plan, "state": state, "why": why}
+    known = {"record": record, "node": node, "state": state, "why": why}
     known |= {"cases": cases, "attempts": by_attempt(record.evidence)}
     environment = _environment(redactor)
+    environment.globals["plan"] = plan  # Imported macros use it too.
     pages = {name: environment.get_template(f"archive/{name}").render(known) for name in _PAGES}
     return pages | files
 

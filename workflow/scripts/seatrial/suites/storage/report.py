@@ -183,13 +183,13 @@ def note_on(point: Point) -> str:
     return " ".join([f"Mean of {counts[0]} runs.", *headings] if is_a_mean else headings)
 
 
-def other_limits(point: Point) -> list[str]:
-    """What held it back besides storage, so that its rate says little about the file system."""
+def is_held_by_client(point: Point) -> bool:
+    """If so, its rate says little about the file system."""
     if point.case.spec.benchmark == "search":
         limits = {missed.limit} if (missed := past_capacity(point.results, point.case)) else set()
     else:
         limits = {why.limit for why in _shortfalls(point)}
-    return [limit for limit in ("client", "short epoch") if limit in limits]
+    return "client" in limits
 
 
 def _shortfalls(point: Point) -> list[Shortfall]:
