@@ -126,6 +126,10 @@ def test_the_limit_is_what_the_evidence_singles_out(run, limit, words):
     assert words in found.cause
 
 
+def test_time_that_late_ranks_lost_is_not_explained_by_slow_reads_in_turn():
+    assert "in turn" not in missed(501, data=10, barrier=20, late=15).cause
+
+
 @pytest.mark.parametrize(("limit", "run"), {limit: run for run, limit, _ in CAUSES}.items())
 def test_the_finding_agrees_with_the_explanation(tmp_path, limit, run):
     content = outcome(**run).model_dump(mode="json", include={"measurements", "details"})

@@ -3,7 +3,7 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from seatrial.suites.storage.training import sizing
-from seatrial.suites.storage.training.schedule import Schedule, share
+from seatrial.suites.storage.training.schedule import Schedule, share, workers_reading_s
 from seatrial.suites.storage.training.workloads import workload
 
 
@@ -61,6 +61,18 @@ def test_many_readers_of_small_batches_make_an_epoch_short():
     """Their first 64 batches arrive together, in the step that AU leaves out."""
     chosen = workload("cosmoflow", "h100", "full", {"reader.read_threads": 64})
     assert [Schedule(chosen, 0, steps).is_short for steps in (6399, 6400)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("loads_s", "reading_s"),
+    [
+        ([3] * 8 + [4] * 24 + [3] * 4, 36),  # Storage gives a batch a second to those who ask.
+        ([4] * 5, 8),
+        ([9] + [1] * 35, 17),
+    ],
+)
+def test_workers_that_idle_at_the_start_do_not_shorten_the_reading(loads_s, reading_s):
+    assert workers_reading_s(loads_s, 4) == reading_s
 
 
 def order_of(model, params, rank=0, epoch=0):

@@ -14,16 +14,10 @@ pytestmark = [pytest.mark.full, pytest.mark.alone]
     [
         ("unet3d", 1, 4, 7, 1, 4_000_000, 40e6, 30),  # as few steps as a smoke run
         ("unet3d", 3, 150, 2, 1, 250_000, 60e6, 60),
-        (
-            "unet3d",
-            1,
-            400,
-            1,
-            1,
-            250_000,
-            30e6,
-            50,
-        ),  # long enough for workers to load whole batches
+        ("unet3d", 1, 35, 7, 1, 250_000, 20e6, 93),  # The start must not cost it the floor.
+        ("unet3d", 2, 35, 7, 1, 250_000, 30e6, 87),  # Nor may the start gain it the floor.
+        ("DataLoader", 1, 36, 7, 1, 250_000, 15e6, 80),
+        ("unet3d", 1, 400, 1, 1, 250_000, 30e6, 50),  # Workers load whole batches.
         ("resnet50", 2, 200, 10, 125, 114_244, 80e6, 50),
         ("cosmoflow", 1, 500, 1, 1, 250_000, 30e6, 75),
         ("cosmoflow", 1, 150, 1, 1, 250_000, 20e6, 200),  # twice what is needed
@@ -40,6 +34,8 @@ def test_utilization_follows_the_closed_form(
         "train.computation_time": au / 100 * ranks * batch * sample_bytes / rate,
         "train.epochs": 1,
     }
+    if model == "DataLoader":
+        model, params["reader.data_loader"] = "unet3d", "pytorch"
     case = site.generate(training(model, params, accelerators=ranks))["training"]
     backing = site.data.rename(site.folder / "backing")
     site.prefix = mounts.through_fuse(backing, site.data, "--rate", rate)
@@ -53,7 +49,8 @@ def test_utilization_follows_the_closed_form(
 
 
 def test_one_ranks_slow_first_batch_is_the_storages_though_the_other_waits_at_the_barrier(site):
-    params = {"dataset.num_files_train": 20, "train.computation_time": 0.02, "train.epochs": 1}
+    params = {"dataset.num_files_train": 200, "train.computation_time": 0.02, "train.epochs": 1}
+    params["metric.au"] = 0.9
     case = site.generate(training(params=params, accelerators=2))["training"]
     site.plant(
         "import time\n"

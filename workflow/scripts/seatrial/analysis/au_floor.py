@@ -183,7 +183,7 @@ def _waited_for_data(run: Result, waits: Mapping[str, float], epoch: MeanEpoch |
         text += f", and {barrier:.1f}% for the slowest rank"
     sentences = [f"{text}."]
     if epoch and epoch.ranks[1:]:
-        sentences += _who_waited(run, epoch)
+        sentences += _who_waited(run, epoch, waits.get("oversleep", 0) > _LATE_PERCENT)
     if (late := waits.get("oversleep", 0)) > _LATE_PERCENT:
         sentences.append(
             f"The ranks also woke late for {late:.1f}%, but would have missed the floor without "
@@ -199,7 +199,7 @@ def _waited_for_data(run: Result, waits: Mapping[str, float], epoch: MeanEpoch |
     return " ".join(sentences)
 
 
-def _who_waited(run: Result, epoch: MeanEpoch) -> Iterator[str]:
+def _who_waited(run: Result, epoch: MeanEpoch, woke_late: bool) -> Iterator[str]:
     """All ranks have about the same AU, so only their waits show one slow mount among many."""
     waits_s = [x.data_wait_s + x.first_batch_behind_s for x in epoch.ranks]
     longest_s, usual_s = max(waits_s), median_low(waits_s)
@@ -215,7 +215,7 @@ def _who_waited(run: Result, epoch: MeanEpoch) -> Iterator[str]:
             f"On {host}, {rank} waited {longest} for data in each epoch, and the median rank "
             f"{usual}, so check that host's mount and link first."
         )
-    elif longest_s < epoch.lost_s / _MANY_TIMES:
+    elif longest_s < epoch.lost_s / _MANY_TIMES and not woke_late:
         yield (
             "No single rank waited long for data, so slow reads hit the ranks in turn. A slow MPI "
             "barrier can look the same, and would also slow a run with `cache: warm`."

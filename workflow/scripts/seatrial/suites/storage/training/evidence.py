@@ -109,10 +109,10 @@ def loader_warnings(schedule: Schedule, default: Workload) -> Iterator[str]:
     chosen = schedule.workload
     if chosen.pattern == "pytorch" and chosen.computation_threads != default.computation_threads:
         yield "reader.computation_threads had no effect: only TensorFlow's loader has such threads."
-    if chosen.loader == "pytorch" and schedule.is_short and schedule.steps % schedule.readers:
+    if chosen.loader == "pytorch" and schedule.is_short and schedule.readers > 1:
         yield (
-            f"The {schedule.steps:,} batches of an epoch do not divide evenly among the "
-            f"DataLoader's {schedule.readers} workers, so AU may be lower than in a long epoch."
+            f"An epoch of {schedule.steps:,} steps is short for a DataLoader with "
+            f"{schedule.readers} workers, so AU may be higher or lower than in a long epoch."
         )
 
 

@@ -5,8 +5,9 @@ So one slow reader holds up a step even while the others are ahead, as in the re
 """
 
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from seatrial.core.config.units import KIB, MIB
@@ -158,3 +159,16 @@ def share(samples: int, reader: int, readers: int, grain: int) -> int:
     """How many of a rank's first `samples` fall to this reader."""
     rounds, rest = divmod(samples, readers * grain)
     return rounds * grain + min(max(rest - reader * grain, 0), grain)
+
+
+def workers_reading_s(loads_s: Sequence[float], workers: int) -> float:
+    """How long an epoch takes to read, from the time of each batch. Workers take them in turn.
+
+    In the first two rounds and the last, some workers idle and the others load faster for it. So
+    even the busiest reads for less time than the storage needs, and the rounds between set a floor.
+    """
+    busiest_s = max(sum(loads_s[worker::workers]) for worker in range(workers))
+    settled_s = loads_s[2 * workers : -workers]
+    if len(settled_s) < 2 * workers:
+        return busiest_s
+    return max(busiest_s, fmean(settled_s) * len(loads_s) / workers)

@@ -6,6 +6,7 @@ import resource
 import time
 import warnings
 import zipfile
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ from seatrial.core.errors import SeatrialError
 from seatrial.suites.storage.dataset.layout import Dataset
 from seatrial.suites.storage.formats import jpeg
 from seatrial.suites.storage.training.reader import ReadCounters, Reader
-from seatrial.suites.storage.training.schedule import Extent, Schedule
+from seatrial.suites.storage.training.schedule import Extent, Schedule, workers_reading_s
 
 _MAX_RESIZED_BYTES = 2 * MIB  # A worker returns a crop of this size, as unet3d's does.
 _FORK = multiprocessing.get_context("fork")
@@ -145,7 +146,7 @@ class TorchLoader:
     ) -> None:
         self.worker_cpu_s, self.worker_memory_bytes = 0.0, 0
         self._counters, self._taken = counters, 0
-        self._reading_s = [0.0] * schedule.readers  # The workers take the batches in turn.
+        self._workers, self._loads_s = schedule.readers, array("d")
         workload = schedule.workload
         warnings.filterwarnings("ignore", "This DataLoader will create")
         self._loader = data.DataLoader(
@@ -163,7 +164,7 @@ class TorchLoader:
             self._batches = iter(self._loader)
         if isinstance(batch := next(self._batches), Exception):
             raise batch
-        self._reading_s[step % len(self._reading_s)] += batch.loaded - batch.started
+        self._loads_s.append(batch.loaded - batch.started)
         self._taken += len(batch.pixels)
         self._counters.bytes_read += batch.size_bytes
         self._counters.reads_ns += batch.reads_ns
@@ -174,7 +175,7 @@ class TorchLoader:
         return batch.loaded
 
     def reading_s(self) -> float:
-        return max(self._reading_s)
+        return workers_reading_s(self._loads_s, self._workers)
 
     def finish(self) -> int:
         """Call after the last step. Returns the number of samples that arrived."""
