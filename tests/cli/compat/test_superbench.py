@@ -390,6 +390,16 @@ def test_one_wrong_bit_condemns_its_node_alone_and_shows(is_checked, capsys):
     assert f"B/L: {SAME[LOSS]} VAL: {wrong}" in row["diagnosis/issue_details"]
 
 
+@pytest.mark.parametrize("losses", [[2.3, 2.5], [2.3, 2.3, 2.5, 2.5], [2.3, 2.4, 2.9]])
+def test_without_a_majority_no_node_is_taken_for_right(losses, capsys):
+    checks, summary = exact_rules()
+    files = ["-d", raw(**{f"n{n}": SAME | {LOSS: x} for n, x in enumerate(losses)})]
+    assert result("generate-baseline", *files, "-sr", summary, "-dr", checks) == 0
+    assert "No value has a majority" in capsys.readouterr().err
+    assert result("diagnosis", *files, "-r", checks, "-b", written()) == 1
+    assert f"{len(losses)} of {len(losses)} nodes are defective" in capsys.readouterr().out
+
+
 def test_a_summary_of_equal_values_is_exact():
     rule = MEAN | {"metrics": "b/deterministic_loss:1", "statistics": ["mean", "std"]}
     assert result("summary", "-d", raw(a=SAME, b=SAME, c=SAME), "-r", rules(a=rule)) == 0

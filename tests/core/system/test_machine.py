@@ -8,7 +8,7 @@ import psutil
 import pynvml
 import pytest
 
-from seatrial.core.system import nvml
+from seatrial.core.system import mount_table, nvml
 from tests.rigs import needs
 
 _FACTS = """
@@ -62,6 +62,11 @@ def test_empty_system_files_leave_their_facts_unknown(tmp_path):
     facts = facts_with(_EMPTY, tmp_path)
     assert (facts["SysInfo_OSName"], facts["SysInfo_RAMAvailable"]) == ("Linux", None)
     assert facts["hardware"]["memory_bytes"] >= psutil.virtual_memory().total
+
+
+def test_mounts_are_named_as_in_results_that_were_stored_with_psutil():
+    (mount,) = mount_table.mounts_in(r"s3fs\043b /a\040b\134 fuse rw,tag=x\054y 0 0")
+    assert mount == (r"s3fs\043b", "/a b\\", "fuse", ["rw", r"tag=x\054y"])
 
 
 def test_a_gpus_name_need_not_be_utf8(monkeypatch):

@@ -1,6 +1,7 @@
 """`seatrial plan` refuses what a run would."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -43,6 +44,12 @@ def test_a_folder_without_the_dataset_is_refused_once(site, refusals, record):
     assert "is not a CosmoFlow record" in refusals(entry)
     dataset(folder, record)
     assert "fewer than a global batch of 16" in refusals(entry, cluster=ELSEWHERE)
+
+
+def test_a_bare_mount_point_on_a_login_node_is_no_refusal(site, refusals):
+    (folder := site.folder / "cosmo").mkdir()
+    is_on_the_system_disk = folder.stat().st_dev == os.stat("/").st_dev
+    refusals({"data_dir": str(folder)}, cluster=ELSEWHERE, code=int(not is_on_the_system_disk))
 
 
 @pytest.mark.parametrize(

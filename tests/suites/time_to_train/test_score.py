@@ -85,6 +85,7 @@ def test_the_fastest_and_the_slowest_are_dropped_and_a_failure_is_the_slowest(ti
         ({"status": "success"}, 110),
         ({"status": "aborted"}, 130),
         ({"status": "FAILED"}, 130),
+        ({"status": "preempted"}, 130),
     ],
 )
 def test_only_a_quality_that_is_reached_on_the_clock_converges(score, tmp_path, last, expected):
@@ -161,6 +162,14 @@ def test_an_odd_log_is_scored_with_a_note(score, tmp_path, last, expected, note)
     assert (seconds(output)[0], note in output) == (expected, True)
 
 
+@pytest.mark.parametrize("name", ["result_summary.txt", "result_1.log"])
+def test_a_stray_file_does_not_count_as_a_run(score, tmp_path, name):
+    (write(tmp_path, five()[:4]) / name).write_text("All went well.")
+    assert "Too few runs: 4 runs" in score(tmp_path, fails=True)
+    output = score(write(tmp_path, five()))
+    assert (seconds(output)[0], f"{name} has no" in output) == (110, True)
+
+
 @given(st.integers(2, 40), st.integers(1, 3))
 def test_a_clock_that_is_set_back_is_refused_wherever_that_happens(step_s, epoch):
     times_s = [50 + n - (step_s + 1) * (n >= epoch) for n in range(4)]
@@ -179,6 +188,7 @@ def test_a_clock_that_is_set_back_is_refused_wherever_that_happens(step_s, epoch
         ([*five()[:4], event(1, "a", "x" * 2**20)], "longer than 1 MiB"),
         ([*five()[:4], ":::MLLOG " + "[" * 10**5], "has a broken event in line 1"),
         ([*five()[:4], log_of(-9)], "clock that steps back by 9.000 s"),
+        ([*five()[:4], event(5, "init_start") + event(1, "init_stop") + log_of(9)], "steps back"),
         ([*five()[:4], five()[0]], "Two logs are of the same run"),
         ([*five()[:4], log_of(9).replace("deepcam", "oc20")], "different benchmarks"),
         ([*five()[:4], log_of(9).replace("deepcam", "bert")], "is a log of 'bert'"),

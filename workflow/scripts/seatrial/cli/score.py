@@ -16,7 +16,7 @@ from seatrial.core.errors import SeatrialError, explain
 from seatrial.core.groups import grouped
 from seatrial.core.plan import LOGS, SUPERSEDED
 from seatrial.suites.time_to_train import scoring
-from seatrial.suites.time_to_train.events import NoWholeRunError
+from seatrial.suites.time_to_train.events import NoEventError, NoWholeRunError
 from seatrial.suites.time_to_train.mllog import Run
 from seatrial.suites.time_to_train.workloads import RECIPES
 
@@ -77,21 +77,29 @@ def _mode(folder: Path, runs: list[Run]) -> str:
     return "throughput" if "weak" in names or (is_numbered and "strong" not in names) else "tts"
 
 
-def _read(paths: list[Path]) -> tuple[list[Run], dict[str, str]]:
-    """The runs, and by name what is wrong with each log that holds no whole one."""
-    runs, crashed = [], {}
+def _read(paths: list[Path]) -> tuple[list[Run], dict[str, str], list[str]]:
+    """The runs; by name, what is wrong with each log that holds no whole one; and stray files."""
+    runs, crashed, eventless = [], {}, []
     for path in paths:
         try:
             runs.append(Run.read(path))
         except NoWholeRunError as error:
             crashed[path.name] = str(error)
+            eventless += [path.name] if isinstance(error, NoEventError) else []
     if not runs:
         raise SeatrialError(crashed[paths[0].name])
-    return runs, crashed
+    # An empty result_3.txt is a run that crashed. A result_summary.txt must not stand in for one.
+    forms = {_form(Path(run.name).name) for run in runs}
+    strays = [crashed.pop(name) for name in eventless if _form(name) not in forms]
+    return runs, crashed, strays
+
+
+def _form(name: str) -> str:
+    return re.sub(r"\d+", "0", name.lower())
 
 
 def _score(folder: Path, paths: list[Path], mode: str | None, asked: int | None) -> None:
-    runs, crashed = _read(paths)
+    runs, crashed, strays = _read(paths)
     is_throughput, required = (mode or _mode(folder, runs)) == "throughput", runs[0].workload.runs
     needed = asked or (scoring.LEAST_RUNS if runs[0].is_smoke else required)
     try:
@@ -101,13 +109,15 @@ def _score(folder: Path, paths: list[Path], mode: str | None, asked: int | None)
             title = f"throughput, the time to train all of {count:,} models"
         else:
             times, scored = scoring.time_to_solution(runs, needed, list(crashed)), runs
-            count = len(paths)
+            count = len(runs) + len(crashed)
             title = f"time to solution, the olympic mean of {count:,} runs"
     except SeatrialError as error:
-        raise type(error)(" ".join([*list(crashed.values())[:_MOST_NAMED], str(error)])) from None
+        causes = [*crashed.values(), *strays][:_MOST_NAMED]
+        raise type(error)(" ".join([*causes, str(error)])) from None
     title += f" on {counted(scored[0].units, 'unit')} each" if scored[0].units else ""
     fate = "is left out" if is_throughput else "counts as the slowest"
     notes = [f"{cause} It {fate}." for cause in crashed.values()]
+    notes += [f"{cause} It is not named like the logs, and is ignored." for cause in strays]
     notes += [f"{Path(x.name).name} {x.failure}, and {fate}." for x in runs if x.failure]
     notes += _oddities(scored, is_throughput=is_throughput)
     factor = 1.0 if is_throughput else _factor(folder / "scaling.json")

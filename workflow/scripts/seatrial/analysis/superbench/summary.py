@@ -165,7 +165,7 @@ def _means(
     by_benchmark, lacking = grouped(flagged, lambda flag: flag.benchmark), []
     means: dict[str, float] = {}
     relaxed: dict[str, None] = {}
-    exact, disputed = set[str](), []
+    exact, disputed, undecided = set[str](), [], []
 
     @cache
     def rows(benchmark: str, *, with_slight: bool) -> _Rows:
@@ -183,9 +183,14 @@ def _means(
                 relaxed[benchmark] = None
         if len(values):
             means |= dict.fromkeys(new, _typical(metrics[0], values))
-            if (is_unanimous := values.min() == values.max()) or is_deterministic(metrics[0]):
+            is_unanimous = values.min() == values.max()
+            if is_unanimous or is_deterministic(metrics[0]):
                 exact.update(new)
-                disputed += [] if is_unanimous else new
+            if is_deterministic(metrics[0]):
+                if _majority(raw.columns[metrics[0]]) is None:
+                    undecided += new
+                elif not is_unanimous:
+                    disputed += new
         else:
             lacking += new
     warnings = [
@@ -197,12 +202,13 @@ def _means(
         warnings.append(
             f"For lack of a node that is not flagged, {count} no baseline, such as {lacking[0]}."
         )
-    if disputed:
-        count = counted(len(disputed), "deterministic metric")
-        warnings.append(
-            f"The nodes disagree on {count}, such as {disputed[0]}. The baseline is the value of "
-            "more than half of them, or else their mean."
-        )
+    for some, outcome in (
+        (disputed, "The baseline is the value of more than half of them"),
+        (undecided, "No value has a majority, so nothing tells which nodes are right"),
+    ):
+        if some:
+            count = counted(len(some), "deterministic metric")
+            warnings.append(f"The nodes disagree on {count}, such as {some[0]}. {outcome}.")
     return Baseline(means, flagged, warnings, exact)
 
 
@@ -211,11 +217,24 @@ def _healthy_values(raw: Raw, metrics: list[str], limits: _Limits, rows: _Rows |
     values = values[~np.isnan(values)]
     own = {name: limit for metric in metrics for name, limit in limits.get(metric, {}).items()}
     for criteria, by_variance in own.values():
-        if by_variance:
-            values = _near_their_mean(values, criteria)
-        else:
+        if not by_variance:
             values = values[[not breaks(criteria, x) for x in values.tolist()]]
+        # Where no difference is allowed, a median without a majority may be the corrupt value.
+        elif not _allows_no_difference(criteria) or _majority(values) is not None:
+            values = _near_their_mean(values, criteria)
     return values
+
+
+def _allows_no_difference(criteria: Expression) -> bool:
+    return breaks(criteria, math.ulp(1)) and breaks(criteria, -math.ulp(1))
+
+
+def _majority(values: Values) -> float | None:
+    """The value that more than half of the known ones have."""
+    known = np.sort(values[~np.isnan(values)])
+    if len(known) and 2 * np.sum(known == (middle := known[len(known) // 2])) > len(known):
+        return float(middle)
+    return None
 
 
 def _near_their_mean(values: Values, criteria: Expression) -> Values:
@@ -239,10 +258,8 @@ def _median(values: Values, criteria: Expression) -> float:
 
 def _typical(metric: str, values: Values) -> float:
     """One corrupt node would move the mean of a deterministic metric off every healthy one's."""
-    if is_deterministic(metric):
-        middle = np.sort(values)[len(values) // 2]
-        if 2 * np.sum(values == middle) > len(values):
-            return float(middle)
+    if is_deterministic(metric) and (most := _majority(values)) is not None:
+        return most
     return _mean(values)
 
 

@@ -17,8 +17,10 @@ class Mount(NamedTuple):
 
 
 def mounts_in(table: str) -> list[Mount]:
+    """Only getmntent's escapes are undone: stored results name their mounts as it does."""
+
     def plain(field: str) -> str:
-        return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), field)
+        return re.sub(r"\\(040|011|012|134)", lambda match: chr(int(match[1], 8)), field)
 
     rows = ([*map(plain, line.split(" "))] for line in table.split("\n"))
     return [Mount(x[0], x[1], x[2], x[3].split(",")) for x in rows if len(x) >= 4]

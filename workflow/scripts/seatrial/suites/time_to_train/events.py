@@ -24,6 +24,10 @@ class NoWholeRunError(SeatrialError):
     """A log that is cut short or garbled, as a crash leaves it. In a set, it is a failed run."""
 
 
+class NoEventError(NoWholeRunError):
+    """A file that may be no log at all."""
+
+
 class Event(BaseModel):
     key: str
     time_ms: float = Field(allow_inf_nan=False)

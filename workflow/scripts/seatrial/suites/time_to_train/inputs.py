@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from seatrial.core.config.units import counted
@@ -47,16 +48,17 @@ def refusals(specs: list[Spec], gpus: Mapping[str, int | None], on_slurm: bool) 
     """Only what this machine can tell: it need not see the nodes' folders and programs."""
     runs = [(spec, spec.settings_as(RunSettings)) for spec in specs]
     samples: dict[str, int | None] = {}
+    is_a_node = any(machine.is_this_machine(node) for spec in specs for node in spec.nodes)
     for root in dict.fromkeys(x.root for spec, x in runs if x.root and spec.scale != "smoke"):
         try:
-            samples[root] = _training_samples(Path(root))
+            samples[root] = _training_samples(Path(root), is_a_node=is_a_node)
         except (SeatrialError, OSError) as error:
             yield explain(error)
     for spec, settings in runs:
         here = None if on_slurm else next(filter(machine.is_this_machine, spec.nodes), None)
         try:
-            if settings.command and not on_slurm:
-                _require_program(settings.command[0], spec.env)
+            if settings.command and here:
+                _require_program(settings.command, spec.env)
             elif settings.root and spec.scale == "smoke":
                 _check(spec, settings, RECIPES["smoke"].samples[0], _ranks(spec, gpus), here)
             elif settings.root in samples:
@@ -82,15 +84,22 @@ def _check(
         staged_folder(settings, scale, here)
 
 
-def _training_samples(root: Path) -> int | None:
+def _training_samples(root: Path, *, is_a_node: bool) -> int | None:
     """None if this machine does not have the folder. One record of each split is read."""
     require_answers([str(root)])
-    if not root.exists():
+    if not (root.exists() if is_a_node else _is_what_the_nodes_see(root)):
         return None
     names = {split: records.listing(root / split) for split in SPLITS}
     for split in SPLITS:
         records.read(root / split / names[split][0], RECIPES["full"])
     return len(names["train"])
+
+
+def _is_what_the_nodes_see(root: Path) -> bool:
+    """Not if it is closed to us here, or is empty on the system's disk, like a bare mount point."""
+    with suppress(OSError):
+        return bool(os.listdir(root)) or root.stat().st_dev != Path("/").stat().st_dev
+    return False
 
 
 def _ranks(spec: Spec, gpus: Mapping[str, int | None]) -> int | None:
@@ -101,7 +110,9 @@ def _ranks(spec: Spec, gpus: Mapping[str, int | None]) -> int | None:
     return 2 if counts == [0] else sum(max(count, 1) for count in counts)
 
 
-def _require_program(program: str, env: Mapping[str, str]) -> None:
+def _require_program(command: Sequence[str], env: Mapping[str, str]) -> None:
+    if "=" in (program := command[0]):  # It is run by `env`, which takes that for a variable.
+        return
     path = os.pathsep.join(filter(None, [env.get("PATH"), os.environ.get("PATH")]))
     if not shutil.which(program, path=path):
         raise SeatrialError(f"The command's program {program} is not found, or is not executable.")

@@ -11,12 +11,22 @@ from typing import Self
 from seatrial.core.document import Record
 from seatrial.core.errors import SeatrialError
 from seatrial.core.groups import grouped
-from seatrial.suites.time_to_train.events import MARK, Event, NoWholeRunError, events_in, lines_of
+from seatrial.suites.time_to_train.events import (
+    MARK,
+    Event,
+    NoEventError,
+    NoWholeRunError,
+    events_in,
+    lines_of,
+)
 from seatrial.suites.time_to_train.workloads import WORKLOADS, Workload
 
 ABORTED = "was aborted"
 _Events = dict[str, list[Event]]  # by key
-_BAD_STATUS = re.compile(r"abort|fail|error|cancel|interrupt|kill|time.?out", re.IGNORECASE)
+_BAD_STATUS = re.compile(
+    r"abort|fail|error|cancel|interrupt|kill|time.?out|crash|terminat|preempt|unsuccess|incomplete",
+    re.IGNORECASE,
+)
 _MOST_INIT_MIN = 30
 _LATE_MS = 1000  # A program may log its last evaluation just after it stops the clock.
 _SPANS = ("init", "staging", "run")
@@ -120,11 +130,12 @@ class Run(Record):
             raise SeatrialError(
                 f"{name} is a log of '{benchmark[:40]}', not of {', '.join(WORKLOADS)}."
             )
+        if not events:
+            raise NoEventError(f"{name} has no {MARK} line of a run.")
         if not benchmark:
-            what = "submission_benchmark event" if events else f"{MARK} line of a run"
-            raise NoWholeRunError(f"{name} has no {what}.")
+            raise NoWholeRunError(f"{name} has no submission_benchmark event.")
         start, stop = _clock(name, events)
-        init, staging = _span(events, "init"), _span(events, "staging")
+        init, staging = _span(name, events, "init"), _span(name, events, "staging")
         staging = staging if staging and staging[1] < stop.time_ms else None
         evaluations = events.get(WORKLOADS[benchmark].quality_key, [])
         on_time = (x for x in evaluations if start.time_ms <= x.time_ms <= stop.time_ms + _LATE_MS)
@@ -166,10 +177,14 @@ def _clock(name: str, events: _Events) -> tuple[Event, Event]:
     return start, stop
 
 
-def _span(events: _Events, name: str) -> tuple[float, float] | None:
+def _span(name: str, events: _Events, key: str) -> tuple[float, float] | None:
     """From the first start to the last stop, since every rank may log these events."""
-    starts, stops = ([x.time_ms for x in events.get(f"{name}_{y}", ())] for y in ("start", "stop"))
-    return (min(starts), max(stops)) if starts and stops and min(starts) <= max(stops) else None
+    starts, stops = ([x.time_ms for x in events.get(f"{key}_{y}", ())] for y in ("start", "stop"))
+    if not (starts and stops):
+        return None
+    if max(stops) < min(starts):
+        raise SeatrialError(f"{name} has its {key}_stop before its start: its clock steps back.")
+    return min(starts), max(stops)
 
 
 def _oddities(
