@@ -96,7 +96,8 @@ def latest_training_runs(runs: Sequence[Result]) -> tuple[Result | None, list[Re
     """Of runs in the order of their start, the warm-up and the runs of the latest result."""
     first, *others = latest = list(runs[-RUNS - 1 :])
     is_stray = len(others) == RUNS and sequence.break_between(V2, _call(first), _call(others[0]))
-    if _ruling(first).version == V2 and (len(latest) == RUNS or is_stray):
+    may_count = len(latest) == RUNS and not first.spec.is_warm_up
+    if _ruling(first).version == V2 and (may_count or is_stray):
         return None, latest[-RUNS:]  # Five runs are a result there.
     return (first, others) if others else (None, latest)
 

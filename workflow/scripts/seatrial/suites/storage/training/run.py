@@ -156,7 +156,7 @@ def _dataset(found: Found, files: int) -> Dataset:
         raise SeatrialError(
             f"Too few files: {found.root} holds {total:,} of this format, size and spread, and "
             f"this run needs {files:,}. Generate them first: a campaign does, and so does "
-            "`seatrial storage training datagen` with the same dataset parameters."
+            "the `datagen` command of `seatrial storage`, with the same dataset parameters."
         )
     return Dataset(found.root, found.layout)
 
