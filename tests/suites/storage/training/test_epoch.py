@@ -178,3 +178,23 @@ def test_a_short_epoch_neither_gains_nor_loses_at_its_start(run, kind, steps, sh
 def test_a_short_epoch_excuses_first_batches_that_come_in_turn_and_no_more(run, first_s, lost_s):
     _, timing = run(Host([0] * 399), Host([first_s] + [0] * 398), is_short=True)
     assert timing.barrier_wait_s == pytest.approx(lost_s)
+
+
+def test_a_short_epoch_does_not_lose_by_last_batches_that_arrive_in_a_bunch(run):
+    load_s = STEP_S / 0.93
+    au, _ = run(Host([load_s] * 31 + [4 * load_s, 0, 0, 0]), is_short=True)
+    assert au == pytest.approx(93)
+
+
+def test_a_short_epoch_counts_a_stall_of_storage_that_is_otherwise_fast(run):
+    _, timing = run(Host([0] * 15 + [0.1] + [0] * 19), is_short=True)
+    assert timing.data_wait_s == pytest.approx(0.1 - 4 * STEP_S)
+
+
+def test_a_short_epoch_never_scores_more_than_the_storages_rate(run):
+    rng = random.Random(0)
+    for _ in range(100):
+        steps, ahead = rng.randint(2, 40), rng.randint(0, 8)
+        loads = [[STEP_S / 3 * rng.paretovariate(1.5) for _ in range(steps)] for _ in range(2)]
+        au, _ = run(*(Host(loads_s, ahead) for loads_s in loads), is_short=True)
+        assert au <= 100 * min(steps * STEP_S / max(map(sum, loads)), 1) + 1e-6

@@ -2,7 +2,7 @@
 
 from seatrial.core.config.units import counted, format_quantity
 from seatrial.core.result import Result
-from seatrial.suites.storage.training.evidence import BUSY_CPU_PERCENT
+from seatrial.suites.storage.training.evidence import BUSY_CPU_PERCENT, MIN_WARM_PERCENT
 
 # Reading from a cache is never quite as fast as the ceiling's few files, hence the margins.
 _NEAR_CEILING = 0.6
@@ -25,10 +25,23 @@ def blame(failed: Result, ceiling: Result) -> tuple[str, str]:
     late = failed.details.get("longest_waits", {}).get("oversleep", 0)
     if was_late := 100 * au.value >= (au.floor or 100) * (100 - late):
         evidence += f" In the run from storage, a rank woke late for {late:.1f}% of the time."
+    if was_cached := _read_from_memory(failed):
+        evidence += " The whole dataset was in the page cache, as `cache: warm` asks."
     client = (
         was_late
+        or was_cached
         or 100 - own_au.value >= _MAX_OWN_LOSS * (100 - au.value)
         or rate.value >= _NEAR_CEILING * most.value
         or cpu.value > BUSY_CPU_PERCENT
     )
     return "client" if client else "storage", evidence
+
+
+def _read_from_memory(failed: Result) -> bool:
+    """Such reads keep a CPU busy. A rank that idles waits for the file system instead."""
+    probes = [x for m in failed.measurements if m.metric == "cache_resident" for x in m.samples]
+    if min(probes, default=0) < MIN_WARM_PERCENT:
+        return False
+    timings = [epoch["timing"] for rank in failed.details["ranks"] for epoch in rank]
+    is_warm = failed.one("au").conditions.get("cache") == "warm"
+    return is_warm and all(x["cpu_s"] >= x["data_wait_s"] / 2 for x in timings)

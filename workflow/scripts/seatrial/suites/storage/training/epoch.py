@@ -48,6 +48,7 @@ class _Clock:
     def __init__(self, schedule: Schedule) -> None:
         self._step_time_s, self._ahead = schedule.workload.step_time_s, schedule.batches_ahead
         self.start = self.due = perf_counter()  # `due` is when it needs its next batch.
+        self.last_arrival = self.start
         self.data_wait_s = self.barrier_wait_s = self.oversleep_s = 0.0
         self._behind_for_barrier_s = 0.0  # the part of the host's lag that arose at barriers
         # A late host asks late for the batches up to this step, and owes this much of their waits.
@@ -56,7 +57,8 @@ class _Clock:
     def step(self, batches: Batches, ranks: Ranks, step: int) -> float:
         """Returns the wait for this rank's own batch."""
         behind_s = perf_counter() - self.due
-        wait_s = max(batches.take(step) - self.due, 0)
+        self.last_arrival = max(batches.take(step), self.last_arrival)
+        wait_s = max(self.last_arrival - self.due, 0)
         self._charge(step, wait_s, behind_s)
 
         # The barrier comes before the sleep, so that its own time passes while the step computes.
@@ -121,8 +123,27 @@ def run_epoch(batches: Batches, ranks: Ranks, schedule: Schedule) -> Timing:
     )
     if not schedule.is_short:
         return timing
-    (reading_s,) = ranks.longest(batches.reading_s())
+    reading_s, loaded_s = ranks.longest(batches.reading_s(), clock.last_arrival - clock.start)
+    tail_s = clock.due - clock.start - loaded_s - schedule.workload.step_time_s
+    idle_s = max(loaded_s - reading_s, 0)
+    timing = _without_tail(timing, straggle_s, max(tail_s - idle_s, 0))
     return _of_short_epoch(timing, straggle_s, reading_s, schedule)
+
+
+def _without_tail(timing: Timing, straggle_s: float, tail_s: float) -> Timing:
+    """The last batches of readers that never idled arrive in a bunch, as the readers end in turn.
+
+    Their steps then compute with nothing left to read. In a long epoch those steps would overlap
+    with reading, so as much of the waits is due to the epoch's end and not to the storage's rate.
+    """
+    data_s = min(tail_s, timing.data_wait_s)
+    barrier_s = min(tail_s - data_s, timing.barrier_wait_s - straggle_s)
+    return replace(
+        timing,
+        counted_s=timing.counted_s - data_s - barrier_s,
+        data_wait_s=timing.data_wait_s - data_s,
+        barrier_wait_s=timing.barrier_wait_s - barrier_s,
+    )
 
 
 def _of_short_epoch(

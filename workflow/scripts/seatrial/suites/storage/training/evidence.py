@@ -15,7 +15,7 @@ from seatrial.suites.storage.training.workloads import Workload
 
 # Five times the memory leaves at most 20% cached; the rest allows for sampling error.
 MAX_RESIDENT_PERCENT = {"evict": 1.0, "outgrow": 30.0}
-_MIN_WARM_PERCENT = 99.0
+MIN_WARM_PERCENT = 99.0
 _MAX_REREAD = 1.02
 BUSY_CPU_PERCENT = 80.0
 _MAX_OVERSLEEP = 0.02
@@ -54,7 +54,7 @@ def judge_cache(
     percents = [probe.percent for probe in probes if probe.percent is not None]
     if policy == "warm":
         warning = "The cache was kept warm on purpose: this measures the client, not storage."
-        if percents and min(percents) < _MIN_WARM_PERCENT:
+        if percents and min(percents) < MIN_WARM_PERCENT:
             warning += f" Only {min(percents):.1f}% of the dataset stayed in it."
         return CacheFinding("warm", warnings=(warning,))
     if len(percents) < len(probes):
