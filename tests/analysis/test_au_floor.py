@@ -109,7 +109,7 @@ CAUSES = [
     ({"steps": 8, "data": 0.1}, "storage", "Storage set"),
     # As an earlier release stored them. Their findings keep the kind that they had.
     ({"steps": 8, "data": 0.1, "is_old": True}, "storage", "lost some AU at the start"),
-    ({"steps": 36, "data": 0.5, "start_steps": 2}, "unknown", "lost some AU at the start"),
+    ({"steps": 36, "data": 0.5, "start_steps": 2}, "client", "lost some AU at the start"),
     ({"steps": 36, "data": 1, "start_steps": 2}, "storage", "lost some AU at the start"),
     ({"steps": 501, "barrier": 20, "is_old": True}, "unknown", "held it against the storage"),
 ]

@@ -32,7 +32,8 @@ def floors(folder):
 def test_a_poor_reader_setting_only_warns_where_another_holds(tmp_path, capsys, more, count):
     assert floors(written(tmp_path, SWEPT | more)) == ["accept"] * count
     main(["verdict", str(tmp_path)])
-    assert "With read_threads=8, the same storage holds it" in capsys.readouterr().out
+    assert "With read_threads=8, the same storage holds it" in (said := capsys.readouterr().out)
+    assert "Storage set the limit" not in said
     assert not any(x.is_at_fault for x in main_results(verdict_of(tmp_path).results, []))
 
 

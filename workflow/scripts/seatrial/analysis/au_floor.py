@@ -13,13 +13,14 @@ from seatrial.analysis.mean_epoch import MeanEpoch
 from seatrial.core.config.units import format_beside, format_quantity
 from seatrial.core.result import Result
 
-Limit = Literal["storage", "client", "unknown"]
+Limit = Literal["storage", "client", "reader setting", "unknown"]
 _BUSY_CPU_PERCENT, _LATE_PERCENT = 80, 2
 _MANY_TIMES = 4
 _WAITS = ("data_wait", "barrier_wait", "oversleep")
 _HEADINGS: dict[Limit, str] = {
     "storage": "Storage set the limit",
     "client": "The client set the limit",
+    "reader setting": "A reader setting set the limit",
     "unknown": "The cause is not known",
 }
 _ADVICE: dict[Limit, str] = {
@@ -27,6 +28,7 @@ _ADVICE: dict[Limit, str] = {
     "one read is slow but the servers are idle, raise `reader.read_threads`.",
     "client": "Stop other work on the hosts, or spread the accelerators over more hosts, and run "
     "again.",
+    "reader setting": "Use the settings that hold the floor.",
     "unknown": "Check the run's settings, and measure it again.",
 }
 
@@ -126,7 +128,7 @@ def _limit(run: Result, waits: Mapping[str, float], epoch: MeanEpoch | None) -> 
     floor = run.one("au").floor or 0
     needed_s = epoch.counted_s * floor / 100
     if start_steps and (epoch.steps - 1 + start_steps) * epoch.step_time_s >= needed_s:
-        return "unknown", why
+        return "client", why
     return "storage", why
 
 

@@ -6,6 +6,7 @@ The same file system then carries the same load, so the miss is no evidence agai
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from seatrial.analysis.au_floor import Shortfall
 from seatrial.analysis.campaign import CampaignResults
 from seatrial.analysis.case_settings import Point
 from seatrial.analysis.conditions import setting_in_words
@@ -33,6 +34,13 @@ def excused(results: CampaignResults, missed: Iterable[Finding]) -> Iterator[Fin
             )
         else:
             yield x
+
+
+def explained(missed: Shortfall, sentence: str | None) -> Shortfall:
+    """`sentence` is the case's in `held_otherwise`, if it has one."""
+    if not (sentence and missed.limit == "storage"):
+        return missed
+    return replace(missed, limit="reader setting", why=sentence)
 
 
 def held_otherwise(results: CampaignResults) -> dict[str, str]:

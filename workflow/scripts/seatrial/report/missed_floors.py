@@ -1,11 +1,12 @@
 """The words for a storage run that missed its AU floor. Every text output takes them from here."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from seatrial.analysis.au_floor import Shortfall, shortfall
 from seatrial.analysis.campaign import CampaignResults
+from seatrial.analysis.reader_settings import explained, held_otherwise
 from seatrial.analysis.reckoning import TOTAL, Figure, figures
 from seatrial.analysis.storage import past_capacity
 from seatrial.core.config.units import format_quantity
@@ -88,7 +89,10 @@ def _joined(*sentences: str) -> str:
 
 def missed_floors(results: CampaignResults) -> list[MissedFloor]:
     """At any scale, the furthest from its floor first. A warm-up need not hold the floor."""
-    return sorted(_missed(results), key=lambda x: x.missed.au - x.missed.floor)
+    found = list(_missed(results))
+    held = held_otherwise(results) if found else {}
+    found = [replace(x, missed=explained(x.missed, held.get(x.case))) for x in found]
+    return sorted(found, key=lambda x: x.missed.au - x.missed.floor)
 
 
 def _missed(results: CampaignResults) -> Iterator[MissedFloor]:

@@ -225,7 +225,7 @@ def _tables(
     limits = {x.evidence: x.expected for x in reversed(verdict.findings) if x.kind == "criterion"}
     again = [
         (
-            x.case,
+            summary.shown(x.case),
             f"{x.part} {x.name}",
             readings_of(x, limits.get(x)),
             "healthy" if is_cleared else "not cleared",

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from seatrial.analysis.au_floor import Shortfall, shortfall
 from seatrial.analysis.campaign import CampaignResults, CaseRecord
 from seatrial.analysis.case_settings import Point
+from seatrial.analysis.reader_settings import explained, held_otherwise
 from seatrial.analysis.reckoning import other_way
 from seatrial.analysis.series import Series
 from seatrial.analysis.storage import past_capacity as past_capacity  # for the templates
@@ -167,6 +168,8 @@ def missed_floors(results: CampaignResults) -> Iterator[tuple[list[CaseRecord], 
     set_of = {run: x.spec.folder for x in results.sets("storage", "training") for run in x.needs}
     runs = (x for x in results.measured("storage", "training") if not x.spec.is_warm_up)
     missed = [(x, why) for x in runs if x.result and (why := shortfall(x.result))]
+    held = held_otherwise(results) if missed else {}
+    missed = [(x, explained(why, held.get(x.spec.folder))) for x, why in missed]
     missed.sort(key=lambda x: x[1].au - x[1].floor)
     alike = grouped(missed, lambda x: (set_of.get(x[0].spec.folder, x[0].spec.folder), x[1].limit))
     for own in alike.values():

@@ -3,7 +3,7 @@
 An accelerator does not stop while its host is held up, so it has a clock of its own. A step starts
 once the step before has ended on every rank and the batch is in memory, whenever the host gets to
 see that. A host that wakes late catches up, on batches that had arrived in time. It never catches
-up on a wait for data, and an epoch's time is that of the real clock.
+up on a wait for data.
 """
 
 from collections.abc import Sequence
