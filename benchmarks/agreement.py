@@ -22,7 +22,7 @@ _PARAMS: dict[str, dict[str, float]] = {
 
 
 def _rate(kind: type[Ours | Dlio], load: Load) -> float:
-    evict((load.root / "train").iterdir(), settle=False)
+    evict((load.root / "train").iterdir())
     output(*(trainer := kind(load)).command)
     return trainer.by_epoch()[1][0]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from fastcrc import crc32
 
 from benchmarks import fio
+from benchmarks.memory import warm_memory
 from benchmarks.steps import Bench, clear, evict, evicted
 from benchmarks.table import Row, Target, in_turns
 from seatrial.core.keystream import Keystreams
@@ -33,7 +34,8 @@ class _Checkpoints:
     def run(self, ranks: int, writes: int, reads: int) -> Result:
         entry = {"model": "llama3-8b", "ranks": ranks, "writes": writes, "reads": reads}
         entry["params"] = {"checkpoint.shrink_to": ranks * _RANK_BYTES}
-        return self.bench.run({"storage": {"checkpointing": [entry]}}, "checkpointing")
+        with warm_memory(ranks * _RANK_BYTES):
+            return self.bench.run({"storage": {"checkpointing": [entry]}}, "checkpointing")
 
     def write(self, ranks: int) -> fio.Speed:
         clear(self.root)
@@ -44,7 +46,8 @@ class _Checkpoints:
         def with_fio() -> fio.Speed:
             clear(self.root)
             work = (2 * ranks, ranks * _RANK_BYTES, ranks, MAX_WRITE_BYTES)
-            return fio.write(self.bench.scratch / "fio", *work, fresh=fresh)
+            with warm_memory(ranks * _RANK_BYTES):
+                return fio.write(self.bench.scratch / "fio", *work, fresh=fresh)
 
         return in_turns(partial(self.write, ranks), with_fio, rounds)
 
@@ -60,7 +63,8 @@ class _Checkpoints:
         def with_fio() -> float:
             evict(paths)
             work = (self.bench.scratch / "fio", paths, _RANKS, MAX_READ_BYTES)
-            return fio.read_rate(*work, direct=False, hint=False)
+            with warm_memory(_RANKS * _RANK_BYTES):
+                return fio.read_rate(*work, direct=False, hint=False)
 
         pairs = in_turns(read, with_fio, 2 * self.bench.rounds)
         return Row("Cold checkpoint reads", "fio", "B/s", _TARGET, pairs)

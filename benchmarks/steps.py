@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,9 +18,6 @@ from seatrial.core.plan import SPEC, Case
 from seatrial.core.result import Result
 from seatrial.core.system import pagecache
 
-# A virtual machine hands freed memory back to its host for several seconds, and uses it more
-# slowly afterwards. Until that is over, the program that starts sooner wins.
-_SETTLE_S = 10
 SEATRIAL = (sys.executable, "-m", "seatrial")
 
 
@@ -66,17 +62,15 @@ def output(*command: object) -> str:
     return done.stdout
 
 
-def evict(paths: Iterable[Path], *, settle: bool = True) -> None:
+def evict(paths: Iterable[Path]) -> None:
     for path in paths:
         with path.open("rb") as file:
             pagecache.evict(file.fileno())
-    time.sleep(_SETTLE_S * settle)
 
 
 def clear(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     os.sync()
-    time.sleep(_SETTLE_S)
 
 
 def evicted(result: Result, metric: str) -> float:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks import fio
+from benchmarks.memory import warm_memory
 from benchmarks.steps import Bench, clear, evict, evicted
 from benchmarks.table import NO_TARGET, Row, Target, in_turns
 from seatrial.core.config.units import MIB
@@ -42,13 +44,15 @@ class _Workload:
 
         def generate() -> fio.Speed:
             clear(self.root)
-            made = self._run("datagen")
+            with warm_memory(size_bytes):
+                made = self._run("datagen")
             return fio.Speed(made.one("write_rate").value, made.details["cpu_s"] / size_bytes * 1e9)
 
         def with_fio() -> fio.Speed:
             clear(self.root)
             work = (files, size_bytes, manifest.spec.ranks, MIB)
-            return fio.write(self.bench.scratch / "fio", *work, fresh=fresh)
+            with warm_memory(size_bytes):
+                return fio.write(self.bench.scratch / "fio", *work, fresh=fresh)
 
         return in_turns(generate, with_fio, self.bench.rounds + 1)
 
@@ -58,14 +62,22 @@ class _Workload:
         call_bytes = {x: self._read(x).details["transfer_bytes"] for x in (False, True)}
         links, jobs = self.bench.scratch / "fio", MODELS[self.model].read_threads
 
+        @contextmanager
+        def uncached(direct: bool, huge: bool) -> Iterator[None]:
+            evict(paths)
+            size_bytes = sum(path.stat().st_size for path in paths)
+            with (
+                nullcontext() if direct else warm_memory(size_bytes),
+                patch.dict(os.environ, _HUGE_PAGES if huge else {}),
+            ):
+                yield
+
         def ours(direct: bool = False, huge: bool = False) -> float:
-            evict(paths, settle=not direct)
-            with patch.dict(os.environ, _HUGE_PAGES if huge else {}):
+            with uncached(direct, huge):
                 return evicted(self._read(direct), "bytes_per_second")
 
         def with_fio(direct: bool = False, huge: bool = False, hint: bool = False) -> float:
-            evict(paths, settle=not direct)
-            with patch.dict(os.environ, _HUGE_PAGES if huge else {}):
+            with uncached(direct, huge):
                 work = (links, paths, jobs, call_bytes[direct])
                 return fio.read_rate(*work, direct=direct, hint=hint)
 
