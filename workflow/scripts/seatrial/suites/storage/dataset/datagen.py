@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from seatrial.core import in_use
 from seatrial.core.authorship import writer_name
 from seatrial.core.benchmark import Job
-from seatrial.core.config.units import KIB
 from seatrial.core.errors import SeatrialError
 from seatrial.core.execution.world import World
 from seatrial.core.files import make_folder, naming, write_whole
@@ -21,13 +19,13 @@ from seatrial.core.system.free_space import check_free_space
 from seatrial.suites.storage.dataset import contents, foreign, layout, removal
 from seatrial.suites.storage.dataset.datasize import files_requested
 from seatrial.suites.storage.dataset.layout import MARKER, Dataset, Found, Marker, Shape
+from seatrial.suites.storage.dataset.output import WRITE_BYTES, Output
 from seatrial.suites.storage.dataset.progress import Progress
 from seatrial.suites.storage.formats.noise import Noise
 from seatrial.suites.storage.specs import DatasetRequest
 from seatrial.suites.storage.training import sizing
 from seatrial.suites.storage.training.parameters import PREFIX
 
-_WRITE_BUFFER_BYTES = 512 * KIB
 _MOST_REFRESHED = 256  # files that were written again
 
 
@@ -200,6 +198,7 @@ def _survey(datasets: list[Dataset], shape: Shape, files: int, world: World) -> 
 
 def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progress) -> None:
     dataset, noise = Dataset(root, marker.layout), Noise(marker.shape.digest)
+    buffer = memoryview(bytearray(WRITE_BYTES))
     for file in files:
         path = dataset.path(file.index)
         if file.present_at and file.present_at != path:
@@ -210,9 +209,9 @@ def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progres
             continue
         partial = layout.partial_path(path)
         try:
-            with naming(path), _create(partial) as output:
+            with naming(path), _create(partial, buffer) as output:
                 contents.write(output, marker.shape, file.sides, noise.stream(file.index))
-                output.flush()
+                output.drain()
                 # Synced before it is named, so that a name always means a whole file.
                 os.fdatasync(output.fileno())
                 pagecache.drop(output.fileno())
@@ -227,12 +226,12 @@ def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progres
     progress.finish()
 
 
-def _create(path: str) -> BinaryIO:
+def _create(path: str, buffer: memoryview) -> Output:
     try:
-        return open(path, "xb", buffering=_WRITE_BUFFER_BYTES)
+        return Output(path, "xb", buffer)
     except FileExistsError:  # A killed rank has left it, perhaps on another host.
         shared_names.refresh(path)
-        return open(path, "wb", buffering=_WRITE_BUFFER_BYTES)
+        return Output(path, "wb", buffer)
 
 
 def _move(source: str, path: str) -> None:
