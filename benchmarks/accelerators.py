@@ -56,5 +56,5 @@ def rows(bench: Bench) -> Iterator[Row]:
     load = Load(bench, "resnet50", {"dataset.num_files_train": FILES["resnet50"]})
     size_bytes = load.generate()
     ours, peer = (partial(_most, kind, load, size_bytes) for kind in (Ours, Dlio))
-    pairs = in_turns(ours, peer, max(1, bench.rounds - 1))
+    pairs = in_turns(ours, peer, max(1, bench.rounds - 2))  # A pair takes ten minutes.
     yield Row("resnet50 h100s at the AU floor", "DLIO", "", Target.at_least(8), pairs)

@@ -17,6 +17,7 @@ import pytest
 from tfrecord.writer import TFRecordWriter
 
 from seatrial.core.attempts import append_attempt
+from seatrial.core.plan import Plan
 from seatrial.core.result import Result
 from tests.rigs import campaigns, needs
 from tests.rigs.campaigns import measure_pending, output_of, pending, planned
@@ -92,10 +93,11 @@ def test_a_run_prints_a_line_for_each_case_and_leaves_snakemakes_to_its_log(site
     assert "4 that the report counts and 4 preparing steps" in progress[1]
     log = site.folder / progress[2].removeprefix("Snakemake's log is ")
     assert "rule mpi_sweep:" in log.read_text()
-    ended = [re.fullmatch(r"\[(\d) of 8 done, .*\] Done: (\S+), in .*", x) for x in progress[3:-1]]
+    ended = [re.fullmatch(r"\[(\d) of 8 done, .*\] Done: (.+), in .*", x) for x in progress[3:-1]]
     assert [int(x[1]) for x in ended] == sorted({int(x[1]) for x in ended})
     # A preparing step gets a line only if it is slow.
-    assert site.stored().keys() <= {x[2] for x in ended} <= site.attempts().keys()
+    shown = Plan.load(site.results / "plan.json").shown
+    assert {*map(shown, site.stored())} <= {x[2] for x in ended} <= {*map(shown, site.attempts())}
     assert progress[-1] == "The run has ended: 8 done, 0 running, 0 failed, 0 waiting."
     assert "Verdict: incomplete" in said
 
