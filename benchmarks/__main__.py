@@ -2,7 +2,10 @@
 
 import argparse
 import importlib
+import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
 from benchmarks import error_rates, search
@@ -18,6 +21,21 @@ PARTS = (
 )
 
 
+def _run_part(part: str, arguments: argparse.Namespace) -> bool:
+    """Whether it ran to its end. One part's failure does not cost the hours of the others."""
+    start = time.monotonic()
+    try:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir.absolute()) as scratch:
+            bench = Bench(Path(scratch), arguments.rounds, arguments.peers.absolute())
+            for row in importlib.import_module(f"benchmarks.{part}").rows(bench):
+                print(row, flush=True)
+    except (Exception, SystemExit):
+        traceback.print_exc()
+        return False
+    print(f"{part} took {(time.monotonic() - start) / 60:.0f} min.", file=sys.stderr)
+    return True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
@@ -29,15 +47,13 @@ def main() -> None:
     print(f"{len(machine.usable_cpus())} CPUs ({machine.cpu_model()}), {disk}")
     if timed := [part for part in arguments.only if part not in _UNTIMED]:
         print(f"\n{HEADER}")
-    for part in timed:
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=arguments.dir.absolute()) as scratch:
-            bench = Bench(Path(scratch), arguments.rounds, arguments.peers.absolute())
-            for row in importlib.import_module(f"benchmarks.{part}").rows(bench):
-                print(row, flush=True)
+    failed = [part for part in timed if not _run_part(part, arguments)]
     for part in (x for x in arguments.only if x in _UNTIMED):
         print()
         for line in _UNTIMED[part]():
             print(line, flush=True)
+    if failed:
+        sys.exit(f"These parts failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

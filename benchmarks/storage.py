@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from seatrial.core.config.units import MIB
 from seatrial.core.result import Result
 from seatrial.suites.storage.training.workloads import MODELS
 
+_Rate = Callable[[], float]
 FILES = {"unet3d": 28, "resnet50": 16, "cosmoflow": 1000}
 _TARGET, _LEVEL = Target.at_least(0.95), Target.within(0.15)
 # Both programs take their buffers from malloc, which this makes ask for huge pages.
@@ -81,13 +82,13 @@ class _Workload:
                 work = (links, paths, jobs, call_bytes[direct])
                 return fio.read_rate(*work, direct=direct, hint=hint)
 
-        def row(work: str, peer: str, target: Target, *both: partial[float]) -> Row:
+        def row(work: str, peer: str, target: Target, *both: *tuple[_Rate, _Rate]) -> Row:
             # A pass takes about a second, and varies much.
-            pairs = in_turns(both[0], both[1], 2 * self.bench.rounds)
+            pairs = in_turns(*both, 3 * self.bench.rounds)
             return Row(work.replace("#", self.model), peer, "B/s", target, pairs)
 
-        cold, direct, fio_direct = partial(ours), partial(ours, True), partial(with_fio, True)
-        yield row("Cold reads, #", "fio", _TARGET, cold, partial(with_fio))
+        cold, direct, fio_direct = ours, partial(ours, True), partial(with_fio, True)
+        yield row("Cold reads, #", "fio", _TARGET, cold, with_fio)
         yield row("Direct reads, #", "fio", _LEVEL, direct, fio_direct)
         if self.model == "unet3d":  # What else sets the two ratios shows in large files and reads.
             hinted = partial(with_fio, hint=True)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
@@ -106,12 +107,12 @@ class Entry(Settings):
         """The value that a combination takes from each list, as it was written."""
         return self._listed
 
-    def workload(self, scale: Scale) -> Params:
-        raise NotImplementedError
+    @abstractmethod
+    def workload(self, scale: Scale) -> Params: ...
 
+    @abstractmethod
     def folder_keys(self, scale: Scale, *, has_checkpoint_dir: bool) -> tuple[str, ...]:
         """Those of `FOLDER_KEYS` that decide where it reads and writes."""
-        raise NotImplementedError
 
     @classmethod
     def count_in(cls, entries: Any) -> int:
