@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from seatrial.suites.storage.dataset.layout import MARKER
 from tests.rigs import needs
 from tests.rigs.releases import comparable
 from tests.rigs.site import CHECKOUT, SEATRIAL, checkpointing, storage, training
@@ -85,7 +86,8 @@ def test_its_campaign_resumes_and_measures_only_a_new_method_again(release, site
     patterns = ("node/gemm-flops-*", "storage/cosmoflow-*", "storage/llama3-*")
     again = {folder for pattern in patterns for folder in site.results.glob(pattern)}
     changed = {x for x, content in measured_files(site).items() if content != before.get(x)}
-    assert {x.parent for x in changed if site.data / "checkpoints" not in x.parents} == again
+    assert {x.parent for x in changed if site.data not in x.parents} == again
+    assert not [x for x in changed if x.suffix == ".tfrecord" or x.name == MARKER]
     for folder in again:
         kept = {path.read_bytes() for path in (folder / "superseded").rglob("*.json")}
         assert before[folder / "result.json"][0] in kept

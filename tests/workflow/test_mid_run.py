@@ -19,7 +19,7 @@ CUT, DELETE = "os.truncate(path, 5000)", "os.unlink(path)"
 # Each is a function of `os`, and what must hold of its arguments.
 READ, SYNC, DATA_SYNC = ("preadv", "True"), ("fsync", "True"), ("fdatasync", "True")
 EVICTION = ("posix_fadvise", "os.POSIX_FADV_DONTNEED in arguments")
-RESTORING = ("posix_fadvise", "os.POSIX_FADV_SEQUENTIAL in arguments")
+RESTORING = ("open", "arguments[0] == os.O_RDONLY")
 SHARD = "global_epoch1_step1/zero_pp_rank_1_mp_rank_0_optim_states.pt"
 
 
@@ -27,8 +27,9 @@ def strike(site, path, fault, after):
     """Have a rank run `fault` as soon as it has made a certain call on that file."""
     call, condition = after
     site.plant(
-        f"def strike(descriptor, *arguments, path={str(path)!r}, real=os.{call}):\n"
-        "    returned = real(descriptor, *arguments)\n"
+        f"def strike(first, *arguments, path={str(path)!r}, real=os.{call}, **more):\n"
+        "    returned = real(first, *arguments, **more)\n"
+        "    descriptor = first if isinstance(first, int) else returned\n"
         f"    if os.readlink(f'/proc/self/fd/{{descriptor}}') == path and {condition}:\n"
         f"        {fault}\n"
         "    return returned\n"

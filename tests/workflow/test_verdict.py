@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from seatrial.core.attempts import append_attempt
@@ -84,10 +86,13 @@ def test_a_wrong_result_rejects_after_a_later_pass_until_it_is_cleared(site):
 @pytest.mark.parametrize(("scale", "code"), [("smoke", 2), ("full", 1)])
 def test_an_au_floor_is_enforced_at_full_scale_alone(site, scale, code):
     entry = training(params={"metric.au": 1, "train.epochs": 1}, runs=1)
+    site.plant("import time\nos.preadv = lambda *x, read=os.preadv: time.sleep(0.1) or read(*x)")
     assert not measure_pending(site, {"scale": scale} | storage(entry, datagen_ranks_per_node=1))
     output_of(site, "report", site.results)
     found, said = verdict(site)
-    assert (found, "below its floor of 100%" in said) == (code, scale == "full")
+    assert (found, "below its floor of 100%" in said) == (code, True)
+    findings = json.loads((site.results / "verdict.json").read_text())["findings"]
+    assert any("below its floor" in str(x) for x in findings) == (scale == "full")
     assert (site.results / "drain.txt").read_text() == ""
 
 

@@ -173,10 +173,10 @@ def test_with_a_rank_shift_each_rank_restores_another_hosts_shards(site):
     site.plant(
         "from seatrial.suites.storage.checkpoint import metrics, transfer\n"
         "metrics.restored_ranks = lambda _, real=metrics.restored_ranks: real(['a', 'b'])\n"
-        "def spy(self, path, real=transfer.Restorer.read):\n"
+        "def spy(self, path, shard, real=transfer.Restorer.read):\n"
         "    from mpi4py import MPI\n"
         "    open(f'read{MPI.COMM_WORLD.rank}', 'a').write(path.name + ' ')\n"
-        "    return real(self, path)\n"
+        "    return real(self, path, shard)\n"
         "transfer.Restorer.read = spy"
     )
     params = {"checkpoint.recovery_rank_shift": True, "model.parallelism.zero_stage": 1}
@@ -189,8 +189,6 @@ def test_with_a_rank_shift_each_rank_restores_another_hosts_shards(site):
 def test_direct_checkpoints_are_whole_and_leave_nothing_in_the_page_cache(site):
     needs.disk(site.folder)
     params = {"reader.odirect": True, "checkpoint.shrink_to": "30 MB"}
-    site.plant(
-        "def no_drop(*arguments): pass\nos.posix_fadvise = no_drop"
-    )  # Only O_DIRECT is left to keep the files out of the cache.
+    site.plant("os.posix_fadvise = lambda *_: None")  # so that nothing evicts them
     result = site.measure(one_rank(site, params=params, writes=1))
     assert result.one("read_rate").conditions["cache"] == "evicted"
