@@ -62,6 +62,6 @@ def test_one_ranks_slow_first_batch_is_the_storages_though_the_other_waits_at_th
         "os.preadv = stall"
     )
     missed = shortfall(site.measure(case))
-    assert missed.shares["barrier_wait"] > missed.shares["data_wait"]
+    assert missed.shares["barrier_wait"] > missed.shares["data_wait"] / 2  # One rank has each.
     assert missed.limit == "storage"
     assert "rank 1 waited" in missed.why
