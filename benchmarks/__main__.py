@@ -16,7 +16,7 @@ from seatrial.core.system import machine
 _UNTIMED = {"error_rates": error_rates.table, "search": search.table}
 PARTS = (
     *("cached", "accelerators", "startup", "agreement", "storage", "checkpoints"),
-    *("mpi", "compute", "fsdp", "inference", "vectordb", "scale", "report", "window", "check"),
+    *("mpi", "compute", "fsdp", "inference", "vectordb", "scale", "report", "check", "window"),
     *_UNTIMED,
 )
 

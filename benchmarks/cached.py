@@ -17,6 +17,7 @@ from benchmarks.steps import Bench, output
 from benchmarks.storage import FILES
 from benchmarks.table import NO_TARGET, LimitRow, Row, Target, in_turns
 from benchmarks.trainers import Dlio, Load, Ours
+from seatrial.core.system.machine import usable_cpus
 from seatrial.suites.storage.training.schedule import Schedule
 
 _EPOCHS = {Ours: 20, Dlio: 6}  # so that both run for several seconds
@@ -61,11 +62,17 @@ def cost_of(kind: type[Ours | Dlio], load: Load, size_bytes: int) -> Cost:
     chosen = load.workload
     sample_bytes = size_bytes / (FILES[load.model] * chosen.samples_per_file)
     samples = FILES[load.model] * chosen.samples_per_file // chosen.batch_size * chosen.batch_size
-    return Cost(
+    cpu_s = marks[-1][0] - marks[0][0]
+    if isinstance(trainer, Ours):
+        cpu_s = sum(trainer.cpu_s_by_epoch()[1:-1])
+    cost = Cost(
         harmonic_mean(trainer.by_epoch()[1][1:-1]) * sample_bytes,
-        (marks[-1][0] - marks[0][0]) / ((epochs - 2) * samples * sample_bytes / 1e9),
+        cpu_s / ((epochs - 2) * samples * sample_bytes / 1e9),
         max(memory_bytes for _, memory_bytes in marks),
     )
+    if (cores := cost.bytes_per_second / 1e9 * cost.cpu_s_per_gb) > 1.25 * len(usable_cpus()):
+        sys.exit(f"{kind.__name__}'s rate or CPU time is wrong: they need {cores:.1f} cores.")
+    return cost
 
 
 def _rate(load: Load, size_bytes: int) -> float:

@@ -14,6 +14,7 @@ from seatrial.core.execution.launch import Launch
 from seatrial.core.execution.launchers import case_command
 from seatrial.core.files import write_whole
 from seatrial.core.plan import LAUNCH, SPEC
+from seatrial.core.result import Outcome
 from seatrial.suites.storage.training.workloads import Workload, workload
 
 _RESIZED_BYTES = {"unet3d": 2_097_152, "resnet50": 150_528}  # as in DLIO's own workloads
@@ -60,12 +61,19 @@ class Ours:
         write_whole(folder / LAUNCH, Launch().text())
         self.command = case_command(Launch(), benchmark_of(case.spec), case.spec, folder, folder)
 
-    def by_epoch(self) -> tuple[list[float], list[float]]:
-        """AU, and samples a second."""
+    def _outcome(self) -> Outcome:
         delivery = Handover(self._folder).delivery()
         assert delivery
-        au, rate = delivery.outcome.measurements[:2]
+        return delivery.outcome
+
+    def by_epoch(self) -> tuple[list[float], list[float]]:
+        """AU, and samples a second."""
+        au, rate = self._outcome().measurements[:2]
         return list(au.samples), list(rate.samples)
+
+    def cpu_s_by_epoch(self) -> list[float]:
+        """Of the first rank's process, without the reads that warm the cache before each epoch."""
+        return [epoch["timing"]["cpu_s"] for epoch in self._outcome().details["ranks"][0]]
 
 
 class Dlio:
