@@ -44,7 +44,7 @@ def test_a_wrong_path_is_named(site, arguments, message):
         ("seatrial.campaign.run.driver", {"torch", "mpi4py", "matplotlib"}),
         (
             "seatrial.cli.rank, seatrial.suites.storage.training.run",
-            {"torch", "snakemake", "matplotlib"},
+            {"torch", "snakemake", "matplotlib", "cryptography"},
         ),
         (
             "seatrial.cli.measure",

@@ -4,8 +4,6 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterator
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-
 from seatrial.core.config.units import MIB
 
 _AES_BLOCK_BYTES = 16
@@ -21,7 +19,12 @@ class Keystreams:
     """
 
     def __init__(self, name: str, chunk_bytes: int = MIB, buffers: int = 1) -> None:
-        self._key = algorithms.AES(hashlib.sha256(name.encode()).digest()[:16])
+        # Imported late: it would add 7 MB to every training rank, which only reads.
+        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+        key = algorithms.AES(hashlib.sha256(name.encode()).digest()[:16])
+        self._cipher_from: Callable[[bytes], Cipher[modes.CTR]]
+        self._cipher_from = lambda counter: Cipher(key, modes.CTR(counter))
         self._zeros = memoryview(bytes(chunk_bytes))
         self._buffers = itertools.cycle(
             [memoryview(bytearray(chunk_bytes + _AES_BLOCK_BYTES)) for _ in range(buffers)]
@@ -31,7 +34,7 @@ class Keystreams:
         """`start` is a multiple of 16."""
         # The number takes the counter's upper half, which leaves each stream 2^64 blocks.
         counter = (number << 64) + start // _AES_BLOCK_BYTES
-        cipher = Cipher(self._key, modes.CTR(counter.to_bytes(16))).encryptor()
+        cipher = self._cipher_from(counter.to_bytes(16)).encryptor()
 
         def take(size_bytes: int) -> Iterator[memoryview]:
             for offset in range(0, size_bytes, len(self._zeros)):

@@ -112,9 +112,10 @@ def _generate(
             check_free_space(found.root, missing_files, missing_bytes)
             _prepare(found, marker, campaign_dir)
             held.enter_context(using)
+        noise = Noise(marker.shape.digest)
         _on_each_host(world, dataset.refresh_folders)
         start, cpu_start = time.perf_counter(), time.process_time()
-        _write(found.root, marker, survey(), Progress(world, missing_files, missing_bytes))
+        _write(found.root, marker, noise, survey(), Progress(world, missing_files, missing_bytes))
         own_cpu_s = time.process_time() - cpu_start
         world.barrier()
         elapsed_s = time.perf_counter() - start
@@ -196,8 +197,10 @@ def _survey(datasets: list[Dataset], shape: Shape, files: int, world: World) -> 
         yield _File(index, sides, size_bytes, present_at, whole)
 
 
-def _write(root: Path, marker: Marker, files: Iterator[_File], progress: Progress) -> None:
-    dataset, noise = Dataset(root, marker.layout), Noise(marker.shape.digest)
+def _write(
+    root: Path, marker: Marker, noise: Noise, files: Iterator[_File], progress: Progress
+) -> None:
+    dataset = Dataset(root, marker.layout)
     buffer = memoryview(bytearray(WRITE_BYTES))
     for file in files:
         path = dataset.path(file.index)
