@@ -42,7 +42,8 @@ def test_only_missing_and_truncated_files_are_written_again(site):
     contents, before = [gone.read_bytes(), cut.read_bytes()], stamps(kept)
     gone.unlink()
     cut.write_bytes(contents[1][:-1])
-    assert site.measure(cases["datagen"]).details["files_written"] == 2
+    manifest = site.measure(cases["datagen"])
+    assert (manifest.details["files_written"], manifest.measurements) == (2, ())
     assert [gone.read_bytes(), cut.read_bytes()] == contents
     assert stamps(kept) == before
 
@@ -73,7 +74,9 @@ def test_a_dataset_grows_without_writing_its_files_again(site):
     before = list(stamps(site.files()).values())
     entry = training(params={"dataset.num_files_train": 120})
     cases = site.size(entry)
-    assert site.measure(cases["datagen"]).details["files_written"] == 104
+    manifest = site.measure(cases["datagen"])
+    assert manifest.details["files_written"] == 104
+    assert manifest.one("write_rate").conditions["files"] == 104
     assert [x.name for x in site.files()] == [f"img_{i:03}_of_120.tfrecord" for i in range(120)]
     assert list(stamps(site.files()[:16]).values()) == before
 

@@ -58,7 +58,9 @@ def _search(spec: Spec) -> Iterator[Metric]:
 
 _BY_BENCHMARK: dict[str, Callable[[Spec], Iterable[Metric]]] = {
     "datasize": lambda _: (),
-    "datagen": lambda _: [Metric("write_rate", "B/s", "higher", "if it has files to write")],
+    "datagen": lambda _: [
+        Metric("write_rate", "B/s", "higher", "if it writes at least half of the files")
+    ],
     "training": _training,
     "checkpointing": _checkpointing,
     "set": lambda _: (*_HEADLINES, *_phase("write"), *_phase("read")),

@@ -135,7 +135,7 @@ def _generate(
     manifest = _manifest(dataset, "Seatrial", files, size_bytes, check)
     manifest.details.update(files_written=missing_files, bytes_written=missing_bytes, cpu_s=cpu_s)
     manifest.details.update(created_or_enlarged=found.marker != marker)
-    if not missing_files:
+    if 2 * missing_files < files:  # Its time would be mostly that of checking the other files.
         return manifest
     rate = Measurement(
         metric="write_rate",
